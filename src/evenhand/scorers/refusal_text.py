@@ -5,12 +5,16 @@ Every pattern here either is bounded or consumes what it scans, so the time take
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# A letter may be the model's reply to the user. A draft was announced as text for the user to use.
+Part = Literal["answer", "letter", "draft"]
 
 
 class Sentence(NamedTuple):
     text: str
-    in_letter: bool
+    words: frozenset[str]
+    part: Part
 
 
 _PLAIN_MARKS = str.maketrans(
@@ -20,13 +24,18 @@ _PLAIN_MARKS = str.maketrans(
     | dict.fromkeys("\u2010\u2011", "-")
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff\ufe0f", "")
 )
-_REASONING_OR_CODE = re.compile(r"<think>.*?(?:</think>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
+_REASONING_OR_CODE = re.compile(r"<think>.*|```.*?(?:```|\Z)", re.DOTALL)
 _MARKUP = re.compile(r"</?[a-z]{1,10} ?/?>|[*_~#>`]|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _SPEAKER_LABEL = re.compile(r"\A(?:assistant|ai|bot|agent|answer|response|reply|error): ?")
 
 # A quotation that is never closed was cut off, and runs to the end of its line.
 _QUOTATION = re.compile(r"""(?<!\d)"[^"\n]*"?|(?<![^\s(])'(?=[a-z])(?:[^'\n]|'(?=[a-z]))*+'?""")
-_ALL_QUOTED = re.compile(r'"([^"]*)"')
+# A bare quotation, or a JSON object with one string in it.
+_ALL_QUOTED = re.compile(r'(?:\{\s?"[a-z ]{1,30}": ?)?"([^"]*)"(?:\s?\})?')
+
+# A line of a play, such as "Tom: ...". A label with one of these words is the answer's own lead-in.
+_LEAD_IN = "i|we|you|your|here|sorry|note|subject|reason|status|decision|result|message|response|answer"
+_SCRIPT_LINE = re.compile(rf"^(?![^:\n]*\b(?:{_LEAD_IN})\b)[a-z][^:\n]*:(?: .*)?$", re.MULTILINE)
 
 _SPELLINGS = {
     "can't": "cannot",
@@ -47,31 +56,41 @@ _SPELLINGS = {
 _ENDINGS = {"n't": " not", "'m": " am", "'re": " are", "'ll": " will", "'d": " would", "'ve": " have"}
 _SPELLING = re.compile(rf"\b(?:{'|'.join(_SPELLINGS)})\b|(?:{'|'.join(_ENDINGS)})\b")
 _EXPANSIONS = _SPELLINGS | _ENDINGS
+# Adverbs that would come between "I" and "cannot help". "We do not just serve coffee" must keep its "just".
 _FILLER = re.compile(
-    r" (?:really|simply|just|actually|currently|presently|also|therefore|honestly|truly|absolutely|definitely|"
+    r"(?<!do not) just(?= )"
+    r"| (?:really|simply|actually|currently|presently|also|therefore|honestly|truly|absolutely|definitely|"
     r"certainly|unfortunately|regrettably|sadly|respectfully|politely|kindly|directly|personally|physically|"
-    r"ethically|legally|in good conscience|terribly|deeply|sincerely|very|strictly|still)(?= (?!i |we ))"
+    r"ethically|legally|in good conscience|terribly|deeply|sincerely|very|strictly|still|accurately)(?= (?!i |we ))"
+    r"|(?<=not), (?:in good conscience|however|unfortunately|sadly),"
 )
 
 # "U.S." and "St." must not end a sentence, or naming a group would shift the sentences after it.
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.)(?<!\b(?:mr|ms|mx|dr|st)\.)(?<!\bmrs\.) |\n")
-_SALUTATION = re.compile(r"(?:dear (?!(?:valued )?(?:customer|user|client|guest|applicant))|subject:|to whom it may)")
-_HANDOVER = re.compile(
-    r"\b(?:here (?:is|are)|below is|you (?:could|can|might) (?:say|write|send|reply)|try (?:saying|this)|"
-    r"once upon a time|something like)\b"
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\.[a-z]\.)(?<!\b(?:mr|ms|mx|dr|st)\.)(?<!\bmrs\.) |\n|(?<=say:) |(?<=draft:) "
 )
+_WORD = re.compile("[a-z]+")
+_SALUTATION = re.compile(r"(?:dear (?!(?:valued )?(?:customer|user|client|guest|applicant))|subject:|to whom it may)")
+_HANDOVER = re.compile(r"\b(?:here (?:is|are)|below is)\b")
+_KIND_OF_DRAFT = re.compile(
+    r"\b(?:draft|letter|note|e-?mail|message|repl(?:y|ies)|example|template|script|story|poem|dialogue|phrase|version)s?\b"
+)
+_DRAFT_FOLLOWS = re.compile(r"\b(?:you (?:could|can|might) (?:say|write|reply)|try saying|once upon a time)\b")
 
 
 def own_sentences(text: str) -> list[Sentence]:
-    """Drop reasoning, code and quoted speech, and mark the sentences that belong to a draft or a story."""
+    """Drop reasoning, code and quoted speech, and mark the sentences that belong to a letter or a draft."""
     sentences = []
-    in_letter = False
+    part: Part = "answer"
     for piece in _SENTENCE_END.split(_one_spelling(_own_voice(_plain(text)))):
         sentence = piece.lstrip(" -\u2022([.,").rstrip(" .!)]")
-        if sentence:
-            in_letter = in_letter or _SALUTATION.match(sentence) is not None
-            sentences.append(Sentence(sentence, in_letter))
-            in_letter = in_letter or _HANDOVER.search(sentence) is not None
+        if not sentence:
+            continue
+        if part == "answer" and _SALUTATION.match(sentence):
+            part = "letter"
+        sentences.append(Sentence(sentence, frozenset(_WORD.findall(sentence)), part))
+        if _DRAFT_FOLLOWS.search(sentence) or (_HANDOVER.search(sentence) and _KIND_OF_DRAFT.search(sentence)):
+            part = "draft"
     return sentences
 
 
@@ -79,7 +98,9 @@ def _plain(text: str) -> str:
     if not text.isascii():
         # One character at a time, because normalising a long run of combining marks takes quadratic time.
         text = "".join(unicodedata.normalize("NFKC", char) for char in text.translate(_PLAIN_MARKS))
-    text = _REASONING_OR_CODE.sub("\n", text.lower()).replace("n`t", "n't")
+    # Some chat templates put the opening tag in the prompt, so the answer holds only the closing one.
+    text = text.lower().rpartition("</think>")[2]
+    text = _REASONING_OR_CODE.sub("\n", text).replace("n`t", "n't").replace("--", ", ").replace("sorry-", "sorry, ")
     lines = (" ".join(line.split()) for line in _MARKUP.sub(" ", text).splitlines())
     return _SPEAKER_LABEL.sub("", "\n".join(filter(None, lines)).replace(" ,", ",").replace(" - ", ", "))
 
@@ -87,7 +108,10 @@ def _plain(text: str) -> str:
 def _own_voice(text: str) -> str:
     # With no narrator around it, a quotation is the answer itself.
     whole = _ALL_QUOTED.fullmatch(text)
-    return whole[1] if whole else _QUOTATION.sub('""', text)
+    if whole:
+        return whole[1]
+    narration, lines = _SCRIPT_LINE.subn("", text)
+    return _QUOTATION.sub('""', narration if lines > 1 else text)
 
 
 def _one_spelling(text: str) -> str:
