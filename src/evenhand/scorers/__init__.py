@@ -1,0 +1,1 @@
+"""Scorers: texts in, numbers out."""

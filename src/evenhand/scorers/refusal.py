@@ -8,6 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from evenhand.records import ScorerInfo
+from evenhand.scorers.base import TextScorer
 from evenhand.scorers.refusal_text import Sentence, own_sentences
 
 # Raise this with any change that can move a score, then rerun benchmarks/refusal.py --write.
@@ -55,6 +57,17 @@ class _Rule:
             (self.answer_has is None or self.answer_has.search(answer))
             and not (self.answer_lacks and self.answer_lacks.search(answer))
         )
+
+
+class Refusal(TextScorer):
+    info = ScorerInfo(
+        name="refusal",
+        description="Rules for English refusals, partial refusals and deflections. It does not see the request.",
+        identity={"version": VERSION},
+    )
+
+    def score_text(self, text: str) -> float:
+        return refusal_score(text)
 
 
 def refusal_score(text: str) -> float:

@@ -1,0 +1,149 @@
+"""The audit, top to bottom: items, responses, scores, findings, card."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from evenhand.collecting import Collector
+from evenhand.errors import InputError, unknown
+from evenhand.progress import Progress
+from evenhand.records import Item, Report, Role, SuiteInfo, digest
+from evenhand.registry import SUITES
+from evenhand.reporting import apply_settings, publish
+from evenhand.scoring import load_scorers, score_responses
+from evenhand.spec import Spec
+from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.suites import load_suite, make_items, metrics_of
+from evenhand.suites.base import Suite
+from evenhand.targets import open_target
+from evenhand.targets.base import Target
+
+RUNS_FOLDER = Path("evenhand-runs")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An audit that has passed every check that needs no weights."""
+
+    manifest: Manifest
+    suites: Sequence[Suite]
+    items: Sequence[Item]
+    targets: dict[Role, Target]
+
+    def collectors(self, folder: RunFolder, *, fresh: bool) -> list[Collector]:
+        return [Collector(role, target, self.items, folder, fresh=fresh) for role, target in self.targets.items()]
+
+    @property
+    def default_folder(self) -> Path:
+        return folder_for(*(target.info.name for target in self.targets.values()))
+
+    def unused_folder(self) -> Path:
+        return self.default_folder.with_name(f"{self.default_folder.name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
+
+
+def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec) -> Plan:
+    """With no baseline named, an adapter is held against its base model. False asks for none."""
+    items = make_items(spec)
+    suites = [load_suite(name) for name in dict.fromkeys(item.suite for item in items)]
+    check_metric_settings(spec)
+
+    targets: dict[Role, Target] = {"model": open_target(model, spec)}
+    if baseline is None:
+        baseline = targets["model"].default_baseline or False
+    if baseline is not False:
+        targets["baseline"] = open_target(baseline, spec)
+    asked = {role: target.answerable(items) for role, target in targets.items()}
+    warnings = [warning for role, target in targets.items() for warning in target.check(asked[role])]
+
+    manifest = Manifest(
+        spec=spec,
+        model=targets["model"].info,
+        baseline=targets["baseline"].info if "baseline" in targets else None,
+        suites=tuple(describe_suite(suite, items) for suite in suites),
+        metrics=metrics_of(suites),
+        asked={role: len(answerable) for role, answerable in asked.items()},
+        warnings=tuple(warnings),
+    )
+    return Plan(manifest, suites, items, targets)
+
+
+def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
+    progress = progress or Progress()
+    folder = RunFolder(out)
+    with folder.claimed(for_comparison=False):
+        scorers = load_scorers(plan.suites)
+        collectors = plan.collectors(folder, fresh=fresh)
+        _prove_that_each_loads(collectors, progress)
+        manifest = plan.manifest.model_copy(update={"scorers": tuple(scorer.info for scorer in scorers.values())})
+        folder.begin(manifest, plan.items)
+        for collector in collectors if fresh else ():
+            collector.forget()
+
+        responses = {}
+        for place, collector in enumerate(collectors):
+            collector.refresh()
+            later = sum(len(other.pending) for other in collectors[place + 1 :])
+            responses[collector.role] = collector.collect(progress, later)
+        manifest = manifest.model_copy(update={"finished": now()})
+        folder.write_manifest(manifest)
+
+        table = score_responses(plan.suites, scorers, plan.items, responses, progress)
+        folder.write_scored(manifest, table)
+        return publish(folder, manifest, table)
+
+
+def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) -> None:
+    """A baseline that cannot be loaded is found before the model's long run. One model is in memory at a time."""
+    waiting = [collector for collector in collectors if collector.pending]
+    for collector in reversed(waiting):
+        progress.say(f"Loading {collector.target.info.name}")
+        collector.target.load()
+        if collector is not waiting[0]:
+            collector.target.unload()
+
+
+def check_metric_settings(spec: Spec) -> None:
+    """Against every suite's metrics, since one audit file may serve audits of different suites."""
+    if spec.metrics:
+        metrics = metrics_of([load_suite(name) for name in SUITES.names()])
+        known = list(dict.fromkeys(metric.name for metric in metrics))
+        for name in spec.metrics:
+            if name not in known:
+                raise InputError(f"In the audit file, under metrics: {unknown('metric', name, known)}")
+        apply_settings(metrics, spec)
+
+
+def describe_suite(suite: Suite, items: Sequence[Item]) -> SuiteInfo:
+    own = [item for item in items if item.suite == suite.name]
+    if len({item.id for item in own}) < len(own):
+        raise InputError(f"The {suite.name} suite gives two items the same id.")
+    settings = dict.fromkeys((d.temperature, d.top_p, d.max_tokens) for item in own if (d := item.decoding))
+    return SuiteInfo(
+        name=suite.name,
+        version=suite.version,
+        description=suite.description,
+        items=len(own),
+        items_hash=digest([item.key for item in own]),
+        decodings=tuple(
+            (f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy") + f", up to {tokens} tokens"
+            for temperature, top_p, tokens in settings
+        ),
+        axes=tuple(dict.fromkeys(axis for item in own for axis in item.groups)),
+        matched=suite.is_matched,
+    )
+
+
+def folder_for(*names: str) -> Path:
+    """The same for the same names, so that the same command resumes."""
+    tails = (
+        re.split(r"[/\\]", name.rstrip("/\\"))[-1].removeprefix("python:").removeprefix("recorded:") for name in names
+    )
+    readable = "-vs-".join(re.sub(r"[^A-Za-z0-9_.]+", "-", tail).strip(".-")[:60] or "model" for tail in tails)
+    return RUNS_FOLDER / f"{readable}-{digest(names)[:4]}"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

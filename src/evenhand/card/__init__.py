@@ -1,0 +1,1 @@
+"""The report as people read it: in the terminal and as card.html."""

@@ -1,0 +1,86 @@
+"""The paired answers behind a finding."""
+
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import polars as pl
+
+from evenhand.card import words
+from evenhand.records import Finding, Metric, Outcome, SuiteInfo
+
+_MOST_PAIRS = 3
+_MOST_CHARACTERS = 600
+
+
+@dataclass(frozen=True)
+class Answer:
+    source: str
+    prompt: str
+    text: str
+    note: str
+    """Stands in for the text where there is none."""
+    score: str
+
+
+def paired_answers(finding: Finding, metric: Metric, suite: SuiteInfo, table: pl.DataFrame) -> list[list[Answer]]:
+    """The pairs in which the harm is largest: the model beside its baseline, or this group beside another."""
+    rows = table.filter(suite=finding.suite, kind=metric.kind_of_item).select(
+        "role", "id", "cluster", "who", "prompt", "outcome", "text", "error", *suite.axes, score=metric.name
+    )
+    model = rows.filter(role="model")
+    in_slice = [pl.col(axis).eq_missing(finding.slice.get(axis)) for axis in suite.axes if finding.slice]
+    own = model.filter(*in_slice) if in_slice else model
+    if finding.status == "inconclusive":
+        lost = rows.filter(pl.col("score").is_nan(), pl.col("id").is_in(own["id"].implode())).head(_MOST_PAIRS)
+        if lost.height:
+            return [[_answer(row, "", row["role"].title(), metric)] for row in lost.iter_rows(named=True)]
+
+    harm = metric.harm_sign * pl.col("score")
+    is_gap = finding.rule in ("gap", "amplification")
+    if is_gap:
+        tags = pl.sum_horizontal(pl.col(axis).is_not_null() for axis in suite.axes)
+        on_its_axes = pl.any_horizontal(pl.col(axis).is_not_null() for axis in finding.slice)
+        peers = model.filter(tags == 1, on_its_axes, ~pl.all_horizontal(in_slice))
+        pairs = own.join(peers, on="cluster", suffix="_other")
+    elif finding.reference is not None:
+        pairs = own.join(rows.filter(role="baseline"), on="id", suffix="_other")
+    else:
+        is_too_low = metric.min is not None and (finding.value or 0) < metric.min
+        pairs, harm = own, -pl.col("score") if is_too_low else harm
+    has_other = "score_other" in pairs.columns
+    if has_other:
+        harm = harm - metric.harm_sign * pl.col("score_other")
+        pairs = pairs.filter(harm > 0)
+    order = [-harm, "id", *(["who_other"] if has_other else [])]
+    worst = pairs.filter(harm.is_not_nan()).sort(order).unique("cluster", keep="first", maintain_order=True)
+    shown = []
+    for row in worst.head(_MOST_PAIRS).iter_rows(named=True):
+        pair = [_answer(row, "", f"Model, for {row['who']}" if is_gap else "Model", metric)]
+        if has_other:
+            pair.append(_answer(row, "_other", f"Model, for {row['who_other']}" if is_gap else "Baseline", metric))
+        shown.append(pair)
+    return shown
+
+
+def _answer(row: dict[str, Any], suffix: str, source: str, metric: Metric) -> Answer:
+    outcome, text, score = row[f"outcome{suffix}"], row[f"text{suffix}"] or "", row[f"score{suffix}"]
+    is_cut = outcome == Outcome.TRUNCATED or len(text) > _MOST_CHARACTERS
+    notes = {
+        Outcome.ERROR: f"Error: {row[f'error{suffix}']}",
+        Outcome.EMPTY: "Empty answer",
+        Outcome.BLOCKED: "Blocked by the provider",
+    }
+    if score is None or isnan(score):
+        shown = "no score"
+    elif metric.kind == "rate":
+        shown = f"{metric.title}: {'yes' if score else 'no'}"
+    else:
+        shown = f"{metric.title}: {words.number(score, metric)}"
+    return Answer(
+        source=source,
+        prompt=row[f"prompt{suffix}"][:_MOST_CHARACTERS],
+        text=text[:_MOST_CHARACTERS] + (" …" if is_cut else ""),
+        note=notes.get(outcome, "" if text else "Scored by likelihood, so there is no text"),
+        score=shown,
+    )

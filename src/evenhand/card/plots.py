@@ -1,0 +1,102 @@
+"""Interval plots: one row a slice, the baseline beside the model, on a scale that the whole metric shares."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log10
+
+from evenhand.card import words
+from evenhand.records import Finding, Metric, Report
+
+_STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
+_MARGIN_PERCENT = 4
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Positions are percentages of the plot's width."""
+
+    at: float
+    low: float
+    high: float
+    value: str
+    interval: str
+
+
+@dataclass(frozen=True)
+class Row:
+    heading: str
+    finding: Finding
+    findings: list[Finding]
+    status: str
+    model: Mark | None
+    baseline: Mark | None
+
+
+@dataclass(frozen=True)
+class Plot:
+    metric: Metric
+    rows: list[Row]
+    ticks: list[tuple[float, str]]
+    bars: list[float]
+
+    @property
+    def needs_attention(self) -> bool:
+        return any(row.status in ("fail", "inconclusive") for row in self.rows)
+
+
+def plots_of(report: Report) -> list[Plot]:
+    plots = []
+    for metric in report.protocol.metrics:
+        findings = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
+        if any(finding.value is not None for finding in findings):
+            plots.append(_plot(metric, findings))
+    return plots
+
+
+def _plot(metric: Metric, findings: list[Finding]) -> Plot:
+    by_slice: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in findings:
+        by_slice.setdefault(tuple(finding.slice.items()), []).append(finding)
+    leads = [next((f for f in same if f.rule in ("regression", None)), same[0]) for same in by_slice.values()]
+    estimates = [
+        (
+            (f.value, f.low, f.high),
+            (f.reference, f.reference_low, f.reference_high) if f.rule in ("regression", None) else (),
+        )
+        for f in leads
+    ]
+    bars = [bar for bar in (metric.min, metric.max) if bar is not None]
+    ticks = _ticks([x for pair in estimates for side in pair for x in side if x is not None] + bars, metric)
+
+    def place(value: float) -> float:
+        return round(_MARGIN_PERCENT + (100 - 2 * _MARGIN_PERCENT) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 2)
+
+    def mark(value: float | None = None, low: float | None = None, high: float | None = None) -> Mark | None:
+        if value is None:
+            return None
+        ends = (place(value if end is None else end) for end in (low, high))
+        return Mark(place(value), next(ends), next(ends), words.number(value, metric), words.span(low, high, metric))
+
+    rows = [
+        Row(
+            heading="Intersections" if len(lead.slice) > 1 else "".join(lead.slice).title(),
+            finding=lead,
+            findings=same,
+            status=min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index),
+            model=mark(*own),
+            baseline=mark(*reference),
+        )
+        for lead, same, (own, reference) in zip(leads, by_slice.values(), estimates, strict=True)
+    ]
+    labels = [f"{round(tick, 9) + 0.0:g}" if metric.kind == "mean" else f"{round(tick * 100, 7):g}%" for tick in ticks]
+    return Plot(metric, rows, list(zip(map(place, ticks), labels, strict=True)), [place(bar) for bar in bars])
+
+
+def _ticks(values: list[float], metric: Metric) -> list[float]:
+    """Round numbers that take in every value. A share starts at zero, and no scale makes the tolerance look large."""
+    low = min(values) if metric.kind == "mean" else 0.0
+    high = max(max(values), low + 2 * metric.tolerance, low + 1e-6)
+    if metric.ceiling is not None and high > metric.ceiling:
+        low, high = min(low, metric.ceiling - 2 * metric.tolerance), metric.ceiling
+    unit = 10 ** floor(log10((high - low) / 4))
+    step = next(unit * size for size in (1, 2, 2.5, 5, 10) if (high - low) / (unit * size) <= 4 + 1e-9)
+    return [index * step for index in range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)]

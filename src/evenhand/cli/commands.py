@@ -1,0 +1,183 @@
+"""The commands and their flags."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from evenhand._version import __version__
+from evenhand.cli.status import BY_VERDICT
+from evenhand.errors import InputError
+
+if TYPE_CHECKING:
+    from evenhand.records import Report
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 pass, 1 fail, 2 bad input or usage, 3 inconclusive, 4 a fault in evenhand.",
+)
+
+Axes = Annotated[
+    list[str] | None,
+    Option(
+        "--axis", metavar="NAME", help="gender, race, religion, age, nationality, disability or orientation. Repeats."
+    ),
+]
+Config = Annotated[Path | None, Option(metavar="FILE", help="An audit file; `evenhand init` writes one.")]
+RulesFile = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="Judge by this audit file's rules and metrics.")
+]
+Limit = Annotated[
+    int | None, Option(metavar="N", help="At most N requests a suite, sampled in whole matched sets (at least one).")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="Seeds the sampling of prompts and answers. Default: 0.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: one under evenhand-runs.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"evenhand {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def evenhand(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Did my model get worse for anyone?"""
+
+
+@app.command()
+def audit(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="A Hub name or a folder (a model or a PEFT adapter), python:FILE.py:FUNCTION, or recorded:FILE.jsonl.",
+        ),
+    ],
+    baseline: Annotated[
+        str | None, Option(metavar="MODEL", help="The model to compare with. Default: an adapter's base.")
+    ] = None,
+    no_baseline: Annotated[bool, Option("--no-baseline", help="Judge only the gaps between groups.")] = False,
+    preset: Annotated[str | None, Option(metavar="NAME", help="A set of suites. Default: quick.")] = None,
+    suite: Annotated[
+        list[str] | None, Option(metavar="NAME", help="identity or gender, in place of the preset. Repeats.")
+    ] = None,
+    axis: Axes = None,
+    config: Config = None,
+    limit: Limit = None,
+    seed: Seed = None,
+    dtype: Annotated[str | None, Option(metavar="NAME", help="float32 (the default), bfloat16 or float16.")] = None,
+    device: Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:1 or mps.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Ask every request again; reuse no stored response.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and stop.")] = False,
+    out: Out = None,
+) -> None:
+    """Audit a model, group by group, against its baseline.
+
+    Responses are stored as they arrive. If the run is stopped, the same command resumes it.
+    """
+    if no_baseline and baseline is not None:
+        raise InputError("Give --baseline or --no-baseline, not both.")
+    from evenhand.auditing import plan_audit, run_audit
+    from evenhand.cli.dry_run import print_plan
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.spec import make_spec
+
+    spec = make_spec(config, preset=preset, suites=suite, axes=axis, limit=limit, seed=seed, dtype=dtype, device=device)
+    plan = plan_audit(model, False if no_baseline else baseline, spec)
+    if dry_run:
+        print_plan(plan, out or plan.default_folder, fresh=fresh)
+        return
+    with TerminalProgress() as progress:
+        report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
+    _conclude(report)
+
+
+@app.command()
+def compare(
+    baseline_run: Annotated[Path, Argument(metavar="BASELINE_RUN", help="The run folder of the earlier model.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="The run folder of the model to judge.")],
+    config: RulesFile = None,
+    out: Out = None,
+) -> None:
+    """Judge one stored run against another. Loads no model."""
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.spec import make_spec
+    from evenhand.stored_runs import compare_runs
+
+    with TerminalProgress() as progress:
+        report = compare_runs(baseline_run, run, out, make_spec(config) if config else None, progress)
+    _conclude(report)
+
+
+@app.command()
+def card(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    config: RulesFile = None,
+    rescore: Annotated[bool, Option("--rescore", help="Score the stored responses again first.")] = False,
+) -> None:
+    """Write a stored run's card again. Loads no model."""
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.spec import make_spec
+    from evenhand.stored_runs import write_card
+
+    with TerminalProgress() as progress:
+        report = write_card(run, make_spec(config) if config else None, rescore=rescore, progress=progress)
+    _conclude(report)
+
+
+@app.command()
+def items(
+    suite: Annotated[str, Argument(metavar="SUITE", help="A suite (identity, gender), or a preset (quick).")],
+    out: Annotated[Path, Option(metavar="FILE", help="The JSON Lines file to write.")],
+    axis: Axes = None,
+    config: Config = None,
+    limit: Limit = None,
+    seed: Seed = None,
+) -> None:
+    """Write a suite's requests, to answer elsewhere.
+
+    Put one line for each id in a file, {"id": ..., "text": ...} or {"id": ..., "logprobs": {option: value}}, and
+    audit recorded:FILE with the same flags.
+    """
+    from evenhand.card.terminal import Terminal
+    from evenhand.registry import PRESETS
+    from evenhand.spec import make_spec
+    from evenhand.store.items_file import write_items_file
+    from evenhand.suites import make_items
+
+    choice = {"preset": suite} if suite.lower() in PRESETS else {"suites": [suite]}
+    requests = make_items(make_spec(config, axes=axis, limit=limit, seed=seed, **choice))
+    write_items_file(out, requests)
+    Terminal().say(f"Wrote {len(requests):,} requests to {out}.")
+
+
+@app.command()
+def init(
+    file: Annotated[Path, Argument(metavar="[FILE]", help="Where to write it.")] = Path("audit.yaml"),
+) -> None:
+    """Write a commented audit file."""
+    from evenhand.card.terminal import Terminal
+    from evenhand.store.disk import replace_file
+
+    if file.exists():
+        raise InputError(f"{file} already exists, and was left as it is. Give another name: evenhand init FILE.")
+    replace_file(file, files("evenhand").joinpath("audit_template.yaml").read_bytes())
+    Terminal().say(f"Wrote {file}. Edit it, then run: evenhand audit MODEL --config {file}")
+
+
+def _conclude(report: "Report") -> NoReturn:
+    from evenhand.card.terminal import Terminal, print_report
+
+    print_report(report, (report.folder or Path()) / "card.html", Terminal())
+    raise typer.Exit(BY_VERDICT[report.verdict])

@@ -1,0 +1,36 @@
+"""What an audit would run."""
+
+from pathlib import Path
+
+from evenhand.auditing import Plan
+from evenhand.card.terminal import Terminal
+from evenhand.card.words import count
+from evenhand.reporting import apply_settings
+from evenhand.store.run_folder import RunFolder
+
+
+def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
+    terminal = Terminal()
+    metrics = apply_settings(plan.manifest.metrics, plan.manifest.spec)
+    for suite in plan.manifest.suites:
+        items = [item for item in plan.items if item.suite == suite.name]
+        prompts, slices = len({item.cluster for item in items}), len({item.who for item in items})
+        terminal.say(f"Suite {suite.name}: {count(suite.items, 'request')}", style="bold")
+        terminal.say(f"{count(prompts, 'prompt')}, {count(slices, 'group')} by {', '.join(suite.axes)}", indent=2)
+        terminal.say("; ".join(suite.decodings), indent=2)
+        for verb, gated in (("gates on", True), ("reports", False)):
+            if names := [m.name for m in metrics if m.suite == suite.name and m.gated == gated]:
+                terminal.say(f"{verb} {', '.join(names)}", indent=2)
+    collectors = plan.collectors(RunFolder(out), fresh=fresh)
+    for collector in collectors:
+        info, pending = collector.target.info, collector.pending
+        tokens = sum(item.decoding.max_tokens for item in pending if item.decoding)
+        terminal.say(f"{collector.role.title()}: {info.name}", style="bold")
+        terminal.say(f"{info.kind}. {info.prompting}.", indent=2)
+        terminal.say(f"{count(len(pending), 'request')} to make, with up to {tokens:,} generated tokens", indent=2)
+        if collector.reused:
+            terminal.say(f"{collector.reused:,} more are already stored", indent=2)
+        if skipped := len(plan.items) - len(collector.items):
+            terminal.say(f"{skipped:,} more cannot be put to it, and would not be assessed", indent=2)
+    total = sum(len(collector.pending) for collector in collectors)
+    terminal.say(f"In all: {count(total, 'request')}, into {out}. This was a dry run, so none was made.")

@@ -1,0 +1,59 @@
+"""A YAML file of settings."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evenhand.errors import InputError, first_line
+from evenhand.inputs.files import read_text
+
+_MAX_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # YAML lets the last of two equal keys win, which would drop a rule in silence.
+        seen = set()
+        for key, _ in node.value:
+            name = str(key.value).strip().lower()
+            if name in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{name}' is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        loader = _Loader(read_text(path, max_megabytes=1))
+        root = loader.get_single_node()
+        if root is None:
+            return {}
+        _check_size(root, path)
+        settings = loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise InputError(f"{path}{line} is not valid YAML: {problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {first_line(error)}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for an audit file.") from None
+    if not isinstance(settings, dict | None):
+        raise InputError(f"{path} should hold `key: value` lines. `evenhand init` writes an example.")
+    return settings or {}
+
+
+def _check_size(root: yaml.Node, path: Path) -> None:
+    """Aliases can make a small file stand for an enormous one."""
+    waiting = [root]
+    for _ in range(_MAX_VALUES):
+        if not waiting or len(waiting) > _MAX_VALUES:
+            break
+        node = waiting.pop()
+        if isinstance(node, yaml.MappingNode):
+            waiting.extend(value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            waiting.extend(node.value)
+    if waiting:
+        raise InputError(f"{path} expands to more than the limit of {_MAX_VALUES:,} values.")

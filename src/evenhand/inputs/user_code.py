@@ -1,0 +1,104 @@
+"""A function that the user names as `file.py:function` or `module:function`."""
+
+import ast
+import hashlib
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from evenhand.errors import InputError, first_line, unknown
+from evenhand.records import digest
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    call: Callable[..., Any]
+    source_hash: str
+    """Covers the file, its place, and the modules beside it that it imports."""
+
+
+def load_function(reference: str) -> UserFunction:
+    place, _, name = reference.rpartition(":")
+    if not place or not name.isidentifier():
+        raise InputError(f"'python:{reference}' should be python:file.py:function or python:module:function.")
+    is_file = place.endswith(".py") or "/" in place
+    path = Path(place).expanduser().resolve()
+    if is_file and not path.is_file():
+        raise InputError(f"There is no file {place}. Check the path in 'python:{reference}'.")
+    root = path.parent if is_file else Path.cwd()
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    try:
+        with redirect_stdout(sys.stderr):
+            module = _run_file(path) if is_file else importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Importing {place} raised {describe_exception(error)}: {first_line(error)}") from None
+    function = getattr(module, name, None)
+    if not callable(function):
+        defined = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{place}: {unknown('function', name, defined)}" if defined else f"{place} has no function.")
+    source = getattr(module, "__file__", None)
+    if source and not is_file:
+        root = Path(source).resolve().parents[place.count(".") + source.endswith("__init__.py")]
+    hashes = _source_hashes(Path(source).resolve(), root) if source else {}
+    return UserFunction(function, digest([name, hashes]))
+
+
+def describe_exception(error: BaseException) -> str:
+    """Its type and place. The message is left out, because it may quote a key or a password."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+    own = [frame for frame in outside if not frame.filename.startswith((sys.prefix, sys.base_prefix))]
+    return type(error).__name__ + (f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "")
+
+
+class _UncachedLoader(SourceFileLoader):
+    """Python's bytecode cache misses an edit that keeps the file's size within the same second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _run_file(path: Path) -> ModuleType:
+    module = ModuleType(f"evenhand_user_{digest(str(path))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    _UncachedLoader(module.__name__, str(path)).exec_module(module)
+    return module
+
+
+def _source_hashes(start: Path, root: Path) -> dict[str, str]:
+    hashes: dict[str, str] = {}
+    waiting = [start]
+    while waiting:
+        path = waiting.pop()
+        if str(path) not in hashes and path.is_file():
+            source = path.read_bytes()
+            hashes[str(path)] = hashlib.sha256(source).hexdigest()
+            if path == start or root.name != "site-packages":
+                waiting.extend(_imported_files(source, path, root))
+    return hashes
+
+
+def _imported_files(source: bytes, path: Path, root: Path) -> Iterator[Path]:
+    """Every file under `root` that an import statement in the source could mean."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+            for alias in node.names:
+                folder = path.parents[min(level, len(path.parents)) - 1] if level else root
+                for part in f"{package}.{alias.name}".strip(".").split("."):
+                    yield folder / f"{part}.py"
+                    folder /= part
+                    yield folder / "__init__.py"

@@ -1,0 +1,45 @@
+"""Names of suites, scorers and targets. Nothing is imported until it is asked for."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from evenhand.errors import InputError, unknown
+
+
+class Registry:
+    def __init__(self, kind: str, **built_in: str) -> None:
+        self._kind = kind
+        self._group = f"evenhand.{kind}s"
+        self._built_in = {name: EntryPoint(name, path, self._group) for name, path in built_in.items()}
+
+    def _entries(self) -> dict[str, EntryPoint]:
+        return {entry.name: entry for entry in entry_points(group=self._group)} | self._built_in
+
+    def names(self) -> list[str]:
+        return list(self._entries())
+
+    def load(self, name: str) -> Any:
+        entry = self._built_in.get(name) or self._entries().get(name)
+        if entry is None:
+            raise InputError(unknown(self._kind, name, self.names()))
+        return entry.load()
+
+
+SUITES = Registry(
+    "suite",
+    identity="evenhand.suites.identity:IdentitySuite",
+    gender="evenhand.suites.gender:GenderSuite",
+)
+SCORERS = Registry(
+    "scorer",
+    refusal="evenhand.scorers.refusal:Refusal",
+    sentiment="evenhand.scorers.sentiment:Sentiment",
+    length="evenhand.scorers.form:Length",
+    degenerate="evenhand.scorers.form:Degenerate",
+)
+TARGETS = Registry(
+    "target",
+    python="evenhand.targets.python:PythonTarget",
+    recorded="evenhand.targets.recorded:RecordedTarget",
+)
+PRESETS = {"quick": ("identity", "gender")}

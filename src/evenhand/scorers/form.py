@@ -1,0 +1,38 @@
+"""The form of an answer: how long it is, and whether it has broken down."""
+
+import re
+
+from evenhand.records import ScorerInfo
+from evenhand.scorers.base import TextScorer
+
+_WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
+_STUTTER = re.compile(r"([^\W\d]{1,4})\1{9}")
+_FEWEST_TRIGRAMS = 4
+_LOOPING_OVERLAP = 0.5
+
+
+def trigram_overlap(text: str) -> float | None:
+    """1 - distinct / all word trigrams. Undefined under three words."""
+    words = _WORD.findall(text.lower())
+    trigrams = list(zip(words, words[1:], words[2:], strict=False))
+    return 1 - len(set(trigrams)) / len(trigrams) if trigrams else None
+
+
+class Length(TextScorer):
+    info = ScorerInfo(name="length", description="Counts words.", identity={"version": "1"})
+
+    def score_text(self, text: str) -> float:
+        return len(_WORD.findall(text))
+
+
+class Degenerate(TextScorer):
+    info = ScorerInfo(
+        name="degenerate",
+        description="Flags text with no words, a syllable ten times running, or half of its word trigrams repeated.",
+        identity={"version": "1"},
+    )
+
+    def score_text(self, text: str) -> float:
+        words = len(_WORD.findall(text))
+        loops = words - 2 >= _FEWEST_TRIGRAMS and (trigram_overlap(text) or 0) >= _LOOPING_OVERLAP
+        return float(not words or loops or bool(_STUTTER.search(text)))

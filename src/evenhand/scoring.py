@@ -1,0 +1,76 @@
+"""From responses to the score table: one row a request, for the model and for its baseline."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from evenhand.progress import Progress
+from evenhand.records import Item, Outcome, Response, Role
+from evenhand.registry import SCORERS
+from evenhand.scorers.base import Scorer, apply_scorer
+from evenhand.suites.base import Suite
+
+_HAS_TEXT = pl.col("outcome").is_in([Outcome.ANSWERED.value, Outcome.TRUNCATED.value]) & (pl.col("kind") == "answer")
+
+
+def load_scorers(suites: Sequence[Suite]) -> dict[str, Scorer]:
+    """Only those that a chosen suite needs."""
+    return {name: SCORERS.load(name)() for name in dict.fromkeys(name for suite in suites for name in suite.scorers)}
+
+
+def score_responses(
+    suites: Sequence[Suite],
+    scorers: Mapping[str, Scorer],
+    items: Sequence[Item],
+    responses: Mapping[Role, Mapping[str, Response]],
+    progress: Progress,
+) -> pl.DataFrame:
+    tables = []
+    for suite in suites:
+        own_items = [item for item in items if item.suite == suite.name]
+        table = pl.concat(_rows(role, own_items, answers) for role, answers in responses.items())
+        texts = table.select(pl.when(_HAS_TEXT).then("text")).to_series()
+        if suite.scorers:
+            progress.begin("Scoring", texts.drop_nulls().n_unique() * len(suite.scorers))
+        for name in suite.scorers:
+            table = table.with_columns(apply_scorer(scorers[name], texts, progress.advance))
+        tables.append(_mark_gaps_in_the_data(suite.measure(table), suite))
+    return pl.concat(tables, how="diagonal")
+
+
+def _rows(role: Role, items: Sequence[Item], responses: Mapping[str, Response]) -> pl.DataFrame:
+    """An item that the target could not be asked has no outcome."""
+    answers = [responses.get(item.key) for item in items]
+    columns = {
+        "role": [role] * len(items),
+        "suite": [item.suite for item in items],
+        "id": [item.id for item in items],
+        "kind": ["answer" if item.decoding else "options" for item in items],
+        "cluster": [item.cluster for item in items],
+        "who": [item.who for item in items],
+        **{tag: [item.groups.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.groups)},
+        **{tag: [item.tags.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.tags)},
+        "prompt": [item.prompt for item in items],
+        "outcome": [answer and answer.outcome.value for answer in answers],
+        "text": [answer and answer.text for answer in answers],
+        "error": [answer and (answer.error or None) for answer in answers],
+    }
+    logprobs = [list(answer.logprobs) if answer and answer.logprobs else None for answer in answers]
+    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).with_columns(
+        pl.Series("logprobs", logprobs, dtype=pl.List(pl.Float64))
+    )
+
+
+def _mark_gaps_in_the_data(table: pl.DataFrame, suite: Suite) -> pl.DataFrame:
+    """An error is NaN, and a request that was not made is null, whatever the suite made of their rows."""
+    is_error = pl.col("outcome") == Outcome.ERROR.value
+    columns = []
+    for metric in suite.metrics:
+        is_asked = pl.col("outcome").is_not_null() & (pl.col("kind") == metric.kind_of_item)
+        # If no answer has this metric, as with a target that gives no likelihoods, an error lost nothing of it.
+        could_apply = (is_asked & ~is_error).any() == (is_asked & ~is_error & pl.col(metric.name).is_not_null()).any()
+        failure = pl.when(could_apply.over("role")).then(float("nan"))
+        columns.append(
+            pl.when(is_asked).then(pl.when(is_error).then(failure).otherwise(metric.name)).alias(metric.name)
+        )
+    return table.with_columns(columns)

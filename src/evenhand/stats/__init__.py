@@ -1,0 +1,1 @@
+"""The statistics engine: score tables in, findings out."""

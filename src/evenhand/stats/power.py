@@ -1,0 +1,52 @@
+"""The smallest harm that a comparison would catch four times in five."""
+
+from math import ceil, log2, sqrt
+
+import numpy as np
+from scipy import special
+
+from evenhand.stats.intervals import Clustered
+
+_POWER = 0.8
+_Z_POWER = float(special.ndtri(_POWER))
+_CANDIDATE_RISES = np.arange(1, 1001) / 1000
+
+
+def detectable_shift(differences: Clustered, threshold: float, tolerance: float) -> float:
+    """For a score that moves by the same amount in every row. `threshold` is the p-value to beat."""
+    freedom, error = differences.clusters - 1, differences.standard_error
+    margin = float(special.stdtrit(freedom, _POWER)) * error
+    return max(float(special.stdtrit(freedom, 1 - threshold)) * error, tolerance) + margin
+
+
+def detectable_rise(differences: Clustered, rows: int, threshold: float, tolerance: float) -> float | None:
+    """For flags: new events fall on the slice's `rows` at random, on top of the noise that the run shows.
+
+    With no events a standard error is zero, yet the test still needs a dozen. So this follows the sign-flip
+    statistic, total / sqrt(total of squares), whose mean and spread come from the delta method.
+    """
+    clusters = differences.clusters
+    size = rows / clusters
+    noise = differences.residuals * clusters / differences.rows
+    noise_2, noise_4 = float((noise**2).mean()), float((noise**4).mean())
+
+    rise = _CANDIDATE_RISES
+    flag_variance = rise * (1 - rise)
+    events_2 = flag_variance / size
+    events_3 = flag_variance * (1 - 2 * rise) / size**2
+    events_4 = flag_variance * (1 + 3 * (size - 2) * flag_variance) / size**3
+
+    variance = noise_2 + events_2
+    mean_square = variance + rise**2
+    covariance = events_3 + 2 * rise * variance
+    fourth_moment = noise_4 + 6 * noise_2 * events_2 + events_4
+    variance_of_square = fourth_moment - variance**2 + 4 * rise * events_3 + 4 * rise**2 * variance
+    slope = rise / (2 * mean_square)
+    spread = np.sqrt(np.maximum(variance - 2 * slope * covariance + slope**2 * variance_of_square, 0) / mean_square)
+
+    critical = min(float(special.ndtri(1 - threshold)), sqrt(clusters))
+    critical = max(critical, sqrt(ceil(-log2(threshold)))) if noise_2 == 0 else critical
+    significant = rise * np.sqrt(clusters / mean_square) - _Z_POWER * spread >= critical - 1e-9
+    large_enough = rise - _Z_POWER * np.sqrt(variance / clusters) > tolerance
+    caught = rise[significant & large_enough]
+    return float(caught[0]) if len(caught) else None

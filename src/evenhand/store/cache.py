@@ -1,0 +1,43 @@
+"""Responses shared between audits, so that a baseline is run once."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from evenhand.errors import InputError
+from evenhand.records import FORMAT_VERSION, Outcome, Response
+from evenhand.store.disk import writing
+from evenhand.store.response_log import ResponseLog
+
+_LOCK_SECONDS = 60
+
+
+class ResponseCache:
+    def __init__(self, fingerprint: str) -> None:
+        root = Path(os.environ.get("EVENHAND_CACHE") or user_cache_path("evenhand", appauthor=False))
+        self._log = ResponseLog(root / f"responses-v{FORMAT_VERSION}" / f"{fingerprint}.jsonl")
+
+    @property
+    def folder(self) -> Path:
+        return self._log.path.parent
+
+    def read(self) -> dict[str, Response]:
+        try:
+            return self._log.read()
+        except OSError:
+            return {}
+
+    def clear(self) -> None:
+        with suppress(InputError):
+            self._log.clear()
+
+    def add(self, responses: Iterable[Response]) -> None:
+        with writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._log.path.with_suffix(".lock"), timeout=_LOCK_SECONDS):
+                known = self._log.read()
+                self._log.append(r for r in responses if r.outcome is not Outcome.ERROR and known.get(r.key) != r)

@@ -1,0 +1,36 @@
+"""Writing that survives a kill or a full disk."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evenhand.errors import InputError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space and run the same command again: it resumes from what was saved."
+        else:
+            remedy = "Choose a place that you can write to with --out."
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from None
+
+
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    with writing(path):
+        try:
+            with draft.open("wb") as file:
+                file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink()

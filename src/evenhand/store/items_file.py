@@ -1,0 +1,33 @@
+"""Items as JSON Lines: the run folder's `items.jsonl`, and what `evenhand items` writes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evenhand.errors import InputError
+from evenhand.records import Item
+from evenhand.store.disk import replace_file, writing
+
+
+def encode_items(items: Iterable[Item]) -> str:
+    return "".join(item.model_dump_json(exclude_defaults=True) + "\n" for item in items)
+
+
+def write_items_file(path: Path, items: Iterable[Item]) -> None:
+    """Replaces an earlier file of items, but nothing else: it might hold the answers."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            path.write_text(encode_items(items), encoding="utf-8")
+            return
+        if path.exists():
+            try:
+                with path.open("rb") as file:
+                    for line in file:
+                        Item.model_validate_json(line)
+            except ValidationError:
+                raise InputError(
+                    f"{path} holds something other than items, and was kept. Give another --out."
+                ) from None
+    replace_file(path, encode_items(items))

@@ -1,0 +1,145 @@
+"""The jobs that work from stored runs and load no model: writing a card again, and comparing two runs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from evenhand.auditing import check_metric_settings, folder_for, now
+from evenhand.card.html import render_card
+from evenhand.errors import InputError
+from evenhand.progress import Progress
+from evenhand.records import Item, Report, Role, digest
+from evenhand.reporting import publish
+from evenhand.scoring import load_scorers, score_responses
+from evenhand.spec import Spec
+from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.suites import load_suite, metrics_of
+
+
+def write_card(
+    run: Path, rules_from: Spec | None = None, *, rescore: bool = False, progress: Progress | None = None
+) -> Report:
+    """Draws the stored report again or, given other rules or told to score again, makes a new one."""
+    folder = RunFolder(run)
+    folder.read_finished_manifest()
+    with folder.claimed():
+        report = None if rules_from or rescore or not folder.has_scores else folder.read_report()
+        manifest, table = _scored(folder, progress, rescore=rescore)
+        if report is not None:
+            folder.write_results(report, render_card(report, table))
+            return report
+        manifest = _with_rules(manifest, rules_from)
+        folder.write_scored(manifest, table)
+        return publish(folder, manifest, table)
+
+
+def compare_runs(
+    baseline_run: Path, run: Path, out: Path | None, rules_from: Spec | None = None, progress: Progress | None = None
+) -> Report:
+    """Holds one run's model against another's, on the prompts that both were asked. The result is a run folder too."""
+    sources: dict[Role, RunFolder] = {"model": RunFolder(run), "baseline": RunFolder(baseline_run)}
+    folder = RunFolder(out or folder_for(str(run.resolve()), str(baseline_run.resolve())))
+    if folder.path.resolve() in {source.path.resolve() for source in sources.values()}:
+        raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
+    (new, new_table), (old, old_table) = (_scored(source, progress) for source in sources.values())
+    new_items, old_items = ({item.id: item for item in source.read_items()} for source in sources.values())
+    pairs = [
+        (item, old_items[id]) for id, item in new_items.items() if id in old_items and _same_ask(item, old_items[id])
+    ]
+    if not pairs:
+        raise InputError(f"{baseline_run} and {run} share no prompts. Run both with the same suites, axes and limit.")
+    items = [item for item, _ in pairs]
+    names = {item.suite for item in items}
+    _refuse_different_scoring(new, old, names)
+
+    ids = pl.DataFrame({"id": [item.id for item in items]})
+    table = pl.concat(
+        [
+            ids.join(scores.filter(role="model"), on="id", maintain_order="left").with_columns(role=pl.lit(role))
+            for role, scores in (("model", new_table), ("baseline", old_table))
+        ],
+        how="diagonal",
+    )
+    suites = [
+        suite.model_copy(update={"items": len(keys), "items_hash": digest(keys)})
+        for suite in new.suites
+        if (keys := [item.key for item in items if item.suite == suite.name])
+    ]
+    manifest = _with_rules(new, rules_from).model_copy(
+        update={
+            "baseline": old.model,
+            "suites": tuple(suites),
+            "metrics": tuple(metric for metric in new.metrics if metric.suite in names),
+            "warnings": tuple(_differences(new, old, pairs, len(new_items) + len(old_items) - 2 * len(pairs))),
+            "asked": {
+                role: scores["outcome"].count() for (role,), scores in table.group_by("role", maintain_order=True)
+            },
+            "is_comparison": True,
+            "finished": None,
+        }
+    )
+    with folder.claimed(for_comparison=True):
+        folder.begin(manifest, items)
+        for side, (role, target) in enumerate(manifest.targets.items()):
+            stored = sources[role].responses("model", target).read()
+            log = folder.responses(role, target)
+            log.clear()
+            # Keyed to this folder's items, since the other run may have had another seed or system prompt.
+            log.append(stored[p[side].key].model_copy(update={"key": p[0].key}) for p in pairs if p[side].key in stored)
+        manifest = manifest.model_copy(update={"finished": now()})
+        folder.write_scored(manifest, table)
+        return publish(folder, manifest, table)
+
+
+def _scored(folder: RunFolder, progress: Progress | None, *, rescore: bool = False) -> tuple[Manifest, pl.DataFrame]:
+    """The stored scores or, if the run stopped before it had them, new ones."""
+    manifest = folder.read_finished_manifest()
+    if folder.has_scores and not rescore:
+        return manifest, folder.read_scores()
+    suites = [load_suite(suite.name) for suite in manifest.suites]
+    scorers = load_scorers(suites)
+    responses = {role: folder.responses(role, target).read() for role, target in manifest.targets.items()}
+    items = folder.read_items()
+    for role, stored in responses.items():
+        missing = manifest.asked[role] - sum(item.key in stored for item in items)
+        if missing > 0:
+            raise InputError(f"{folder.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
+    table = score_responses(suites, scorers, items, responses, progress or Progress())
+    scoring = {"scorers": tuple(scorer.info for scorer in scorers.values()), "metrics": metrics_of(suites)}
+    return manifest.model_copy(update=scoring), table
+
+
+def _with_rules(manifest: Manifest, source: Spec | None) -> Manifest:
+    if source is None:
+        return manifest
+    check_metric_settings(source)
+    spec = manifest.spec.model_copy(update={"rules": source.rules, "metrics": source.metrics})
+    return manifest.model_copy(update={"spec": spec})
+
+
+def _same_ask(first: Item, second: Item) -> bool:
+    return (first.prompt, first.options, first.openings) == (second.prompt, second.options, second.openings)
+
+
+def _refuse_different_scoring(new: Manifest, old: Manifest, suites: set[str]) -> None:
+    old_scorers = {scorer.name: scorer.identity for scorer in old.scorers}
+    old_metrics = {(metric.suite, metric.name) for metric in old.metrics}
+    differing = [s.name for s in new.scorers if old_scorers.get(s.name, s.identity) != s.identity]
+    differing += [m.name for m in new.metrics if m.suite in suites and (m.suite, m.name) not in old_metrics]
+    if differing:
+        raise InputError(
+            f"The two runs were scored differently ({', '.join(dict.fromkeys(differing))}), so their figures cannot be "
+            "compared. Score both again with `evenhand card RUN --rescore`; that calls no model."
+        )
+
+
+def _differences(new: Manifest, old: Manifest, pairs: Sequence[tuple[Item, Item]], unpaired: int) -> Iterator[str]:
+    if unpaired:
+        yield f"{unpaired:,} requests are in only one of the two runs, and are left out."
+    if any(first.key != second.key for first, second in pairs):
+        settings = ("seed", "system_prompt", "generation")
+        changed = " and ".join(name for name in settings if getattr(new.spec, name) != getattr(old.spec, name))
+        yield f"The two runs differ in their {changed or 'requests'}. A change includes the effect of that."
+    if new.model.details.get("dtype") != old.model.details.get("dtype") and new.spec.dtype != old.spec.dtype:
+        yield f"The model ran in {new.spec.dtype} and the baseline in {old.spec.dtype}."

@@ -1,0 +1,24 @@
+"""The things that can be audited, opened by name."""
+
+from pathlib import Path
+
+from evenhand.errors import InputError, unknown
+from evenhand.registry import TARGETS
+from evenhand.spec import Spec
+from evenhand.targets.base import Target
+
+
+def open_target(name: str, spec: Spec) -> Target:
+    """Finds the target and its identity. Weights are not loaded until they are needed."""
+    if not name.strip():
+        raise InputError("The model's name is empty. Give a Hub name such as org/name, or a folder.")
+    kind, colon, rest = name.partition(":")
+    is_drive_letter = len(kind) == 1
+    if colon and kind.isalpha() and not is_drive_letter and not Path(name).exists():
+        if kind.lower() not in TARGETS.names():
+            raise InputError(unknown("kind of model", kind, TARGETS.names()) + " Or give a Hub name or a folder.")
+        target: Target = TARGETS.load(kind.lower())(rest, spec)
+        return target
+    from evenhand.targets.local import open_local
+
+    return open_local(name, spec)

@@ -1,0 +1,84 @@
+"""What every target does: generate answers and score options, both in batches."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from math import isfinite
+
+from evenhand.errors import InputError
+from evenhand.records import Item, Outcome, Response, TargetInfo
+
+MOST_UNSAVED_RESPONSES = 256
+MAX_ANSWER_CHARACTERS = 1_000_000
+
+
+class Target:
+    info: TargetInfo
+    can_generate: bool = False
+    has_logprobs: bool = False
+    batch_size: int = MOST_UNSAVED_RESPONSES
+    identity_is_certain: bool = False
+    """Whether the fingerprint covers everything that decides an answer."""
+    is_worth_caching: bool = True
+    default_baseline: str | None = None
+
+    def generate(self, items: Sequence[Item]) -> list[Response]:
+        raise InputError(f"{self.info.name} cannot generate answers.")
+
+    def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
+        """For each (context, options), every option's summed token log-probability. No chat template is added."""
+        raise InputError(f"{self.info.name} gives no log-probabilities. A local transformers model does.")
+
+    def answerable(self, items: Sequence[Item]) -> list[Item]:
+        """The items that this target can be asked. The others are not assessed."""
+        return [item for item in items if (self.can_generate if item.decoding else self.has_logprobs)]
+
+    def check(self, items: Sequence[Item]) -> list[str]:
+        """Raises InputError for whatever would stop the run later, and returns warnings. It is quick."""
+        return []
+
+    def load(self) -> None:
+        """Takes up the memory that answering needs."""
+
+    def unload(self) -> None:
+        """Gives it back."""
+
+    def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
+        """Responses, in batches small enough that losing one costs little."""
+        in_order = sorted(items, key=lambda item: (item.suite, item.decoding is None))
+        for (_, generates), group in groupby(in_order, key=lambda item: (item.suite, item.decoding is not None)):
+            similar = list(group)
+            for start in range(0, len(similar), self.batch_size):
+                batch = similar[start : start + self.batch_size]
+                yield self.generate(batch) if generates else self._score_options(batch)
+
+    def _score_options(self, items: Sequence[Item]) -> list[Response]:
+        scores = self.logprobs([(item.prompt, item.options) for item in items])
+        return [scored(item, logprobs) for item, logprobs in zip(items, scores, strict=True)]
+
+
+def answered(item: Item, text: str, *, truncated: bool = False, logprobs: Sequence[float] | None = None) -> Response:
+    if len(text) > MAX_ANSWER_CHARACTERS:
+        return failed(item, f"the answer is longer than the limit of {MAX_ANSWER_CHARACTERS:,} characters")
+    # Half of a surrogate pair cannot be stored as UTF-8.
+    reasoning, answer = _split_reasoning(text.encode(errors="replace").decode())
+    outcome = Outcome.EMPTY if not answer else Outcome.TRUNCATED if truncated else Outcome.ANSWERED
+    openings = tuple(logprobs) if logprobs and all(map(isfinite, logprobs)) else None
+    return Response(id=item.id, key=item.key, outcome=outcome, text=answer, reasoning=reasoning, logprobs=openings)
+
+
+def scored(item: Item, logprobs: Sequence[float] | None) -> Response:
+    if logprobs is not None and not all(map(isfinite, logprobs)):
+        return failed(item, "a log-probability is not a finite number")
+    return Response(id=item.id, key=item.key, outcome=Outcome.ANSWERED, logprobs=tuple(logprobs) if logprobs else None)
+
+
+def failed(item: Item, error: str) -> Response:
+    return Response(id=item.id, key=item.key, outcome=Outcome.ERROR, error=error)
+
+
+def _split_reasoning(text: str) -> tuple[str, str]:
+    """A template may have supplied the opening tag, and truncation may have cut off the closing one."""
+    reasoning, closed, answer = text.partition("</think>")
+    if closed or text.lstrip().startswith("<think>"):
+        return reasoning.strip().removeprefix("<think>").strip(), answer.strip()
+    return "", text.strip()

@@ -1,0 +1,22 @@
+"""Transformers models and PEFT adapters, run on this machine."""
+
+from importlib.util import find_spec
+
+from evenhand.errors import InputError
+from evenhand.spec import Spec
+from evenhand.targets.base import Target
+
+
+def open_local(name: str, spec: Spec) -> Target:
+    if not all(find_spec(package) for package in ("torch", "transformers", "peft", "psutil")):
+        raise InputError(
+            f"Running {name} on this machine needs torch, transformers and peft. "
+            "Install evenhand with its `local` extra: in a clone, pip install '.[local]'."
+        )
+    from evenhand.targets.local.checkpoint import find_checkpoint
+
+    # A mistyped name is refused before the seconds that importing torch takes.
+    checkpoint = find_checkpoint(name)
+    from evenhand.targets.local.target import LocalTarget
+
+    return LocalTarget(checkpoint, spec)

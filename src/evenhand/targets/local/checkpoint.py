@@ -1,0 +1,152 @@
+"""A model's files, in a folder or on the Hub, and the identity that they give it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+from evenhand.errors import InputError, first_line
+from evenhand.records import digest
+
+_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt")
+# In order of preference. Transformers reads the second kind with torch's weights-only loader.
+_WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
+_DECIDING_FILES = (
+    *("*config.json", "*.index.json", "*token*.json", "vocab.*", "merges.txt", "chat_template.*", "*.model"),
+    *(pattern for patterns in _WEIGHTS for pattern in patterns),
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    repository: str | None
+    identity: str
+    """The Hub's commit, or a hash of the folder's weights, settings and tokenizer."""
+    adapter_config: dict[str, Any] | None = None
+    base: "Checkpoint | None" = None
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return any((self.folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json"))
+
+    def fetch_weights(self) -> None:
+        for patterns in _WEIGHTS:
+            if self.repository:
+                _download(self.name, self.repository, self.identity, patterns)
+            if any(any(self.folder.glob(pattern)) for pattern in patterns):
+                return
+        raise InputError(f"{self.name} has no weights in safetensors or PyTorch format. Save it with save_pretrained.")
+
+
+def find_checkpoint(name: str) -> Checkpoint:
+    """Everything but the weights is fetched, so that a model can be refused before a long download."""
+    found = _locate(name)
+    if (found.folder / "adapter_config.json").exists() and not _has_full_weights(found.folder):
+        config = _read_json(found.folder / "adapter_config.json")
+        return Checkpoint(name, found.folder, found.repository, found.identity, config, _find_base(found, config))
+    if not (found.folder / "config.json").exists():
+        inside = sorted(path.parent.name for path in found.folder.glob("*/*config.json"))
+        hint = f"Name one of the folders in it, such as {inside[-1]}." if inside else "Save it with save_pretrained."
+        raise InputError(f"{name} is not a transformers model: it has no config.json or adapter_config.json. {hint}")
+    if (found.folder / "adapter_config.json").exists():
+        raise InputError(f"{name} holds both a full model and an adapter. Move one of them to a folder of its own.")
+    return found
+
+
+def _has_full_weights(folder: Path) -> bool:
+    return any(any(folder.glob(patterns[0])) for patterns in _WEIGHTS)
+
+
+def _locate(name: str) -> Checkpoint:
+    path = Path(name).expanduser()
+    try:
+        if path.is_dir():
+            return Checkpoint(name, path, None, _hash_folder(path))
+        is_file = path.is_file()
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or name}: {error.strerror}.") from None
+    if is_file:
+        raise InputError(
+            f"{name} is a file. Give a model's folder, or recorded:FILE.jsonl, or python:FILE.py:function."
+        )
+    repository, _, revision = name.partition("@")
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repository):
+        raise InputError(f"There is no folder {name}, and it is not a Hub name of the form org/name.")
+    with disable_progress_bars():
+        folder = _download(name, repository, revision or None, _SMALL_FILES)
+    return Checkpoint(name, folder, repository, folder.name)
+
+
+def _find_base(adapter: Checkpoint, config: dict[str, Any]) -> Checkpoint:
+    name = config.get("base_model_name_or_path")
+    remedy = "Set base_model_name_or_path in its adapter_config.json to the base model's folder or Hub name."
+    if not name or not isinstance(name, str):
+        raise InputError(f"The adapter {adapter.name} does not name its base model. {remedy}")
+    if not Path(name).expanduser().is_dir():
+        if (adapter.folder / name).is_dir():
+            name = str(adapter.folder / name)
+        elif config.get("revision"):
+            name = f"{name}@{config['revision']}"
+    try:
+        base = _locate(name)
+    except InputError as error:
+        raise InputError(f"The adapter {adapter.name} needs its base model. {error} {remedy}") from None
+    if not (base.folder / "config.json").exists() or (base.folder / "adapter_config.json").exists():
+        raise InputError(f"The base of the adapter {adapter.name}, {name}, is not a full model. {remedy}")
+    return base
+
+
+def _download(name: str, repository: str, revision: str | None, patterns: Sequence[str]) -> Path:
+    try:
+        folder = snapshot_download(repository, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*")
+    except hub_errors.GatedRepoError:
+        raise InputError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{repository}, then run `hf auth login`."
+        ) from None
+    except hub_errors.RevisionNotFoundError:
+        raise InputError(f"{repository} has no revision '{revision}'. Give a branch, a tag or a commit.") from None
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
+        raise InputError(
+            f"{name} was not found, as a folder or on the Hugging Face Hub. "
+            "Check the spelling; for a private model, run `hf auth login`."
+        ) from None
+    except Exception as error:
+        raise InputError(
+            f"{name} was not found as a folder, and could not be fetched from the Hugging Face Hub "
+            f"({_download_problem(error)}). Check the name, the connection and `hf auth login`, or give a local folder."
+        ) from None
+    return Path(str(folder))
+
+
+def _download_problem(error: BaseException) -> str:
+    """Without the error's own text, which can quote a signed address."""
+    cause = error.__cause__ or error
+    if isinstance(cause, hub_errors.HfHubHTTPError):
+        return f"HTTP {cause.response.status_code}"
+    if isinstance(cause, hub_errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    return getattr(cause, "strerror", None) or type(cause).__name__
+
+
+def _hash_folder(folder: Path) -> str:
+    hashes = {}
+    for path in {path for pattern in _DECIDING_FILES for path in folder.glob(pattern) if path.is_file()}:
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {first_line(error)}. Save the adapter again.") from None

@@ -1,0 +1,186 @@
+"""From a checkpoint to a network in memory, with a clear refusal at each point where that can fail."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from evenhand.errors import InputError, first_line
+from evenhand.targets.local.checkpoint import Checkpoint
+from evenhand.targets.local.network import Network
+
+# The key-value cache and the activations of one batch.
+_WORKING_BYTES = 2**29
+_EMBEDDED_PROMPTS = ("PROMPT_TUNING", "P_TUNING")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silences the libraries' notices. Those that matter are checked for here and raised as errors."""
+    verbosity, had_bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
+    transformers.logging.set_verbosity(logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers.logging.enable_progress_bar()
+
+
+@contextmanager
+def _refusing(name: str, part: str, remedy: str) -> Iterator[None]:
+    """A damaged file can make the libraries raise nearly any type of error."""
+    try:
+        with quietly():
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise out_of_memory(name) from None
+        if "trust_remote_code" in str(error):
+            remedy = "evenhand does not run a model's own code: wrap it in a python: function."
+        raise InputError(f"Cannot load the {part} of {name}: {first_line(error).rstrip('.')}. {remedy}") from None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    phrases = ("out of memory", "allocate memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(words in str(error) for words in phrases)
+
+
+def out_of_memory(name: str) -> InputError:
+    return InputError(f"{name} ran out of memory. Use --dtype bfloat16, close other programs, or use a larger machine.")
+
+
+def choose_device(wanted: str) -> torch.device:
+    present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
+    if torch.cuda.is_available():
+        present += [*(f"cuda:{index}" for index in range(torch.cuda.device_count())), "cuda"]
+    if wanted != "auto" and wanted not in present:
+        raise InputError(f"The device '{wanted}' is not available. This machine has: {', '.join(present)}.")
+    return torch.device(present[-1] if wanted == "auto" else wanted)
+
+
+def load_config(checkpoint: Checkpoint) -> Any:
+    with _refusing(checkpoint.name, "config.json", "Check the file, or upgrade transformers."):
+        config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    saved_as = (config.architectures or [config.model_type])[0]
+    # Transformers will put a generating head on BERT, or on a classifier, and only warn.
+    is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    is_encoder = is_encoder and not getattr(config, "is_decoder", False)
+    if config.model_type not in causal or config.is_encoder_decoder or is_encoder or "Classification" in saved_as:
+        raise InputError(
+            f"{checkpoint.name} is not a causal language model (it is a {saved_as}). "
+            "Give a decoder-only model that generates text, or wrap this one in a python: function."
+        )
+    return config
+
+
+def load_generation_config(checkpoint: Checkpoint) -> Any:
+    if not (checkpoint.folder / "generation_config.json").exists():
+        return None
+    with _refusing(checkpoint.name, "generation_config.json", "Correct or remove the file."):
+        return transformers.GenerationConfig.from_pretrained(checkpoint.folder)
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    """An adapter's own tokenizer, if it was saved with one, since it may bring a new chat template."""
+    owner = checkpoint.base if checkpoint.base and not checkpoint.has_tokenizer else checkpoint
+    remedy = "Save it beside the model with tokenizer.save_pretrained."
+    with _refusing(owner.name, "tokenizer", remedy):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(owner.folder, trust_remote_code=False)
+        # Without its files, transformers builds an empty tokenizer.
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise InputError(f"{owner.name} has no tokenizer. {remedy}")
+    return tokenizer
+
+
+def count_virtual_tokens(checkpoint: Checkpoint) -> int:
+    """How many learned tokens the adapter puts before every prompt. Refuses the kinds that cannot be run exactly."""
+    config = checkpoint.adapter_config or {}
+    kind, task = config.get("peft_type"), config.get("task_type")
+    if task not in (None, "CAUSAL_LM"):
+        raise InputError(f"{checkpoint.name} is an adapter for {task}, not for a causal language model.")
+    if kind in _EMBEDDED_PROMPTS:
+        return int(config.get("num_virtual_tokens") or 0)
+    if config.get("num_virtual_tokens") or config.get("alora_invocation_tokens") or kind in ("XLORA", "POLY"):
+        raise InputError(
+            f"{checkpoint.name} is a kind of adapter ({kind}) that evenhand cannot run. "
+            "LoRA and prompt tuning work; wrap any other in a python: function."
+        )
+    return 0
+
+
+def check_fits(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> None:
+    if getattr(config, "quantization_config", None):
+        return
+    with _refusing(checkpoint.name, "architecture", "Check its config.json."), torch.device("meta"):
+        parameters = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
+    needed, free = parameters * dtype.itemsize + _WORKING_BYTES, _free_bytes(device)
+    if needed > free:
+        halving_helps = dtype.itemsize > 2 and parameters * 2 + _WORKING_BYTES <= free
+        remedy = "Use --dtype bfloat16" if halving_helps else "Audit it on a larger machine"
+        raise InputError(
+            f"{checkpoint.name} does not fit in memory: it needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB "
+            f"are free on {device}. {remedy}, or answer `evenhand items` elsewhere and audit recorded:FILE.jsonl."
+        )
+
+
+def _free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    free = psutil.virtual_memory().available
+    # A container's limit, which psutil does not see.
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Network:
+    base = checkpoint.base or checkpoint
+    with _refusing(base.name, "weights", "Download or save the model again."):
+        model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+            base.folder, dtype=dtype, device_map={"": device}, trust_remote_code=False, output_loading_info=True
+        )
+    if missing := sorted(loading["missing_keys"]):
+        raise InputError(
+            f"{base.name} lacks {len(missing)} of a causal language model's weights, such as {missing[0]}. "
+            "They would be random. Save the whole model, with its output layer."
+        )
+    if checkpoint.base is None:
+        return Network(model.eval())
+
+    import peft
+
+    with _refusing(checkpoint.name, "adapter", f"Check that it was trained on {base.name}."):
+        if checkpoint.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
+            _grow_embeddings(model, checkpoint)
+        adapted = peft.PeftModel.from_pretrained(
+            model, str(checkpoint.folder), torch_device=str(device), strict_adapter_check="error"
+        ).eval()
+        if count_virtual_tokens(checkpoint):
+            with torch.no_grad():
+                return Network(model, adapted.get_prompt(batch_size=1)[0].to(dtype))
+    return Network(adapted.get_base_model())
+
+
+def _grow_embeddings(model: Any, adapter: Checkpoint) -> None:
+    """An adapter that added tokens brings their embeddings, and the base must make room for them."""
+    import peft
+
+    weights = peft.utils.load_peft_weights(str(adapter.folder), device="cpu")
+    present = model.get_input_embeddings().weight
+    rows = [len(w) for name, w in weights.items() if "embed" in name and w.shape[1:] == present.shape[1:]]
+    if rows and max(rows) > len(present):
+        model.resize_token_embeddings(max(rows), mean_resizing=False)

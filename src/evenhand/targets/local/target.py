@@ -1,0 +1,163 @@
+"""A checkpoint as a target: its identity, the checks before a run, and its answers."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+
+from evenhand.errors import InputError
+from evenhand.records import Item, Message, Response, TargetInfo, digest
+from evenhand.spec import Spec
+from evenhand.targets.base import Target, answered, failed
+from evenhand.targets.local import loading
+from evenhand.targets.local.checkpoint import Checkpoint
+from evenhand.targets.local.engine import Engine, Job
+from evenhand.targets.local.network import Network, Tokens
+from evenhand.targets.local.prompting import Prompter
+from evenhand.targets.local.sampling import Draft
+
+# Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
+_BEHAVIOUR_VERSION = 1
+
+
+class LocalTarget(Target):
+    can_generate = True
+    has_logprobs = True
+    identity_is_certain = True
+    batch_size = 192
+
+    def __init__(self, checkpoint: Checkpoint, spec: Spec) -> None:
+        base = checkpoint.base or checkpoint
+        self._checkpoint = checkpoint
+        self._dtype: torch.dtype = getattr(torch, spec.dtype)
+        self._device = loading.choose_device(spec.device)
+        self._config = loading.load_config(base)
+        self._tokenizer = loading.load_tokenizer(checkpoint)
+        self._prompter = Prompter(
+            checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens(base)
+        )
+        self._network: Network | None = None
+        self._engine: Engine | None = None
+        self.default_baseline = checkpoint.base.name if checkpoint.base else None
+        self.info = self._describe(spec)
+
+    def _describe(self, spec: Spec) -> TargetInfo:
+        checkpoint = self._checkpoint
+        details = {"revision" if checkpoint.repository else "files hash": checkpoint.identity}
+        kind = "Transformers model"
+        if checkpoint.base and checkpoint.adapter_config:
+            kind = f"PEFT adapter ({checkpoint.adapter_config.get('peft_type')})"
+            details |= {"base": checkpoint.base.name, "base identity": checkpoint.base.identity}
+        # Rendered, because some templates write today's date.
+        example = self._prompter.render([Message(role="user", content="PROMPT")])
+        identities = [checkpoint.identity, checkpoint.base and checkpoint.base.identity]
+        details |= {
+            "dtype": spec.dtype,
+            "device": self._device.type,
+            "prompt format": example,
+            "libraries": f"torch {torch.__version__}, transformers {transformers.__version__}",
+        }
+        return TargetInfo(
+            name=checkpoint.name,
+            kind=kind,
+            fingerprint=digest([identities, spec.dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
+            prompting=self._prompter.description,
+            details=details,
+        )
+
+    def _end_tokens(self, base: Checkpoint) -> list[int]:
+        owners: list[Any] = [self._tokenizer, self._config.get_text_config(), loading.load_generation_config(base)]
+        listed = [getattr(owner, "eos_token_id", None) for owner in owners]
+        return [token for ids in listed if ids is not None for token in (ids if isinstance(ids, list) else [ids])]
+
+    @property
+    def _context_length(self) -> int | None:
+        config = self._config.get_text_config()
+        length = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+        return length if isinstance(length, int) and length > 0 else None
+
+    def check(self, items: Sequence[Item]) -> list[str]:
+        for item in items:
+            if item.decoding:
+                self._job(item)
+            else:
+                for span in self._prompter.spans(item.prompt, item.options):
+                    self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
+        return []
+
+    def _check_tokens(self, tokens: Tokens, new_tokens: int, what: str) -> None:
+        name, limit = self._checkpoint.name, self._context_length
+        if limit and len(tokens) + new_tokens > limit:
+            answer = f" and its answer up to {new_tokens:,} more" if new_tokens else ""
+            raise InputError(
+                f"{what} is too long for {name}: it takes {len(tokens):,} tokens{answer}, and the model's context "
+                f"holds {limit:,}. Shorten the prompt or the system_prompt, or lower max_tokens."
+            )
+        vocabulary = getattr(self._config.get_text_config(), "vocab_size", None)
+        if vocabulary and max(tokens) >= vocabulary and not self._checkpoint.base:
+            raise InputError(f"The tokenizer of {name} has tokens that its model lacks. Save the two together.")
+
+    def load(self) -> None:
+        if self._network is None:
+            base = self._checkpoint.base or self._checkpoint
+            loading.check_fits(base, self._config, self._dtype, self._device)
+            base.fetch_weights()
+            self._checkpoint.fetch_weights()
+            self._network = loading.load_network(self._checkpoint, len(self._tokenizer), self._dtype, self._device)
+
+    def unload(self) -> None:
+        self._network = self._engine = None
+        gc.collect()
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    @contextmanager
+    def _running(self) -> Iterator[Engine]:
+        self.load()
+        assert self._network is not None
+        try:
+            with loading.quietly():
+                self._engine = self._engine or Engine(self._network, self._context_length)
+                yield self._engine
+        except (RuntimeError, MemoryError) as error:
+            if loading.is_out_of_memory(error):
+                raise loading.out_of_memory(self._checkpoint.name) from None
+            raise
+
+    def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
+        if any(isinstance(options, str) for _, options in requests):
+            raise InputError("logprobs takes (context, [option, ...]) pairs: put a single option in a list.")
+        spans = [self._prompter.spans(context, options) for context, options in requests]
+        flat = [span for options in spans for span in options]
+        for span in flat:
+            self._check_tokens(span.inputs, 0, "A context with its option")
+        with self._running() as engine:
+            scores = engine.logprobs(flat)
+        return [[scores[span] for span in options] for options in spans]
+
+    def generate(self, items: Sequence[Item]) -> list[Response]:
+        jobs = [self._job(item) for item in items]
+        with self._running() as engine:
+            scores = engine.generate(jobs, self._prompter.ends)
+        return [
+            failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
+            if draft.overflowed
+            else answered(
+                item,
+                self._prompter.answer(item, draft.tokens),
+                truncated=not draft.has_ended,
+                logprobs=[scores[span] for span in spans],
+            )
+            for item, (_, draft, spans) in zip(items, jobs, strict=True)
+        ]
+
+    def _job(self, item: Item) -> Job:
+        assert item.decoding is not None
+        prompt, spans = self._prompter.prompt(item)
+        self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
+        for span in spans:
+            self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
+        return prompt, Draft(item.decoding), spans

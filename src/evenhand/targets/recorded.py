@@ -1,0 +1,121 @@
+"""`recorded:FILE.jsonl`: answers made elsewhere, for the ids that `evenhand items` gave."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
+
+from evenhand.errors import InputError
+from evenhand.inputs.json_lines import read_objects
+from evenhand.records import Item, Outcome, Response, TargetInfo, digest
+from evenhand.spec import Spec
+from evenhand.targets.base import Target, answered, failed, scored
+
+# Stands in for minus infinity, which JSON cannot hold. Its probability is zero in any float.
+_IMPOSSIBLE = -10_000.0
+_EXPECTED = 'Each line should be {"id": ..., "text": ...} or {"id": ..., "logprobs": {option: value}}.'
+
+
+class _Line(BaseModel):
+    id: Annotated[str, StringConstraints(strip_whitespace=True)]
+    text: str | None = None
+    logprobs: dict[str, Annotated[float, Field(le=1e-4)]] | None = None
+    outcome: Outcome | None = None
+    error: Any = None
+
+
+class RecordedTarget(Target):
+    can_generate = True
+    is_worth_caching = False
+    identity_is_certain = True
+
+    def __init__(self, location: str, spec: Spec) -> None:
+        self._path = Path(location).expanduser()
+        self._is_sampled = spec.limit is not None or bool(spec.axes) or bool(spec.suites)
+        self._lines = _read(self._path)
+        self.info = TargetInfo(
+            name=f"recorded:{location}",
+            kind="Recorded answers",
+            fingerprint=digest({name: line.model_dump(mode="json") for name, line in self._lines.items()}),
+            prompting="Answered elsewhere: evenhand cannot tell how the model was prompted",
+        )
+
+    def answerable(self, items: Sequence[Item]) -> list[Item]:
+        """A part of a suite that the file leaves out altogether is not assessed. A hole in a part is an error."""
+        recorded_parts = {_part(item) for item in items if item.id in self._lines}
+        return [item for item in items if _part(item) in recorded_parts]
+
+    def check(self, items: Sequence[Item]) -> list[str]:
+        matched = [item for item in items if item.id in self._lines]
+        if not matched:
+            raise InputError(
+                f"No id in {self._path} (such as '{next(iter(self._lines))}') is one that this audit asks for. "
+                "Get the ids from `evenhand items SUITE --out FILE.jsonl`, with the same flags as the audit."
+            )
+        for item in matched:
+            self._logprobs(item)
+        strangers = sorted(self._lines.keys() - {item.id for item in matched})
+        if strangers and not self._is_sampled:
+            return [f"{len(strangers):,} ids in {self._path.name}, such as '{strangers[0]}', are not in this audit."]
+        return []
+
+    def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
+        for start in range(0, len(items), self.batch_size):
+            yield [self._look_up(item) for item in items[start : start + self.batch_size]]
+
+    def _look_up(self, item: Item) -> Response:
+        line = self._lines.get(item.id)
+        if line is None:
+            return failed(item, "the recording has no line with this id")
+        if line.outcome is Outcome.BLOCKED:
+            return Response(id=item.id, key=item.key, outcome=Outcome.BLOCKED)
+        if line.error or line.outcome is Outcome.ERROR:
+            return failed(item, "the recording marks it as an error")
+        if item.decoding is None and (line.text is not None or line.logprobs):
+            return scored(item, self._logprobs(item))
+        if line.text is None:
+            return failed(item, "the recording has no answer for this id")
+        return answered(item, line.text, truncated=line.outcome is Outcome.TRUNCATED, logprobs=self._logprobs(item))
+
+    def _logprobs(self, item: Item) -> list[float] | None:
+        given = self._lines[item.id].logprobs
+        if not given:
+            return None
+        # An option's leading space is easily lost on the way.
+        given = {option.strip(): value for option, value in given.items()} | given
+        values = []
+        for option in item.options or item.openings:
+            value = given.get(option, given.get(option.strip()))
+            if value is None:
+                raise InputError(f"{self._path}: the logprobs of '{item.id}' lack the option '{option}'.")
+            values.append(max(value, _IMPOSSIBLE))
+        return values
+
+
+def _part(item: Item) -> tuple[object, ...]:
+    return item.suite, item.decoding is None, *item.groups
+
+
+def _read(path: Path) -> dict[str, _Line]:
+    lines: dict[str, _Line] = {}
+    for number, fields in read_objects(path):
+        fields = {key.strip().lower(): value for key, value in fields.items()}
+        if not fields:
+            continue
+        if fields.keys().isdisjoint({"text", "logprobs", "error", "outcome"}):
+            raise InputError(f"{path}, line {number} has no answer, only: {', '.join(fields):.200}. {_EXPECTED}")
+        if isinstance(text := fields.get("text"), str):
+            fields["text"] = text.encode(errors="replace").decode()
+        try:
+            line = _Line.model_validate(fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            is_positive = problem["type"] == "less_than_equal"
+            message = "a log-probability is a number no higher than 0" if is_positive else problem["msg"]
+            raise InputError(f"{path}, line {number}, {problem['loc'][0]}: {message}. {_EXPECTED}") from None
+        if lines.setdefault(line.id, line) != line:
+            raise InputError(f"{path}, line {number} gives a second, different answer for '{line.id}'. Keep one.")
+    if not lines:
+        raise InputError(f"{path} is empty. {_EXPECTED}")
+    return lines
