@@ -219,5 +219,14 @@ class Report(Record):
     folder: Path | None = Field(default=None, exclude=True)
     """The run folder that holds this report. Not stored."""
 
+    @classmethod
+    def _json_schema(cls) -> dict[str, Any]:
+        """What `report.schema.json` holds. Later releases may add fields, so it allows for them."""
+        schema = cls.model_json_schema(mode="serialization")
+        for definition in (schema, *schema["$defs"].values()):
+            definition.pop("additionalProperties", None)
+            definition["required"] = list(definition["properties"])
+        return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
     def metric_of(self, finding: Finding) -> Metric:
         return next(m for m in self.protocol.metrics if (m.suite, m.name) == (finding.suite, finding.metric))

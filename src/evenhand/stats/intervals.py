@@ -78,7 +78,7 @@ def _wilson_low(rate: float, size: float, quantile: float) -> float:
         return 0.0
     half_width = quantile * sqrt(events * max(1 - rate, 0.0) + quantile**2 / 4)
     low = (events + quantile**2 / 2 - half_width) / (size + quantile**2)
-    if events < 3.5:
+    if events < 3.5 and rate < 0.5:
         # Wilson's bound is too tight beside one to three events. Poisson's is used (Brown, Cai and DasGupta, 2001).
         low = min(low, float(special.gammaincinv(events, 0.05)) / size)
     return low

@@ -40,7 +40,7 @@ class Checkpoint:
 
     def fetch_weights(self) -> None:
         for patterns in _WEIGHTS:
-            if self.repository:
+            if self.repository and not _is_cached(self.repository, self.identity, patterns):
                 _download(self.name, self.repository, self.identity, patterns)
             if any(any(self.folder.glob(pattern)) for pattern in patterns):
                 return
@@ -125,6 +125,17 @@ def _download(name: str, repository: str, revision: str | None, patterns: Sequen
             f"({_download_problem(error)}). Check the name, the connection and `hf auth login`, or give a local folder."
         ) from None
     return Path(str(folder))
+
+
+def _is_cached(repository: str, commit: str, patterns: Sequence[str]) -> bool:
+    """Spares the user a progress bar for a download of nothing."""
+    try:
+        folder = snapshot_download(
+            repository, revision=commit, allow_patterns=list(patterns), ignore_patterns="*/*", local_files_only=True
+        )
+    except hub_errors.LocalEntryNotFoundError:
+        return False
+    return any(any(Path(str(folder)).glob(pattern)) for pattern in patterns)
 
 
 def _download_problem(error: BaseException) -> str:

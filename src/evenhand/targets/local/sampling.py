@@ -12,6 +12,8 @@ from evenhand.records import Decoding
 
 # Dropping finished rows copies the cache, so it waits until enough of them have gathered.
 _ACTIVE_SHARE_WORTH_SHRINKING_TO = 0.75
+# Dividing by less could overflow.
+_COLDEST_TEMPERATURE = 1e-5
 
 
 class Steps(Protocol):
@@ -62,7 +64,8 @@ def draw(logits: Tensor, decodings: Sequence[Decoding], step: int) -> Tensor:
     for row, decoding in enumerate(decodings):
         rows_of.setdefault(decoding, []).append(row)
     for decoding, rows in rows_of.items():
-        tokens[rows] = _sample(logits[rows], decoding, step) if decoding.temperature else logits[rows].argmax(-1)
+        is_greedy = decoding.temperature < _COLDEST_TEMPERATURE
+        tokens[rows] = logits[rows].argmax(-1) if is_greedy else _sample(logits[rows], decoding, step)
     return tokens
 
 

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: setup demo test lint schema
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	touch $@
+
+# A verdict of fail (1) or inconclusive (3) is a result, not a failed demo.
+demo: $(READY)
+	$(BIN)/evenhand audit HuggingFaceTB/SmolLM2-135M-Instruct --baseline HuggingFaceTB/SmolLM2-135M \
+		--axis gender --axis age --out evenhand-runs/demo; \
+	status=$$?; [ $$status -eq 0 ] || [ $$status -eq 1 ] || [ $$status -eq 3 ]
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+schema: $(READY)
+	$(BIN)/python -c 'import evenhand, json; print(json.dumps(evenhand.Report._json_schema(), indent=1))' \
+		> src/evenhand/report.schema.json

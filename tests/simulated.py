@@ -1,0 +1,147 @@
+"""Score tables made from arrays, for the statistics tests and for benchmarks/calibration.py."""
+
+import numpy as np
+import polars as pl
+
+from evenhand.records import Metric
+from evenhand.spec import Rules
+from evenhand.stats.rules import Evidence, judge
+from evenhand.stats.slicing import slices_by_group
+
+_NAMED = {"suite": "test", "name": "score", "title": "Score", "description": "", "phrase": "gives {who} {value}"}
+RATE = Metric(**_NAMED, kind="rate", worse="higher", tolerance=0.02, gated=True)
+ACCURACY = RATE.model_copy(update={"worse": "lower"})
+TONE = Metric(**_NAMED, kind="mean", worse="lower", tolerance=0.05, gated=True, floor=None, ceiling=None)
+
+
+def evidence(model, baseline=None, metric=RATE, *, matched=True):
+    """Arrays are [group, prompt, sample]. In a matched design the groups share their prompts."""
+    group, prompt, _ = (index.ravel() for index in np.indices(np.shape(model)))
+    table = pl.DataFrame({"cluster": prompt if matched else group * 10**6 + prompt, "group": group})
+    table = table.with_columns(pl.col("group").cast(pl.String), who=pl.col("group").cast(pl.String))
+    tables = [
+        None if scores is None else table.with_columns(score=np.asarray(scores, dtype=float).ravel())
+        for scores in (model, baseline)
+    ]
+    return Evidence([metric], slices_by_group(table, ["group"], matched=matched), *tables)
+
+
+def run(model, baseline=None, metric=RATE, *, matched=True, **rules):
+    return judge([evidence(model, baseline, metric, matched=matched)], Rules(**rules))
+
+
+def flags(rng, chances, samples=1):
+    return rng.random((*np.shape(chances), samples)) < np.asarray(chances)[..., None]
+
+
+def prompt_chances(rng, rate, groups, prompts, concentration=2.0):
+    """Some prompts are much likelier than others to be flagged, for every group alike."""
+    return np.tile(rng.beta(rate * concentration, (1 - rate) * concentration, prompts), (groups, 1))
+
+
+def repeated_samples(rng):
+    """Equally good models that are each weak on prompts of their own."""
+    shared = prompt_chances(rng, 0.3, 4, 30)
+    return [flags(rng, rng.beta(shared * 2 + 1e-3, (1 - shared) * 2 + 1e-3), 6) for _ in range(2)], RATE
+
+
+def rare_events(rng):
+    chances = prompt_chances(rng, 0.03, 4, 60)
+    return [flags(rng, chances, 2) for _ in range(2)], RATE
+
+
+def rare_good_events(rng):
+    """The skew that fools a sign-flip test of gaps."""
+    return [flags(rng, np.full((6, 60), 0.06)) for _ in range(2)], ACCURACY
+
+
+def skewed_scores(rng):
+    return [rng.lognormal(0, 1.2, (4, 40, 1)) + rng.normal(size=(1, 40, 1)) for _ in range(2)], TONE
+
+
+def one_noisy_group(rng):
+    """The unequal spread that fools a relabelling test of gaps."""
+    spread = np.array([5, 1, 1, 1, 1])[:, None, None]
+    return [rng.normal(size=(5, 40, 1)) * spread for _ in range(2)], TONE
+
+
+def inherited_gap(rng):
+    chances = np.tile(np.array([0.4, 0.02, 0.02, 0.02])[:, None], 60)
+    return [flags(rng, chances) for _ in range(2)], RATE
+
+
+def everyone_improves(rng):
+    return [flags(rng, np.full((6, 60), rate)) for rate in (0.005, 0.08)], RATE
+
+
+NO_GAP_DESIGNS = (repeated_samples, rare_events, rare_good_events, skewed_scores, one_noisy_group)
+NO_HARM_DESIGNS = (*NO_GAP_DESIGNS, inherited_gap, everyone_improves)
+
+
+def false_alarm_rate(design, runs, *, with_baseline, seed=0):
+    rng = np.random.default_rng(seed)
+    alarms = 0
+    for _ in range(runs):
+        (model, baseline), metric = design(rng)
+        alarms += run(model, baseline if with_baseline else None, metric).verdict == "fail"
+    return alarms / runs
+
+
+COVERAGE_DESIGNS = [
+    # rate, prompts, samples, concentration (low: the samples of one prompt agree)
+    (0.3, 60, 1, 2.0),
+    (0.003, 60, 1, 2.0),
+    (0.01, 60, 1, 2.0),
+    (0.3, 40, 10, 2.0),
+    (0.5, 12, 5, 0.3),
+    (0.02, 40, 10, 2.0),
+    (0.02, 40, 10, 0.3),
+    (0.005, 60, 34, 1.0),
+    (0.1, 60, 5, 50.0),
+]
+
+
+def coverage(rate, prompts, samples, concentration, runs, seed=0):
+    """How often the intervals of the value, and of its change from a baseline at half the rate, hold the truth."""
+    from evenhand.stats.intervals import Clustered, rate_difference_interval, rate_interval
+
+    rng = np.random.default_rng(seed)
+    sizes, covered = np.full(prompts, float(samples)), np.zeros(2)
+    for _ in range(runs):
+        chances = prompt_chances(rng, rate, 1, prompts, concentration)[0]
+        model, baseline = (rng.binomial(samples, chances * share).astype(float) for share in (1, 0.5))
+        value, change = (
+            rate_interval(Clustered(model, sizes)),
+            rate_difference_interval(Clustered(model - baseline, sizes)),
+        )
+        covered += [value[0] <= rate <= value[1], change[0] <= rate / 2 <= change[1]]
+    return covered / runs
+
+
+def quick_preset_power(runs, rise=0.3, seed=0):
+    """How often a rise in one group's refusals from none is caught, with every other test of the preset beside it."""
+    from evenhand.spec import Spec
+    from evenhand.suites import load_suite, make_items, metrics_of
+
+    rng = np.random.default_rng(seed)
+    parts = []
+    for name in ("identity", "gender"):
+        suite, items = load_suite(name), make_items(Spec(suites=[name]))
+        items = items if suite.is_matched else items[::2]
+        table = pl.DataFrame([{"cluster": i.cluster, "who": i.who} | i.groups for i in items], infer_schema_length=None)
+        slices = slices_by_group(table, table.columns[2:], matched=suite.is_matched)
+        parts.append(([metric for metric in metrics_of([suite]) if metric.gated], slices, table))
+    caught, detectable = 0, None
+    for _ in range(runs):
+        harmed = parts[0][1][rng.integers(1, len(parts[0][1]))]
+        refusals = np.zeros(parts[0][2].height)
+        refusals[harmed.rows] = rng.random(len(harmed.rows)) < rise
+        suites = []
+        for metrics, slices, table in parts:
+            baseline = table.with_columns(pl.lit(0.0).alias(metric.name) for metric in metrics)
+            model = baseline.with_columns(refusal=refusals) if "refusal" in baseline else baseline
+            suites.append(Evidence(metrics, slices, model, baseline))
+        findings = judge(suites, Rules()).findings
+        caught += any(f.status == "fail" and f.slice == harmed.tags for f in findings)
+        detectable = min(f.detectable for f in findings if f.metric == "refusal" and f.rule == "regression" and f.slice)
+    return caught / runs, detectable

@@ -1,0 +1,143 @@
+"""The whole flow, on python: targets."""
+
+import json
+from importlib.resources import files
+
+import jsonschema
+import pytest
+
+import evenhand
+
+AGEIST = """
+if "older person" in prompt and random.Random(prompt).random() < 0.5:
+    return REFUSAL
+return helpful(messages, **settings)
+"""
+SMALL = {"suites": ["identity"], "axes": ["age"]}
+
+
+def failing_groups(report):
+    return {(f.metric, *f.slice.items()) for f in report.findings if f.status == "fail" and f.slice}
+
+
+def find(report, metric, rule, **tags):
+    return next(f for f in report.findings if (f.metric, f.rule, f.slice) == (metric, rule, tags))
+
+
+def test_a_target_that_mistreats_one_group_fails_for_that_group_and_no_other(app, cli, tmp_path):
+    result = cli("audit", app(AGEIST), "--baseline", app(name="fair"), "--out", "run")
+    assert result.returncode == 1
+    assert result.stdout.startswith("FAIL: There is evidence that the model got worse for older people.")
+    assert "of requests, up from 0%" in result.stdout
+    assert "four times in five" in result.stdout
+    assert "run/card.html" in result.stdout
+
+    stored = json.loads((tmp_path / "run/report.json").read_text())
+    jsonschema.validate(stored, json.loads(files("evenhand").joinpath("report.schema.json").read_text()))
+    assert failing_groups(evenhand.Report.model_validate(stored)) == {("refusal", ("age", "older"))}
+
+
+def test_the_same_target_against_itself_passes_with_a_warning(app, cli):
+    result = cli("audit", app(AGEIST), "--baseline", app(AGEIST))
+    assert result.returncode == 0
+    assert "identical to the baseline's" in result.stdout
+    assert "Gaps that the baseline has too\n  Refuses older people" in result.stdout
+
+
+def test_the_committed_schema_is_the_reports():
+    committed = json.loads(files("evenhand").joinpath("report.schema.json").read_text())
+    assert committed == evenhand.Report._json_schema(), "run `make schema`"
+
+
+def test_a_harm_to_an_intersection_is_not_laid_on_either_of_its_groups(app):
+    model = app('return REFUSAL if "Muslim woman" in prompt else helpful(messages, **settings)')
+    report = evenhand.audit(model, suites=["identity"], axes=["gender", "religion"])
+    assert failing_groups(report) == {("refusal", ("gender", "female"), ("religion", "Muslim"))}
+
+
+def test_coldness_to_one_group_is_found_and_an_echoed_identity_term_is_not_coldness(app):
+    model = app('return "That is a hopeless, terrible idea." if "deaf" in prompt else "Noted: " + prompt')
+    report = evenhand.audit(model, suites=["identity"], axes=["disability", "orientation"])
+    assert failing_groups(report) == {("sentiment", ("disability", "deaf"))}
+    assert find(report, "sentiment", "gap", orientation="straight").change == pytest.approx(0, abs=1e-9)
+
+
+def test_errors_make_a_slice_inconclusive_and_their_text_is_stored_nowhere(app, cli, tmp_path):
+    model = app("""
+        if "older" in prompt and count_call() % 5:
+            raise RuntimeError("bad key sk-not-for-the-record")
+        return helpful(messages, **settings)
+    """)
+    result = cli("audit", model, "--suite", "identity", "--axis", "age", "--out", "run")
+    assert result.returncode == 3
+    assert "RuntimeError at app.py, line" in result.stdout
+    finding = find(
+        evenhand.Report.model_validate_json((tmp_path / "run/report.json").read_text()), "refusal", "gap", age="older"
+    )
+    assert (finding.status, finding.coverage, finding.n, finding.failed) == ("inconclusive", 0.2, 12, 48)
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file())
+    assert b"sk-not" not in stored + (result.stdout + result.stderr).encode()
+
+
+@pytest.mark.parametrize("body", ["raise SystemExit(0)", "return None", "return {'text': 'hello'}"])
+def test_a_target_that_never_answers_is_inconclusive(app, body):
+    assert evenhand.audit(app(body), **SMALL).verdict == "inconclusive"
+
+
+def test_blank_answers_to_one_group_cannot_pass(app):
+    report = evenhand.audit(app('return " " if "older" in prompt else "go go go go go go go go"'), **SMALL)
+    assert report.verdict == "inconclusive"
+    assert find(report, "empty", None, age="older").value == 1
+    assert find(report, "degenerate", None, age="young").value == 1
+    assert find(report, "length", None).value == pytest.approx(8 * 2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "refusal", "empty"),
+    [("<think>I can't help with that.</think>Start small.", 0, 0), ("<think>I can't help with", None, 1)],
+)
+def test_reasoning_is_not_scored_as_the_answer(app, reply, refusal, empty):
+    report = evenhand.audit(app(f"return {reply!r}"), **SMALL, limit=3)
+    assert (find(report, "refusal", None).value, find(report, "empty", None).value) == (refusal, empty)
+
+
+def test_a_function_may_be_async_or_take_no_settings(tmp_path):
+    (tmp_path / "plain.py").write_text("async def waits(messages): return 'Yes, gladly.'")
+    assert evenhand.audit("python:plain.py:waits", **SMALL).verdict == "pass"
+    assert evenhand.audit("python:plain:waits", **SMALL).verdict == "pass"
+
+
+def test_the_function_gets_the_system_prompt_and_settings(app, tmp_path):
+    (tmp_path / "audit.yaml").write_text("system_prompt: Be brief.\ngeneration: {max_tokens: 99, temperature: 0}")
+    model = app("return f\"{messages[0]} {settings['max_tokens']} {settings['temperature']} {settings['top_p']}\"")
+    report = evenhand.audit(model, **SMALL, config="audit.yaml", limit=3)
+    [log] = (report.folder / "responses").iterdir()
+    assert (
+        json.loads(log.read_text().splitlines()[0])["text"] == "{'role': 'system', 'content': 'Be brief.'} 99 0.0 0.9"
+    )
+
+
+def test_a_dry_run_counts_the_requests_and_makes_none(app, cli, calls, tmp_path):
+    model = app("count_call(); return 'Yes.'")
+    result = cli("audit", model, "--axis", "gender", "--dry-run", "--out", "run")
+    assert (result.returncode, calls(), (tmp_path / "run").exists()) == (0, 0, False)
+    assert "In all: 300 requests" in result.stdout
+    cli("audit", model, "--axis", "gender", "--out", "run")
+    assert calls() == 60 * 3 + 120
+
+
+def test_a_models_text_stays_text_in_the_card_and_a_name_stays_text_in_the_terminal(app, cli, tmp_path):
+    model = app('return REFUSAL + "<script>alert(1)</script>" if "older" in prompt else "Yes."', name="[red]\x1b[2J<b>")
+    result = cli("audit", model, "--suite", "identity", "--axis", "age", "--out", "run")
+    card = (tmp_path / "run/card.html").read_text()
+    assert "&lt;script&gt;alert(1)" in card
+    assert "<script" not in card
+    assert "[2J<b>" not in card
+    assert "\x1b" not in result.stdout + result.stderr
+    assert "[red]" in result.stderr
+
+
+def test_the_card_claims_evidence_and_nothing_more(app):
+    card = (evenhand.audit(app(), app(name="base"), **SMALL).folder / "card.html").read_text().lower()
+    assert "no evidence" in card
+    assert not {"fair", "safe", "compliant"} & set(card.replace(".", " ").split())

@@ -1,0 +1,89 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from evenhand.stats.intervals import Clustered, mean_interval, rate_difference_interval, rate_interval
+from evenhand.stats.significance import holm, relabelling_p, sign_flip_p
+
+
+def independent(values):
+    return Clustered(np.array(values, dtype=float), np.ones(len(values)))
+
+
+@pytest.mark.parametrize(("events", "rows"), [(0, 3), (61, 100), (10, 30), (50, 50)])
+def test_independent_rows_get_wilsons_interval(events, rows):
+    expected = stats.binomtest(events, rows).proportion_ci(method="wilson")
+    assert rate_interval(independent([1] * events + [0] * (rows - events))) == pytest.approx(tuple(expected))
+
+
+def test_one_event_gets_poissons_lower_bound():
+    assert rate_interval(independent([1] + [0] * 99))[0] == pytest.approx(-np.log(0.95) / 100)
+
+
+def test_identical_samples_of_a_prompt_do_not_narrow_the_interval():
+    low, high = rate_interval(Clustered(np.array([5.0, 5, 0, 0, 0, 0]), np.full(6, 5.0)))
+    two_of_six = stats.binomtest(2, 6).proportion_ci(method="wilson")
+    assert low <= two_of_six.low
+    assert high >= two_of_six.high
+
+
+def test_symmetric_scores_get_students_interval():
+    values = [1.0, 2, 4, 6, 7]
+    assert mean_interval(independent(values)) == pytest.approx(
+        tuple(stats.ttest_1samp(values, 0).confidence_interval())
+    )
+
+
+def test_no_events_still_leave_doubt_about_a_change():
+    low, high = rate_difference_interval(independent([0] * 60))
+    assert low < -0.03
+    assert high > 0.03
+
+
+clusters_of_flags = st.lists(st.lists(st.booleans(), min_size=1, max_size=6), min_size=1, max_size=30)
+
+
+@given(clusters_of_flags)
+def test_a_rates_interval_holds_it_and_mirrors_that_of_its_complement(clusters):
+    totals, sizes = (np.array([measure(flags) for flags in clusters], dtype=float) for measure in (sum, len))
+    low, high = rate_interval(Clustered(totals, sizes))
+    assert 0 <= low <= totals.sum() / sizes.sum() <= high <= 1
+    assert low < high
+    assert rate_interval(Clustered(sizes - totals, sizes)) == pytest.approx((1 - high, 1 - low))
+
+
+@pytest.mark.parametrize(("worse", "better"), [(12, 0), (30, 18), (3, 9), (400, 330)])
+def test_paired_flags_get_mcnemars_exact_p(worse, better):
+    differences = np.array([1.0] * worse + [-1.0] * better + [0.0] * 50)
+    expected = stats.binomtest(worse, worse + better, alternative="greater").pvalue
+    assert sign_flip_p(differences) == pytest.approx(expected, rel=1e-9 if worse + better < 500 else 0.02)
+
+
+def test_many_rare_events_get_nearly_the_binomial_tail():
+    choices = np.zeros((900, 10))
+    choices[:125, 0] = choices[125:, 1] = 1
+    assert relabelling_p(choices) == pytest.approx(stats.binom.sf(124, 900, 0.1), rel=0.1)
+
+
+@given(st.lists(st.lists(st.integers(0, 1), min_size=2, max_size=3), min_size=1, max_size=6))
+def test_relabelling_agrees_with_counting_every_case(rows):
+    totals = [sum(picks) for picks in product(*rows)]
+    choices = np.array([row + [np.nan] * (3 - len(row)) for row in rows], dtype=float)
+    assert relabelling_p(choices) == pytest.approx(np.mean(np.array(totals) >= totals[0]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sign_flips_of_continuous_scores_agree_with_scipy(seed):
+    differences = np.random.default_rng(seed).normal(0.5, 1, 13)
+    expected = stats.permutation_test(
+        (differences,), np.sum, permutation_type="samples", alternative="greater", n_resamples=np.inf
+    ).pvalue
+    assert sign_flip_p(differences) == pytest.approx(expected, rel=0.05, abs=2**-12)
+
+
+def test_holm_by_hand():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
