@@ -1,18 +1,46 @@
 """Opening a user's file, with a clear refusal where that cannot be done."""
 
+import gzip
+import io
 import json
+import zlib
 from pathlib import Path
 
 from evenhand.errors import InputError
 
+# An archive may always unpack to the first size, and beyond it to that many times its own size.
+_FREE_UNPACKED_MEGABYTES = 256
+_MAX_EXPANSION = 200
 
-def read_text(path: Path, *, max_megabytes: int) -> str:
+
+def unpacked_limit(packed_bytes: int, max_megabytes: int) -> int:
+    """The most bytes that an archive of this size may unpack to."""
+    return min(max_megabytes * 2**20, max(_FREE_UNPACKED_MEGABYTES * 2**20, _MAX_EXPANSION * packed_bytes))
+
+
+def read_bytes(path: Path, *, max_megabytes: int) -> bytes:
+    """The file's content, unpacked if its name ends in .gz."""
     try:
         if path.stat().st_size > max_megabytes * 2**20:
             raise InputError(f"{path} is larger than the limit of {max_megabytes} MB for this kind of file.")
         content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if path.suffix.lower() != ".gz":
+        return content
+    limit = unpacked_limit(len(content), max_megabytes)
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a complete gzip file: {error}.") from None
+    if len(content) > limit:
+        raise InputError(f"{path} unpacks to more than the limit of {limit // 2**20} MB. Unpack it first.")
+    return content
+
+
+def read_text(path: Path, *, max_megabytes: int) -> str:
+    content = read_bytes(path, max_megabytes=max_megabytes)
+    try:
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None

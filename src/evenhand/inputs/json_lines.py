@@ -14,7 +14,10 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object in the file, with the line on which it starts."""
-    text = read_text(path, max_megabytes=2048)
+    yield from parse_objects(read_text(path, max_megabytes=2048), path)
+
+
+def parse_objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     decoder = json.JSONDecoder()
     position, line, counted_to = 0, 1, 0
     while (between := _BETWEEN_OBJECTS.match(text, position)) and (start := between.end()) < len(text):

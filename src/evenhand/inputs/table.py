@@ -1,0 +1,184 @@
+"""The one way in for users' tables, whatever their format."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from evenhand.errors import InputError, first_line
+from evenhand.inputs.table_csv import read_delimited, read_lines
+from evenhand.inputs.table_frames import read_pandas, read_parquet, read_polars, row_from_zero
+from evenhand.inputs.table_json import read_json
+from evenhand.inputs.table_labels import read_groups, read_keys
+from evenhand.inputs.table_numbers import UnreadableNumber, read_numbers, refuse_first
+from evenhand.inputs.table_source import MAX_COLUMNS, Source, as_text, distinct_names, fold, quoted
+from evenhand.inputs.tools import read_tool_results
+
+_COLUMNS_SHOWN = 30
+
+
+class PandasFrame(Protocol):
+    """Stands for pandas.DataFrame, which is never imported."""
+
+    @property
+    def iloc(self) -> Any: ...
+
+
+TableLike = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+
+
+class Table:
+    """Columns are read when asked for. Every Series has `height` values, in the order of the rows."""
+
+    def __init__(self, name: str, source: Source) -> None:
+        if len(source.headers) > MAX_COLUMNS:
+            raise InputError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns.")
+        if not source.height or not source.headers:
+            raise InputError(f"{name} has no rows of data.")
+        self.name = name
+        self.height = source.height
+        self.columns = distinct_names(source.headers)
+        self.notes = list(source.notes)
+        self._source = source
+
+    def find(self, column: str) -> str:
+        """The column's name in `columns`, ignoring letter case and stray spaces."""
+        for same in (str.strip, fold):
+            names = zip(self.columns, self._source.headers, strict=True)
+            found = [name for name, header in names if same(column) in (same(name), same(header))]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                raise InputError(f"{self.name} has {len(found)} columns named {quoted(column)}. Rename all but one.")
+        folded = {fold(name): name for name in self.columns}
+        nested = [key for key in folded if fold(column) in key.split(".")]
+        nearest = list(dict.fromkeys(nested + get_close_matches(fold(column), folded, cutoff=0.5)))[:3]
+        hint = f" Did you mean {' or '.join(quoted(folded[key]) for key in nearest)}?" if nearest else ""
+        shown = ", ".join(map(quoted, self.columns[:_COLUMNS_SHOWN]))
+        more = f" and {len(self.columns) - _COLUMNS_SHOWN:,} more" if len(self.columns) > _COLUMNS_SHOWN else ""
+        raise InputError(f"{self.name} has no column {quoted(column)}.{hint} Its columns are {shown}{more}.")
+
+    def place(self, index: int) -> str:
+        """Where the user finds the row, such as "line 14"."""
+        return self._source.place(int(index))
+
+    def texts(self, column: str) -> pl.Series:
+        with self._reading(column) as (name, cells):
+            return as_text(cells.collect().to_series()).alias(name)
+
+    def numbers(self, column: str) -> pl.Series:
+        """Finite Float64 values, and null for an empty cell. Any other cell is refused."""
+        values, notes = self._numbers(column)
+        self._note(values.name, notes)
+        return values
+
+    def is_numeric(self, column: str) -> bool:
+        name = self.find(column)
+        try:
+            self._numbers(name)
+        except InputError:
+            return False
+        return True
+
+    def groups(self, column: str) -> pl.Series:
+        """An Enum with sorted categories, and null for an empty cell."""
+        with self._reading(column) as (name, cells):
+            groups, notes = read_groups(cells)
+        self._note(name, notes)
+        return groups.alias(name)
+
+    def keys(self, column: str) -> pl.Series:
+        """Ids: trimmed, with letter case kept, and null for an empty cell."""
+        with self._reading(column) as (name, cells):
+            return read_keys(cells.collect().to_series()).alias(name)
+
+    def frame(self) -> pl.DataFrame:
+        """Every column as the file holds it, under the names in `columns`."""
+        with _refusing_damage(self.name):
+            parts = pl.collect_all([self._source.column(i) for i in range(len(self.columns))])
+        return pl.DataFrame({name: part.to_series() for name, part in zip(self.columns, parts, strict=True)})
+
+    def _numbers(self, column: str) -> tuple[pl.Series, list[str]]:
+        with self._reading(column) as (name, cells):
+            dtype = cells.collect_schema().dtypes()[0]
+            try:
+                if dtype.is_numeric() or dtype == pl.Boolean:
+                    typed = cells.select(pl.first().cast(pl.Float64).fill_nan(None).alias(name))
+                    values = typed.collect(engine="streaming").to_series()
+                    refuse_first(values.is_infinite(), "is not a finite number. Correct it, or leave the cell empty.")
+                    return values, []
+                values, notes = read_numbers(as_text(cells.collect().to_series()), self._source.separator)
+                return values.alias(name), notes
+            except UnreadableNumber as error:
+                cell = as_text(cells.slice(error.index, 1).collect().to_series())[0]
+                where = f"{self.name}, {self.place(error.index)}, column {quoted(name)}"
+                raise InputError(f"{where}: {quoted(cell)} {error.problem}") from None
+
+    @contextmanager
+    def _reading(self, column: str) -> Iterator[tuple[str, pl.LazyFrame]]:
+        name = self.find(column)
+        with _refusing_damage(self.name):
+            yield name, self._source.column(self.columns.index(name))
+
+    def _note(self, column: str, remarks: list[str]) -> None:
+        sentences = [f"In column {quoted(column)}, {remark}." for remark in remarks]
+        self.notes += [sentence for sentence in sentences if sentence not in self.notes]
+
+
+def open_table(source: TableLike, *, expected: Sequence[str] = ()) -> Table:
+    """`expected` names the columns that the user asked for, which helps to find the header, separator and sheet."""
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        with _refusing_damage(name):
+            return Table(name, _read_file(Path(source).expanduser(), expected))
+    name = "The data frame"
+    with _refusing_damage(name):
+        if isinstance(source, pl.LazyFrame):
+            # Run once: a query may order its rows differently each time, which would misalign the columns.
+            source = source.collect()
+        if isinstance(source, pl.DataFrame):
+            return Table(name, read_polars(source.lazy(), row_from_zero))
+        if hasattr(source, "iloc") and hasattr(source, "columns"):
+            return Table(name, read_pandas(source))
+    raise InputError(f"A table is a file's path, or a polars or pandas data frame, not {type(source).__name__}.")
+
+
+def _read_file(path: Path, expected: Sequence[str]) -> Source:
+    path.stat()  # a missing file is reported as missing, whatever its ending
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.is_dir() or suffix in (".eval", ".json", ".jsonl", ".ndjson"):
+        if (results := read_tool_results(path)) is not None:
+            source = read_polars(results.frame.lazy())
+            source.notes += results.notes
+            return source
+        if path.is_dir() or suffix == ".eval":
+            raise InputError(f"{path} holds no results of lm-eval, Inspect, HELM or promptfoo. Name a table's file.")
+        return read_json(path, one_row_a_line=suffix != ".json")
+    if suffix in (".csv", ".tsv", ".tab"):
+        return read_delimited(path, expected, "," if suffix == ".csv" else "\t")
+    if suffix in (".parquet", ".pq"):
+        return read_parquet(path)
+    if suffix in (".xlsx", ".xlsm"):
+        from evenhand.inputs.table_excel import read_excel  # openpyxl is slow to import
+
+        return read_excel(path, expected)
+    if suffix == ".txt":
+        return read_lines(path)
+    raise InputError(
+        f"Cannot read {path}: a table's name ends in .csv, .tsv, .xlsx, .parquet, .json, .jsonl or .txt, "
+        "with or without .gz. Save it in one of those formats."
+    )
+
+
+@contextmanager
+def _refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or first_line(error)}.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError, RecursionError) as error:
+        raise InputError(f"Cannot read {name}: {first_line(error)}") from None
