@@ -34,7 +34,9 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple
     # Narrow rows are a title if they are single cells or stand apart. A row with numbers is data.
     titled = all(extent(rows[i]) == 1 for i in above) or wide - 1 not in above
     guess = wide if titled and not any(_NUMBER.fullmatch(cell) for cell in rows[wide]) else filled[0]
-    best = max(filled, key=lambda i: (matches[i], i == guess))
+    # Below a full row, one with numbers is data even if a cell happens to equal an expected name.
+    candidates = [i for i in filled if i <= wide or not any(_NUMBER.fullmatch(cell) for cell in rows[i])]
+    best = max(candidates, key=lambda i: (matches[i], i == guess))
     return best, matches[best]
 
 

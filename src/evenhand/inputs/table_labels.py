@@ -1,5 +1,6 @@
 """Group names and ids, spelled the same whichever format held them."""
 
+import numpy as np
 import polars as pl
 
 from evenhand.inputs.table_source import as_text, quoted
@@ -39,7 +40,7 @@ def read_groups(column: pl.LazyFrame) -> tuple[pl.Series, list[str]]:
         return rows.select(pl.first().cast(pl.String).cast(pl.Enum([]))).collect().to_series(), []
 
     spelling = read_keys(found["raw"].cast(pl.String)).str.replace_all(r"\s+", " ")
-    found = found.with_columns(spelling=spelling, folded=spelling.str.to_lowercase().str.replace_all("ς", "\u03c3"))
+    found = found.with_columns(spelling=spelling, folded=spelling.str.normalize("NFKC").str.to_lowercase())
     if found["folded"].n_unique() == found.height:
         found = found.with_columns(label="spelling")
     else:
@@ -47,7 +48,10 @@ def read_groups(column: pl.LazyFrame) -> tuple[pl.Series, list[str]]:
         found = found.sort("uses", "spelling", descending=[True, False])
         found = found.with_columns(label=pl.col("spelling").first().over("folded"))
     labels = found["label"].cast(pl.Enum(found["label"].drop_nulls().unique().sort()))
-    by_code = labels.gather(found["raw"].to_physical().arg_sort())
+    codes = found["raw"].to_physical().to_numpy()
+    positions = np.zeros(codes.max() + 1, np.uint32)
+    positions[codes] = np.arange(len(codes))
+    by_code = labels.gather(positions)
     groups = pl.concat([by_code.gather(chunk.to_physical()) for chunk in rows.collect().to_series().get_chunks()])
 
     merged = found.select(pl.col("raw").cast(pl.String), "label").filter(

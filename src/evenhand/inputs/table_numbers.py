@@ -45,7 +45,9 @@ def read_numbers(cells: pl.Series, separator: str | None) -> tuple[pl.Series, li
 
 
 def _read_spellings(cells: pl.Series, separator: str | None) -> tuple[pl.Series, list[str]]:
-    text = cells.str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase().replace("", None)
+    # Only full-width forms are normalised: doing so everywhere would read 10² as 102.
+    text = cells.str.replace_many({chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)})
+    text = text.str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase().replace("", None)
     text = text.str.replace_all("\u2212", "-", literal=True).replace(_WORDS)
     percent = text.str.ends_with("%")
     text = text.str.replace(" ?%$", "")
@@ -66,6 +68,8 @@ def _read_spellings(cells: pl.Series, separator: str | None) -> tuple[pl.Series,
     elif not needs_point.any():
         refuse_first(either & text.str.contains(",", literal=True), _ambiguous("comma"))
         notes += _check_point(text, separator)
+    elif (grouped := either & text.str.contains(",", literal=True)).any():
+        notes.append(f"the comma in {quoted(cells.filter(grouped)[0])} was read as thousands, not as a decimal mark")
     text = text.str.replace_all(r"[, '\u2019]", "")
     values = text.cast(pl.Float64, strict=False)
     if percent.any():

@@ -85,7 +85,7 @@ def _for_excel(column: pl.Series) -> pl.Series:
 
 
 def _write_excel(frame: pl.DataFrame, content: io.BytesIO, path: Path) -> None:
-    import xlsxwriter  # slow to import
+    import xlsxwriter  # type: ignore[import-untyped, unused-ignore]  # here because it is slow to import
 
     if frame.width > _EXCEL_COLUMNS:
         raise InputError(f"Cannot write {path}: Excel holds at most {_EXCEL_COLUMNS:,} columns. Write .parquet.")
