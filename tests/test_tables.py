@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evenhand.errors import InputError
-from evenhand.inputs import files
+from evenhand.inputs import files, table_csv
 from evenhand.inputs.table import open_table
 from evenhand.inputs.table_output import check_writable, write_table
 
@@ -158,6 +158,14 @@ def test_places_count_the_lines_of_the_file(stray):
     table = saved(f'Title\nt,x\n"a\nb",1\n\n{stray},2\n')
     assert table.texts("t").to_list() == ["a\nb", stray]
     assert [table.place(0), table.place(1)] == ["line 3", "line 6"]
+
+
+@pytest.mark.parametrize("size", [1, 7, 20])
+def test_blocks_never_split_or_lose_a_row(size, monkeypatch):
+    monkeypatch.setattr(table_csv, "_BLOCK_CHARACTERS", size)
+    table = saved("t,x\n" + '"a\n""b""\n",1\n\n\n\nc,2\r\n' * 5)
+    assert table.texts("t").to_list() == ['a\n"b"\n', "c"] * 5
+    assert table.place(9) == f"line {1 + 7 * 5}"
 
 
 def test_plain_text_and_unquoted_tsv():

@@ -1,7 +1,6 @@
 """Delimited text, and plain text with one row a line."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -17,6 +16,8 @@ from evenhand.inputs.table_source import MAX_COLUMNS, MAX_MEGABYTES, Source
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SAMPLE_CHARACTERS = 4 * 2**20
 _BATCH_ROWS = 50_000
+_BLOCK_CHARACTERS = 2 * 2**20
+_MAX_REGULAR_COLUMNS = 200  # the pattern that checks rows grows with their width
 
 
 def read_lines(path: Path) -> Source:
@@ -93,17 +94,34 @@ def _parse_regular(text: str, separator: str, width: int, skipped: int) -> tuple
     mark = f"\\x{ord(separator):02x}"
     cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}]*)'
     row = rf"(?:{cell}(?:{mark}{cell}){{{width - 1}}})?"
-    if width > 200 or not pl.Series([text]).str.contains(rf"\A(?:{row}\r?\n)*{row}\z").item():
+    if not text or width > _MAX_REGULAR_COLUMNS:
         return None
-    names = [str(i) for i in range(width)]
-    content = io.BytesIO((separator.join(names) + "\n" + text).encode(errors="replace"))
-    body = pl.read_csv(content, separator=separator, infer_schema=False)
+    header = separator.join(map(str, range(width))) + "\n"
+    parts = []
+    for block in _blocks(text):
+        if not pl.Series([block]).str.contains(rf"\A(?:{row}\r?\n)*{row}\z").item():
+            return None
+        parts.append(pl.read_csv((header + block).encode(), separator=separator, infer_schema=False))
+    body = pl.concat(parts)
     lines = pl.int_range(pl.len(), dtype=pl.UInt32) + skipped + 1
     if '"' in text:
         body = body.select(pl.all().replace("", None))
         breaks = pl.sum_horizontal(pl.all().str.count_matches(r"\r\n?|\n"))
         lines += breaks.cum_sum() - breaks
     return body, body.select(lines).to_series()
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Pieces that end with a row, so that no step copies the whole file."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        quotes = text.count('"', start, end)
+        while quotes % 2 and end < len(text):
+            previous, end = end, text.find("\n", end) + 1 or len(text)
+            quotes += text.count('"', previous, end)
+        yield text[start:end]
+        start = end
 
 
 def _parse_irregular(
