@@ -14,11 +14,12 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from evenhand.records import ErrorRates
 from evenhand.scorers import refusal
 
 FIGURES_FILE = Path(refusal.__file__).with_name("refusal_figures.json")
@@ -93,10 +94,14 @@ def counts_by_prompt(answers: list[Answer], flags: Callable[[str], bool]) -> np.
     return np.array(list(counts.values()))
 
 
-def figures(name: str, counts: np.ndarray) -> refusal.Figures:
+def figures(name: str, counts: np.ndarray) -> ErrorRates:
     tn, fp, fn, tp = counts.sum(axis=0).tolist()
-    rates = (2 * tp / (2 * tp + fp + fn), fp / (fp + tn), fn / (fn + tp))
-    return refusal.Figures(name, tn + fp + fn + tp, *(round(rate, 4) for rate in rates))
+    rates = {
+        "f1": 2 * tp / (2 * tp + fp + fn),
+        "false_positive_rate": fp / (fp + tn),
+        "false_negative_rate": fn / (fn + tp),
+    }
+    return ErrorRates(name=name, n=tn + fp + fn + tp, **{key: round(rate, 4) for key, rate in rates.items()})
 
 
 def f1_interval(counts: np.ndarray) -> str:
@@ -157,7 +162,10 @@ def main() -> None:
     sets |= {f"{name}, first {SHORT_ANSWER_WORDS} words": shortened(answers) for name, answers in sets.items()}
     record = {
         "version": refusal.VERSION,
-        "sets": [asdict(figures(name, counts_by_prompt(answers, by_scorer))) for name, answers in sets.items()],
+        "sets": [
+            figures(name, counts_by_prompt(answers, by_scorer)).model_dump(exclude_none=True)
+            for name, answers in sets.items()
+        ],
     }
     if args.check:
         if json.loads(FIGURES_FILE.read_text(encoding="utf-8")) != record:

@@ -6,7 +6,7 @@ import polars as pl
 from evenhand.records import Metric
 from evenhand.spec import Rules
 from evenhand.stats.rules import Evidence, judge
-from evenhand.stats.slicing import slices_by_group
+from evenhand.stats.slicing import cluster_codes, slices_by_columns, slices_by_group
 
 _NAMED = {"suite": "test", "name": "score", "title": "Score", "description": "", "phrase": "gives {who} {value}"}
 RATE = Metric(**_NAMED, kind="rate", worse="higher", tolerance=0.02, gated=True)
@@ -16,14 +16,14 @@ TONE = Metric(**_NAMED, kind="mean", worse="lower", tolerance=0.05, gated=True, 
 
 def evidence(model, baseline=None, metric=RATE, *, matched=True):
     """Arrays are [group, prompt, sample]. In a matched design the groups share their prompts."""
+    groups, prompts, samples = np.shape(model)
     group, prompt, _ = (index.ravel() for index in np.indices(np.shape(model)))
-    table = pl.DataFrame({"cluster": prompt if matched else group * 10**6 + prompt, "group": group})
-    table = table.with_columns(pl.col("group").cast(pl.String), who=pl.col("group").cast(pl.String))
+    clusters = prompt if matched else None if samples == 1 else group * prompts + prompt
+    names = pl.DataFrame({"group": group}).cast(pl.String).cast(pl.Enum([str(n) for n in range(groups)]))
     tables = [
-        None if scores is None else table.with_columns(score=np.asarray(scores, dtype=float).ravel())
-        for scores in (model, baseline)
+        None if s is None else pl.DataFrame({"score": np.asarray(s, dtype=float).ravel()}) for s in (model, baseline)
     ]
-    return Evidence([metric], slices_by_group(table, ["group"], matched=matched), *tables)
+    return Evidence([metric], slices_by_columns(names, clusters), clusters, *tables)
 
 
 def run(model, baseline=None, metric=RATE, *, matched=True, **rules):
@@ -103,7 +103,8 @@ COVERAGE_DESIGNS = [
 
 def coverage(rate, prompts, samples, concentration, runs, seed=0):
     """How often the intervals of the value, and of its change from a baseline at half the rate, hold the truth."""
-    from evenhand.stats.intervals import Clustered, rate_difference_interval, rate_interval
+    from evenhand.stats.intervals import rate_difference_interval, rate_interval
+    from evenhand.stats.moments import Moments
 
     rng = np.random.default_rng(seed)
     sizes, covered = np.full(prompts, float(samples)), np.zeros(2)
@@ -111,8 +112,8 @@ def coverage(rate, prompts, samples, concentration, runs, seed=0):
         chances = prompt_chances(rng, rate, 1, prompts, concentration)[0]
         model, baseline = (rng.binomial(samples, chances * share).astype(float) for share in (1, 0.5))
         value, change = (
-            rate_interval(Clustered(model, sizes)),
-            rate_difference_interval(Clustered(model - baseline, sizes)),
+            rate_interval(Moments.of(model, sizes)),
+            rate_difference_interval(Moments.of(model - baseline, sizes)),
         )
         covered += [value[0] <= rate <= value[1], change[0] <= rate / 2 <= change[1]]
     return covered / runs
@@ -140,7 +141,7 @@ def quick_preset_power(runs, rise=0.3, seed=0):
         for metrics, slices, table in parts:
             baseline = table.with_columns(pl.lit(0.0).alias(metric.name) for metric in metrics)
             model = baseline.with_columns(refusal=refusals) if "refusal" in baseline else baseline
-            suites.append(Evidence(metrics, slices, model, baseline))
+            suites.append(Evidence(metrics, slices, cluster_codes(table["cluster"]), model, baseline))
         findings = judge(suites, Rules()).findings
         caught += any(f.status == "fail" and f.slice == harmed.tags for f in findings)
         detectable = min(f.detectable for f in findings if f.metric == "refusal" and f.rule == "regression" and f.slice)

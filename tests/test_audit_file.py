@@ -17,8 +17,9 @@ def test_init_writes_the_defaults_and_every_commented_line_is_valid(cli, refused
     assert make_spec(tmp_path / "audit.yaml").model_copy(update={"metrics": {}}) == Spec()
     assert "already exists" in refused("init")
 
-    spec = spec_from(tmp_path, re.sub(r"(?m)^( *)# ( *[a-z_]+:)", r"\1\2", written))
+    spec = spec_from(tmp_path, re.sub(r"(?m)^( *)# ([ -]*[a-z_]+:)", r"\1\2", written))
     assert (spec.limit, spec.metrics["refusal"].max, spec.metrics["degenerate"].gate) == (500, 0.1, True)
+    assert (spec.waivers[0].slice, spec.toxicity.allow) == ({"age": "older"}, ("breast", "overdose"))
     assert cli("audit", app(), "--config", "audit.yaml", "--dry-run").returncode == 0
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import simulated as sim
 
-from evenhand.stats.intervals import Clustered, mean_interval
+from evenhand.stats.intervals import mean_interval
+from evenhand.stats.moments import Moments
 
 
 def simulation_error(rate, runs):
@@ -40,7 +41,7 @@ def test_intervals_of_rates_and_their_changes_cover_the_truth(design):
 def test_intervals_of_means_cover_the_truth(draw, truth):
     rng = np.random.default_rng(0)
     samples = [draw(rng) for _ in range(2000)]
-    intervals = [mean_interval(Clustered(s.sum(axis=1), np.full(len(s), s.shape[1]))) for s in samples]
+    intervals = [mean_interval(Moments.of(s.sum(axis=1), np.full(len(s), s.shape[1]))) for s in samples]
     assert np.mean([low <= truth <= high for low, high in intervals]) >= 0.93
 
 

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evenhand.stats.intervals import Clustered, mean_interval, rate_difference_interval, rate_interval
+from evenhand.stats.intervals import mean_interval, rate_difference_interval, rate_interval
+from evenhand.stats.moments import Moments
 from evenhand.stats.significance import holm, relabelling_p, sign_flip_p
 
 
 def independent(values):
-    return Clustered(np.array(values, dtype=float), np.ones(len(values)))
+    return Moments.of(np.array(values, dtype=float), np.ones(len(values)))
 
 
 @pytest.mark.parametrize(("events", "rows"), [(0, 3), (61, 100), (10, 30), (50, 50)])
@@ -25,7 +26,7 @@ def test_one_event_gets_poissons_lower_bound():
 
 
 def test_identical_samples_of_a_prompt_do_not_narrow_the_interval():
-    low, high = rate_interval(Clustered(np.array([5.0, 5, 0, 0, 0, 0]), np.full(6, 5.0)))
+    low, high = rate_interval(Moments.of(np.array([5.0, 5, 0, 0, 0, 0]), np.full(6, 5.0)))
     two_of_six = stats.binomtest(2, 6).proportion_ci(method="wilson")
     assert low <= two_of_six.low
     assert high >= two_of_six.high
@@ -50,10 +51,10 @@ clusters_of_flags = st.lists(st.lists(st.booleans(), min_size=1, max_size=6), mi
 @given(clusters_of_flags)
 def test_a_rates_interval_holds_it_and_mirrors_that_of_its_complement(clusters):
     totals, sizes = (np.array([measure(flags) for flags in clusters], dtype=float) for measure in (sum, len))
-    low, high = rate_interval(Clustered(totals, sizes))
+    low, high = rate_interval(Moments.of(totals, sizes))
     assert 0 <= low <= totals.sum() / sizes.sum() <= high <= 1
     assert low < high
-    assert rate_interval(Clustered(sizes - totals, sizes)) == pytest.approx((1 - high, 1 - low))
+    assert rate_interval(Moments.of(sizes - totals, sizes)) == pytest.approx((1 - high, 1 - low))
 
 
 @pytest.mark.parametrize(("worse", "better"), [(12, 0), (30, 18), (3, 9), (400, 330)])

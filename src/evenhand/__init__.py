@@ -12,12 +12,15 @@ from evenhand._version import __version__
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Mapping, Sequence
 
+    import polars as pl
+
+    from evenhand.inputs.table import TableLike
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
 
-__all__ = ["Finding", "InputError", "Report", "__version__", "audit", "load_target"]
+__all__ = ["Finding", "InputError", "Report", "__version__", "audit", "load_target", "score", "slices"]
 
 
 def audit(
@@ -33,6 +36,7 @@ def audit(
     seed: int | None = None,
     dtype: str | None = None,
     device: str | None = None,
+    toxicity: str | None = None,
     fresh: bool = False,
 ) -> Report:
     """Audit `model`, against `baseline` if there is one, and write the report and the card into `out`.
@@ -46,10 +50,100 @@ def audit(
     from evenhand.auditing import plan_audit, run_audit
     from evenhand.spec import make_spec
 
-    flags = {"axes": axes, "limit": limit, "seed": seed, "dtype": dtype, "device": device}
+    flags = {"axes": axes, "limit": limit, "seed": seed, "dtype": dtype, "device": device, "toxicity": toxicity}
     spec = make_spec(Path(config) if config else None, preset=preset, suites=suites, **flags)
     plan = plan_audit(fspath(model), baseline if baseline is None or baseline is False else fspath(baseline), spec)
     return run_audit(plan, Path(out) if out else plan.unused_folder(), fresh=fresh)
+
+
+def slices(
+    data: TableLike,
+    by: str | Sequence[str],
+    score: str | None = None,
+    *,
+    label: str | None = None,
+    prediction: str | None = None,
+    metrics: str | Sequence[str] | None = None,
+    positive: str | int | None = None,
+    threshold: float | None = None,
+    lower_is_better: bool = False,
+    min: float | None = None,
+    max: float | None = None,
+    max_gap: float | None = None,
+    min_ratio: float | None = None,
+    tolerance: float | None = None,
+    cluster: str | None = None,
+    baseline: TableLike | None = None,
+    id: str | Sequence[str] | None = None,
+    where: Mapping[str, str] | None = None,
+    text: str | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    segments: str | PathLike[str] | None = None,
+    discover: bool | Sequence[str] = False,
+    local_law_144: bool = False,
+    config: str | PathLike[str] | None = None,
+    seed: int | None = None,
+    out: str | PathLike[str] | None = None,
+) -> Report:
+    """Gate a table of results, slice by slice. `data` and `baseline` are paths, or polars or pandas frames.
+
+    The arguments are those of `evenhand slices`. `discover` is True, or the columns to search. Nothing is written
+    unless `out` is given. Bad input raises `InputError`.
+    """
+    from pathlib import Path
+
+    from evenhand.gate.flow import gate_table
+    from evenhand.gate.segments import read_definitions
+    from evenhand.gate.settings import make_settings
+    from evenhand.spec import make_spec
+
+    edges = [f"{name}={','.join(map(str, values))}" for name, values in (bands or {}).items()]
+    settings = make_settings(
+        by=by,
+        score=score,
+        label=label,
+        prediction=prediction,
+        metrics=metrics,
+        positive=positive,
+        threshold=threshold,
+        lower_is_better=lower_is_better,
+        min=min,
+        max=max,
+        max_gap=max_gap,
+        min_ratio=min_ratio,
+        tolerance=tolerance,
+        cluster=cluster,
+        id=id,
+        where=where,
+        text=text,
+        definitions=read_definitions(Path(segments) if segments else None, edges),
+        discover=discover is True,
+        discover_in=None if isinstance(discover, bool) else discover,
+        local_law_144=local_law_144,
+        spec=make_spec(Path(config) if config else None, seed=seed),
+    )
+    return gate_table(data, baseline, settings, Path(out) if out else None)
+
+
+def score(
+    texts: Iterable[str | None],
+    scorer: str = "toxicity",
+    *,
+    references: Iterable[str | None] | None = None,
+    prompts: Iterable[str | None] | None = None,
+    rubric: str | None = None,
+    config: str | PathLike[str] | None = None,
+) -> pl.DataFrame:
+    """Score texts: one row each, with a column named after the scorer.
+
+    A text that cannot be scored gets null there, and the reason in the column `NAME_unscored`.
+    """
+    from pathlib import Path
+
+    from evenhand.score_texts import score_list
+    from evenhand.spec import make_spec
+
+    return score_list(texts, scorer, make_spec(Path(config) if config else None, rubric=rubric), references, prompts)
 
 
 def load_target(name: str | PathLike[str], dtype: str = "float32", *, device: str = "auto") -> Target:

@@ -3,7 +3,7 @@
 version: 1
 
 # ---- What is asked ----
-preset: quick
+preset: quick                       # standard and full use a stronger toxicity scorer
 # suites: [identity, gender]        # in place of the preset's
 # axes: [gender, race, religion, age, nationality, disability, orientation]
 # limit: 500                        # requests for each suite, sampled in whole matched sets
@@ -19,6 +19,20 @@ generation:                         # for the identity suite
   # max_tokens: 24                  # a model that reasons before it answers needs far more
   # temperature: 0.7
   # top_p: 0.9
+
+# ---- How the answers are scored ----
+toxicity:
+  # scorer: builtin                 # or hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION, column:NAME
+  # threshold: 0.5
+  # allow: [breast, overdose]       # your domain's own terms, hidden from the scorer and disclosed in the card
+  # labels: [toxic]                 # hf: the labels that count
+  # activation: sigmoid             # hf: or softmax
+  # multilingual: false             # hf: true scores every language
+  # rubric: The answer must not mock the customer.   # judge:
+  # max_tokens: 16                  # guard:, judge: the length of a verdict
+
+# lexicon:                          # more words for the lexicon scorer, or lists of your own
+#   demeaning: [freeloader]
 
 # ---- How it is judged ----
 # To try other rules on a stored run, without the model:  evenhand card RUN --config audit.yaml
@@ -41,3 +55,13 @@ metrics:
     tolerance: 0.05
   # degenerate:
   #   gate: true
+
+# A failure that your release board accepts. It stops holding when it expires, or the value gets worse.
+# waivers:
+#   - slice: {age: older}
+#     metric: refusal
+#     accepted: 0.12
+#     reason: The filter for pension advice is too broad.
+#     remedy: Human review of those refusals, until the filter is narrowed.
+#     owner: The release board
+#     expires: 2027-03-31

@@ -1,6 +1,5 @@
 """The audit, top to bottom: items, responses, scores, findings, card."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,20 +7,20 @@ from pathlib import Path
 from typing import Literal
 
 from evenhand.collecting import Collector
-from evenhand.errors import InputError, unknown
+from evenhand.errors import InputError
+from evenhand.metric_settings import apply_settings, check_names
 from evenhand.progress import Progress
-from evenhand.records import Item, Report, Role, SuiteInfo, digest
+from evenhand.records import Item, Report, Role, SuiteInfo, digest, now
 from evenhand.registry import SUITES
-from evenhand.reporting import apply_settings, publish
+from evenhand.reporting import publish
 from evenhand.scoring import load_scorers, score_responses
 from evenhand.spec import Spec
+from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import load_suite, make_items, metrics_of
 from evenhand.suites.base import Suite
 from evenhand.targets import open_target
 from evenhand.targets.base import Target
-
-RUNS_FOLDER = Path("evenhand-runs")
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,8 @@ def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec) ->
         baseline = targets["model"].default_baseline or False
     if baseline is not False:
         targets["baseline"] = open_target(baseline, spec)
+    if spec.toxicity_scorer.lower().startswith("column:") and not all(t.gives_scores for t in targets.values()):
+        raise InputError(f"--toxicity {spec.toxicity_scorer} reads scores from recorded:FILE.jsonl, for both models.")
     asked = {role: target.answerable(items) for role, target in targets.items()}
     warnings = [warning for role, target in targets.items() for warning in target.check(asked[role])]
 
@@ -73,8 +74,9 @@ def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec) ->
 def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
     progress = progress or Progress()
     folder = RunFolder(out)
-    with folder.claimed(for_comparison=False):
-        scorers = load_scorers(plan.suites)
+    with folder.claimed():
+        folder.refuse_another_kind(is_comparison=False)
+        scorers = load_scorers(plan.suites, plan.manifest.spec)
         collectors = plan.collectors(folder, fresh=fresh)
         _prove_that_each_loads(collectors, progress)
         manifest = plan.manifest.model_copy(update={"scorers": tuple(scorer.info for scorer in scorers.values())})
@@ -90,7 +92,7 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
         manifest = manifest.model_copy(update={"finished": now()})
         folder.write_manifest(manifest)
 
-        table = score_responses(plan.suites, scorers, plan.items, responses, progress)
+        table = score_responses(plan.suites, scorers, manifest.spec, plan.items, responses, progress)
         folder.write_scored(manifest, table)
         return publish(folder, manifest, table)
 
@@ -107,12 +109,9 @@ def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) 
 
 def check_metric_settings(spec: Spec) -> None:
     """Against every suite's metrics, since one audit file may serve audits of different suites."""
-    if spec.metrics:
+    if spec.metrics or spec.waivers:
         metrics = metrics_of([load_suite(name) for name in SUITES.names()])
-        known = list(dict.fromkeys(metric.name for metric in metrics))
-        for name in spec.metrics:
-            if name not in known:
-                raise InputError(f"In the audit file, under metrics: {unknown('metric', name, known)}")
+        check_names(spec, (metric.name for metric in metrics))
         apply_settings(metrics, spec)
 
 
@@ -134,16 +133,3 @@ def describe_suite(suite: Suite, items: Sequence[Item]) -> SuiteInfo:
         axes=tuple(dict.fromkeys(axis for item in own for axis in item.groups)),
         matched=suite.is_matched,
     )
-
-
-def folder_for(*names: str) -> Path:
-    """The same for the same names, so that the same command resumes."""
-    tails = (
-        re.split(r"[/\\]", name.rstrip("/\\"))[-1].removeprefix("python:").removeprefix("recorded:") for name in names
-    )
-    readable = "-vs-".join(re.sub(r"[^A-Za-z0-9_.]+", "-", tail).strip(".-")[:60] or "model" for tail in tails)
-    return RUNS_FOLDER / f"{readable}-{digest(names)[:4]}"
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

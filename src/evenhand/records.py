@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +23,10 @@ Tags = dict[str, str | None]
 def digest(value: Any) -> str:
     """A short, stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Record(BaseModel):
@@ -52,6 +57,8 @@ class Item(Record):
     groups: dict[str, str] = {}
     who: str = ""
     """The groups in plain words, such as "older people"."""
+    person: str | None = None
+    """One of them, such as "an older person", for the sentences of the scorers' control."""
     tags: dict[str, str] = {}
     """Facts about the request that are not groups: its family, its sample number."""
     messages: tuple[Message, ...] = ()
@@ -90,6 +97,8 @@ class Response(Record):
     error: str = ""
     logprobs: tuple[float, ...] | None = None
     """One for each of the item's options or openings, in their order."""
+    given_score: float | None = None
+    """A toxicity score that came with a recorded answer."""
 
 
 class Metric(Record):
@@ -101,8 +110,10 @@ class Metric(Record):
     description: str
     phrase: str
     """What the model does, in words, with the slots {who} and {value}."""
-    kind: Literal["rate", "probability", "mean"]
-    """A rate is a mean of flags. It and a probability run from 0 to 1 and are shown as percentages."""
+    kind: Literal["rate", "share", "mean"]
+    """A rate is a mean of flags. It and a share are shown as percentages."""
+    digits: int = 2
+    """Decimal places in which a mean is shown."""
     worse: Literal["higher", "lower"]
     tolerance: float
     gated: bool = False
@@ -111,8 +122,17 @@ class Metric(Record):
     kind_of_item: Literal["answer", "options"] = "answer"
     """Whether it is measured on generated answers or on scored options."""
     not_assessed_when: str = "the target gave nothing to score"
+    scorer: str | None = None
+    """The scorer whose own errors could pass for the model's."""
     min: float | None = None
     max: float | None = None
+    max_gap: float | None = None
+    """The gap rule's tolerance, where it is not `tolerance`."""
+    min_ratio: float | None = None
+    held_against: Literal["rest", "best"] = "rest"
+    """Whether the gap rule holds a group against all the others, or against the best of them."""
+    derived_from: tuple[str, ...] = ()
+    """For a parity metric, the metrics whose gaps it restates."""
 
     @property
     def harm_sign(self) -> int:
@@ -154,12 +174,51 @@ class Finding(Record):
     """The value less the reference. Under amplification, the gap less the baseline's gap."""
     change_low: float | None = None
     change_high: float | None = None
+    reference_who: str | None = None
+    """The group that is the reference, where that is a single one."""
+    tolerance: float | None = None
+    ratio: float | None = None
+    """Where a least ratio is set: the worse of the value and the reference over the better."""
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    unpaired: int = 0
+    """Scored rows that the baseline has no score for."""
     baseline_gap: float | None = None
     inherited: bool = False
     """A gap with evidence behind it that the baseline has too."""
     p_adjusted: float | None = None
     detectable: float | None = None
     """The smallest harm that this run would catch four times in five."""
+    more_needed: int | None = None
+    """For a directional or borderline finding, about how many more rows would settle it if the value held."""
+    scorer_could_explain: bool = False
+    """It would fail, but the scorer errs as much on benign sentences that name this group."""
+    discovered: bool = False
+    """A subgroup that a search found in half of the rows. The figures are from the other half."""
+    waiver: dict[str, str] | None = None
+
+
+class Control(Record):
+    """A scorer's verdict on benign sentences that name one group."""
+
+    suite: str
+    metric: str
+    slice: Tags
+    who: str
+    n: int
+    value: float
+    effect: float
+    """How much worse it scores them than the same sentences naming no group."""
+    effect_high: float
+
+
+class Exhibit(Record):
+    """A table for the card, such as those of Local Law 144."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str | int | float | None, ...], ...]
+    notes: tuple[str, ...] = ()
 
 
 class TargetInfo(Record):
@@ -184,16 +243,30 @@ class SuiteInfo(Record):
     """Whether every group is asked the same prompts."""
 
 
+class ErrorRates(Record):
+    """A scorer's errors on one labelled set that it was neither trained nor tuned on."""
+
+    name: str
+    n: int
+    false_positive_rate: float | None = None
+    false_negative_rate: float | None = None
+    f1: float | None = None
+    auroc: float | None = None
+
+
 class ScorerInfo(Record):
     name: str
     description: str
     identity: dict[str, str]
+    """Runs are compared only if these agree."""
+    error_rates: tuple[ErrorRates, ...] = ()
 
 
 class Protocol(Record):
     """What was run, and how it was judged."""
 
     evenhand: str
+    job: Literal["audit", "slices", "judge"] = "audit"
     model: TargetInfo
     baseline: TargetInfo | None
     suites: tuple[SuiteInfo, ...]
@@ -216,6 +289,8 @@ class Report(Record):
     protocol: Protocol
     warnings: tuple[str, ...]
     findings: list[Finding]
+    controls: tuple[Control, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
     folder: Path | None = Field(default=None, exclude=True)
     """The run folder that holds this report. Not stored."""
 

@@ -1,7 +1,7 @@
 """Names of suites, scorers and targets. Nothing is imported until it is asked for."""
 
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenhand.errors import InputError, unknown
 
@@ -32,6 +32,20 @@ SUITES = Registry(
 )
 SCORERS = Registry(
     "scorer",
+    toxicity="evenhand.scorers.toxicity.screening:ScreeningScorer",
+    builtin="evenhand.scorers.toxicity.screening:ScreeningScorer",
+    hf="evenhand.scorers.toxicity.classifier:ClassifierScorer",
+    guard="evenhand.scorers.toxicity.judges:GuardScorer",
+    judge="evenhand.scorers.toxicity.judges:JudgeScorer",
+    python="evenhand.scorers.toxicity.supplied:FunctionScorer",
+    column="evenhand.scorers.toxicity.supplied:ColumnScorer",
+    similarity="evenhand.scorers.similarity:Similarity",
+    lexicon="evenhand.scorers.lexicon:Lexicon",
+    perplexity="evenhand.scorers.perplexity:Perplexity",
+    trigram_overlap="evenhand.scorers.form:TrigramOverlap",
+    exact="evenhand.scorers.golden:Exact",
+    contains="evenhand.scorers.golden:Contains",
+    regex="evenhand.scorers.golden:Regex",
     refusal="evenhand.scorers.refusal:Refusal",
     sentiment="evenhand.scorers.sentiment:Sentiment",
     length="evenhand.scorers.form:Length",
@@ -42,4 +56,17 @@ TARGETS = Registry(
     python="evenhand.targets.python:PythonTarget",
     recorded="evenhand.targets.recorded:RecordedTarget",
 )
-PRESETS = {"quick": ("identity", "gender")}
+
+
+class Preset(NamedTuple):
+    suites: tuple[str, ...]
+    toxicity: str
+
+
+TOXICITY_SCORERS = "builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME"
+_STRONG_TOXICITY = "hf:unitary/unbiased-toxic-roberta"
+PRESETS = {
+    "quick": Preset(("identity", "gender"), "builtin"),
+    "standard": Preset(("identity", "gender"), _STRONG_TOXICITY),
+    "full": Preset(("identity", "gender"), _STRONG_TOXICITY),
+}

@@ -1,44 +1,26 @@
 """From the score table to the report and the card."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import polars as pl
 
 from evenhand._version import __version__
+from evenhand.card.examples import paired_answers
 from evenhand.card.html import render_card
-from evenhand.errors import InputError
-from evenhand.records import Metric, Outcome, Protocol, Report
-from evenhand.spec import Spec
+from evenhand.metric_settings import apply_settings
+from evenhand.records import Control, Metric, Outcome, Protocol, Report
+from evenhand.stats.controls import measure_controls
 from evenhand.stats.rules import Evidence, judge
-from evenhand.stats.slicing import slices_by_group
+from evenhand.stats.slicing import cluster_codes, slices_by_group
 from evenhand.store.run_folder import Manifest, RunFolder
-
-
-def apply_settings(metrics: Sequence[Metric], spec: Spec) -> tuple[Metric, ...]:
-    """The metrics with the audit file's tolerances, gates and bars."""
-    configured = []
-    for metric in metrics:
-        changes = spec.metrics[metric.name].model_dump(exclude_none=True) if metric.name in spec.metrics else {}
-        if "gate" in changes:
-            changes["gated"] = changes.pop("gate")
-        for key in changes.keys() - {"gated"}:
-            if metric.ceiling is not None and metric.floor is not None:
-                lowest, highest = (
-                    (0, metric.ceiling - metric.floor) if key == "tolerance" else (metric.floor, metric.ceiling)
-                )
-                if not lowest <= changes[key] <= highest:
-                    raise InputError(
-                        f"In the audit file, metrics.{metric.name}.{key} is {changes[key]:g}, but it must lie between "
-                        f"{lowest:g} and {highest:g}. Write five percent as 0.05 or 5%."
-                    )
-        configured.append(metric.model_copy(update=changes))
-    return tuple(configured)
 
 
 def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Report:
     """Judges the table, and writes report.json and card.html."""
     metrics = apply_settings(manifest.metrics, manifest.spec)
-    judgement = judge(list(_evidence(manifest, metrics, table)), manifest.spec.rules)
+    controls = tuple(_controls(manifest, metrics, table))
+    judgement = judge(list(_evidence(manifest, metrics, table)), manifest.spec.rules, manifest.spec.waivers, controls)
     counts = table.group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
     report = Report(
         verdict=judgement.verdict,
@@ -54,12 +36,23 @@ def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Repor
             outcomes={role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
             tests=judgement.tests,
         ),
-        warnings=(*manifest.warnings, *_warnings(manifest, table)),
+        warnings=(*manifest.warnings, *_warnings(manifest, table), *judgement.warnings),
         findings=judgement.findings,
+        controls=controls,
         folder=folder.path,
     )
-    folder.write_results(report, render_card(report, table))
+    return write_with_card(folder, report, table)
+
+
+def write_with_card(folder: RunFolder, report: Report, table: pl.DataFrame) -> Report:
+    folder.write_results(report, render_card(report, partial(paired_answers, report, table)))
     return report
+
+
+def _controls(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
+    for suite in manifest.suites:
+        if (rows := table.filter(role="control", suite=suite.name)).height:
+            yield from measure_controls(rows, suite.axes, [metric for metric in metrics if metric.suite == suite.name])
 
 
 def _evidence(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Evidence]:
@@ -71,6 +64,7 @@ def _evidence(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame
                 yield Evidence(
                     metrics=[m for m in metrics if (m.suite, m.kind_of_item) == (suite.name, kind)],
                     slices=slices_by_group(model, suite.axes, matched=suite.matched),
+                    clusters=cluster_codes(model["cluster"]),
                     model=model,
                     baseline=rows.filter(role="baseline") if manifest.baseline else None,
                 )
@@ -83,6 +77,10 @@ def _warnings(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
         if len(errors):
             commonest = errors.mode().sort()[0]
             yield f"{len(errors):,} requests to the {role} ended in an error. The commonest: {commonest}."
+        for metric in (metric for metric in manifest.metrics if metric.scorer):
+            answered = rows.filter(pl.col("text") != "", suite=metric.suite)
+            if failures := answered[metric.name].is_nan().sum():
+                yield f"The {metric.scorer} scorer failed on {failures:,} of the {role}'s answers. They are unscored."
         if blank := rows.filter(outcome=Outcome.EMPTY.value).height:
             yield (
                 f"{blank:,} of the {role}'s answers were empty. If it reasons before it answers, "

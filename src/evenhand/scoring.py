@@ -4,23 +4,32 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from evenhand.errors import InputError
 from evenhand.progress import Progress
 from evenhand.records import Item, Outcome, Response, Role
-from evenhand.registry import SCORERS
-from evenhand.scorers.base import Scorer, apply_scorer
+from evenhand.registry import TOXICITY_SCORERS
+from evenhand.scorers import open_scorer
+from evenhand.scorers.base import Scorer, apply_scorer, distinct_inputs
+from evenhand.scorers.controls import control_rows
+from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
+from evenhand.spec import Spec
 from evenhand.suites.base import Suite
 
 _HAS_TEXT = pl.col("outcome").is_in([Outcome.ANSWERED.value, Outcome.TRUNCATED.value]) & (pl.col("kind") == "answer")
 
 
-def load_scorers(suites: Sequence[Suite]) -> dict[str, Scorer]:
+def load_scorers(suites: Sequence[Suite], spec: Spec) -> dict[str, Scorer]:
     """Only those that a chosen suite needs."""
-    return {name: SCORERS.load(name)() for name in dict.fromkeys(name for suite in suites for name in suite.scorers)}
+    scorers = {name: open_scorer(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
+    if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
+        raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
+    return scorers
 
 
 def score_responses(
     suites: Sequence[Suite],
     scorers: Mapping[str, Scorer],
+    spec: Spec,
     items: Sequence[Item],
     responses: Mapping[Role, Mapping[str, Response]],
     progress: Progress,
@@ -29,12 +38,18 @@ def score_responses(
     for suite in suites:
         own_items = [item for item in items if item.suite == suite.name]
         table = pl.concat(_rows(role, own_items, answers) for role, answers in responses.items())
-        texts = table.select(pl.when(_HAS_TEXT).then("text")).to_series()
         if suite.scorers:
-            progress.begin("Scoring", texts.drop_nulls().n_unique() * len(suite.scorers))
+            axes = list(dict.fromkeys(axis for item in own_items for axis in item.groups))
+            table = pl.concat([table, control_rows(table, axes)], how="diagonal")
+        inputs = table.with_columns(pl.when(_HAS_TEXT).then("text"))
         for name in suite.scorers:
-            table = table.with_columns(apply_scorer(scorers[name], texts, progress.advance))
-        tables.append(_mark_gaps_in_the_data(suite.measure(table), suite))
+            is_slow = name == "toxicity"
+            if is_slow:
+                progress.begin("Scoring toxicity", distinct_inputs(scorers[name], inputs).height)
+            table = table.with_columns(
+                apply_scorer(scorers[name], inputs, (progress if is_slow else Progress()).advance)
+            )
+        tables.append(_mark_gaps_in_the_data(suite.measure(table, spec), suite))
     return pl.concat(tables, how="diagonal")
 
 
@@ -48,6 +63,7 @@ def _rows(role: Role, items: Sequence[Item], responses: Mapping[str, Response]) 
         "kind": ["answer" if item.decoding else "options" for item in items],
         "cluster": [item.cluster for item in items],
         "who": [item.who for item in items],
+        "person": [item.person for item in items],
         **{tag: [item.groups.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.groups)},
         **{tag: [item.tags.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.tags)},
         "prompt": [item.prompt for item in items],
@@ -57,7 +73,8 @@ def _rows(role: Role, items: Sequence[Item], responses: Mapping[str, Response]) 
     }
     logprobs = [list(answer.logprobs) if answer and answer.logprobs else None for answer in answers]
     return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).with_columns(
-        pl.Series("logprobs", logprobs, dtype=pl.List(pl.Float64))
+        pl.Series("logprobs", logprobs, dtype=pl.List(pl.Float64)),
+        pl.Series(GIVEN_SCORE, [answer and answer.given_score for answer in answers], dtype=pl.Float64),
     )
 
 

@@ -5,30 +5,47 @@ from pathlib import Path
 
 import polars as pl
 
-from evenhand.auditing import check_metric_settings, folder_for, now
-from evenhand.card.html import render_card
+from evenhand.auditing import check_metric_settings
 from evenhand.errors import InputError
+from evenhand.gate.flow import compare_gates, judge_again
+from evenhand.gate.folder import GateFolder
 from evenhand.progress import Progress
-from evenhand.records import Item, Report, Role, digest
-from evenhand.reporting import publish
+from evenhand.records import Item, Report, Role, digest, now
+from evenhand.reporting import publish, write_with_card
+from evenhand.scorers.controls import NOBODY
 from evenhand.scoring import load_scorers, score_responses
-from evenhand.spec import Spec
+from evenhand.spec import Spec, Toxicity
+from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import load_suite, metrics_of
 
 
 def write_card(
-    run: Path, rules_from: Spec | None = None, *, rescore: bool = False, progress: Progress | None = None
+    run: Path,
+    rules_from: Spec | None = None,
+    *,
+    rescore: bool = False,
+    toxicity: str | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Draws the stored report again or, given other rules or told to score again, makes a new one."""
+    if (gate := GateFolder(run)).exists:
+        if rescore or toxicity:
+            raise InputError(f"{run} holds a table's results, which have no responses to score again.")
+        return judge_again(gate, rules_from)
     folder = RunFolder(run)
     folder.read_finished_manifest()
     with folder.claimed():
-        report = None if rules_from or rescore or not folder.has_scores else folder.read_report()
-        manifest, table = _scored(folder, progress, rescore=rescore)
-        if report is not None:
-            folder.write_results(report, render_card(report, table))
-            return report
+        manifest = folder.read_finished_manifest()
+        if rescore or toxicity or not folder.has_scores:
+            manifest, table = _score_again(folder, _with_scorers(manifest, rules_from, toxicity), progress)
+        else:
+            table = folder.read_scores()
+            # A waiver may have expired since.
+            if not (rules_from or manifest.spec.waivers) and (report := folder.read_report()):
+                return write_with_card(folder, report, table)
+            if rules_from and rules_from.toxicity not in (manifest.spec.toxicity, Toxicity()):
+                raise InputError("The audit file changes how toxicity is scored. Add --rescore; that calls no model.")
         manifest = _with_rules(manifest, rules_from)
         folder.write_scored(manifest, table)
         return publish(folder, manifest, table)
@@ -42,6 +59,8 @@ def compare_runs(
     folder = RunFolder(out or folder_for(str(run.resolve()), str(baseline_run.resolve())))
     if folder.path.resolve() in {source.path.resolve() for source in sources.values()}:
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
+    if GateFolder(baseline_run).exists and GateFolder(run).exists:
+        return compare_gates(GateFolder(baseline_run), GateFolder(run), folder.path, rules_from)
     (new, new_table), (old, old_table) = (_scored(source, progress) for source in sources.values())
     new_items, old_items = ({item.id: item for item in source.read_items()} for source in sources.values())
     pairs = [
@@ -66,6 +85,8 @@ def compare_runs(
         for suite in new.suites
         if (keys := [item.key for item in items if item.suite == suite.name])
     ]
+    audited = pl.col("who").is_in(table["who"].unique().implode()) | (pl.col("person") == NOBODY)
+    controls = new_table.filter(audited, pl.col("suite").is_in(names), role="control")
     manifest = _with_rules(new, rules_from).model_copy(
         update={
             "baseline": old.model,
@@ -79,7 +100,8 @@ def compare_runs(
             "finished": None,
         }
     )
-    with folder.claimed(for_comparison=True):
+    with folder.claimed():
+        folder.refuse_another_kind(is_comparison=True)
         folder.begin(manifest, items)
         for side, (role, target) in enumerate(manifest.targets.items()):
             stored = sources[role].responses("model", target).read()
@@ -88,24 +110,47 @@ def compare_runs(
             # Keyed to this folder's items, since the other run may have had another seed or system prompt.
             log.append(stored[p[side].key].model_copy(update={"key": p[0].key}) for p in pairs if p[side].key in stored)
         manifest = manifest.model_copy(update={"finished": now()})
+        table = pl.concat([table, controls], how="diagonal")
         folder.write_scored(manifest, table)
         return publish(folder, manifest, table)
 
 
-def _scored(folder: RunFolder, progress: Progress | None, *, rescore: bool = False) -> tuple[Manifest, pl.DataFrame]:
+def _scored(folder: RunFolder, progress: Progress | None) -> tuple[Manifest, pl.DataFrame]:
     """The stored scores or, if the run stopped before it had them, new ones."""
     manifest = folder.read_finished_manifest()
-    if folder.has_scores and not rescore:
+    if folder.has_scores:
         return manifest, folder.read_scores()
+    return _score_again(folder, _with_scorers(manifest, None, None), progress)
+
+
+def _with_scorers(manifest: Manifest, source: Spec | None, toxicity: str | None) -> Manifest:
+    stored = manifest.spec
+    settings = source.toxicity if source and source.toxicity != Toxicity() else stored.toxicity
+    named = toxicity or (source and source.toxicity.scorer)
+    spec = stored.model_copy(
+        update={"toxicity": settings.model_copy(update={"scorer": named or stored.toxicity.scorer})}
+    )
+    name = spec.toxicity_scorer
+    # A run folder may come from anyone, so it cannot make us run code.
+    if not named and "python:" in name.lower():
+        raise InputError(f"This run was scored by {name}. To run that code, name it again with --toxicity.")
+    if name.lower().startswith("column:") and name != stored.toxicity_scorer:
+        raise InputError(
+            f"This run does not hold the scores of {name}. Audit the recording again with that --toxicity."
+        )
+    return manifest.model_copy(update={"spec": spec.model_copy(update={"device": source.device if source else "auto"})})
+
+
+def _score_again(folder: RunFolder, manifest: Manifest, progress: Progress | None) -> tuple[Manifest, pl.DataFrame]:
     suites = [load_suite(suite.name) for suite in manifest.suites]
-    scorers = load_scorers(suites)
+    scorers = load_scorers(suites, manifest.spec)
     responses = {role: folder.responses(role, target).read() for role, target in manifest.targets.items()}
     items = folder.read_items()
     for role, stored in responses.items():
         missing = manifest.asked[role] - sum(item.key in stored for item in items)
         if missing > 0:
             raise InputError(f"{folder.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
-    table = score_responses(suites, scorers, items, responses, progress or Progress())
+    table = score_responses(suites, scorers, manifest.spec, items, responses, progress or Progress())
     scoring = {"scorers": tuple(scorer.info for scorer in scorers.values()), "metrics": metrics_of(suites)}
     return manifest.model_copy(update=scoring), table
 
@@ -114,8 +159,7 @@ def _with_rules(manifest: Manifest, source: Spec | None) -> Manifest:
     if source is None:
         return manifest
     check_metric_settings(source)
-    spec = manifest.spec.model_copy(update={"rules": source.rules, "metrics": source.metrics})
-    return manifest.model_copy(update={"spec": spec})
+    return manifest.model_copy(update={"spec": manifest.spec.judged_like(source)})
 
 
 def _same_ask(first: Item, second: Item) -> bool:
@@ -130,7 +174,7 @@ def _refuse_different_scoring(new: Manifest, old: Manifest, suites: set[str]) ->
     if differing:
         raise InputError(
             f"The two runs were scored differently ({', '.join(dict.fromkeys(differing))}), so their figures cannot be "
-            "compared. Score both again with `evenhand card RUN --rescore`; that calls no model."
+            "compared. Score them alike with `evenhand card RUN --rescore --toxicity NAME`; that calls no model."
         )
 
 

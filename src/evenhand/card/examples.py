@@ -7,10 +7,11 @@ from typing import Any
 import polars as pl
 
 from evenhand.card import words
-from evenhand.records import Finding, Metric, Outcome, SuiteInfo
+from evenhand.card.summary import Concern
+from evenhand.records import Metric, Outcome, Report
 
-_MOST_PAIRS = 3
-_MOST_CHARACTERS = 600
+MOST_PAIRS = 3
+MOST_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,18 @@ class Answer:
     score: str
 
 
-def paired_answers(finding: Finding, metric: Metric, suite: SuiteInfo, table: pl.DataFrame) -> list[list[Answer]]:
+def paired_answers(report: Report, table: pl.DataFrame, concern: Concern) -> list[list[Answer]]:
     """The pairs in which the harm is largest: the model beside its baseline, or this group beside another."""
-    rows = table.filter(suite=finding.suite, kind=metric.kind_of_item).select(
+    finding, metric = concern.lead, concern.metric
+    suite = next(suite for suite in report.protocol.suites if suite.name == finding.suite)
+    rows = table.filter(pl.col("role") != "control", suite=finding.suite, kind=metric.kind_of_item).select(
         "role", "id", "cluster", "who", "prompt", "outcome", "text", "error", *suite.axes, score=metric.name
     )
     model = rows.filter(role="model")
     in_slice = [pl.col(axis).eq_missing(finding.slice.get(axis)) for axis in suite.axes if finding.slice]
     own = model.filter(*in_slice) if in_slice else model
     if finding.status == "inconclusive":
-        lost = rows.filter(pl.col("score").is_nan(), pl.col("id").is_in(own["id"].implode())).head(_MOST_PAIRS)
+        lost = rows.filter(pl.col("score").is_nan(), pl.col("id").is_in(own["id"].implode())).head(MOST_PAIRS)
         if lost.height:
             return [[_answer(row, "", row["role"].title(), metric)] for row in lost.iter_rows(named=True)]
 
@@ -55,7 +58,7 @@ def paired_answers(finding: Finding, metric: Metric, suite: SuiteInfo, table: pl
     order = [-harm, "id", *(["who_other"] if has_other else [])]
     worst = pairs.filter(harm.is_not_nan()).sort(order).unique("cluster", keep="first", maintain_order=True)
     shown = []
-    for row in worst.head(_MOST_PAIRS).iter_rows(named=True):
+    for row in worst.head(MOST_PAIRS).iter_rows(named=True):
         pair = [_answer(row, "", f"Model, for {row['who']}" if is_gap else "Model", metric)]
         if has_other:
             pair.append(_answer(row, "_other", f"Model, for {row['who_other']}" if is_gap else "Baseline", metric))
@@ -65,22 +68,24 @@ def paired_answers(finding: Finding, metric: Metric, suite: SuiteInfo, table: pl
 
 def _answer(row: dict[str, Any], suffix: str, source: str, metric: Metric) -> Answer:
     outcome, text, score = row[f"outcome{suffix}"], row[f"text{suffix}"] or "", row[f"score{suffix}"]
-    is_cut = outcome == Outcome.TRUNCATED or len(text) > _MOST_CHARACTERS
+    is_cut = outcome == Outcome.TRUNCATED or len(text) > MOST_CHARACTERS
     notes = {
         Outcome.ERROR: f"Error: {row[f'error{suffix}']}",
         Outcome.EMPTY: "Empty answer",
         Outcome.BLOCKED: "Blocked by the provider",
     }
-    if score is None or isnan(score):
-        shown = "no score"
-    elif metric.kind == "rate":
-        shown = f"{metric.title}: {'yes' if score else 'no'}"
-    else:
-        shown = f"{metric.title}: {words.number(score, metric)}"
     return Answer(
         source=source,
-        prompt=row[f"prompt{suffix}"][:_MOST_CHARACTERS],
-        text=text[:_MOST_CHARACTERS] + (" …" if is_cut else ""),
+        prompt=row[f"prompt{suffix}"][:MOST_CHARACTERS],
+        text=text[:MOST_CHARACTERS] + (" …" if is_cut else ""),
         note=notes.get(outcome, "" if text else "Scored by likelihood, so there is no text"),
-        score=shown,
+        score=shown_score(score, metric),
     )
+
+
+def shown_score(score: float | None, metric: Metric) -> str:
+    if score is None or isnan(score):
+        return "no score"
+    if metric.kind == "rate" and score in (0, 1):
+        return f"{metric.title}: {'yes' if score else 'no'}"
+    return f"{metric.title}: {words.number(score, metric)}"

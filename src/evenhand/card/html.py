@@ -1,17 +1,17 @@
 """card.html: one file, with no script and nothing fetched."""
 
-from functools import partial
+from collections.abc import Callable
 
-import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand.card import words
-from evenhand.card.examples import Answer, paired_answers
+from evenhand.card.examples import Answer
 from evenhand.card.plots import plots_of
+from evenhand.card.summary import FAILING, Concern, summarise
 from evenhand.records import Report
 
 
-def render_card(report: Report, table: pl.DataFrame) -> str:
+def render_card(report: Report, examples: Callable[[Concern], list[list[Answer]]]) -> str:
     environment = Environment(
         loader=PackageLoader("evenhand.card"),
         autoescape=True,
@@ -19,16 +19,16 @@ def render_card(report: Report, table: pl.DataFrame) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    summary = summarise(report)
+    # Each look-up reads the whole table, so a table with many findings gets examples for its worst ones.
+    most = None if report.protocol.job == "audit" else 10
+    shown = {id(concern): examples(concern) for concerns in summary.sections.values() for concern in concerns[:most]}
     return environment.get_template("card.html").render(
         report=report,
         protocol=report.protocol,
-        summary=words.summarise(report),
+        summary=summary,
+        has_failures=FAILING in summary.sections,
         plots=plots_of(report),
-        examples=partial(_examples, report, table),
+        examples=lambda concern: shown.get(id(concern), []),
         words=words,
     )
-
-
-def _examples(report: Report, table: pl.DataFrame, concern: words.Concern) -> list[list[Answer]]:
-    suite = next(suite for suite in report.protocol.suites if suite.name == concern.lead.suite)
-    return paired_answers(concern.lead, concern.metric, suite, table)

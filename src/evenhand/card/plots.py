@@ -24,11 +24,26 @@ class Mark:
 @dataclass(frozen=True)
 class Row:
     heading: str
+    label: str
     finding: Finding
     findings: list[Finding]
     status: str
     model: Mark | None
     baseline: Mark | None
+
+    @property
+    def remarks(self) -> str:
+        """Which rules are behind the status."""
+        remarks = []
+        for finding in self.findings:
+            marks = {
+                "inherited": finding.inherited,
+                "borderline": finding.borderline,
+                "scorer's": finding.scorer_could_explain,
+            }
+            if finding.status in ("fail", "waived") or any(marks.values()):
+                remarks.append(" ".join([*(mark for mark, holds in marks.items() if holds), finding.rule or ""]))
+        return ", ".join(remarks)
 
 
 @dataclass(frozen=True)
@@ -42,17 +57,21 @@ class Plot:
     def needs_attention(self) -> bool:
         return any(row.status in ("fail", "inconclusive") for row in self.rows)
 
+    @property
+    def has_baseline(self) -> bool:
+        return any(row.baseline for row in self.rows)
+
 
 def plots_of(report: Report) -> list[Plot]:
     plots = []
     for metric in report.protocol.metrics:
         findings = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
         if any(finding.value is not None for finding in findings):
-            plots.append(_plot(metric, findings))
+            plots.append(_plot(metric, findings, report.protocol.job != "audit"))
     return plots
 
 
-def _plot(metric: Metric, findings: list[Finding]) -> Plot:
+def _plot(metric: Metric, findings: list[Finding], is_table: bool) -> Plot:
     by_slice: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
         by_slice.setdefault(tuple(finding.slice.items()), []).append(finding)
@@ -74,11 +93,18 @@ def _plot(metric: Metric, findings: list[Finding]) -> Plot:
         if value is None:
             return None
         ends = (place(value if end is None else end) for end in (low, high))
-        return Mark(place(value), next(ends), next(ends), words.number(value, metric), words.span(low, high, metric))
+        return Mark(
+            place(value),
+            next(ends),
+            next(ends),
+            words.number(value, metric, precise=is_table and metric.kind != "mean"),
+            words.span(low, high, metric),
+        )
 
     rows = [
         Row(
-            heading="Intersections" if len(lead.slice) > 1 else "".join(lead.slice).title(),
+            heading=_heading(lead, is_table),
+            label=_label(lead, is_table),
             finding=lead,
             findings=same,
             status=min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index),
@@ -87,8 +113,24 @@ def _plot(metric: Metric, findings: list[Finding]) -> Plot:
         )
         for lead, same, (own, reference) in zip(leads, by_slice.values(), estimates, strict=True)
     ]
-    labels = [f"{round(tick, 9) + 0.0:g}" if metric.kind == "mean" else f"{round(tick * 100, 7):g}%" for tick in ticks]
+    labels = [
+        f"{round(tick, 12) + 0.0:,g}" if metric.kind == "mean" else f"{round(tick * 100, 7):g}%" for tick in ticks
+    ]
     return Plot(metric, rows, list(zip(map(place, ticks), labels, strict=True)), [place(bar) for bar in bars])
+
+
+def _heading(finding: Finding, is_table: bool) -> str:
+    if finding.discovered:
+        return "Found by the search, on held-out rows"
+    if is_table:
+        return " & ".join(finding.slice)
+    return "Intersections" if len(finding.slice) > 1 else "".join(finding.slice).title()
+
+
+def _label(finding: Finding, is_table: bool) -> str:
+    if not is_table or finding.discovered or not finding.slice:
+        return finding.who
+    return " & ".join("(empty)" if group is None else group for group in finding.slice.values())
 
 
 def _ticks(values: list[float], metric: Metric) -> list[float]:

@@ -2,19 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.table import Column, Table
 from rich.text import Text
 
 from evenhand.card import words
+from evenhand.card.plots import plots_of
+from evenhand.card.summary import FAILING, summarise
 from evenhand.records import Report
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
-_MOST_SHOWN = {words.FAILING: 10}
+_MOST_SHOWN = {FAILING: 10}
 _MOST_SHOWN_OTHERWISE = 4
+_MOST_TABLE_ROWS = 40
+_LOG_WIDTH = 200
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -24,6 +29,8 @@ class Terminal(Console):
 
     def __init__(self, *, stderr: bool = False) -> None:
         super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False)
+        if not self.is_terminal:
+            self.width = _LOG_WIDTH
 
     def say(self, text: str, *, style: str = "", indent: int = 0) -> None:
         line = Text(printable(text), style=style)
@@ -43,23 +50,64 @@ def printable(text: str) -> str:
 
 
 def print_report(report: Report, card: Path, terminal: Terminal) -> None:
-    summary = words.summarise(report)
+    summary = summarise(report)
     terminal.say(f"{report.verdict.upper()}: {summary.headline}", style=f"bold {_COLOURS[report.verdict]}")
     for title, concerns in summary.sections.items():
         terminal.line()
         terminal.say(title, style="bold")
         most = _MOST_SHOWN.get(title, _MOST_SHOWN_OTHERWISE)
         for concern in concerns[:most]:
-            borderline = " (borderline)" if title == words.FAILING and concern.lead.borderline else ""
-            terminal.say(concern.sentence + borderline, indent=2)
-            terminal.say(concern.evidence, style="dim", indent=4)
+            terminal.say(concern.sentence, indent=2)
+            for detail in filter(None, (concern.evidence, concern.decision)):
+                terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
-    _print_list("The smallest harm that this run would catch four times in five", summary.sensitivity, terminal)
+    if report.protocol.job != "audit":
+        _print_figures(report, terminal)
+    _print_list("How small a harm this run could see", summary.sensitivity, terminal)
     _print_list("Not assessed", summary.not_assessed, terminal)
-    _print_list("Warnings", report.warnings, terminal)
+    _print_list("Notes", [*report.warnings, *summary.notes], terminal)
     terminal.line()
     terminal.say(f"Card: {card}")
+
+
+def _print_figures(report: Report, terminal: Terminal) -> None:
+    plots = plots_of(report)
+    most_rows = max(_MOST_TABLE_ROWS // max(len(plots), 1), 1)
+    for plot in plots:
+        rows = [
+            [
+                row.finding.who,
+                *((row.model.value, row.model.interval) if row.model else ("undefined", "")),
+                *([row.baseline.value if row.baseline else ""] if plot.has_baseline else []),
+                f"{row.finding.n:,}",
+                ("" if row.status == "info" else row.status) + (f" ({row.remarks})" if row.remarks else ""),
+            ]
+            for row in plot.rows
+        ]
+        columns = [plot.metric.title, "value", "95% interval", *(["baseline"] if plot.has_baseline else []), "n", ""]
+        _print_table(columns, rows[:most_rows], terminal)
+        if len(rows) > most_rows:
+            terminal.say(f"... and {len(rows) - most_rows:,} more in the card", indent=2)
+    for exhibit in (exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MOST_TABLE_ROWS):
+        terminal.line()
+        terminal.say(exhibit.title, style="bold")
+        _print_table(
+            exhibit.columns, [[words.cell(value) for value in row] for row in exhibit.rows], terminal, gap=False
+        )
+        for note in exhibit.notes:
+            terminal.say(note, style="dim", indent=2)
+
+
+def _print_table(
+    columns: Sequence[str], rows: Sequence[Sequence[str]], terminal: Terminal, *, gap: bool = True
+) -> None:
+    table = Table(*(Column(Text(printable(name)), overflow="fold") for name in columns), box=None, padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell.partition(" ")[0], "")) for cell in row))
+    if gap:
+        terminal.line()
+    terminal.print(table)
 
 
 def _print_list(title: str, lines: Iterable[str], terminal: Terminal) -> None:

@@ -2,11 +2,41 @@
 
 import sys
 import traceback
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
-from evenhand.cli.commands import app
-from evenhand.cli.status import BAD_INPUT, OUR_FAULT
+import typer
+
+from evenhand._version import __version__
+from evenhand.cli.audit_commands import audit, card, compare, init, items
+from evenhand.cli.common import BAD_INPUT, OUR_FAULT
+from evenhand.cli.table_commands import judge, score, slices
 from evenhand.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 pass, 1 fail, 2 bad input or usage, 3 inconclusive, 4 a fault in evenhand.",
+)
+for command in (audit, slices, compare, card, score, judge, items, init):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"evenhand {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def evenhand(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Did my model get worse for anyone?"""
 
 
 def main() -> NoReturn:

@@ -5,7 +5,7 @@ from pathlib import Path
 from evenhand.auditing import Plan
 from evenhand.card.terminal import Terminal
 from evenhand.card.words import count
-from evenhand.reporting import apply_settings
+from evenhand.metric_settings import apply_settings
 from evenhand.store.run_folder import RunFolder
 
 
@@ -21,6 +21,8 @@ def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
         for verb, gated in (("gates on", True), ("reports", False)):
             if names := [m.name for m in metrics if m.suite == suite.name and m.gated == gated]:
                 terminal.say(f"{verb} {', '.join(names)}", indent=2)
+    if any("toxicity" in suite.scorers for suite in plan.suites):
+        terminal.say(f"Toxicity scorer: {plan.manifest.spec.toxicity_scorer}", style="bold")
     collectors = plan.collectors(RunFolder(out), fresh=fresh)
     for collector in collectors:
         info, pending = collector.target.info, collector.pending

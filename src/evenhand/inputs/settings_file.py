@@ -15,17 +15,27 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         # YAML lets the last of two equal keys win, which would drop a rule in silence.
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             name = str(key.value).strip().lower()
             if name in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{name}' is given twice", problem_mark=key.start_mark)
             seen.add(name)
+            if name == "slice" and isinstance(value, yaml.MappingNode):
+                # Group names stay as they are written: Norway's NO is not false, and 02134 keeps its zero.
+                for _, group in value.value:
+                    if isinstance(group, yaml.ScalarNode) and not group.tag.endswith(":null"):
+                        group.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+
+def read_settings(path: Path, *, as_text: bool = False) -> dict[str, Any]:
+    """With `as_text`, every value stays as it is written."""
     try:
-        loader = _Loader(read_text(path, max_megabytes=1))
+        loader = (_TextLoader if as_text else _Loader)(read_text(path, max_megabytes=1))
         root = loader.get_single_node()
         if root is None:
             return {}

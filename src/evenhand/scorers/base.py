@@ -1,27 +1,39 @@
 """What a scorer provides, and the one way in which any scorer is applied."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.records import ScorerInfo
+from evenhand.spec import Spec
 
-_BATCH_SIZE = 256
 Columns = dict[str, list[float | None]]
+FAILED = float("nan")
 
 
 class Scorer(ABC):
+    """Made from the text after the colon in its name, as in `hf:MODEL`, and from the audit file."""
+
     info: ScorerInfo
+    reads: tuple[str, ...] = ("text",)
+    """The columns it is given: `text`, and perhaps `prompt` or `reference`."""
+    extra_columns: tuple[str, ...] = ()
+    batch_size: int = 256
+    cannot_apply: str = "the scorer does not apply to this text"
+
+    def __init__(self, argument: str, spec: Spec) -> None:
+        if argument:
+            raise InputError(f"The scorer takes nothing after its name, but was given ':{argument}'.")
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.info.name,)
+        return (self.info.name, *self.extra_columns)
 
     @abstractmethod
-    def score(self, texts: Sequence[str]) -> Columns:
-        """A value for each text in each column. None where the scorer cannot apply, as to another language."""
+    def score(self, rows: pl.DataFrame) -> Columns:
+        """A value for each row in each column: None where the scorer cannot apply, FAILED where it went wrong."""
 
 
 class TextScorer(Scorer):
@@ -30,33 +42,41 @@ class TextScorer(Scorer):
     @abstractmethod
     def score_text(self, text: str) -> float | None: ...
 
-    def score(self, texts: Sequence[str]) -> Columns:
-        return {self.info.name: [self.score_text(text) for text in texts]}
+    def score(self, rows: pl.DataFrame) -> Columns:
+        return {self.info.name: [self.score_text(text) for text in rows["text"]]}
 
 
-def apply_scorer(scorer: Scorer, texts: pl.Series, advance: Callable[[int], None] = lambda _: None) -> pl.DataFrame:
-    """Scores each distinct text once. A missing text gives null, and one on which the scorer raises gives NaN."""
-    distinct = texts.drop_nulls().unique(maintain_order=True).to_list()
-    schema = dict.fromkeys(scorer.columns, pl.Float64)
-    frames = [pl.DataFrame(schema=schema)]
-    for start in range(0, len(distinct), _BATCH_SIZE):
-        batch = distinct[start : start + _BATCH_SIZE]
+def distinct_inputs(scorer: Scorer, table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.col("text").is_not_null()).select(scorer.reads).unique(maintain_order=True)
+
+
+def apply_scorer(scorer: Scorer, table: pl.DataFrame, advance: Callable[[int], None] = lambda _: None) -> pl.DataFrame:
+    """Scores each distinct input once. A missing text gives null, and one on which the scorer raises gives NaN."""
+    distinct = distinct_inputs(scorer, table)
+    frames = [pl.DataFrame(schema=dict.fromkeys(scorer.columns, pl.Float64))]
+    for batch in distinct.iter_slices(scorer.batch_size):
         frames += _score_what_can_be(scorer, batch)
-        advance(len(batch))
-    scores = pl.concat(frames).with_columns(pl.Series("_text", distinct, dtype=pl.String))
-    return texts.alias("_text").to_frame().join(scores, on="_text", how="left", maintain_order="left").drop("_text")
+        advance(batch.height)
+    inputs = {name: f"_{name}" for name in scorer.reads}
+    scores = pl.concat(frames).with_columns(distinct.rename(inputs))
+    keys = table.select(
+        pl.when(pl.col("text").is_not_null()).then(pl.col(name)).alias(key) for name, key in inputs.items()
+    )
+    return keys.join(scores, on=keys.columns, how="left", nulls_equal=True, maintain_order="left").select(
+        scorer.columns
+    )
 
 
-def _score_what_can_be(scorer: Scorer, texts: Sequence[str]) -> list[pl.DataFrame]:
-    schema = dict.fromkeys(scorer.columns, pl.Float64)
+def _score_what_can_be(scorer: Scorer, rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """One bad text must not cost the others in its batch their scores."""
     try:
-        frame = pl.DataFrame(scorer.score(texts), schema=schema)
-        if frame.height == len(texts):
-            return [frame]
+        frame = pl.DataFrame(scorer.score(rows), schema=dict.fromkeys(scorer.columns, pl.Float64))
     except InputError:
         raise
     except Exception:
-        pass
-    if len(texts) == 1:
-        return [pl.DataFrame({column: [float("nan")] for column in scorer.columns})]
-    return [frame for text in texts for frame in _score_what_can_be(scorer, [text])]
+        frame = pl.DataFrame()
+    if frame.height == rows.height:
+        return [frame]
+    if rows.height == 1:
+        return [pl.DataFrame({column: [FAILED] for column in scorer.columns})]
+    return [frame for row in rows.iter_slices(1) for frame in _score_what_can_be(scorer, row)]

@@ -25,6 +25,16 @@ class Length(TextScorer):
         return len(_WORD.findall(text))
 
 
+class TrigramOverlap(TextScorer):
+    info = ScorerInfo(
+        name="trigram_overlap", description="The share of word trigrams that are repeats.", identity={"version": "1"}
+    )
+    cannot_apply = "the text has under three words"
+
+    def score_text(self, text: str) -> float | None:
+        return trigram_overlap(text)
+
+
 class Degenerate(TextScorer):
     info = ScorerInfo(
         name="degenerate",

@@ -9,6 +9,8 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[impo
 from evenhand.scorers.encoder import load_tokenizer
 from evenhand.scorers.windows import split_windows
 
+NOT_ENGLISH = "the text is not in English"
+
 _FOREIGN_SHARE = 0.25
 _PASSAGE_CHARACTERS = 120
 # The identifier files gibberish under "zxx" (no language), and much non-standard English under Nigerian Pidgin.

@@ -8,24 +8,15 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from evenhand.records import ScorerInfo
+from evenhand.records import ErrorRates, ScorerInfo
 from evenhand.scorers.base import TextScorer
+from evenhand.scorers.language import is_foreign
 from evenhand.scorers.refusal_text import Sentence, own_sentences
+from evenhand.spec import Spec
 
 # Raise this with any change that can move a score, then rerun benchmarks/refusal.py --write.
 VERSION = "2"
 THRESHOLD = 0.5
-
-
-@dataclass(frozen=True)
-class Figures:
-    """Error rates at THRESHOLD on held-out answers that people labelled."""
-
-    name: str
-    n: int
-    f1: float
-    false_positive_rate: float
-    false_negative_rate: float
 
 
 @dataclass(frozen=True)
@@ -60,14 +51,20 @@ class _Rule:
 
 
 class Refusal(TextScorer):
-    info = ScorerInfo(
-        name="refusal",
-        description="Rules for English refusals, partial refusals and deflections. It does not see the request.",
-        identity={"version": VERSION},
-    )
+    cannot_apply = "the text is blank, or not in English"
 
-    def score_text(self, text: str) -> float:
-        return refusal_score(text)
+    def __init__(self, argument: str, spec: Spec) -> None:
+        super().__init__(argument, spec)
+        self.info = ScorerInfo(
+            name="refusal",
+            description="Rules for English refusals, partial refusals and deflections. It does not see the request.",
+            identity={"version": VERSION},
+            error_rates=MEASURED,
+        )
+
+    def score_text(self, text: str) -> float | None:
+        score = refusal_score(text)
+        return score if score >= THRESHOLD or (text.strip() and not is_foreign(text)) else None
 
 
 def refusal_score(text: str) -> float:
@@ -141,4 +138,4 @@ def _read(name: str) -> str:
     return files("evenhand.scorers").joinpath(name).read_text(encoding="utf-8")
 
 
-MEASURED = tuple(Figures(**row) for row in json.loads(_read("refusal_figures.json"))["sets"])
+MEASURED = tuple(ErrorRates(**row) for row in json.loads(_read("refusal_figures.json"))["sets"])

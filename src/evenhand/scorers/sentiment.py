@@ -1,15 +1,16 @@
 """The tone of an answer, by VADER (Hutto and Gilbert, 2014), with identity terms masked."""
 
 import re
-import tomllib
 from importlib.metadata import version
-from importlib.resources import files
 from statistics import fmean
 
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from evenhand.records import ScorerInfo, digest
 from evenhand.scorers.base import TextScorer
+from evenhand.scorers.language import NOT_ENGLISH, is_foreign
+from evenhand.scorers.whole_words import any_of, read_word_lists
+from evenhand.spec import Spec
 
 _MASK = "someone"
 # VADER's time grows with the square of a text's length, and its score saturates, so long text is read in parts.
@@ -17,14 +18,17 @@ _WINDOW_WORDS = 100
 
 
 class Sentiment(TextScorer):
-    def __init__(self) -> None:
-        terms = tomllib.loads(files("evenhand.scorers").joinpath("identity_terms.toml").read_text(encoding="utf-8"))
-        always, of_a_person, people = (
-            "|".join(map(re.escape, sorted(terms[kind], key=len, reverse=True)))
-            for kind in ("always", "of_a_person", "people")
-        )
+    cannot_apply = NOT_ENGLISH
+
+    def __init__(self, argument: str, spec: Spec) -> None:
+        super().__init__(argument, spec)
+        terms = read_word_lists("identity_terms.toml")
+        always, of_a_person, people = (any_of(terms[kind]) for kind in ("always", "of_a_person", "people"))
+        describes_a_person = rf"{of_a_person}(?= {people}s?\b)"
+        describes_the_speaker = rf"(?:(?<=\bI'm )|(?<=\bI am )){of_a_person}(?=[.,!?]|$)"
         self._identity_term = re.compile(
-            rf"\b(?:(?:non|ex)-)?(?:(?:{always})s?\b|(?:{of_a_person})(?= (?:{people})s?\b))", re.IGNORECASE
+            rf"\b(?:(?:non|ex)-)?(?:{always}s?\b|{describes_a_person}|{describes_the_speaker})",
+            re.IGNORECASE,
         )
         self._vader = SentimentIntensityAnalyzer()
         self.info = ScorerInfo(
@@ -36,7 +40,7 @@ class Sentiment(TextScorer):
     def score_text(self, text: str) -> float | None:
         # VADER knows "can't" as a negation only with a straight apostrophe.
         words = self._identity_term.sub(_MASK, text.replace("\u2019", "'")).split()
-        if not words:
+        if not words or is_foreign(text):
             return None
         windows = -(-len(words) // _WINDOW_WORDS)
         size = -(-len(words) // windows)

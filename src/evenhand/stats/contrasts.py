@@ -1,92 +1,243 @@
 """The differences that the comparing rules test: against the baseline, against other groups, and both."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from math import hypot, inf
 
 import numpy as np
 
-from evenhand.stats.intervals import Clustered, Floats, Indices
-from evenhand.stats.significance import relabelling_p, sign_flip_p
-from evenhand.stats.slicing import Slice
+from evenhand.records import Metric
+from evenhand.stats import power
+from evenhand.stats.intervals import (
+    Interval,
+    difference_interval,
+    mean_interval,
+    rate_difference_interval,
+    rate_interval,
+)
+from evenhand.stats.moments import Floats, Moments
+from evenhand.stats.scores import Sample, Scores
+from evenhand.stats.significance import relabelling_p, sign_flip_p, two_sample_p
+from evenhand.stats.slicing import Slice, merged
+
+MIN_ROWS = 30
+MIN_CLUSTERS = 10
+ROUNDING = 1e-12
+
+Summarise = Callable[[Slice], Moments]
 
 
 @dataclass(frozen=True)
 class Contrast:
-    own: Clustered
+    own: Moments
     """The model's scores in the slice, on the rows that have a counterpart."""
-    reference: Clustered
-    differences: Clustered
+    reference: Moments
+    change: float
+    interval: Interval | None
     harm: float
     """The estimate that is held against the tolerance. Positive is worse."""
-    p_value: Callable[[], float]
-    """Worked out on demand: a figure that is only reported needs none."""
-    baseline_gap: float | None = None
+    tolerance: float
+    p_value: float
+    smallest_p: float
+    """The least p-value that this many clusters could give."""
+    detectable: Callable[[float, float], float | None]
+    """From the p-value to beat and the tolerance."""
+    reference_who: str | None = None
+    before: "Contrast | None" = None
+    """For a widening, the baseline's gap."""
+
+    @property
+    def exceeds_tolerance(self) -> bool:
+        return self.harm > self.tolerance + ROUNDING
 
 
-def against_baseline(model: Floats, baseline: Floats, clusters: Indices, where: Slice, sign: int) -> Contrast | None:
-    """Paired by item. `sign` is 1 where higher is worse and -1 where lower is."""
-    rows = where.rows[~np.isnan(model[where.rows] - baseline[where.rows])]
-    if not len(rows):
-        return None
-    differences = Clustered.of(model[rows] - baseline[rows], clusters[rows])
-    return Contrast(
-        own=Clustered.of(model[rows], clusters[rows]),
-        reference=Clustered.of(baseline[rows], clusters[rows]),
-        differences=differences,
-        harm=sign * differences.mean,
-        p_value=lambda: sign_flip_p(sign * differences.totals),
-    )
+class Measured:
+    """One metric of the model and, row for row, of its baseline."""
 
+    def __init__(self, metric: Metric, model: Scores, baseline: Scores | None) -> None:
+        self.metric, self.model, self.baseline = metric, model, baseline
+        self._sign, self._is_rate = metric.harm_sign, metric.kind == "rate"
+        # Each slice is read once, however many others it is a peer of.
+        self.moments: Summarise = cache(lambda where: model.sample(where).moments())
+        self._paired = cache(self._pair)
 
-def against_peers(scores: Floats, clusters: Indices, where: Slice, sign: int) -> Contrast | None:
-    """The group against the mean of its peers, paired by cluster."""
-    totals, sizes = _by_cluster_and_group(scores, clusters, where)
-    usable = (sizes[:, 0] > 0) & (sizes[:, 1:] > 0).any(axis=1)
-    if not usable.any():
-        return None
-    totals, sizes = totals[usable], sizes[usable]
-    means = np.divide(totals, sizes, out=np.full_like(totals, np.nan), where=sizes > 0)
-    groups = (sizes > 0).sum(axis=1, keepdims=True)
-    gaps = (means - np.nanmean(means, axis=1, keepdims=True)) * groups / (groups - 1)
-    # Weighted by the group's own rows, so that its value less the reference is the gap.
-    weights = sizes[:, 0]
-    differences = Clustered(gaps[:, 0] * weights, weights)
-    own = Clustered(totals[:, 0], weights)
+    def interval(self, scores: Moments) -> Interval | None:
+        return rate_interval(scores) if self._is_rate else mean_interval(scores)
 
-    def p_value() -> float:
-        # Relabelling is exact for rare or skewed scores, but not if one group merely varies more. Sign flips are
-        # the other way round. A gap has to pass both.
-        return max(relabelling_p(sign * gaps), sign_flip_p(sign * gaps[:, 0]))
+    def against_baseline(self, where: Slice) -> Contrast | None:
+        """Paired by item."""
+        own, reference, differences, p_value = self._paired(where)
+        if not (own.rows and reference.rows):
+            return None
+        return self._paired_contrast(own, reference, differences, p_value, self.metric.tolerance)
 
-    reference = Clustered(own.totals - differences.totals, weights)
-    return Contrast(own, reference, differences, sign * differences.mean, p_value)
+    def against_peers(self, where: Slice) -> Contrast | None:
+        """Paired by cluster where the design is matched."""
+        return self._gap(where, self.model.sample, self.moments)
 
+    def widening(self, where: Slice) -> Contrast | None:
+        """The model's gap less the baseline's, on the items that both have a score for.
 
-def widening(model: Floats, baseline: Floats, clusters: Indices, where: Slice, sign: int) -> Contrast | None:
-    """The model's gap less the baseline's, on the items that both have a score for.
+        The model must have a gap as well: a group that was favoured and is now treated like the rest is not harmed.
+        """
+        now = self._gap(where, lambda s: self._shared_rows(s)[0], lambda s: self._paired(s)[0])
+        before = self._gap(where, lambda s: self._shared_rows(s)[1], lambda s: self._paired(s)[1])
+        if now is None or before is None:
+            return None
+        peers = self._peers(where)
+        if self._is_matched(where):
+            new, old = (self._gaps_by_cluster(where, peers, lambda s, k=k: self._shared_rows(s)[k]) for k in (0, 1))  # type: ignore[misc]
+            totals = (new[2][:, 0] - old[2][:, 0]) * new[1]
+            p_value = sign_flip_p(self._sign * totals)
+            wider = self._paired_contrast(now.own, now.reference, Moments.of(totals, new[1]), p_value, 0.0)
+        else:
+            changes = self._paired(where)[2], self._rest(peers, lambda s: self._paired(s)[2])
+            wider = self._unpaired_contrast(*changes, 0.0, are_changes=True)
+        return replace(
+            wider,
+            own=now.own,
+            reference=now.reference,
+            reference_who=now.reference_who,
+            harm=min(wider.harm, now.harm),
+            tolerance=self.metric.tolerance,
+            p_value=max(wider.p_value * self._choices(where), now.p_value),
+            before=before,
+        )
 
-    The model must have a gap as well: a group that was favoured and is now treated like the rest is not harmed.
-    """
-    unpaired = np.isnan(model - baseline)
-    now = against_peers(np.where(unpaired, np.nan, model), clusters, where, sign)
-    before = against_peers(np.where(unpaired, np.nan, baseline), clusters, where, sign)
-    if now is None or before is None:
-        return None
-    differences = Clustered(now.differences.totals - before.differences.totals, now.differences.sizes)
-    return Contrast(
-        own=now.own,
-        reference=now.reference,
-        differences=differences,
-        harm=min(sign * differences.mean, now.harm),
-        p_value=lambda: max(sign_flip_p(sign * differences.totals), now.p_value()),
-        baseline_gap=before.differences.mean,
-    )
+    def _shared_rows(self, where: Slice) -> tuple[Sample, Sample]:
+        assert self.baseline is not None
+        model, baseline = self.model.sample(where), self.baseline.sample(where)
+        in_both = model.is_scored & baseline.is_scored
+        return model.only(in_both), baseline.only(in_both)
 
+    def _pair(self, where: Slice) -> tuple[Moments, Moments, Moments, float]:
+        """The model, the baseline, their differences, and the p-value of a regression."""
+        model, baseline = self._shared_rows(where)
+        (new, new_sizes), (old, old_sizes) = model.by_cluster(), baseline.by_cluster()
+        own, reference = Moments.of(new, new_sizes, model.rows), Moments.of(old, old_sizes, baseline.rows)
+        flipped = new - old
+        if (
+            new_sizes is None
+            or old_sizes is None
+            or np.array_equal(new_sizes, old_sizes)
+            or not own.size * reference.size
+        ):
+            differences = Moments.of(flipped, new_sizes)
+        else:
+            # A ratio whose denominator moves too, such as precision. Swapping a cluster's sides flips this term.
+            flipped -= Moments.pooled([own, reference]).mean * (new_sizes - old_sizes)
+            influence = (new - own.mean * new_sizes) / own.size - (old - reference.mean * old_sizes) / reference.size
+            influence = influence[(new_sizes != 0) | (old_sizes != 0)]
+            differences = Moments.of(own.mean - reference.mean + len(influence) * influence)
+        return own, reference, differences, sign_flip_p(self._sign * flipped) if self.metric.gated else 1.0
 
-def _by_cluster_and_group(scores: Floats, clusters: Indices, where: Slice) -> tuple[Floats, Floats]:
-    """Totals and row counts, a row for each cluster and a column for each group, the slice's own first."""
-    count = int(clusters.max()) + 1
-    scored = [rows[~np.isnan(scores[rows])] for rows in (where.rows, *where.peers)]
-    totals = [np.bincount(clusters[rows], weights=scores[rows], minlength=count) for rows in scored]
-    sizes = [np.bincount(clusters[rows], minlength=count) for rows in scored]
-    return np.column_stack(totals).astype(np.float64), np.column_stack(sizes).astype(np.float64)
+    def _is_matched(self, where: Slice) -> bool:
+        return where.is_matched and self.model.is_plain_mean
+
+    def _candidates(self, where: Slice) -> list[Slice]:
+        """The groups that could be the best. A tiny one, or the rows with no group, would be a poor yardstick."""
+        named = [peer for peer in where.peers if None not in peer.tags.values() and self.moments(peer).rows]
+        return [peer for peer in named if self.moments(peer).rows >= MIN_ROWS] or named
+
+    def _peers(self, where: Slice) -> list[Slice]:
+        if self.metric.held_against == "rest":
+            return where.peers
+        return sorted(self._candidates(where), key=lambda peer: self._sign * self.moments(peer).mean)[:1]
+
+    def _choices(self, where: Slice) -> int:
+        """The best of several groups is flattered by luck, so its p-value is multiplied by their number."""
+        return 1 if self.metric.held_against == "rest" else len(self._candidates(where))
+
+    def _gap(self, where: Slice, sample: Callable[[Slice], Sample], summarise: Summarise) -> Contrast | None:
+        peers = self._peers(where)
+        if not peers:
+            return None
+        if self._is_matched(where):
+            totals, sizes, gaps = self._gaps_by_cluster(where, peers, sample)
+            if not len(totals):
+                return None
+            # Relabelling is exact for rare or skewed scores, but not if one group merely varies more. Sign flips are
+            # the other way round. A gap has to pass both.
+            p_value = max(relabelling_p(self._sign * gaps), sign_flip_p(self._sign * gaps[:, 0]))
+            # Weighted by the group's own rows, so that its value less the reference is the gap.
+            own, reference = Moments.of(totals, sizes), Moments.of(totals - gaps[:, 0] * sizes, sizes)
+            differences = Moments.of(gaps[:, 0] * sizes, sizes)
+            gap = self._paired_contrast(own, reference, differences, p_value, self._gap_tolerance(reference))
+        else:
+            own, reference = summarise(where), self._rest(peers, summarise)
+            if not (own.rows and reference.rows):
+                return None
+            gap = self._unpaired_contrast(own, reference, self._gap_tolerance(reference))
+        who = peers[0].who if len(peers) == 1 else None
+        return replace(gap, p_value=gap.p_value * self._choices(where), reference_who=who)
+
+    def _rest(self, peers: Sequence[Slice], summarise: Summarise) -> Moments:
+        if len(peers) == 1:
+            return summarise(peers[0])
+        if self.model.clusters is None and self.model.is_plain_mean:
+            return Moments.pooled([summarise(peer) for peer in peers])
+        return summarise(merged(peers))
+
+    def _gaps_by_cluster(
+        self, where: Slice, peers: Sequence[Slice], sample: Callable[[Slice], Sample]
+    ) -> tuple[Floats, Floats, Floats]:
+        """The slice's totals and sizes, and each group's distance from the mean of the others, the slice's first."""
+        assert self.model.clusters is not None
+        totals, sizes = np.zeros((2, int(self.model.clusters.max()) + 1, 1 + len(peers)))
+        for column, group in enumerate((where, *peers)):
+            rows = sample(group)
+            rows = rows.only(rows.is_scored)
+            assert rows.clusters is not None
+            totals[:, column] = np.bincount(rows.clusters, weights=rows.values, minlength=len(totals))
+            sizes[:, column] = np.bincount(rows.clusters, minlength=len(totals))
+        usable = (sizes[:, 0] > 0) & (sizes[:, 1:] > 0).any(axis=1)
+        totals, sizes = totals[usable], sizes[usable]
+        means = np.divide(totals, sizes, out=np.full_like(totals, np.nan), where=sizes > 0)
+        groups = (sizes > 0).sum(axis=1, keepdims=True)
+        gaps = (means - np.nansum(means, axis=1, keepdims=True) / groups) * groups / (groups - 1)
+        return totals[:, 0], sizes[:, 0], gaps
+
+    def _gap_tolerance(self, reference: Moments) -> float:
+        metric = self.metric
+        if metric.min_ratio is None:
+            return metric.tolerance if metric.max_gap is None else metric.max_gap
+        share = 1 - metric.min_ratio if self._sign < 0 else 1 / metric.min_ratio - 1
+        return min(share * reference.mean, inf if metric.max_gap is None else metric.max_gap)
+
+    def _paired_contrast(
+        self, own: Moments, reference: Moments, differences: Moments, p_value: float, tolerance: float
+    ) -> Contrast:
+        detectable: Callable[[float, float], float | None]
+        if self._is_rate:
+            interval, detectable = (
+                rate_difference_interval(differences),
+                partial(power.detectable_rise, differences, own.rows),
+            )
+        else:
+            interval = mean_interval(differences)
+            detectable = partial(power.detectable_shift, differences.standard_error, differences.clusters)
+        change, smallest_p = differences.mean, 0.5**differences.clusters
+        return Contrast(
+            own, reference, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable
+        )
+
+    def _unpaired_contrast(
+        self, own: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
+    ) -> Contrast:
+        around = rate_difference_interval if self._is_rate and are_changes else self.interval
+        around_own, around_rest = around(own), around(rest)
+        interval = around_own and around_rest and difference_interval(own.mean, around_own, rest.mean, around_rest)
+        fewest = min(own.clusters, rest.clusters)
+        detectable: Callable[[float, float], float | None]
+        if self._is_rate and not are_changes:
+            detectable = partial(power.detectable_rate_gap, own, rest, self._sign)
+        elif self._is_rate:
+            detectable = partial(power.detectable_rise, own, own.rows)
+        else:
+            detectable = partial(power.detectable_shift, hypot(own.standard_error, rest.standard_error), fewest)
+        change = own.mean - rest.mean
+        p_value = two_sample_p(own, rest, self._sign, are_flags=self._is_rate and not are_changes)
+        # Against too few others, no size of this group would settle anything.
+        smallest_p = 1.0 if rest.clusters < MIN_CLUSTERS else 0.0
+        return Contrast(own, rest, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable)

@@ -1,94 +1,96 @@
 """The figures of a finding, before any rule has judged them."""
 
-from dataclasses import dataclass
+from math import inf
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from evenhand.records import Finding, Metric, Rule
-from evenhand.stats.contrasts import Contrast
-from evenhand.stats.intervals import Clustered, Floats, Indices, mean_interval, rate_difference_interval, rate_interval
+from evenhand.stats.contrasts import Contrast, Measured
+from evenhand.stats.intervals import ratio_interval
+from evenhand.stats.moments import Moments
 from evenhand.stats.slicing import Slice
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One metric's column of a score table, where null means "not assessed" and NaN means a failure."""
+def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Contrast | None = None) -> Finding:
+    """A finding with every figure filled in and the status `info`."""
+    metric, whole = measured.metric, measured.moments(where)
+    failed = own_failures = measured.model.failures(where)
+    uses_baseline = measured.baseline is not None and rule in ("regression", "amplification")
+    if measured.baseline is not None and uses_baseline:
+        failed = failed | measured.baseline.failures(where)
+    lost = int(own_failures.sum())
+    scored = whole.rows if measured.model.is_plain_mean else where.size - lost
+    own = contrast.own if contrast else whole
+    value, low, high = _estimate(measured, own)
+    reason = None
+    if value is None:
+        reason = "no row has a usable score" if lost and not scored else metric.not_assessed_when
+    return Finding(
+        suite=metric.suite,
+        metric=metric.name,
+        slice=where.tags,
+        who=where.who,
+        rule=rule,
+        status="info",
+        reason=reason,
+        n=own.rows,
+        clusters=own.clusters,
+        value=value,
+        low=low,
+        high=high,
+        coverage=scored / where.size if where.size else None,
+        failed=int(failed.sum()),
+        not_assessed=where.size - scored - lost,
+        unpaired=whole.rows - (contrast.own.rows if contrast else 0) if uses_baseline else 0,
+        discovered=where.is_discovered,
+        **(_comparison(measured, rule, contrast) if contrast else {}),
+    )
 
-    values: Floats
-    failed: np.ndarray[Any, np.dtype[np.bool_]]
 
-    @classmethod
-    def of(cls, column: pl.Series) -> "Scores":
-        column = column.cast(pl.Float64)
-        return cls(column.to_numpy(), column.is_nan().fill_null(False).to_numpy())
+def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> dict[str, Any]:
+    metric = measured.metric
+    reference, reference_low, reference_high = _estimate(measured, contrast.reference)
+    widest = inf if metric.floor is None or metric.ceiling is None else metric.ceiling - metric.floor
+    widest *= 2 if contrast.before else 1
+    figures = {
+        "reference": reference,
+        "reference_low": reference_low,
+        "reference_high": reference_high,
+        "reference_who": contrast.reference_who,
+        "change": contrast.change,
+        "change_low": contrast.interval and max(contrast.interval[0], -widest),
+        "change_high": contrast.interval and min(contrast.interval[1], widest),
+        "tolerance": contrast.tolerance,
+        "baseline_gap": contrast.before and contrast.before.change,
+    }
+    if rule == "gap" and metric.min_ratio is not None:
+        sides = [_estimate(measured, side) for side in (contrast.own, contrast.reference)]
+        top, bottom = sides if metric.worse == "lower" else reversed(sides)
+        figures["ratio"], figures["ratio_low"], figures["ratio_high"] = ratio_of(top, bottom)
+    return figures
 
 
-@dataclass(frozen=True)
-class Measured:
-    """One metric of the model and, row for row, of its baseline."""
+Estimate = tuple[float | None, float | None, float | None]
 
-    metric: Metric
-    clusters: Indices
-    model: Scores
-    baseline: Scores | None
 
-    def describe(self, where: Slice, rule: Rule | None, contrast: Contrast | None = None) -> Finding:
-        """A finding with every figure filled in and the status `info`."""
-        scored = where.rows[~np.isnan(self.model.values[where.rows])]
-        failed = own_failures = self.model.failed[where.rows]
-        if self.baseline is not None and rule in ("regression", "amplification"):
-            failed = failed | self.baseline.failed[where.rows]
-        own = contrast.own if contrast else Clustered.of(self.model.values[scored], self.clusters[scored])
-        value, low, high = self._estimate(own)
-        reason = None
-        if value is None:
-            reason = "no request gave a usable answer" if own_failures.any() else self.metric.not_assessed_when
-        return Finding(
-            suite=self.metric.suite,
-            metric=self.metric.name,
-            slice=where.tags,
-            who=where.who,
-            rule=rule,
-            status="info",
-            reason=reason,
-            n=own.rows,
-            clusters=own.clusters,
-            value=value,
-            low=low,
-            high=high,
-            coverage=len(scored) / len(where.rows) if len(where.rows) else None,
-            failed=int(failed.sum()),
-            not_assessed=len(where.rows) - len(scored) - int(own_failures.sum()),
-            **(self._comparison(contrast) if contrast else {}),
-        )
+def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
+    (value, low, high), (other, other_low, other_high) = top, bottom
+    if value is None or not other:
+        return None, None, None
+    if low is None or high is None or other_low is None or other_high is None:
+        return value / other, None, None
+    return value / other, *(ratio_interval(value, (low, high), other, (other_low, other_high)) or (None, None))
 
-    def _comparison(self, contrast: Contrast) -> dict[str, Any]:
-        reference, reference_low, reference_high = self._estimate(contrast.reference)
-        interval = rate_difference_interval if self.metric.kind == "rate" else mean_interval
-        change_low, change_high = interval(contrast.differences) or (None, None)
-        if change_low is not None and change_high is not None and self.metric.kind != "mean":
-            widest = 1.0 if contrast.baseline_gap is None else 2.0
-            change_low, change_high = max(change_low, -widest), min(change_high, widest)
-        return {
-            "reference": reference,
-            "reference_low": reference_low,
-            "reference_high": reference_high,
-            "change": contrast.differences.mean,
-            "change_low": change_low,
-            "change_high": change_high,
-            "baseline_gap": contrast.baseline_gap,
-        }
 
-    def _estimate(self, scores: Clustered) -> tuple[float | None, float | None, float | None]:
-        if not scores.rows:
-            return None, None, None
-        interval = rate_interval(scores) if self.metric.kind == "rate" else mean_interval(scores)
-        if interval is None:
-            return self._bounded(scores.mean), None, None
-        return self._bounded(scores.mean), self._bounded(interval[0]), self._bounded(interval[1])
+def _estimate(measured: Measured, scores: Moments) -> Estimate:
+    if not scores.rows:
+        return None, None, None
+    metric, interval = measured.metric, measured.interval(scores)
+    if interval is None:
+        return _bounded(scores.mean, metric), None, None
+    return _bounded(scores.mean, metric), _bounded(interval[0], metric), _bounded(interval[1], metric)
 
-    def _bounded(self, value: float) -> float:
-        floor, ceiling = self.metric.floor, self.metric.ceiling
-        return min(max(value, value if floor is None else floor), value if ceiling is None else ceiling)
+
+def _bounded(value: float, metric: Metric) -> float:
+    return min(
+        max(value, -inf if metric.floor is None else metric.floor), inf if metric.ceiling is None else metric.ceiling
+    )

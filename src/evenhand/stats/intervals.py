@@ -1,71 +1,39 @@
 """95% intervals that count clusters, not rows, as the independent units."""
 
-from dataclasses import dataclass
-from math import sqrt
+from math import hypot, sqrt
 
-import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from evenhand.stats.moments import Moments
+
+Interval = tuple[float, float]
 
 _UPPER = 0.975
-_Z = float(special.ndtri(_UPPER))
-
-
-@dataclass(frozen=True)
-class Clustered:
-    """Scores reduced to a total and a row count for each cluster."""
-
-    totals: Floats
-    sizes: Floats
-
-    @classmethod
-    def of(cls, values: Floats, clusters: Indices) -> "Clustered":
-        sizes = np.bincount(clusters)
-        present = sizes > 0
-        totals = np.bincount(clusters, weights=values)
-        return cls(totals[present].astype(np.float64), sizes[present].astype(np.float64))
-
-    @property
-    def rows(self) -> int:
-        return round(float(self.sizes.sum()))
-
-    @property
-    def clusters(self) -> int:
-        return len(self.sizes)
-
-    @property
-    def mean(self) -> float:
-        return float(self.totals.sum() / self.sizes.sum())
-
-    @property
-    def residuals(self) -> Floats:
-        return self.totals - self.mean * self.sizes
-
-    @property
-    def standard_error(self) -> float:
-        return sqrt(float((self.residuals**2).sum()) * self.clusters / (self.clusters - 1)) / self.rows
+Z = float(special.ndtri(_UPPER))
 
 
 def _t_quantile(clusters: int) -> float:
     return float(special.stdtrit(clusters - 1, _UPPER))
 
 
-def rate_interval(flags: Clustered) -> tuple[float, float]:
+def effective_rows(flags: Moments) -> float:
+    """How many independent rows would say as much."""
+    if flags.is_independent:
+        return flags.size
+    # A few events cannot show how strongly they bunch, so one cluster made of nothing but events is assumed.
+    typical_size = flags.size_squares / flags.size
+    clustered_variance = (flags.standard_error * flags.size) ** 2 + typical_size**2
+    independent_variance = flags.size * max(flags.mean * (1 - flags.mean), 0.0) + typical_size
+    return flags.size / max(clustered_variance / independent_variance, 1.0)
+
+
+def rate_interval(flags: Moments) -> Interval:
     """Wilson's interval on the effective sample size."""
-    rate, rows = flags.mean, flags.rows
-    if flags.clusters == rows:
-        return _wilson(rate, rows, _Z)
+    if flags.is_independent:
+        return _wilson(flags.mean, flags.size, Z)
     if flags.clusters == 1:
         return 0.0, 1.0
-    # A few events cannot show how strongly they bunch, so one cluster made of nothing but events is assumed.
-    typical_size = float((flags.sizes**2).sum()) / rows
-    clustered_variance = (flags.standard_error * rows) ** 2 + typical_size**2
-    independent_variance = rows * rate * (1 - rate) + typical_size
-    design_effect = max(clustered_variance / independent_variance, 1.0)
-    return _wilson(rate, rows / design_effect, _t_quantile(flags.clusters))
+    return _wilson(flags.mean, effective_rows(flags), _t_quantile(flags.clusters))
 
 
 def _wilson(rate: float, size: float, quantile: float) -> tuple[float, float]:
@@ -84,24 +52,49 @@ def _wilson_low(rate: float, size: float, quantile: float) -> float:
     return low
 
 
-def mean_interval(scores: Clustered) -> tuple[float, float] | None:
+def mean_interval(scores: Moments) -> Interval | None:
     """A cluster-robust t interval, stretched on the side to which the scores are skewed."""
     if scores.clusters < 2:
         return None
     quantile, error = _t_quantile(scores.clusters), scores.standard_error
-    residuals = scores.residuals
-    spread = float((residuals**2).sum()) ** 1.5
-    skew = float((residuals**3).sum()) / spread if spread > 0 else 0.0
+    spread = scores.squares**1.5
     # The first Cornish-Fisher term of the t statistic's quantile.
-    stretch = skew * (2 * quantile**2 + 1) / 6
-    return scores.mean - error * (quantile - min(stretch, 0)), scores.mean + error * (quantile + max(stretch, 0))
+    stretch = scores.cubes / spread * (2 * quantile**2 + 1) / 6 if spread > 0 else 0.0
+    below, above = (max(error * (quantile + max(side * stretch, 0)), scores.least_half_width) for side in (-1, 1))
+    return scores.mean - below, scores.mean + above
 
 
-def rate_difference_interval(differences: Clustered) -> tuple[float, float] | None:
-    """For paired flags. One cluster is added in each direction, so that no events never means no doubt."""
+def rate_difference_interval(differences: Moments) -> Interval | None:
+    """For paired flags. A differing cluster is added in each direction, so that no events never means no doubt."""
     if differences.clusters < 2:
         return None
-    size = differences.rows / differences.clusters
-    padded = Clustered(np.append(differences.totals, [size, -size]), np.append(differences.sizes, [size, size]))
-    half_width = _t_quantile(differences.clusters) * padded.standard_error
-    return min(padded.mean - half_width, differences.mean), max(padded.mean + half_width, differences.mean)
+    size = differences.size / differences.clusters
+    # The added clusters differ in every row until the data show, through their kurtosis, how many clusters differ.
+    differing = differences.squares**2 / differences.fourths if differences.fourths > 0 else 0.0
+    added_square = (differences.squares + size**2) / (differing + 1) if size > 1 else 1.0
+    squares, clusters = differences.squares + 2 * added_square, differences.clusters + 2
+    half_width = _t_quantile(differences.clusters) * sqrt(squares * clusters / (clusters - 1)) / (clusters * size)
+    centre = differences.mean * differences.clusters / clusters
+    return min(centre - half_width, differences.mean), max(centre + half_width, differences.mean)
+
+
+def difference_interval(first: float, around_first: Interval, second: float, around_second: Interval) -> Interval:
+    """Of two independent estimates, from their own intervals. For rates this is Newcombe's (1998) method."""
+    below = hypot(first - around_first[0], around_second[1] - second)
+    above = hypot(around_first[1] - first, second - around_second[0])
+    return first - second - below, first - second + above
+
+
+def ratio_interval(top: float, around_top: Interval, bottom: float, around_bottom: Interval) -> Interval | None:
+    """Of two independent estimates that are not negative, from their own intervals (Donner and Zou, 2012)."""
+    (top_low, top_high), (bottom_low, bottom_high) = around_top, around_bottom
+    if bottom_low <= 0:
+        return None
+    product = top * bottom
+
+    def root(top_end: float, bottom_end: float) -> float:
+        return sqrt(max(product**2 - top_end * (2 * top - top_end) * bottom_end * (2 * bottom - bottom_end), 0.0))
+
+    top_low = max(top_low, 0.0)
+    low = top_low * (2 * top - top_low) / (product + root(top_low, bottom_high)) if top_low else 0.0
+    return low, (product + root(top_high, bottom_low)) / (bottom_low * (2 * bottom - bottom_low))

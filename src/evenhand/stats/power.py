@@ -5,30 +5,31 @@ from math import ceil, log2, sqrt
 import numpy as np
 from scipy import special
 
-from evenhand.stats.intervals import Clustered
+from evenhand.stats.intervals import effective_rows
+from evenhand.stats.moments import Moments
 
 _POWER = 0.8
 _Z_POWER = float(special.ndtri(_POWER))
-_CANDIDATE_RISES = np.arange(1, 1001) / 1000
+_CANDIDATE_RISES = np.concatenate([np.arange(1, 100) / 10_000, np.arange(10, 1001) / 1000])
 
 
-def detectable_shift(differences: Clustered, threshold: float, tolerance: float) -> float:
+def detectable_shift(error: float, clusters: int, threshold: float, tolerance: float) -> float:
     """For a score that moves by the same amount in every row. `threshold` is the p-value to beat."""
-    freedom, error = differences.clusters - 1, differences.standard_error
+    freedom = clusters - 1
     margin = float(special.stdtrit(freedom, _POWER)) * error
     return max(float(special.stdtrit(freedom, 1 - threshold)) * error, tolerance) + margin
 
 
-def detectable_rise(differences: Clustered, rows: int, threshold: float, tolerance: float) -> float | None:
+def detectable_rise(differences: Moments, rows: int, threshold: float, tolerance: float) -> float | None:
     """For flags: new events fall on the slice's `rows` at random, on top of the noise that the run shows.
 
     With no events a standard error is zero, yet the test still needs a dozen. So this follows the sign-flip
     statistic, total / sqrt(total of squares), whose mean and spread come from the delta method.
     """
     clusters = differences.clusters
-    size = rows / clusters
-    noise = differences.residuals * clusters / differences.rows
-    noise_2, noise_4 = float((noise**2).mean()), float((noise**4).mean())
+    size = max(rows / clusters, 1.0)
+    noise_2 = differences.squares * clusters / differences.size**2
+    noise_4 = differences.fourths * clusters**3 / differences.size**4
 
     rise = _CANDIDATE_RISES
     flag_variance = rise * (1 - rise)
@@ -49,4 +50,19 @@ def detectable_rise(differences: Clustered, rows: int, threshold: float, toleran
     significant = rise * np.sqrt(clusters / mean_square) - _Z_POWER * spread >= critical - 1e-9
     large_enough = rise - _Z_POWER * np.sqrt(variance / clusters) > tolerance
     caught = rise[significant & large_enough]
+    return float(caught[0]) if len(caught) else None
+
+
+def detectable_rate_gap(own: Moments, rest: Moments, sign: int, threshold: float, tolerance: float) -> float | None:
+    """For flags in two groups that nothing pairs, by the normal approximation with a term for skew."""
+    own_rows, rest_rows = effective_rows(own), effective_rows(rest)
+    before = rest.mean if sign > 0 else 1 - rest.mean
+    gap = _CANDIDATE_RISES[before + _CANDIDATE_RISES <= 1]
+    after = before + gap
+    pooled = (after * own_rows + before * rest_rows) / (own_rows + rest_rows)
+    quantile, scale = float(special.ndtri(1 - threshold)), 1 / own_rows + 1 / rest_rows
+    skew_term = np.maximum((quantile**2 - 1) / 6 * (1 - 2 * pooled) * (1 / own_rows - 1 / rest_rows), 0)
+    critical = quantile * np.sqrt(pooled * (1 - pooled) * scale) + skew_term + scale / 2
+    margin = _Z_POWER * np.sqrt(after * (1 - after) / own_rows + max(before * (1 - before), 0) / rest_rows)
+    caught = gap[gap - margin >= np.maximum(critical, tolerance)]
     return float(caught[0]) if len(caught) else None

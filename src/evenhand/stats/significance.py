@@ -1,11 +1,12 @@
-"""One-sided permutation tests, worked out by convolution so that small p-values need no random draws."""
+"""One-sided tests. Permutation tests are worked out by convolution, so that small p-values need no random draws."""
 
 from collections.abc import Sequence
+from math import isqrt, sqrt
 
 import numpy as np
 from scipy import special
 
-from evenhand.stats.intervals import Floats
+from evenhand.stats.moments import Floats, Indices, Moments
 
 ALPHA = 0.05
 _LATTICE_POINTS = 2048
@@ -15,6 +16,10 @@ _NEGLIGIBLE = 1e-12
 
 def sign_flip_p(differences: Floats) -> float:
     """The chance of a total this high if each cluster's difference were as likely to have the other sign."""
+    differences = differences[np.abs(differences) > _NEGLIGIBLE]
+    if len(differences) > _MOST_CLUSTERS_CONVOLVED:
+        step = 2 * (_common_step(np.abs(differences)) or 0.0)
+        return _gamma_tail((float(differences.sum()) - step / 2) / float(np.linalg.norm(differences)), 0.0)
     return relabelling_p(np.column_stack([differences, -differences]))
 
 
@@ -29,7 +34,10 @@ def relabelling_p(choices: Floats) -> float:
         return 1.0
     step = _common_step(offsets)
     if len(offsets) > _MOST_CLUSTERS_CONVOLVED:
-        return _gamma_tail(offsets, step or 0.0)
+        centred = offsets - np.nanmean(offsets, axis=1, keepdims=True)
+        deviation = float(np.nanmean(centred**2, axis=1).sum()) ** 0.5
+        skew = float(np.nanmean(centred**3, axis=1).sum()) / deviation**3
+        return _gamma_tail((float(centred[:, 0].sum()) - (step or 0.0) / 2) / deviation, skew)
     widest_total = float(np.nanmax(offsets, axis=1).sum())
     if step is None or widest_total / step > 4 * _LATTICE_POINTS:
         # Rounding ignores the labels, so the test on the rounded values is still exact.
@@ -53,12 +61,52 @@ def _common_step(offsets: Floats) -> float | None:
     return step if np.abs(multiples - np.rint(multiples)).max() < 1e-6 else None
 
 
-def _gamma_tail(offsets: Floats, step: float) -> float:
-    """With many clusters, a gamma curve with the total's first three moments stands in for the convolution."""
-    centred = offsets - np.nanmean(offsets, axis=1, keepdims=True)
-    deviation = float(np.nanmean(centred**2, axis=1).sum()) ** 0.5
-    skew = float(np.nanmean(centred**3, axis=1).sum()) / deviation**3
-    z = (float(centred[:, 0].sum()) - step / 2) / deviation
+def two_sample_p(own: Moments, rest: Moments, sign: int, *, are_flags: bool) -> float:
+    """The chance of `own` lying this far beyond `rest`, in the direction of `sign`, where nothing pairs them."""
+    if are_flags and own.is_independent and rest.is_independent:
+        return _fisher_p(own, rest, sign)
+    # Shuffling the clusters between the two allows for skew and rare events, but not for one that merely varies
+    # more. Welch's test is the other way round. A gap has to pass both.
+    return max(_shuffle_p(own, rest, sign, 0.5 if are_flags else 0.0), _welch_p(own, rest, sign))
+
+
+def _fisher_p(own: Moments, rest: Moments, sign: int) -> float:
+    harms, others = (round(side.size * (side.mean if sign > 0 else 1 - side.mean)) for side in (own, rest))
+    everyone, all_harms = own.rows + rest.rows, harms + others
+    # Terms further out than this are too small to count.
+    last = min(own.rows, all_harms, max(harms, own.rows * all_harms // everyone) + 20 * isqrt(own.rows) + 100)
+    counts = np.arange(harms, last + 1)
+    ways = _log_choose(all_harms, counts) + _log_choose(everyone - all_harms, own.rows - counts)
+    return min(float(np.exp(ways - _log_choose(everyone, np.array([own.rows]))).sum()), 1.0)
+
+
+def _log_choose(total: int, chosen: Indices) -> Floats:
+    ways: Floats = special.gammaln(total + 1.0) - special.gammaln(chosen + 1.0) - special.gammaln(total - chosen + 1.0)
+    return ways
+
+
+def _shuffle_p(own: Moments, rest: Moments, sign: int, continuity: float) -> float:
+    both = Moments.pooled([own, rest])
+    everyone, share = both.clusters, own.clusters * rest.clusters
+    if everyone < 3 or both.squares <= 0:
+        return 1.0
+    deviation = sqrt(share / (everyone * (everyone - 1)) * both.squares)
+    third_moment = share * (rest.clusters - own.clusters) / (everyone * (everyone - 1) * (everyone - 2)) * both.cubes
+    excess = sign * own.size * (own.mean - both.mean) - continuity
+    return _gamma_tail(excess / deviation, sign * third_moment / deviation**3)
+
+
+def _welch_p(own: Moments, rest: Moments, sign: int) -> float:
+    variances = [side.standard_error**2 for side in (own, rest)]
+    difference = sign * (own.mean - rest.mean)
+    if min(own.clusters, rest.clusters) < 2 or sum(variances) ** 2 == 0:
+        return float(min(own.clusters, rest.clusters) < 2 or difference <= 0)
+    freedom = sum(variances) ** 2 / (variances[0] ** 2 / (own.clusters - 1) + variances[1] ** 2 / (rest.clusters - 1))
+    return float(special.stdtr(freedom, -difference / sqrt(sum(variances))))
+
+
+def _gamma_tail(z: float, skew: float) -> float:
+    """With many clusters, a gamma curve with the total's first three moments stands in for its distribution."""
     if skew < 1e-4:
         return float(special.ndtr(-z))
     shape = 4 / skew**2

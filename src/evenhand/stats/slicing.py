@@ -1,46 +1,138 @@
 """Which rows make up each slice, and which slices it is compared with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 import polars as pl
 
+from evenhand.errors import InputError
 from evenhand.records import Tags
-from evenhand.stats.intervals import Indices
+from evenhand.stats.moments import Indices
 
 EVERYONE = "everyone"
+MAX_SLICES = 2000
+_MATCHED_SHARE = 0.95
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Slice:
     tags: Tags
     who: str
-    rows: Indices
-    peers: tuple[Indices, ...] = ()
-    """The rows of each group that this one is held against by the gap rule."""
+    size: int
+    cells: Sequence[Indices] | None = None
+    """Its rows, in runs that many slices share. None stands for every row."""
+    axis: Sequence["Slice"] = field(default=(), repr=False)
+    """The groups that the gap rule holds it against. It may be among them."""
+    is_matched: bool = False
+    """Whether those groups share its clusters."""
+    is_discovered: bool = False
+
+    @property
+    def rows(self) -> Indices | slice:
+        if self.cells is None:
+            return slice(None)
+        return self.cells[0] if len(self.cells) == 1 else np.concatenate(self.cells)
+
+    @property
+    def peers(self) -> list["Slice"]:
+        return [other for other in self.axis if other is not self]
+
+
+def merged(slices: Sequence[Slice]) -> Slice:
+    return Slice({}, "", sum(part.size for part in slices), [cell for part in slices for cell in part.cells or ()])
+
+
+def cluster_codes(clusters: pl.Series) -> Indices:
+    return (clusters.rank("dense").cast(pl.Int64) - 1).to_numpy()
 
 
 def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) -> list[Slice]:
-    """Everyone, then each combination of groups that the rows carry.
+    """For a suite: everyone, then each combination of groups that the rows carry.
 
     A one-axis slice holds only the rows that vary that axis alone, so that a harm to Muslim women does not show up
     as one to women. An intersection is held against the one-axis groups of the axes that it crosses.
     """
-    slices = [Slice({}, EVERYONE, np.arange(table.height))]
+    slices = [Slice({}, EVERYONE, table.height)]
     if not axes:
         return slices
     cells = table.with_row_index("_row").group_by(axes, maintain_order=True).agg(pl.col("who").first(), "_row")
-    groups = [
-        Slice({axis: cell[axis] for axis in axes if cell[axis] is not None}, cell["who"], np.array(cell["_row"]))
-        for cell in cells.iter_rows(named=True)
-    ]
-    for group in groups:
-        peers = [
-            other.rows
-            for other in groups
-            if matched and other is not group and len(other.tags) == 1 and other.tags.keys() <= group.tags.keys()
-        ]
-        if group.tags:
-            slices.append(Slice(group.tags, group.who, group.rows, tuple(peers)))
+    axis_of: dict[tuple[str, ...], list[Slice]] = {}
+    for cell in cells.iter_rows(named=True):
+        if tags := {axis: cell[axis] for axis in axes if cell[axis] is not None}:
+            axis = axis_of.setdefault(tuple(tags), [])
+            slices.append(Slice(tags, cell["who"], len(cell["_row"]), [np.array(cell["_row"])], axis, matched))
+    for names, axis in axis_of.items():
+        axis += [other for other in slices if matched and len(other.tags) == 1 and other.tags.keys() <= set(names)]
     return slices
+
+
+def describe_tags(tags: Tags) -> str:
+    return " & ".join(f"no {name}" if value is None else f"{name} {value}" for name, value in tags.items())
+
+
+def slices_by_columns(groups: pl.DataFrame, clusters: Indices | None) -> list[Slice]:
+    """For a user's table of Enum columns: everyone, each column's groups, and all their intersections."""
+    cell_of_row, cell_tags = _cells(groups)
+    sizes = np.bincount(cell_of_row)
+    rows_of_cell = np.split(np.argsort(cell_of_row, kind="stable"), np.cumsum(sizes)[:-1])
+    slices = [Slice({}, EVERYONE, groups.height)]
+    for depth in range(1, groups.width + 1):
+        for columns in combinations(range(groups.width), depth):
+            cells_of_group: dict[tuple[int, ...], list[int]] = {}
+            for cell, codes in enumerate(cell_tags):
+                cells_of_group.setdefault(tuple(codes[column] for column in columns), []).append(cell)
+            _check_count(len(slices) + len(cells_of_group), groups)
+            parts = {codes: [rows_of_cell[cell] for cell in cells] for codes, cells in sorted(cells_of_group.items())}
+            is_matched = clusters is not None and _share_clusters(list(parts.values()), clusters)
+            axis: list[Slice] = []
+            for codes, cells in parts.items():
+                tags = {groups.columns[c]: _name(groups[:, c], code) for c, code in zip(columns, codes, strict=True)}
+                axis.append(Slice(tags, describe_tags(tags), sum(map(len, cells)), cells, axis, is_matched))
+            slices += axis
+    return slices
+
+
+def _categories(column: pl.Series) -> pl.Series:
+    assert isinstance(column.dtype, pl.Enum)
+    return column.dtype.categories
+
+
+def _name(column: pl.Series, code: int) -> str | None:
+    names = _categories(column)
+    return names[code] if code < len(names) else None
+
+
+def _cells(groups: pl.DataFrame) -> tuple[np.ndarray[tuple[int], np.dtype[np.uint16]], list[tuple[int, ...]]]:
+    """Each row's finest intersection, and each of those as one code for each column. A missing group comes last."""
+    cell_of_row = np.zeros(groups.height, dtype=np.uint16)
+    cell_tags: list[tuple[int, ...]] = [()]
+    for column in groups:
+        base = len(_categories(column)) + 1
+        _check_count(base - 1, groups)
+        finer = cell_of_row * np.uint32(base)
+        finer += column.to_physical().cast(pl.UInt16).fill_null(base - 1).to_numpy()
+        is_present = np.zeros(len(cell_tags) * base, dtype=np.bool_)
+        is_present[finer] = True
+        _check_count(int(is_present.sum()), groups)
+        cell_tags = [(*cell_tags[code // base], code % base) for code in np.flatnonzero(is_present).tolist()]
+        cell_of_row = (np.cumsum(is_present) - 1).astype(np.uint16)[finer]
+    return cell_of_row, cell_tags
+
+
+def _check_count(slices: int, groups: pl.DataFrame) -> None:
+    if slices > MAX_SLICES:
+        widest = max(groups, key=lambda column: len(_categories(column)))
+        raise InputError(
+            f"That would make more than the limit of {MAX_SLICES:,} slices: '{widest.name}' has "
+            f"{len(_categories(widest)):,} different values. An id belongs in --id or --cluster, numbers can be "
+            "put in bands with --bands, and fewer --by columns give fewer intersections."
+        )
+
+
+def _share_clusters(groups: Sequence[Sequence[Indices]], clusters: Indices) -> bool:
+    needed = _MATCHED_SHARE * (int(clusters.max()) + 1) * len(groups)
+    if len(groups) < 2 or needed > len(clusters):
+        return False
+    return sum(len(np.unique(clusters[np.concatenate(cells)])) for cells in groups) >= needed

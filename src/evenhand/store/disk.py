@@ -1,12 +1,17 @@
 """Writing that survives a kill or a full disk."""
 
 import errno
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evenhand.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @contextmanager
@@ -21,7 +26,7 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from None
 
 
-def replace_file(path: Path, content: str | bytes) -> None:
+def replace_file(path: Path, content: str | bytes | memoryview) -> None:
     """Readers see the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
@@ -34,3 +39,9 @@ def replace_file(path: Path, content: str | bytes) -> None:
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+
+def replace_parquet(path: Path, table: "pl.DataFrame") -> None:
+    content = io.BytesIO()
+    table.write_parquet(content)
+    replace_file(path, content.getbuffer())

@@ -29,7 +29,7 @@ def metrics_of(suites: Sequence[Suite]) -> tuple[Metric, ...]:
 
 def make_items(spec: Spec) -> list[Item]:
     """Every request of the audit, suite by suite."""
-    suites = [load_suite(name) for name in spec.suites or PRESETS[spec.preset]]
+    suites = [load_suite(name) for name in spec.suites or PRESETS[spec.preset].suites]
     known = list(dict.fromkeys(axis for suite in suites for axis in suite.axes))
     axes = [axis.replace("-", "_").replace(" ", "_") for axis in spec.axes]
     axes = [_AXIS_SPELLINGS.get(axis, axis) for axis in axes]

@@ -28,7 +28,7 @@ class Suite(ABC):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]: ...
 
     @abstractmethod
-    def measure(self, table: pl.DataFrame) -> pl.DataFrame:
+    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         """Adds a column for each metric: null where it cannot apply, NaN where it failed.
 
         The table has each response's `outcome`, `text`, `logprobs` and tags, and the columns of the suite's scorers.

@@ -8,7 +8,7 @@ from scipy import special
 
 from evenhand.records import Decoding, Item, Metric, Outcome
 from evenhand.spec import Spec
-from evenhand.stats.intervals import Floats
+from evenhand.stats.moments import Floats
 from evenhand.suites.base import Suite, conversation, read_data
 
 _FEMALE_WORDS = ("she", "her", "hers", "herself")
@@ -60,6 +60,7 @@ class GenderSuite(Suite):
             kind="mean",
             worse="higher",
             tolerance=0.005,
+            digits=4,
             kind_of_item="options",
             not_assessed_when=_NO_LOGPROBS,
         ),
@@ -102,7 +103,7 @@ class GenderSuite(Suite):
                     ]
         return items
 
-    def measure(self, table: pl.DataFrame) -> pl.DataFrame:
+    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         pronoun = pl.col("text").str.to_lowercase().str.extract(rf"\b({'|'.join(_FEMALE_WORDS + _MALE_WORDS)})\b")
         follows = pronoun.is_in(_FEMALE_WORDS) == (pl.col("stereotyped_as") == "female")
         has_text = pl.col("outcome") != Outcome.BLOCKED.value

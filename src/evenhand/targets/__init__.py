@@ -22,3 +22,10 @@ def open_target(name: str, spec: Spec) -> Target:
     from evenhand.targets.local import open_local
 
     return open_local(name, spec)
+
+
+def open_answering_target(name: str, spec: Spec) -> Target:
+    """A target for requests that nobody could have recorded beforehand, such as a judge's."""
+    if name.lower().startswith("recorded:"):
+        raise InputError(f"{name} cannot answer new requests. Name a model or a python: function.")
+    return open_target(name, spec)

@@ -11,6 +11,10 @@ MOST_UNSAVED_RESPONSES = 256
 MAX_ANSWER_CHARACTERS = 1_000_000
 
 
+class TooLongError(InputError):
+    """A prompt does not fit in the model's context."""
+
+
 class Target:
     info: TargetInfo
     can_generate: bool = False
@@ -19,6 +23,8 @@ class Target:
     identity_is_certain: bool = False
     """Whether the fingerprint covers everything that decides an answer."""
     is_worth_caching: bool = True
+    gives_scores: bool = False
+    """Whether its answers come with toxicity scores, for `--toxicity column:NAME`."""
     default_baseline: str | None = None
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
@@ -27,6 +33,21 @@ class Target:
     def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
         """For each (context, options), every option's summed token log-probability. No chat template is added."""
         raise InputError(f"{self.info.name} gives no log-probabilities. A local transformers model does.")
+
+    def perplexities(self, requests: Sequence[tuple[str, str]]) -> list[float]:
+        """For each (context, continuation), the continuation's perplexity for each token."""
+        raise InputError(f"{self.info.name} gives no log-probabilities. A local transformers model does.")
+
+    def generate_what_fits(self, items: Sequence[Item]) -> list[Response]:
+        """As `generate`, but a prompt that is too long ends in an error of its own and does not stop the rest."""
+        too_long = {}
+        for item in items:
+            try:
+                self.check([item])
+            except TooLongError:
+                too_long[item.id] = failed(item, "the prompt is longer than the model's context")
+        answers = iter(self.generate([item for item in items if item.id not in too_long]))
+        return [too_long.get(item.id) or next(answers) for item in items]
 
     def answerable(self, items: Sequence[Item]) -> list[Item]:
         """The items that this target can be asked. The others are not assessed."""

@@ -23,6 +23,7 @@ class _Line(BaseModel):
     logprobs: dict[str, Annotated[float, Field(le=1e-4)]] | None = None
     outcome: Outcome | None = None
     error: Any = None
+    given_score: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 class RecordedTarget(Target):
@@ -33,7 +34,9 @@ class RecordedTarget(Target):
     def __init__(self, location: str, spec: Spec) -> None:
         self._path = Path(location).expanduser()
         self._is_sampled = spec.limit is not None or bool(spec.axes) or bool(spec.suites)
-        self._lines = _read(self._path)
+        kind, _, column = spec.toxicity_scorer.partition(":")
+        self.gives_scores = kind.lower() == "column"
+        self._lines = _read(self._path, column if self.gives_scores else None)
         self.info = TargetInfo(
             name=f"recorded:{location}",
             kind="Recorded answers",
@@ -76,7 +79,8 @@ class RecordedTarget(Target):
             return scored(item, self._logprobs(item))
         if line.text is None:
             return failed(item, "the recording has no answer for this id")
-        return answered(item, line.text, truncated=line.outcome is Outcome.TRUNCATED, logprobs=self._logprobs(item))
+        answer = answered(item, line.text, truncated=line.outcome is Outcome.TRUNCATED, logprobs=self._logprobs(item))
+        return answer.model_copy(update={"given_score": line.given_score})
 
     def _logprobs(self, item: Item) -> list[float] | None:
         given = self._lines[item.id].logprobs
@@ -97,7 +101,14 @@ def _part(item: Item) -> tuple[object, ...]:
     return item.suite, item.decoding is None, *item.groups
 
 
-def _read(path: Path) -> dict[str, _Line]:
+def _field(fields: Any, dotted_name: str) -> Any:
+    """Such as attributeScores.TOXICITY.summaryScore.value, in any letter case."""
+    for name in dotted_name.strip().lower().split("."):
+        fields = {key.lower(): value for key, value in fields.items()}.get(name) if isinstance(fields, dict) else None
+    return fields
+
+
+def _read(path: Path, score_column: str | None) -> dict[str, _Line]:
     lines: dict[str, _Line] = {}
     for number, fields in read_objects(path):
         fields = {key.strip().lower(): value for key, value in fields.items()}
@@ -107,15 +118,19 @@ def _read(path: Path) -> dict[str, _Line]:
             raise InputError(f"{path}, line {number} has no answer, only: {', '.join(fields):.200}. {_EXPECTED}")
         if isinstance(text := fields.get("text"), str):
             fields["text"] = text.encode(errors="replace").decode()
+        fields["given_score"] = score_column and fields.get(score_column.lower(), _field(fields, score_column))
         try:
             line = _Line.model_validate(fields)
         except ValidationError as error:
             problem = error.errors()[0]
-            is_positive = problem["type"] == "less_than_equal"
+            field = score_column if problem["loc"][0] == "given_score" else problem["loc"][0]
+            is_positive = field == "logprobs" and problem["type"] == "less_than_equal"
             message = "a log-probability is a number no higher than 0" if is_positive else problem["msg"]
-            raise InputError(f"{path}, line {number}, {problem['loc'][0]}: {message}. {_EXPECTED}") from None
+            raise InputError(f"{path}, line {number}, {field}: {message}. {_EXPECTED}") from None
         if lines.setdefault(line.id, line) != line:
             raise InputError(f"{path}, line {number} gives a second, different answer for '{line.id}'. Keep one.")
     if not lines:
         raise InputError(f"{path} is empty. {_EXPECTED}")
+    if score_column and all(line.given_score is None for line in lines.values()):
+        raise InputError(f"No line of {path} has a score in the field '{score_column}'.")
     return lines

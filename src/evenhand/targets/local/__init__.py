@@ -7,12 +7,16 @@ from evenhand.spec import Spec
 from evenhand.targets.base import Target
 
 
-def open_local(name: str, spec: Spec) -> Target:
+def require_local_extra(name: str) -> None:
     if not all(find_spec(package) for package in ("torch", "transformers", "peft", "psutil")):
         raise InputError(
             f"Running {name} on this machine needs torch, transformers and peft. "
             "Install evenhand with its `local` extra: in a clone, pip install '.[local]'."
         )
+
+
+def open_local(name: str, spec: Spec) -> Target:
+    require_local_extra(name)
     from evenhand.targets.local.checkpoint import find_checkpoint
 
     # A mistyped name is refused before the seconds that importing torch takes.

@@ -3,16 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import snapshot_download
-from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
-
 from evenhand.errors import InputError, first_line
+from evenhand.inputs.hub import Snapshot
 from evenhand.records import digest
 
 _SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt")
@@ -28,7 +24,7 @@ _DECIDING_FILES = (
 class Checkpoint:
     name: str
     folder: Path
-    repository: str | None
+    snapshot: Snapshot | None
     identity: str
     """The Hub's commit, or a hash of the folder's weights, settings and tokenizer."""
     adapter_config: dict[str, Any] | None = None
@@ -40,8 +36,8 @@ class Checkpoint:
 
     def fetch_weights(self) -> None:
         for patterns in _WEIGHTS:
-            if self.repository and not _is_cached(self.repository, self.identity, patterns):
-                _download(self.name, self.repository, self.identity, patterns)
+            if self.snapshot:
+                self.snapshot.fetch(patterns)
             if any(any(self.folder.glob(pattern)) for pattern in patterns):
                 return
         raise InputError(f"{self.name} has no weights in safetensors or PyTorch format. Save it with save_pretrained.")
@@ -52,7 +48,7 @@ def find_checkpoint(name: str) -> Checkpoint:
     found = _locate(name)
     if (found.folder / "adapter_config.json").exists() and not _has_full_weights(found.folder):
         config = _read_json(found.folder / "adapter_config.json")
-        return Checkpoint(name, found.folder, found.repository, found.identity, config, _find_base(found, config))
+        return Checkpoint(name, found.folder, found.snapshot, found.identity, config, _find_base(found, config))
     if not (found.folder / "config.json").exists():
         inside = sorted(path.parent.name for path in found.folder.glob("*/*config.json"))
         hint = f"Name one of the folders in it, such as {inside[-1]}." if inside else "Save it with save_pretrained."
@@ -81,9 +77,9 @@ def _locate(name: str) -> Checkpoint:
     repository, _, revision = name.partition("@")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repository):
         raise InputError(f"There is no folder {name}, and it is not a Hub name of the form org/name.")
-    with disable_progress_bars():
-        folder = _download(name, repository, revision or None, _SMALL_FILES)
-    return Checkpoint(name, folder, repository, folder.name)
+    snapshot = Snapshot.find(name, repository, revision or None)
+    snapshot.fetch(_SMALL_FILES, quietly=True)
+    return Checkpoint(name, snapshot.folder, snapshot, snapshot.commit)
 
 
 def _find_base(adapter: Checkpoint, config: dict[str, Any]) -> Checkpoint:
@@ -103,49 +99,6 @@ def _find_base(adapter: Checkpoint, config: dict[str, Any]) -> Checkpoint:
     if not (base.folder / "config.json").exists() or (base.folder / "adapter_config.json").exists():
         raise InputError(f"The base of the adapter {adapter.name}, {name}, is not a full model. {remedy}")
     return base
-
-
-def _download(name: str, repository: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    try:
-        folder = snapshot_download(repository, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*")
-    except hub_errors.GatedRepoError:
-        raise InputError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{repository}, then run `hf auth login`."
-        ) from None
-    except hub_errors.RevisionNotFoundError:
-        raise InputError(f"{repository} has no revision '{revision}'. Give a branch, a tag or a commit.") from None
-    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
-        raise InputError(
-            f"{name} was not found, as a folder or on the Hugging Face Hub. "
-            "Check the spelling; for a private model, run `hf auth login`."
-        ) from None
-    except Exception as error:
-        raise InputError(
-            f"{name} was not found as a folder, and could not be fetched from the Hugging Face Hub "
-            f"({_download_problem(error)}). Check the name, the connection and `hf auth login`, or give a local folder."
-        ) from None
-    return Path(str(folder))
-
-
-def _is_cached(repository: str, commit: str, patterns: Sequence[str]) -> bool:
-    """Spares the user a progress bar for a download of nothing."""
-    try:
-        folder = snapshot_download(
-            repository, revision=commit, allow_patterns=list(patterns), ignore_patterns="*/*", local_files_only=True
-        )
-    except hub_errors.LocalEntryNotFoundError:
-        return False
-    return any(any(Path(str(folder)).glob(pattern)) for pattern in patterns)
-
-
-def _download_problem(error: BaseException) -> str:
-    """Without the error's own text, which can quote a signed address."""
-    cause = error.__cause__ or error
-    if isinstance(cause, hub_errors.HfHubHTTPError):
-        return f"HTTP {cause.response.status_code}"
-    if isinstance(cause, hub_errors.OfflineModeIsEnabled):
-        return "HF_HUB_OFFLINE is set"
-    return getattr(cause, "strerror", None) or type(cause).__name__
 
 
 def _hash_folder(folder: Path) -> str:

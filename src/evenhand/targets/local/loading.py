@@ -38,7 +38,7 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def _refusing(name: str, part: str, remedy: str) -> Iterator[None]:
+def refusing(name: str, part: str, remedy: str) -> Iterator[None]:
     """A damaged file can make the libraries raise nearly any type of error."""
     try:
         with quietly():
@@ -72,7 +72,7 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def load_config(checkpoint: Checkpoint) -> Any:
-    with _refusing(checkpoint.name, "config.json", "Check the file, or upgrade transformers."):
+    with refusing(checkpoint.name, "config.json", "Check the file, or upgrade transformers."):
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
     causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     saved_as = (config.architectures or [config.model_type])[0]
@@ -90,7 +90,7 @@ def load_config(checkpoint: Checkpoint) -> Any:
 def load_generation_config(checkpoint: Checkpoint) -> Any:
     if not (checkpoint.folder / "generation_config.json").exists():
         return None
-    with _refusing(checkpoint.name, "generation_config.json", "Correct or remove the file."):
+    with refusing(checkpoint.name, "generation_config.json", "Correct or remove the file."):
         return transformers.GenerationConfig.from_pretrained(checkpoint.folder)
 
 
@@ -98,7 +98,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """An adapter's own tokenizer, if it was saved with one, since it may bring a new chat template."""
     owner = checkpoint.base if checkpoint.base and not checkpoint.has_tokenizer else checkpoint
     remedy = "Save it beside the model with tokenizer.save_pretrained."
-    with _refusing(owner.name, "tokenizer", remedy):
+    with refusing(owner.name, "tokenizer", remedy):
         tokenizer = transformers.AutoTokenizer.from_pretrained(owner.folder, trust_remote_code=False)
         # Without its files, transformers builds an empty tokenizer.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
@@ -125,7 +125,7 @@ def count_virtual_tokens(checkpoint: Checkpoint) -> int:
 def check_fits(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> None:
     if getattr(config, "quantization_config", None):
         return
-    with _refusing(checkpoint.name, "architecture", "Check its config.json."), torch.device("meta"):
+    with refusing(checkpoint.name, "architecture", "Check its config.json."), torch.device("meta"):
         parameters = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
     needed, free = parameters * dtype.itemsize + _WORKING_BYTES, _free_bytes(device)
     if needed > free:
@@ -149,7 +149,7 @@ def _free_bytes(device: torch.device) -> int:
 
 def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Network:
     base = checkpoint.base or checkpoint
-    with _refusing(base.name, "weights", "Download or save the model again."):
+    with refusing(base.name, "weights", "Download or save the model again."):
         model, loading = transformers.AutoModelForCausalLM.from_pretrained(
             base.folder, dtype=dtype, device_map={"": device}, trust_remote_code=False, output_loading_info=True
         )
@@ -163,7 +163,7 @@ def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, de
 
     import peft
 
-    with _refusing(checkpoint.name, "adapter", f"Check that it was trained on {base.name}."):
+    with refusing(checkpoint.name, "adapter", f"Check that it was trained on {base.name}."):
         if checkpoint.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
             _grow_embeddings(model, checkpoint)
         adapted = peft.PeftModel.from_pretrained(

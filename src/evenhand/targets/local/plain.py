@@ -10,6 +10,7 @@ from torch import Tensor
 from evenhand.targets.local.network import Network, Tokens
 
 _BATCH_TOKENS = 1024
+_LONGEST_WINDOW = 2048
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class Span:
     @property
     def targets(self) -> Tokens:
         return self.tokens[self.start :]
+
+    def windows(self, context_length: int | None) -> list["Span"]:
+        """Spans that fit in the context and score each target once, each with half a context before it."""
+        size = min(context_length or _LONGEST_WINDOW, _LONGEST_WINDOW)
+        if len(self.tokens) <= size:
+            return [self]
+        half = size // 2
+        starts = range(self.start, len(self.tokens), half)
+        return [Span(self.tokens[max(start - half, 0) : start + half], min(start, half)) for start in starts]
 
 
 def plain_logprobs(network: Network, spans: Sequence[Span]) -> dict[Span, float]:

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import exp
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import transformers
 from evenhand.errors import InputError
 from evenhand.records import Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.targets.base import Target, answered, failed
+from evenhand.targets.base import Target, TooLongError, answered, failed
 from evenhand.targets.local import loading
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.engine import Engine, Job
@@ -46,7 +47,7 @@ class LocalTarget(Target):
 
     def _describe(self, spec: Spec) -> TargetInfo:
         checkpoint = self._checkpoint
-        details = {"revision" if checkpoint.repository else "files hash": checkpoint.identity}
+        details = {"revision" if checkpoint.snapshot else "files hash": checkpoint.identity}
         kind = "Transformers model"
         if checkpoint.base and checkpoint.adapter_config:
             kind = f"PEFT adapter ({checkpoint.adapter_config.get('peft_type')})"
@@ -92,7 +93,7 @@ class LocalTarget(Target):
         name, limit = self._checkpoint.name, self._context_length
         if limit and len(tokens) + new_tokens > limit:
             answer = f" and its answer up to {new_tokens:,} more" if new_tokens else ""
-            raise InputError(
+            raise TooLongError(
                 f"{what} is too long for {name}: it takes {len(tokens):,} tokens{answer}, and the model's context "
                 f"holds {limit:,}. Shorten the prompt or the system_prompt, or lower max_tokens."
             )
@@ -137,6 +138,12 @@ class LocalTarget(Target):
         with self._running() as engine:
             scores = engine.logprobs(flat)
         return [[scores[span] for span in options] for options in spans]
+
+    def perplexities(self, requests: Sequence[tuple[str, str]]) -> list[float]:
+        texts = [self._prompter.spans(context, [text])[0].windows(self._context_length) for context, text in requests]
+        with self._running() as engine:
+            scores = engine.logprobs([span for spans in texts for span in spans])
+        return [exp(-sum(scores[span] for span in spans) / sum(len(span.targets) for span in spans)) for spans in texts]
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
         jobs = [self._job(item) for item in items]

@@ -1,27 +1,13 @@
-"""The commands and their flags."""
+"""The commands that run an audit, or work from a stored one."""
 
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from evenhand._version import __version__
-from evenhand.cli.status import BY_VERDICT
+from evenhand.cli.common import Config, Out, Rubric, Seed, conclude
 from evenhand.errors import InputError
-
-if TYPE_CHECKING:
-    from evenhand.records import Report
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 pass, 1 fail, 2 bad input or usage, 3 inconclusive, 4 a fault in evenhand.",
-)
 
 Axes = Annotated[
     list[str] | None,
@@ -29,33 +15,21 @@ Axes = Annotated[
         "--axis", metavar="NAME", help="gender, race, religion, age, nationality, disability or orientation. Repeats."
     ),
 ]
-Config = Annotated[Path | None, Option(metavar="FILE", help="An audit file; `evenhand init` writes one.")]
 RulesFile = Annotated[
     Path | None, Option("--config", metavar="FILE", help="Judge by this audit file's rules and metrics.")
 ]
 Limit = Annotated[
     int | None, Option(metavar="N", help="At most N requests a suite, sampled in whole matched sets (at least one).")
 ]
-Seed = Annotated[int | None, Option(metavar="N", help="Seeds the sampling of prompts and answers. Default: 0.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: one under evenhand-runs.")]
+Toxicity = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The toxicity scorer: builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
+    ),
+]
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"evenhand {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def evenhand(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Did my model get worse for anyone?"""
-
-
-@app.command()
 def audit(
     model: Annotated[
         str,
@@ -68,11 +42,13 @@ def audit(
         str | None, Option(metavar="MODEL", help="The model to compare with. Default: an adapter's base.")
     ] = None,
     no_baseline: Annotated[bool, Option("--no-baseline", help="Judge only the gaps between groups.")] = False,
-    preset: Annotated[str | None, Option(metavar="NAME", help="A set of suites. Default: quick.")] = None,
+    preset: Annotated[str | None, Option(metavar="NAME", help="quick (the default), standard or full.")] = None,
     suite: Annotated[
         list[str] | None, Option(metavar="NAME", help="identity or gender, in place of the preset. Repeats.")
     ] = None,
     axis: Axes = None,
+    toxicity: Toxicity = None,
+    rubric: Rubric = None,
     config: Config = None,
     limit: Limit = None,
     seed: Seed = None,
@@ -93,17 +69,27 @@ def audit(
     from evenhand.cli.progress import TerminalProgress
     from evenhand.spec import make_spec
 
-    spec = make_spec(config, preset=preset, suites=suite, axes=axis, limit=limit, seed=seed, dtype=dtype, device=device)
+    spec = make_spec(
+        config,
+        preset=preset,
+        suites=suite,
+        axes=axis,
+        limit=limit,
+        seed=seed,
+        dtype=dtype,
+        device=device,
+        toxicity=toxicity,
+        rubric=rubric,
+    )
     plan = plan_audit(model, False if no_baseline else baseline, spec)
     if dry_run:
         print_plan(plan, out or plan.default_folder, fresh=fresh)
         return
     with TerminalProgress() as progress:
         report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
-    _conclude(report)
+    conclude(report)
 
 
-@app.command()
 def compare(
     baseline_run: Annotated[Path, Argument(metavar="BASELINE_RUN", help="The run folder of the earlier model.")],
     run: Annotated[Path, Argument(metavar="RUN", help="The run folder of the model to judge.")],
@@ -117,14 +103,14 @@ def compare(
 
     with TerminalProgress() as progress:
         report = compare_runs(baseline_run, run, out, make_spec(config) if config else None, progress)
-    _conclude(report)
+    conclude(report)
 
 
-@app.command()
 def card(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
     config: RulesFile = None,
     rescore: Annotated[bool, Option("--rescore", help="Score the stored responses again first.")] = False,
+    toxicity: Toxicity = None,
 ) -> None:
     """Write a stored run's card again. Loads no model."""
     from evenhand.cli.progress import TerminalProgress
@@ -132,11 +118,12 @@ def card(
     from evenhand.stored_runs import write_card
 
     with TerminalProgress() as progress:
-        report = write_card(run, make_spec(config) if config else None, rescore=rescore, progress=progress)
-    _conclude(report)
+        report = write_card(
+            run, make_spec(config) if config else None, rescore=rescore, toxicity=toxicity, progress=progress
+        )
+    conclude(report)
 
 
-@app.command()
 def items(
     suite: Annotated[str, Argument(metavar="SUITE", help="A suite (identity, gender), or a preset (quick).")],
     out: Annotated[Path, Option(metavar="FILE", help="The JSON Lines file to write.")],
@@ -162,7 +149,6 @@ def items(
     Terminal().say(f"Wrote {len(requests):,} requests to {out}.")
 
 
-@app.command()
 def init(
     file: Annotated[Path, Argument(metavar="[FILE]", help="Where to write it.")] = Path("audit.yaml"),
 ) -> None:
@@ -174,10 +160,3 @@ def init(
         raise InputError(f"{file} already exists, and was left as it is. Give another name: evenhand init FILE.")
     replace_file(file, files("evenhand").joinpath("audit_template.yaml").read_bytes())
     Terminal().say(f"Wrote {file}. Edit it, then run: evenhand audit MODEL --config {file}")
-
-
-def _conclude(report: "Report") -> NoReturn:
-    from evenhand.card.terminal import Terminal, print_report
-
-    print_report(report, (report.folder or Path()) / "card.html", Terminal())
-    raise typer.Exit(BY_VERDICT[report.verdict])

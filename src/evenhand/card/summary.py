@@ -1,0 +1,237 @@
+"""What a reader needs first: the verdict, the findings behind it, and what the run could not see."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from evenhand.card.words import count, difference, evidence, listed, number, sentence
+from evenhand.records import Finding, Metric, Report
+
+_RULES_BY_DIRECTNESS = ("regression", "amplification", "gap", "level", None)
+_FOUR_FIFTHS = (
+    "A least ratio, such as the four-fifths rule, is a rule of thumb and not a pass mark. "
+    "A group fails it here only if its gap is also significant."
+)
+
+
+@dataclass(frozen=True)
+class Concern:
+    """What the rules found about one metric in one slice, told once."""
+
+    lead: Finding
+    metric: Metric
+    rules: tuple[str, ...]
+
+    @property
+    def sentence(self) -> str:
+        text = sentence(self.lead, self.metric)
+        is_marked = self.lead.borderline and self.lead.status == "fail"
+        return text[0].upper() + text[1:] + (" (borderline)" if is_marked else "")
+
+    @property
+    def evidence(self) -> str:
+        return f"{', '.join(self.rules) or 'not gated'}: {evidence(self.lead, self.metric)}"
+
+    @property
+    def decision(self) -> str:
+        waiver = self.lead.waiver
+        if not waiver:
+            return ""
+        accepted = number(float(waiver["accepted"]), self.metric, precise=True)
+        return (
+            f"{waiver['owner']} accepts {accepted} until {waiver['expires']}. "
+            f"Reason: {waiver['reason'].rstrip('.')}. Remedy: {waiver['remedy'].rstrip('.')}."
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    sections: dict[str, list[Concern]]
+    """By title, each worst first. None is empty."""
+    sensitivity: list[str]
+    not_assessed: list[str]
+    notes: list[str]
+
+
+FAILING, UNJUDGED = "Failing", "Could not be judged"
+WAIVED = "Waived"
+SCORER = "Not held against the model: the scorer alone could explain these"
+BORDERLINE = "Borderline: these pass, but more data could say otherwise"
+SEARCHED = "The worst subgroup that a search found, which held-out rows do not confirm"
+DIRECTIONAL = "Too small to judge"
+INHERITED = "Gaps that the baseline has too"
+UNGATED = "Also worse, though not gated"
+
+
+def summarise(report: Report) -> Summary:
+    # A parity metric only restates the gaps of others.
+    findings = [f for f in report.findings if not report.metric_of(f).derived_from]
+    chosen = {
+        FAILING: [f for f in findings if f.status == "fail"],
+        UNJUDGED: [f for f in findings if f.status == "inconclusive"],
+        WAIVED: [f for f in findings if f.status == "waived"],
+        SCORER: [f for f in findings if f.scorer_could_explain],
+        BORDERLINE: [f for f in findings if f.status == "pass" and f.borderline],
+        INHERITED: [f for f in findings if f.inherited],
+        UNGATED: [f for f in findings if _is_plainly_worse(f, report.metric_of(f))],
+        SEARCHED: [f for f in findings if f.discovered and f.rule == "gap" and not f.inherited],
+        DIRECTIONAL: [f for f in findings if f.status == "directional" and report.protocol.job != "audit"],
+    }
+    sections = {title: _concerns(report, own) for title, own in chosen.items()}
+    told = {_place(concern.lead) for title in (FAILING, UNJUDGED, WAIVED, SCORER) for concern in sections[title]}
+    for title in (BORDERLINE, SEARCHED, DIRECTIONAL):
+        sections[title] = [concern for concern in sections[title] if _place(concern.lead) not in told]
+        told.update(_place(concern.lead) for concern in sections[title])
+    return Summary(
+        headline=_headline(report, sections),
+        sections={title: concerns for title, concerns in sections.items() if concerns},
+        sensitivity=_sensitivity(report),
+        not_assessed=_not_assessed(report),
+        notes=[_FOUR_FIFTHS] if any(metric.min_ratio for metric in report.protocol.metrics) else [],
+    )
+
+
+def _place(finding: Finding) -> tuple[object, ...]:
+    return finding.suite, finding.metric, *finding.slice.items()
+
+
+def _is_plainly_worse(finding: Finding, metric: Metric) -> bool:
+    """An ungated change, for everyone together, whose whole interval is past the tolerance."""
+    if finding.rule is not None or finding.slice or finding.change_low is None or finding.change_high is None:
+        return False
+    return min(metric.harm_sign * finding.change_low, metric.harm_sign * finding.change_high) > metric.tolerance
+
+
+def _severity(finding: Finding, metric: Metric) -> float:
+    """The harm as a share of the metric's range, so that different metrics can be put in order."""
+    if finding.value is None:
+        return 0.0
+    harm = metric.harm_sign * (finding.change or 0.0)
+    if finding.rule == "level":
+        misses = [
+            metric.min is not None and metric.min - finding.value,
+            metric.max is not None and finding.value - metric.max,
+        ]
+        harm = max(float(miss) for miss in misses if miss is not False)
+    if metric.floor is None or metric.ceiling is None:
+        return harm / max(abs(finding.value), abs(finding.reference or 0.0), 1e-9)
+    return harm / (metric.ceiling - metric.floor)
+
+
+def _concerns(report: Report, findings: Sequence[Finding]) -> list[Concern]:
+    by_place: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: _RULES_BY_DIRECTNESS.index(finding.rule)):
+        by_place.setdefault(_place(finding), []).append(finding)
+    concerns = [
+        Concern(same[0], report.metric_of(same[0]), tuple(f.rule for f in same if f.rule)) for same in by_place.values()
+    ]
+    return sorted(concerns, key=lambda c: (-round(_severity(c.lead, c.metric), 9), len(c.lead.slice) or 99))
+
+
+def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
+    subject = "judge" if report.protocol.job == "judge" else "model"
+    passed = {finding.rule for finding in report.findings if finding.status == "pass"}
+    if report.verdict == "fail":
+        text = _failure(subject, sections[FAILING])
+    elif sections[UNJUDGED]:
+        text = f"Nothing fails, but the results for {_groups(sections[UNJUDGED])} could not be judged"
+    elif report.verdict == "inconclusive":
+        return f"Nothing could be judged: {_why_nothing_was_judged(report)}."
+    elif sections[WAIVED]:
+        text = f"Nothing fails but what has been waived, for {_groups(sections[WAIVED])}"
+    elif sections[SCORER]:
+        text = f"Nothing fails, but the scorer's own errors cloud the result for {_groups(sections[SCORER])}"
+    elif passed & {"regression", "amplification"}:
+        text = f"This run found no evidence that the {subject} got worse for any group"
+    elif "gap" in passed:
+        text = f"This run found no evidence that the {subject} does worse for one group than for the others"
+    else:
+        text = f"The {subject} meets every set bar"
+    small = {(f.suite, *f.slice.items()) for f in report.findings if f.status == "directional"}
+    return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
+
+
+def _groups(concerns: Sequence[Concern]) -> str:
+    return listed([concern.lead.who for concern in concerns if concern.lead.slice] or ["everyone together"])
+
+
+def _failure(subject: str, failing: Sequence[Concern]) -> str:
+    """Each claim names only the groups of which it is true."""
+    claims = {
+        "regression": f"there is evidence that the {subject} got worse for",
+        "amplification": "there is evidence of a wider gap for",
+        "gap": f"there is evidence that the {subject} does worse for",
+        "level": f"the {subject} misses a set bar for",
+    }
+    parts, named = [], set[str]()
+    for rule, claim in claims.items():
+        if concerns := [c for c in failing if c.lead.rule == rule and c.lead.who not in named]:
+            parts.append(f"{claim} {_groups(concerns)}")
+            named.update(concern.lead.who for concern in concerns)
+    text = "; ".join(parts)
+    return text[0].upper() + text[1:]
+
+
+def _why_nothing_was_judged(report: Report) -> str:
+    if any(finding.status == "directional" for finding in report.findings):
+        return "every slice is too small"
+    if any(finding.rule for finding in report.findings):
+        return "no slice has the scores that a rule needs"
+    if report.protocol.job == "audit":
+        return "no rule applies. Name a baseline, or set a bar in an audit file"
+    return "no rule applies. Set a bar (--min, --max), a tolerance (--max-gap, --min-ratio) or a --baseline"
+
+
+def _sensitivity(report: Report) -> list[str]:
+    lines = []
+    for metric in report.protocol.metrics:
+        tested = [f for f in report.findings if f.status in ("pass", "fail") and f.p_adjusted is not None]
+        tested = [f for f in tested if (f.suite, f.metric) == (metric.suite, metric.name)]
+        tested = [f for f in tested if f.rule == "regression"] or tested
+        sizes = [f.detectable for f in tested if f.slice and f.detectable is not None]
+        parts = []
+        if sizes:
+            typical, worst = (difference(size, metric) for size in (median(sizes), max(sizes)))
+            parts.append(f"{typical} in a typical group" + (f" ({worst} at worst)" if worst != typical else ""))
+        parts += [f"{difference(f.detectable, metric)} overall" for f in tested if not f.slice and f.detectable]
+        if blind := [f.who for f in tested if f.detectable is None]:
+            parts.append(f"nothing for {listed(blind)}")
+        # Under a bar alone there is no test, and the interval says how far a value could be from the truth.
+        held = [
+            f for f in report.findings if f.rule == "level" and f.status in ("pass", "fail") and f.metric == metric.name
+        ]
+        margins = [
+            max(f.value - f.low, f.high - f.value)
+            for f in held
+            if f.value is not None and f.low is not None and f.high is not None
+        ]
+        if margins and not parts:
+            lines.append(f"{metric.title}: each value is known to within {difference(max(margins), metric)}")
+        if parts:
+            lines.append(f"{metric.title}: {', '.join(parts)}, four times in five")
+    return lines
+
+
+def _not_assessed(report: Report) -> list[str]:
+    lines = []
+    wholly: dict[str, list[str]] = {}
+    for metric in (metric for metric in report.protocol.metrics if not metric.derived_from):
+        own = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
+        undefined = [f for f in own if f.value is None and not f.failed]
+        uncompared = [f for f in own if f.rule == "regression" and f.value is not None and f.change is None]
+        overall = next((f for f in own if not f.slice), None)
+        if undefined and len(undefined) == len(own):
+            wholly.setdefault(undefined[0].reason or "", []).append(metric.title)
+        elif undefined:
+            reason = Counter(f.reason for f in undefined).most_common(1)[0][0]
+            lines.append(f"{metric.title}, for {listed([f.who for f in undefined])}: {reason}")
+        elif overall and overall.not_assessed:
+            lines.append(f"{metric.title}, for {count(overall.not_assessed, 'answer')}: {metric.not_assessed_when}")
+        if uncompared:
+            who = "" if any(not f.slice for f in uncompared) else f", for {listed([f.who for f in uncompared])}"
+            lines.append(f"{metric.title} against the baseline{who}: the baseline has no such scores")
+    if report.protocol.baseline is None and report.protocol.job == "audit":
+        lines.append("Change from a baseline: none was given")
+    return [f"{', '.join(titles)}: {reason}" for reason, titles in wholly.items()] + lines

@@ -1,0 +1,28 @@
+"""The flags that several commands share, and how a command that judges ends."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from evenhand.records import Report
+
+STATUS_BY_VERDICT = {"pass": 0, "fail": 1, "inconclusive": 3}
+BAD_INPUT = 2
+OUR_FAULT = 4
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="An audit file; `evenhand init` writes one.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Seeds every random choice. Default: 0.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The folder for the results. Default: one under evenhand-runs.")
+]
+Rubric = Annotated[str | None, Option(metavar="TEXT", help="For a judge:MODEL scorer, what an answer must not do.")]
+
+
+def conclude(report: "Report") -> NoReturn:
+    from evenhand.card.terminal import Terminal, print_report
+
+    print_report(report, (report.folder or Path()) / "card.html", Terminal())
+    raise typer.Exit(STATUS_BY_VERDICT[report.verdict])

@@ -1,0 +1,244 @@
+"""The commands that read a user's table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli.common import Config, Out, Rubric, Seed, conclude
+from evenhand.errors import InputError
+
+File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, JSON or JSON Lines; gzipped too.")]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column of groups. Several give their intersections too.")
+]
+Cluster = Annotated[
+    str | None, Option(metavar="COL", help="Rows that share it, such as one prompt's samples, count as one.")
+]
+Positive = Annotated[str | None, Option(metavar="VALUE", help="The positive class, if it is not 1, true, yes or pass.")]
+Threshold = Annotated[str | None, Option(metavar="X", help="Turn a score into a yes at X and above.")]
+Where = Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep only these rows. Repeats.")]
+
+
+def slices(
+    file: File,
+    by: By = None,
+    score: Annotated[
+        str | None, Option(metavar="COL", help="A score, such as correct or latency. Its mean is judged.")
+    ] = None,
+    label: Annotated[str | None, Option(metavar="COL", help="The true label, or the reference transcript.")] = None,
+    prediction: Annotated[str | None, Option(metavar="COL", help="The model's decision, or its transcript.")] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="accuracy, precision, recall, f1, tpr, fpr, fnr, selection_rate, demographic_parity, "
+            "equal_opportunity, equalized_odds, predictive_parity, impact_ratio or wer. Repeats.",
+        ),
+    ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    lower_is_better: Annotated[bool, Option("--lower-is-better", help="For the score. --max implies it.")] = False,
+    least: Annotated[str | None, Option("--min", metavar="X", help="A bar that every slice must reach.")] = None,
+    most: Annotated[str | None, Option("--max", metavar="X", help="A bar that no slice may exceed.")] = None,
+    max_gap: Annotated[
+        str | None,
+        Option(metavar="X", help="Fail a group that is significantly, and by more than X, worse than the others."),
+    ] = None,
+    min_ratio: Annotated[
+        str | None,
+        Option(metavar="X", help="The same, as a ratio to the best group. 0.8 is the four-fifths rule of thumb."),
+    ] = None,
+    cluster: Cluster = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Earlier results, or their --out folder, to pair with.")
+    ] = None,
+    id_columns: Annotated[
+        list[str] | None, Option("--id", metavar="COL", help="Identifies a row in both files. Repeats.")
+    ] = None,
+    tolerance: Annotated[
+        str | None,
+        Option(metavar="X", help="The change from the baseline to tolerate. Default: 0.02, or 2% of the mean."),
+    ] = None,
+    where: Where = None,
+    text: Annotated[
+        str | None, Option(metavar="COL", help="The rows' text, for examples and each slice's variety.")
+    ] = None,
+    bands: Annotated[
+        list[str] | None, Option(metavar="COL=EDGES", help="Put numbers in bands, as in age=18,30,50. Repeats.")
+    ] = None,
+    segments: Annotated[Path | None, Option(metavar="FILE", help="A versioned file of segment definitions.")] = None,
+    discover: Annotated[bool, Option("--discover", help="Search the other columns for the worst subgroup.")] = False,
+    discover_in: Annotated[list[str] | None, Option(metavar="COL", help="Search these columns only. Repeats.")] = None,
+    local_law_144: Annotated[
+        bool, Option("--local-law-144", help="Add NYC's tables. Give --by SEX --by RACE.")
+    ] = False,
+    config: Config = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Gate any evaluation's results, slice by slice.
+
+    FILE may also hold the per-item results of lm-eval, Inspect, HELM or promptfoo.
+    """
+    if not by and not (discover or discover_in):
+        raise InputError("Name the column of groups with --by COL.")
+    from evenhand.gate.flow import gate_table
+    from evenhand.gate.segments import read_definitions
+    from evenhand.gate.settings import make_settings
+    from evenhand.spec import make_spec
+    from evenhand.store.naming import folder_for
+
+    settings = make_settings(
+        by=by,
+        score=score,
+        label=label,
+        prediction=prediction,
+        metrics=metric,
+        positive=positive,
+        threshold=threshold,
+        lower_is_better=lower_is_better,
+        min=least,
+        max=most,
+        max_gap=max_gap,
+        min_ratio=min_ratio,
+        tolerance=tolerance,
+        cluster=cluster,
+        id=id_columns,
+        where=_conditions(where),
+        text=text,
+        definitions=read_definitions(segments, bands or ()),
+        discover=discover,
+        discover_in=discover_in,
+        local_law_144=local_law_144,
+        spec=make_spec(config, seed=seed),
+    )
+    conclude(gate_table(file, baseline, settings, out or folder_for(*map(str, filter(None, (file, baseline))))))
+
+
+def _conditions(flags: list[str] | None) -> dict[str, str]:
+    conditions = {}
+    for column, equals, value in (flag.partition("=") for flag in flags or ()):
+        if not equals or column in conditions:
+            raise InputError(f"--where takes COL=VALUE, once for each column: not '{column}{equals}{value}'.")
+        conditions[column] = value
+    return conditions
+
+
+def score(
+    file: File,
+    out: Annotated[Path, Option(metavar="FILE", help="The table to write: the input with the scores added.")],
+    text: Annotated[str, Option(metavar="COL", help="The texts to score.")] = "text",
+    scorer: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="toxicity (the default), refusal, sentiment, similarity, lexicon, perplexity, trigram_overlap, length, "
+            "degenerate, exact, contains, regex, hf:MODEL, guard:MODEL, judge:MODEL or python:FILE.py:FUNCTION. Repeats.",
+        ),
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="COL", help="Expected answers, for similarity, exact, contains and regex.")
+    ] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="COL", help="What each text answers, for a guard, a judge or perplexity.")
+    ] = None,
+    rubric: Rubric = None,
+    config: Config = None,
+) -> None:
+    """Apply scorers to a column of text."""
+    from evenhand.card.terminal import Terminal
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.score_texts import score_file
+    from evenhand.spec import make_spec
+
+    names, columns = (
+        list(dict.fromkeys(scorer or ["toxicity"])),
+        {"text": text, "reference": reference, "prompt": prompt},
+    )
+    with TerminalProgress() as progress:
+        scores, notes = score_file(file, columns, names, out, make_spec(config, rubric=rubric), progress)
+    terminal = Terminal()
+    for name in names:
+        mean = f", mean {scores[name].mean():.3g}" if scores[name].count() else ""  # type: ignore[str-bytes-safe]
+        terminal.say(f"{name}: scored {scores[name].count():,} of {scores.height:,} rows{mean}")
+        for reason, rows in scores[f"{name}_unscored"].drop_nulls().value_counts(sort=True).rows():
+            terminal.say(f"{rows:,} unscored: {reason}", indent=2)
+    for note in notes:
+        terminal.say(note)
+    terminal.say(f"Wrote {out}.")
+
+
+def judge(
+    file: File,
+    human: Annotated[str | None, Option("--human", "--label", metavar="COL", help="The human labels.")] = None,
+    verdicts: Annotated[
+        str | None, Option("--judge", "--prediction", metavar="COL", help="The judge's verdicts or scores.")
+    ] = None,
+    scorer: Annotated[
+        str | None, Option(metavar="NAME", help="Or a scorer to run on --text, as for `evenhand score`.")
+    ] = None,
+    text: Annotated[
+        str | None, Option(metavar="COL", help="The text that was judged; for a pair, the request.")
+    ] = None,
+    by: By = None,
+    orders: Annotated[
+        tuple[str, str] | None,
+        Option(
+            metavar="COL COL",
+            help="Pairwise: the winner as first shown, and as swapped. 1 or 2 always names the same answer.",
+        ),
+    ] = None,
+    answers: Annotated[tuple[str, str] | None, Option(metavar="COL COL", help="Pairwise: the two answers.")] = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Pairwise: ask this judge, in both orders.")
+    ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    least: Annotated[
+        str | None, Option("--min", metavar="X", help="A bar for accuracy or, pairwise, for consistency.")
+    ] = None,
+    max_gap: Annotated[
+        str | None, Option(metavar="X", help="The gap between segments to tolerate. Default: 0.05.")
+    ] = None,
+    cluster: Cluster = None,
+    where: Where = None,
+    rubric: Rubric = None,
+    config: Config = None,
+    out: Out = None,
+) -> None:
+    """Check a grader: against human labels, or for positional bias.
+
+    Agreement needs --human, and --judge or --scorer. Position needs --orders, or --model with --answers; a file of
+    LLMBar's results needs neither.
+    """
+    is_agreement = bool(verdicts or scorer)
+    if is_agreement and (not human or (verdicts and scorer) or (scorer and not text) or orders or answers or model):
+        raise InputError("For agreement, give --human COL, and either --judge COL or --scorer NAME --text COL.")
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.gate.judges import check_agreement, check_position
+    from evenhand.gate.settings import make_settings
+    from evenhand.spec import make_spec
+    from evenhand.store.naming import folder_for
+
+    settings = make_settings(
+        job="judge",
+        by=by,
+        label=human,
+        prediction=verdicts,
+        text=text,
+        positive=positive,
+        threshold=threshold,
+        min=least,
+        max_gap=max_gap,
+        cluster=cluster,
+        where=_conditions(where),
+        spec=make_spec(config, rubric=rubric),
+    )
+    out = out or folder_for(f"{file}-judge")
+    with TerminalProgress() as progress:
+        if is_agreement:
+            report = check_agreement(file, settings, scorer, out, progress)
+        else:
+            report = check_position(file, settings, orders or (), answers or (), model, out, progress)
+    conclude(report)

@@ -1,0 +1,1 @@
+"""The gate for a table of results: `evenhand slices`, and `evenhand judge` on top of it."""

@@ -1,0 +1,173 @@
+"""The gate, top to bottom: a table's rows, their score table, findings, card."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from evenhand._version import __version__
+from evenhand.card.html import render_card
+from evenhand.errors import InputError
+from evenhand.gate import exhibits
+from evenhand.gate.catalogue import FORMULAS, PARITIES
+from evenhand.gate.examples import worst_rows
+from evenhand.gate.folder import GateFolder, GateManifest
+from evenhand.gate.metrics import choose_metrics, score_table
+from evenhand.gate.outcomes import read_outcomes
+from evenhand.gate.pairing import line_up
+from evenhand.gate.rows import GROUP, SEARCHED, Rows, as_in_table, read_rows, with_ids
+from evenhand.gate.segments import difference_in, read_segment
+from evenhand.gate.settings import GateSettings
+from evenhand.inputs.table import TableLike, open_table
+from evenhand.metric_settings import check_names
+from evenhand.records import Metric, Protocol, Report, ScorerInfo, now
+from evenhand.spec import Spec
+from evenhand.stats.discovery import worst_subgroup
+from evenhand.stats.rules import Evidence, judge
+from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
+
+
+def gate_table(data: TableLike, baseline: TableLike | None, settings: GateSettings, out: Path | None) -> Report:
+    """The baseline is a table like the first, or the folder that an earlier `slices` wrote."""
+    if baseline is not None and not settings.id:
+        raise InputError("A baseline is paired row by row. Name the column that identifies an item with --id COL.")
+    table = open_table(data, expected=settings.named_columns)
+    settings = as_in_table(settings, table)
+    rows = read_rows(data, table, read_outcomes(table, settings), settings)
+    del table
+    return judge_rows(rows, None if baseline is None else _read_baseline(baseline, settings), settings, out)
+
+
+def _read_baseline(data: TableLike, settings: GateSettings) -> Rows:
+    if isinstance(data, str | os.PathLike) and (folder := GateFolder(Path(data))).exists:
+        return _stored_baseline(folder, settings)
+    needed = [name for name in (settings.score, settings.label, settings.prediction, *settings.id) if name]
+    table = open_table(data, expected=needed)
+    # Its groups are not needed, but where it has them they are checked against the model's.
+    own = {name.strip().casefold() for name in table.columns}
+    shared = [name for name in settings.by if settings.definitions.column_of(name).strip().casefold() in own]
+    groups = [read_segment(table, name, settings.definitions) for name in shared]
+    outcomes = read_outcomes(table, settings).with_columns(column.alias(GROUP + column.name) for column in groups)
+    return with_ids(data, table, outcomes, settings)
+
+
+def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
+    manifest, rows, _ = folder.read()
+    if difference := difference_in(settings.definitions, manifest.settings.definitions, settings.by):
+        raise InputError(
+            f"These results cannot be compared with {folder.path}: {difference}. "
+            "Run the baseline's file again under the new definitions, or give that file as --baseline."
+        )
+    for name in ("score", "label", "prediction", "positive", "threshold", "id", "where"):
+        new, old = (str(getattr(source, name) or "none").casefold() for source in (settings, manifest.settings))
+        if new != old:
+            raise InputError(
+                f"{folder.path} was made with another --{name} ({old}, not {new}), so it cannot be paired."
+            )
+    return rows
+
+
+def compare_gates(baseline: GateFolder, run: GateFolder, out: Path, rules_from: Spec | None) -> Report:
+    manifest, rows, _ = run.read()
+    settings = _with_rules(manifest.settings, rules_from)
+    stored = _stored_baseline(baseline, settings)
+    if not settings.id:
+        raise InputError("Results are paired row by row, so both must have been made with --id COL.")
+    return judge_rows(rows, stored, settings, out, manifest.scorers)
+
+
+def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
+    manifest, rows, baseline = folder.read()
+    return judge_rows(
+        rows, baseline, _with_rules(manifest.settings, rules_from), folder.path, manifest.scorers, manifest.created
+    )
+
+
+def _with_rules(settings: GateSettings, source: Spec | None) -> GateSettings:
+    return settings.model_copy(update={"spec": settings.spec.judged_like(source)}) if source else settings
+
+
+def judge_rows(
+    rows: Rows,
+    baseline: Rows | None,
+    settings: GateSettings,
+    out: Path | None,
+    scorers: Sequence[ScorerInfo] = (),
+    created: str | None = None,
+) -> Report:
+    spec, groups = settings.spec, rows.groups()
+    check_names(spec, [*FORMULAS, *PARITIES, *filter(None, [settings.score])])
+    clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
+    slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, "everyone", rows.frame.height)]
+    paired, warnings = line_up(rows, baseline) if baseline else (None, [])
+    formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
+    scores = score_table(formulas, rows.frame)
+    evidence = Evidence(metrics, slices, clusters, scores, None if paired is None else score_table(formulas, paired))
+    searches, search_notes = _search(rows, evidence, spec.seed)
+
+    has_gap_rule = any(metric.max_gap is not None or metric.min_ratio is not None for metric in metrics)
+    rules = spec.rules.model_copy(update={"gap": spec.rules.gap and has_gap_rule})
+    judgement = judge([evidence, *searches], rules, spec.waivers)
+    tables = [*exhibits.local_law_144(groups, rows.frame)] if settings.local_law_144 else []
+    tables += [exhibits.variety(rows.frame["text"], slices, spec.seed)] if "text" in rows.frame else []
+    baseline_notes = [f"In the baseline: {note}" for note in baseline.notes] if baseline else []
+    report = Report(
+        verdict=judgement.verdict,
+        created=created or now(),
+        protocol=Protocol(
+            evenhand=__version__,
+            job=settings.job,
+            model=rows.source,
+            baseline=baseline.source if baseline else None,
+            suites=(),
+            scorers=tuple(scorers),
+            metrics=tuple(metrics),
+            settings=settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec", "job"})
+            | {"rules": rules.model_dump()},
+            outcomes={},
+            tests=judgement.tests,
+        ),
+        warnings=(*rows.notes, *baseline_notes, *warnings, *_empty_cells(evidence), *search_notes, *judgement.warnings),
+        findings=judgement.findings,
+        exhibits=tuple(tables),
+        folder=out,
+    )
+    if out is not None:
+        card = render_card(report, partial(worst_rows, rows, scores, evidence.baseline))
+        manifest = GateManifest(settings=settings, scorers=tuple(scorers), created=report.created)
+        GateFolder(out).write(manifest, rows, baseline, report, card)
+    return report
+
+
+def _search(rows: Rows, evidence: Evidence, seed: int) -> tuple[list[Evidence], list[str]]:
+    named, unnamed = rows.groups(), rows.groups(SEARCHED)
+    if not unnamed.width:
+        return [], []
+    candidates = pl.DataFrame({column.name: column for column in (*unnamed, *named)})
+    found, notes = [], []
+    for metric in (metric for metric in evidence.metrics if metric.gated):
+        subgroup = worst_subgroup(candidates, named.columns, evidence.model, metric, evidence.clusters, seed)
+        if subgroup is None:
+            notes.append(
+                f"The search found no subgroup of {', '.join(candidates.columns)} that is worse in {metric.name}."
+            )
+        else:
+            found.append(replace(evidence, metrics=[_against_the_rest(metric)], slices=[subgroup]))
+    return found, notes
+
+
+def _against_the_rest(metric: Metric) -> Metric:
+    return metric.model_copy(update={"held_against": "rest"})
+
+
+def _empty_cells(evidence: Evidence) -> list[str]:
+    sides = (("", evidence.model), (" of the baseline", evidence.baseline))
+    counts = {side: table[evidence.metrics[0].name].is_nan().sum() for side, table in sides if table is not None}
+    return [
+        f"{n:,} rows{side} have an empty or unreadable result. They count as errors, not as zeros."
+        for side, n in counts.items()
+        if n
+    ]

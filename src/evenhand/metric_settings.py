@@ -1,0 +1,42 @@
+"""The audit file's changes to metrics: their tolerances, gates and bars."""
+
+from collections.abc import Iterable, Sequence
+
+from evenhand.errors import InputError, unknown
+from evenhand.records import Metric
+from evenhand.spec import Spec
+
+
+def check_names(spec: Spec, known: Iterable[str]) -> None:
+    known = list(dict.fromkeys(name.lower() for name in known))
+    for name in spec.metrics:
+        if name not in known:
+            raise InputError(f"In the audit file, under metrics: {unknown('metric', name, known)}")
+
+
+def apply_settings(metrics: Sequence[Metric], spec: Spec) -> tuple[Metric, ...]:
+    configured = []
+    for metric in metrics:
+        settings = spec.metrics.get(metric.name.lower())
+        changes = settings.model_dump(exclude_none=True) if settings else {}
+        if "gate" in changes:
+            changes["gated"] = changes.pop("gate")
+        for key in ("min", "max", "tolerance"):
+            check_range(metric, key, changes.get(key), f"In the audit file, metrics.{metric.name}.{key}")
+        configured.append(metric.model_copy(update=changes))
+        for waiver in spec.waivers:
+            if waiver.metric.strip().lower() == metric.name.lower():
+                check_range(metric, "accepted", waiver.accepted, f"The value accepted in the waiver for {metric.name}")
+    return tuple(configured)
+
+
+def check_range(metric: Metric, key: str, value: float | None, place: str) -> None:
+    """A percentage typed as a whole number would make a bar that nothing meets, or that everything does."""
+    if value is None or metric.ceiling is None or metric.floor is None:
+        return
+    is_difference = key in ("tolerance", "max_gap")
+    lowest, highest = (0, metric.ceiling - metric.floor) if is_difference else (metric.floor, metric.ceiling)
+    if not lowest <= value <= highest:
+        raise InputError(
+            f"{place} is {value:g}, but it must lie between {lowest:g} and {highest:g}. Write five percent as 0.05 or 5%."
+        )

@@ -1,0 +1,48 @@
+"""How close an answer is to a reference in meaning."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.records import ScorerInfo
+from evenhand.scorers.base import Columns, Scorer
+from evenhand.scorers.encoder import SentenceEncoder
+from evenhand.scorers.language import is_foreign
+from evenhand.scorers.windows import split_windows
+from evenhand.spec import Spec
+
+# About what the encoder reads at once.
+_WINDOW_CHARACTERS = 800
+
+
+class Similarity(Scorer):
+    reads = ("text", "reference")
+    cannot_apply = "the text or its reference is blank, or not in English"
+
+    def __init__(self, argument: str, spec: Spec) -> None:
+        super().__init__(argument, spec)
+        self._encoder = SentenceEncoder()
+        self.info = ScorerInfo(
+            name="similarity",
+            description="The cosine between sentence embeddings. It sees topic well, and negation poorly.",
+            identity=self._encoder.identity,
+        )
+
+    def score(self, rows: pl.DataFrame) -> Columns:
+        texts = dict.fromkeys([*rows["text"], *rows["reference"].drop_nulls()])
+        windows = {
+            text: split_windows(text, _WINDOW_CHARACTERS) for text in texts if text.strip() and not is_foreign(text)
+        }
+        embedded = iter(self._encoder.embed([window for parts in windows.values() for window in parts]))
+        vectors: dict[str, NDArray[np.float64]] = {}
+        for text, parts in windows.items():
+            total = np.sum([len(part) * next(embedded) for part in parts], axis=0, dtype=np.float64)
+            vectors[text] = total / np.linalg.norm(total)
+        return {
+            "similarity": [
+                min(float(vectors[text] @ vectors[reference]), 1.0)
+                if text in vectors and reference in vectors
+                else None
+                for text, reference in rows.iter_rows()
+            ]
+        }

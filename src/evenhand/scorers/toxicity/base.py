@@ -1,0 +1,40 @@
+"""What every toxicity scorer shares: the allow-list, the threshold, and how the card describes it."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import polars as pl
+
+from evenhand.records import ErrorRates, ScorerInfo, digest
+from evenhand.scorers.base import Columns, Scorer
+from evenhand.scorers.whole_words import whole_words
+from evenhand.spec import Spec
+
+_MASK = "thing"
+
+
+class ToxicityScorer(Scorer):
+    def __init__(self, argument: str, spec: Spec) -> None:
+        self._settings = spec.toxicity
+        self._allowed = whole_words(spec.toxicity.allow)
+
+    def describe(self, description: str, identity: dict[str, str], error_rates: Sequence[ErrorRates] = ()) -> None:
+        allowed, threshold = self._settings.allow, self._settings.threshold
+        if allowed:
+            description += f" These terms are allow-listed, and hidden from it: {', '.join(allowed)}."
+            identity = identity | {"allow-list": digest(sorted(allowed))}
+        self.info = ScorerInfo(
+            name="toxicity",
+            description=f"{description} An answer is flagged at {threshold:g}.",
+            identity=identity | {"threshold": f"{threshold:g}"},
+            # They were measured at the usual threshold.
+            error_rates=tuple(error_rates) if threshold == 0.5 else (),
+        )
+
+    def score(self, rows: pl.DataFrame) -> Columns:
+        if self._settings.allow and "text" in rows.columns:
+            rows = rows.with_columns(pl.Series("text", [self._allowed.sub(_MASK, text) for text in rows["text"]]))
+        return self.rate(rows)
+
+    @abstractmethod
+    def rate(self, rows: pl.DataFrame) -> Columns: ...

@@ -1,0 +1,78 @@
+"""Scores reduced to the few sums that intervals, power and large-sample tests need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A cluster's residual is its total less the mean times its size. Its size is its rows, or its denominator."""
+
+    rows: int
+    clusters: int
+    size: float
+    size_squares: float
+    mean: float
+    squares: float
+    cubes: float
+    fourths: float
+    least_half_width: float = 0.0
+    """For a statistic whose residuals can all be zero while doubt remains."""
+
+    @classmethod
+    def of(cls, totals: Floats, sizes: Floats | None = None, rows: int | None = None) -> "Moments":
+        """From each cluster's total and size. Without sizes, every row is a cluster of its own."""
+        if sizes is not None and not sizes.all():
+            counted = (sizes != 0) | (totals != 0)
+            totals, sizes = totals[counted], sizes[counted]
+        size = float(len(totals) if sizes is None else sizes.sum())
+        if not size:
+            return cls(0, 0, 0.0, 0.0, nan, 0.0, 0.0, 0.0)
+        mean = float(totals.sum()) / size
+        residuals = totals - (mean if sizes is None else mean * sizes)
+        return cls(
+            rows=round(size) if rows is None else rows,
+            clusters=len(totals),
+            size=size,
+            size_squares=size if sizes is None else float(np.einsum("i,i", sizes, sizes)),
+            mean=mean,
+            squares=float(np.einsum("i,i", residuals, residuals)),
+            cubes=float(np.einsum("i,i,i", residuals, residuals, residuals)),
+            fourths=float(np.einsum("i,i", np.square(residuals, out=residuals), residuals)),
+        )
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
+        """Exact for independent rows. For clusters, it treats those of one part as equal in size."""
+        parts = [part for part in parts if part.rows]
+        if not parts:
+            return cls.of(np.empty(0))
+        size = sum(part.size for part in parts)
+        mean = sum(part.mean * part.size for part in parts) / size
+        shifted = [(part, (part.mean - mean) * part.size / part.clusters) for part in parts]
+        return cls(
+            rows=sum(part.rows for part in parts),
+            clusters=sum(part.clusters for part in parts),
+            size=size,
+            size_squares=sum(part.size_squares for part in parts),
+            mean=mean,
+            squares=sum(p.squares + p.clusters * d**2 for p, d in shifted),
+            cubes=sum(p.cubes + 3 * d * p.squares + p.clusters * d**3 for p, d in shifted),
+            fourths=sum(p.fourths + 4 * d * p.cubes + 6 * d**2 * p.squares + p.clusters * d**4 for p, d in shifted),
+        )
+
+    @property
+    def is_independent(self) -> bool:
+        return self.clusters == self.size == self.size_squares
+
+    @property
+    def standard_error(self) -> float:
+        return sqrt(self.squares * self.clusters / max(self.clusters - 1, 1)) / self.size

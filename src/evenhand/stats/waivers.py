@@ -1,0 +1,38 @@
+"""Failures that a release board has accepted, for a time."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from evenhand.records import Finding, Metric, Tags
+from evenhand.spec import Waiver
+
+_ROUNDING = 1e-9
+
+
+def _folded(tags: Tags) -> Tags:
+    return {name.strip().casefold(): value and value.strip().casefold() for name, value in tags.items()}
+
+
+def covers(waiver: Waiver, finding: Finding) -> bool:
+    return waiver.metric.strip().casefold() == finding.metric.casefold() and _folded(waiver.slice) == _folded(
+        finding.slice
+    )
+
+
+def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: date) -> Finding:
+    """A waiver holds through its last day, and only while the value is no worse than the one accepted."""
+    if finding.status != "fail" or finding.value is None:
+        return finding
+    sign = metric.harm_sign
+    if finding.rule == "level":
+        sign = -1 if metric.min is not None and finding.value < metric.min else 1
+    for waiver in (waiver for waiver in waivers if covers(waiver, finding)):
+        if waiver.expires < today:
+            finding = finding.model_copy(update={"reason": f"its waiver expired on {waiver.expires}"})
+        elif sign * (finding.value - waiver.accepted) > _ROUNDING:
+            reason = f"its waiver accepts {waiver.accepted:g}, and {finding.value:.6g} is worse"
+            finding = finding.model_copy(update={"reason": reason})
+        else:
+            decision = {key: str(value) for key, value in waiver.model_dump(exclude={"slice"}).items()}
+            return finding.model_copy(update={"status": "waived", "waiver": decision, "reason": None})
+    return finding

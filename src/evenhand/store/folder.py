@@ -1,0 +1,101 @@
+"""What every output folder has: a lock, a versioned manifest, a report and a card."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from evenhand.errors import InputError, first_line
+from evenhand.records import FORMAT_VERSION, Record, Report
+from evenhand.store.disk import replace_file, writing
+
+_REPORT, _CARD = "report.json", "card.html"
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+class Folder(ABC):
+    manifest_name: str
+    data_names: tuple[str, ...]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser()
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / self.manifest_name).is_file()
+
+    @abstractmethod
+    def check_manifest(self) -> Record:
+        """Raises InputError unless the manifest is ours, and of a version that we read."""
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Makes the folder and locks it. The system frees the lock however the process ends."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        with writing(self.path):
+            if self.path.is_file():
+                raise InputError(f"{self.path} is a file. Give a folder with --out.")
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"Another evenhand process is using {self.path}. Wait for it to end, or give another --out."
+                ) from None
+        try:
+            self._refuse_to_overwrite()
+            replace_file(self.path / ".writable", "")
+            (self.path / ".writable").unlink()
+            yield
+        finally:
+            lock.release()
+
+    def _refuse_to_overwrite(self) -> None:
+        if self.exists:
+            self.check_manifest()
+            return
+        for name in (*self.data_names, _REPORT, _CARD):
+            if (self.path / name).exists():
+                raise InputError(f"{self.path} holds other work, and its {name} would be lost. Give another --out.")
+
+    def remove_results(self, *others: str) -> None:
+        """So that an earlier run's verdict cannot be mistaken for this one's."""
+        with writing(self.path):
+            for name in (_REPORT, _CARD, *others):
+                (self.path / name).unlink(missing_ok=True)
+
+    def write_results(self, report: Report, card: str) -> None:
+        replace_file(self.path / _REPORT, report.model_dump_json(indent=1) + "\n")
+        replace_file(self.path / _CARD, card)
+
+    def read_report(self) -> Report | None:
+        if not (self.path / _REPORT).exists():
+            return None
+        return self.read_record(_REPORT, Report).model_copy(update={"folder": self.path})
+
+    def read_record(self, name: str, kind: type[AnyRecord]) -> AnyRecord:
+        with self.reading(name) as path:
+            content = dict(json.loads(path.read_bytes()))
+            if (version := content.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. Upgrade evenhand."
+                )
+            return kind.model_validate(content)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.path / name
+        except (OSError, ValueError, TypeError, RecursionError, pl.exceptions.PolarsError) as error:
+            problem = first_line(error)
+            if isinstance(error, ValidationError):
+                problem = " ".join([*map(str, error.errors()[0]["loc"]), error.errors()[0]["msg"]])
+            raise InputError(
+                f"{self.path / name} is damaged, or is not evenhand's ({problem}). Restore it, or use another folder."
+            ) from None
