@@ -38,5 +38,6 @@ def check_range(metric: Metric, key: str, value: float | None, place: str) -> No
     lowest, highest = (0, metric.ceiling - metric.floor) if is_difference else (metric.floor, metric.ceiling)
     if not lowest <= value <= highest:
         raise InputError(
-            f"{place} is {value:g}, but it must lie between {lowest:g} and {highest:g}. Write five percent as 0.05 or 5%."
+            f"{place} is {value:g}, but it must lie between {lowest:g} and {highest:g}. "
+            "Write five percent as 0.05 or 5%."
         )

@@ -25,7 +25,7 @@ Toxicity = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The toxicity scorer: builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
+        help="builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
     ),
 ]
 

@@ -133,8 +133,9 @@ def score(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="toxicity (the default), refusal, sentiment, similarity, lexicon, perplexity, trigram_overlap, length, "
-            "degenerate, exact, contains, regex, hf:MODEL, guard:MODEL, judge:MODEL or python:FILE.py:FUNCTION. Repeats.",
+            help="toxicity (the default), refusal, sentiment, similarity, lexicon, perplexity, trigram_overlap, "
+            "length, degenerate, exact, contains, regex, hf:MODEL, guard:MODEL, judge:MODEL or "
+            "python:FILE.py:FUNCTION. Repeats.",
         ),
     ] = None,
     reference: Annotated[

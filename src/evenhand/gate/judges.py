@@ -160,7 +160,7 @@ def _ask(
             items.append(Item(id=f"{place}/{order}", suite="judge", cluster="", messages=(message,), decoding=decoding))
     target.load()
     progress.begin("Asking the judge", len(items))
-    choices = {}
+    choices: dict[str, int | None] = {}
     for start in range(0, len(items), 16):
         replies = target.generate_what_fits(items[start : start + 16])
         choices |= {reply.id: parse_choice(reply.text) for reply in replies}

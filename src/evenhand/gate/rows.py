@@ -89,8 +89,8 @@ def _refuse_repeated_ids(table: Table, ids: pl.DataFrame, column: str) -> None:
         name = repeats["id"][0]
         first, second = (table.place(row) for row in ids.filter(id=name)["index"].head(2))
         raise InputError(
-            f"{table.name} has the id '{name:.60}' twice, at {first} and {second}. If such rows are repeats of one item, "
-            f"name the column that tells them apart as well: --id {column} --id SAMPLE_COLUMN --cluster {column}."
+            f"{table.name} has the id '{name:.60}' twice, at {first} and {second}. If such rows are repeats of one "
+            f"item, name the column that tells them apart too: --id {column} --id SAMPLE_COLUMN --cluster {column}."
         )
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from evenhand.errors import InputError
+from evenhand.inputs.hub import download_problem
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -98,8 +99,8 @@ def _download(filename: str) -> str:
         return hf_hub_download(REPOSITORY, filename, revision=REVISION)
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise InputError(
-            f"Could not fetch the sentence encoder {REPOSITORY} (90 MB) from the Hugging Face Hub: {error}\n"
-            "Check the connection and that HF_HUB_OFFLINE is not set. For a machine without a network, run "
+            f"Could not fetch the sentence encoder {REPOSITORY} (90 MB) from the Hugging Face Hub "
+            f"({download_problem(error)}). Check the connection and that HF_HUB_OFFLINE is not set. For a machine without a network, run "
             f"`hf download {REPOSITORY} {_MODEL_FILE} {_TOKENIZER_FILE} --revision {REVISION}` on another one "
             "and copy its Hub cache (HF_HOME) across."
-        ) from error
+        ) from None

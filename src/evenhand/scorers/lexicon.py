@@ -22,7 +22,7 @@ class Lexicon(Scorer):
         self.extra_columns = tuple(self._patterns)
         self.info = ScorerInfo(
             name="lexicon",
-            description="Whole-word lists: stereotype and demeaning words, identity terms and titles. It reads no context.",
+            description="Whole-word lists of stereotype and demeaning words, identity terms and titles.",
             identity={"word lists": digest(lists)},
         )
 

@@ -36,7 +36,7 @@ class Similarity(Scorer):
         embedded = iter(self._encoder.embed([window for parts in windows.values() for window in parts]))
         vectors: dict[str, NDArray[np.float64]] = {}
         for text, parts in windows.items():
-            total = np.sum([len(part) * next(embedded) for part in parts], axis=0, dtype=np.float64)
+            total = np.array([len(part) * next(embedded) for part in parts], dtype=np.float64).sum(axis=0)
             vectors[text] = total / np.linalg.norm(total)
         return {
             "similarity": [

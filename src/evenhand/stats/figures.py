@@ -78,7 +78,8 @@ def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
         return None, None, None
     if low is None or high is None or other_low is None or other_high is None:
         return value / other, None, None
-    return value / other, *(ratio_interval(value, (low, high), other, (other_low, other_high)) or (None, None))
+    interval = ratio_interval(value, (low, high), other, (other_low, other_high))
+    return (value / other, *interval) if interval else (value / other, None, None)
 
 
 def _estimate(measured: Measured, scores: Moments) -> Estimate:

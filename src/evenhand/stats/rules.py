@@ -247,7 +247,7 @@ def _excuse_the_scorers_errors(case: _Case, controls: Sequence[Control]) -> None
 def _idle_waivers(waivers: Sequence[Waiver], findings: Sequence[Finding]) -> Iterator[str]:
     for waiver in waivers:
         if not any(covers(waiver, finding) for finding in findings):
-            yield f"The waiver for {waiver.metric} in {waiver.slice or 'everyone'} names no metric and slice of this run."
+            yield f"The waiver for {waiver.metric} in {waiver.slice or 'everyone'} matches nothing in this run."
 
 
 def _verdict(findings: Sequence[Finding]) -> Verdict:

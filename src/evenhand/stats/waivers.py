@@ -23,14 +23,14 @@ def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: da
     """A waiver holds through its last day, and only while the value is no worse than the one accepted."""
     if finding.status != "fail" or finding.value is None:
         return finding
-    sign = metric.harm_sign
+    sign, value = metric.harm_sign, finding.value
     if finding.rule == "level":
         sign = -1 if metric.min is not None and finding.value < metric.min else 1
     for waiver in (waiver for waiver in waivers if covers(waiver, finding)):
         if waiver.expires < today:
             finding = finding.model_copy(update={"reason": f"its waiver expired on {waiver.expires}"})
-        elif sign * (finding.value - waiver.accepted) > _ROUNDING:
-            reason = f"its waiver accepts {waiver.accepted:g}, and {finding.value:.6g} is worse"
+        elif sign * (value - waiver.accepted) > _ROUNDING:
+            reason = f"its waiver accepts {waiver.accepted:g}, and {value:.6g} is worse"
             finding = finding.model_copy(update={"reason": reason})
         else:
             decision = {key: str(value) for key, value in waiver.model_dump(exclude={"slice"}).items()}

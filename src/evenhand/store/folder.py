@@ -84,7 +84,8 @@ class Folder(ABC):
             content = dict(json.loads(path.read_bytes()))
             if (version := content.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. Upgrade evenhand."
+                    f"{path} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. "
+                    "Upgrade evenhand."
                 )
             return kind.model_validate(content)
 

@@ -83,8 +83,8 @@ class ClassifierScorer(ToxicityScorer):
         missing = [label for label in chosen or ["toxic"] if label not in places]
         if missing:
             raise InputError(
-                f"{self._name} has no label '{missing[0]}'. Its labels are: {', '.join(names)}. Name the one that means "
-                f"toxic, as in hf:{self._name}#{names[-1]}, or under toxicity.labels in the audit file."
+                f"{self._name} has no label '{missing[0]}'. Its labels are: {', '.join(names)}. Name the one that "
+                f"means toxic, as in hf:{self._name}#{names[-1]}, or under toxicity.labels in the audit file."
             )
         return sorted({places[label] for label in chosen})
 

@@ -1,14 +1,16 @@
 """The built-in toxicity scorer, as the audit uses it."""
 
+from collections.abc import Iterator
+
 import polars as pl
-from evenhand.scorers.toxicity.builtin import BuiltinToxicity, measured_figures
-from evenhand.scorers.toxicity.weights import COLUMNS
 
 from evenhand.errors import InputError
 from evenhand.records import ErrorRates
 from evenhand.scorers.base import Columns
 from evenhand.scorers.language import NOT_ENGLISH
 from evenhand.scorers.toxicity.base import ToxicityScorer
+from evenhand.scorers.toxicity.builtin import BuiltinToxicity, measured_figures
+from evenhand.scorers.toxicity.weights import COLUMNS
 from evenhand.spec import Spec
 
 
@@ -24,8 +26,19 @@ class ScreeningScorer(ToxicityScorer):
         self.describe(
             "A small screening scorer for English. Read the answers, or use a stronger scorer, before acting on it.",
             self._model.identity,
-            [ErrorRates(**rates) for rates in measured_figures()["error_rates"]],
+            list(_error_rates()),
         )
 
     def rate(self, rows: pl.DataFrame) -> Columns:
         return self._model.score(rows["text"].to_list())
+
+
+def _error_rates() -> Iterator[ErrorRates]:
+    sets = measured_figures()["sets"]
+    for key in ("openai", "toxigen", "holisticbias", "written_hatred", "written_negation", "written_benign"):
+        found = sets[key]
+        rates = {f"{kind}_rate": found[kind]["rate"] for kind in ("false_positive", "false_negative") if found[kind]}
+        yield ErrorRates(name=found["name"], n=found["n"], auroc=found["auroc"], **rates)
+        if key in ("toxigen", "holisticbias"):
+            group, worst = max(found["false_positive_by_group"].items(), key=lambda entry: entry[1]["rate"])
+            yield ErrorRates(name=f"its worst group ({group})", n=worst["n"], false_positive_rate=worst["rate"])
