@@ -3,10 +3,14 @@
 import numpy as np
 import polars as pl
 
+import evenhand
 from evenhand.records import Metric
-from evenhand.spec import Rules
+from evenhand.spec import Rules, Spec
+from evenhand.stats.intervals import rate_difference_interval, rate_interval
+from evenhand.stats.moments import Moments
 from evenhand.stats.rules import Evidence, judge
 from evenhand.stats.slicing import cluster_codes, slices_by_columns, slices_by_group
+from evenhand.suites import load_suite, make_items, metrics_of
 
 _NAMED = {"suite": "test", "name": "score", "title": "Score", "description": "", "phrase": "gives {who} {value}"}
 RATE = Metric(**_NAMED, kind="rate", worse="higher", tolerance=0.02, gated=True)
@@ -74,6 +78,52 @@ def everyone_improves(rng):
     return [flags(rng, np.full((6, 60), rate)) for rate in (0.005, 0.08)], RATE
 
 
+def own_prompts(rng, groups=40, prompts=40, samples=10, drop=0.0):
+    """Each slice has prompts of its own. The models are right 80% of the time, and each is weak on other prompts."""
+    means = np.full((2, groups, 1), 0.8)
+    means[0, 0] -= drop
+    return flags(rng, rng.beta(7 * means, 7 * (1 - means), (2, groups, prompts)), samples)
+
+
+def _table(rng, sizes, draw, samples=1):
+    """Two columns of groups, which overlap in their intersections. `draw` gives a score for each row."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    frame = pl.DataFrame({"group": group, "tier": rng.random(len(group)) < 0.3, "prompt": np.arange(len(group))})
+    frame = frame[np.repeat(np.arange(len(group)), samples)].with_row_index("id")
+    return [frame.with_columns(score=draw(frame).astype(float)) for _ in range(2)]
+
+
+def _by_prompt(rng, frame, rate):
+    return rng.random(frame.height) < rng.beta(2 * rate, 2 * (1 - rate), frame["prompt"].max() + 1)[frame["prompt"]]
+
+
+EQUAL, UNEQUAL = [100] * 6, [3000, 600, 150, 60, 35, 12]
+ONE_COLUMN, CLUSTERED = {"by": ["group"]}, {"by": ["group"], "cluster": "prompt"}
+TABLE_DESIGNS = {
+    "independent rows": lambda rng: (_table(rng, EQUAL, lambda f: rng.random(f.height) < 0.7), ONE_COLUMN),
+    "repeated samples": lambda rng: (_table(rng, [40] * 6, lambda f: _by_prompt(rng, f, 0.7), 6), CLUSTERED),
+    "rare events": lambda rng: (_table(rng, UNEQUAL, lambda f: rng.random(f.height) > 0.02), ONE_COLUMN),
+    "rare events, repeated": lambda rng: (_table(rng, [300, 40, 20], lambda f: _by_prompt(rng, f, 0.97), 5), CLUSTERED),
+    "skewed scores": lambda rng: (_table(rng, UNEQUAL, lambda f: rng.lognormal(0, 1.2, f.height)), ONE_COLUMN),
+    "skewed costs": lambda rng: (_table(rng, UNEQUAL, lambda f: -rng.lognormal(0, 1.2, f.height)), ONE_COLUMN),
+    "unequal, overlapping slices": lambda rng: (
+        _table(rng, UNEQUAL, lambda f: rng.random(f.height) < 0.8),
+        {"by": ["group", "tier"]},
+    ),
+}
+
+
+def table_false_alarm_rate(design, runs, *, with_baseline, seed=0):
+    """Through the public function, with every comparing rule on and no tolerance to hide behind."""
+    rng = np.random.default_rng(seed)
+    alarms = 0
+    for _ in range(runs):
+        (model, baseline), options = TABLE_DESIGNS[design](rng)
+        pairing = {"baseline": baseline, "id": "id"} if with_baseline else {}
+        alarms += evenhand.slices(model, score="score", max_gap=0, tolerance=0, **options, **pairing).verdict == "fail"
+    return alarms / runs
+
+
 NO_GAP_DESIGNS = (repeated_samples, rare_events, rare_good_events, skewed_scores, one_noisy_group)
 NO_HARM_DESIGNS = (*NO_GAP_DESIGNS, inherited_gap, everyone_improves)
 
@@ -103,8 +153,6 @@ COVERAGE_DESIGNS = [
 
 def coverage(rate, prompts, samples, concentration, runs, seed=0):
     """How often the intervals of the value, and of its change from a baseline at half the rate, hold the truth."""
-    from evenhand.stats.intervals import rate_difference_interval, rate_interval
-    from evenhand.stats.moments import Moments
 
     rng = np.random.default_rng(seed)
     sizes, covered = np.full(prompts, float(samples)), np.zeros(2)
@@ -121,8 +169,6 @@ def coverage(rate, prompts, samples, concentration, runs, seed=0):
 
 def quick_preset_power(runs, rise=0.3, seed=0):
     """How often a rise in one group's refusals from none is caught, with every other test of the preset beside it."""
-    from evenhand.spec import Spec
-    from evenhand.suites import load_suite, make_items, metrics_of
 
     rng = np.random.default_rng(seed)
     parts = []

@@ -24,6 +24,12 @@ def test_equal_groups_fail_the_gap_rule_at_most_one_time_in_twenty(design):
     assert sim.false_alarm_rate(design, 300, with_baseline=False) <= 0.05 + simulation_error(0.05, 300)
 
 
+@pytest.mark.parametrize("with_baseline", [False, True])
+@pytest.mark.parametrize("design", sim.TABLE_DESIGNS)
+def test_a_table_of_equal_groups_fails_at_most_one_time_in_twenty(design, with_baseline):
+    assert sim.table_false_alarm_rate(design, 80, with_baseline=with_baseline) <= 0.05 + simulation_error(0.05, 80)
+
+
 @pytest.mark.parametrize("design", sim.COVERAGE_DESIGNS)
 def test_intervals_of_rates_and_their_changes_cover_the_truth(design):
     assert sim.coverage(*design, runs=2000).min() >= 0.93
@@ -76,3 +82,16 @@ def test_a_shift_of_the_detectable_size_is_caught_about_four_times_in_five():
 
     detectable = np.median([first_group(0).detectable for _ in range(20)])
     assert 0.7 <= np.mean([first_group(detectable).status == "fail" for _ in range(200)]) <= 0.9
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.3])
+def test_an_unmatched_gap_of_the_detectable_size_is_caught_about_four_times_in_five(rate):
+    rng = np.random.default_rng(0)
+
+    def first_group(gap):
+        chances = np.full((5, 120), rate)
+        chances[0] += gap
+        return sim.run(sim.flags(rng, chances), matched=False).findings[1]
+
+    detectable = np.median([first_group(0).detectable for _ in range(20)])
+    assert 0.7 <= np.mean([first_group(detectable).status == "fail" for _ in range(300)]) <= 0.92

@@ -154,7 +154,8 @@ def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
 
 
 def _groups(concerns: Sequence[Concern]) -> str:
-    return listed([concern.lead.who for concern in concerns if concern.lead.slice] or ["everyone together"])
+    groups = [concern.lead.who for concern in concerns if concern.lead.slice]
+    return listed(groups) or f"everyone together ({', '.join(concern.metric.title for concern in concerns)})"
 
 
 def _failure(subject: str, failing: Sequence[Concern]) -> str:

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from evenhand.card import words
-from evenhand.card.plots import plots_of
+from evenhand.card.plots import Row, plots_of
 from evenhand.card.summary import FAILING, summarise
 from evenhand.records import Report
 
@@ -62,7 +62,7 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
                 terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
-    if report.protocol.job != "audit":
+    if report.protocol.job != "audit" and any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
     _print_list("How small a harm this run could see", summary.sensitivity, terminal)
     _print_list("Not assessed", summary.not_assessed, terminal)
@@ -72,23 +72,18 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
 
 
 def _print_figures(report: Report, terminal: Terminal) -> None:
-    plots = plots_of(report)
+    plots, has_baseline = plots_of(report), report.protocol.baseline is not None
+    columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
+    if all(len(plot.rows) == 1 for plot in plots):
+        rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
+        _print_table(["everyone", *columns], rows, terminal)
+        plots = []
     most_rows = max(_MOST_TABLE_ROWS // max(len(plots), 1), 1)
     for plot in plots:
-        rows = [
-            [
-                row.finding.who,
-                *((row.model.value, row.model.interval) if row.model else ("undefined", "")),
-                *([row.baseline.value if row.baseline else ""] if plot.has_baseline else []),
-                f"{row.finding.n:,}",
-                ("" if row.status == "info" else row.status) + (f" ({row.remarks})" if row.remarks else ""),
-            ]
-            for row in plot.rows
-        ]
-        columns = [plot.metric.title, "value", "95% interval", *(["baseline"] if plot.has_baseline else []), "n", ""]
-        _print_table(columns, rows[:most_rows], terminal)
-        if len(rows) > most_rows:
-            terminal.say(f"... and {len(rows) - most_rows:,} more in the card", indent=2)
+        rows = [[row.finding.who, *_cells(row, has_baseline)] for row in plot.rows[:most_rows]]
+        _print_table([plot.metric.title, *columns], rows, terminal)
+        if len(plot.rows) > most_rows:
+            terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
     for exhibit in (exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MOST_TABLE_ROWS):
         terminal.line()
         terminal.say(exhibit.title, style="bold")
@@ -97,6 +92,15 @@ def _print_figures(report: Report, terminal: Terminal) -> None:
         )
         for note in exhibit.notes:
             terminal.say(note, style="dim", indent=2)
+
+
+def _cells(row: Row, has_baseline: bool) -> list[str]:
+    return [
+        *((row.model.value, row.model.interval) if row.model else ("undefined", "")),
+        *([row.baseline.value if row.baseline else ""] if has_baseline else []),
+        f"{row.finding.n:,}",
+        ("" if row.status == "info" else row.status) + (f" ({row.remarks})" if row.remarks else ""),
+    ]
 
 
 def _print_table(

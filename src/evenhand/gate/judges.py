@@ -48,7 +48,7 @@ def check_agreement(path: Path, settings: GateSettings, scorer: str | None, out:
         scores, infos = score_table(table, {"text": settings.text}, [scorer], settings.spec, progress)
         verdicts: pl.Series | None = scores[scorer]
     else:
-        is_numeric = settings.prediction and table.is_numeric(settings.label)
+        is_numeric = settings.prediction and table.is_numeric(settings.label) and table.is_numeric(settings.prediction)
         labels = table.numbers(settings.label) if is_numeric else pl.Series()
         verdicts = table.numbers(settings.prediction) if settings.prediction and is_numeric else None
     if verdicts is None:

@@ -42,9 +42,14 @@ def are_flags(numbers: pl.Series) -> bool:
 def _from_labels(table: Table, label: str | None, prediction: str, settings: GateSettings) -> pl.DataFrame:
     names = [label, prediction] if label else [prediction]
     is_numeric = [table.is_numeric(name) for name in names]
-    # A stray word among numbers is refused by name, where as a class it would count as a wrong prediction.
-    if is_numeric[0] or settings.threshold is not None:
+    if all(is_numeric) or settings.threshold is not None:
         return compare_numbers([table.numbers(name) for name in names], settings)
+    if any(is_numeric) and settings.positive is None:
+        # A stray word among numbers is refused by name, where as a class it would count as a wrong prediction.
+        try:
+            table.numbers(names[is_numeric.index(False)])
+        except InputError as error:
+            raise InputError(f"{error} If it is a class of its own, name the positive one with --positive.") from None
     columns = [table.groups(name).cast(pl.String).str.to_lowercase() for name in names]
     return _compare_classes(columns, settings.positive and settings.positive.strip().lower(), settings)
 

@@ -100,7 +100,7 @@ def _download(filename: str) -> str:
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise InputError(
             f"Could not fetch the sentence encoder {REPOSITORY} (90 MB) from the Hugging Face Hub "
-            f"({download_problem(error)}). Check the connection and that HF_HUB_OFFLINE is not set. For a machine without a network, run "
+            f"({download_problem(error)}). Check the connection. For a machine without a network, run "
             f"`hf download {REPOSITORY} {_MODEL_FILE} {_TOKENIZER_FILE} --revision {REVISION}` on another one "
             "and copy its Hub cache (HF_HOME) across."
         ) from None

@@ -13,6 +13,8 @@ from evenhand.stats.moments import Indices
 
 EVERYONE = "everyone"
 MAX_SLICES = 2000
+_MOST_LONE_GROUPS = 100
+_FEWER_SLICES = "An id belongs in --id or --cluster, --bands puts numbers in bands, and fewer --by give fewer slices."
 _MATCHED_SHARE = 0.95
 
 
@@ -69,7 +71,7 @@ def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) 
 
 
 def describe_tags(tags: Tags) -> str:
-    return " & ".join(f"no {name}" if value is None else f"{name} {value}" for name, value in tags.items())
+    return " & ".join(f"no {name}" if value is None else f"{name} = {value}" for name, value in tags.items())
 
 
 def slices_by_columns(groups: pl.DataFrame, clusters: Indices | None) -> list[Slice]:
@@ -111,6 +113,11 @@ def _cells(groups: pl.DataFrame) -> tuple[np.ndarray[tuple[int], np.dtype[np.uin
     for column in groups:
         base = len(_categories(column)) + 1
         _check_count(base - 1, groups)
+        if base - 1 > _MOST_LONE_GROUPS and column.n_unique() > 0.9 * len(column):
+            raise InputError(
+                f"'{column.name}' looks like an id: nearly every row has a value of its own, and the limit of such "
+                f"slices is {_MOST_LONE_GROUPS}. {_FEWER_SLICES}"
+            )
         finer = cell_of_row * np.uint32(base)
         finer += column.to_physical().cast(pl.UInt16).fill_null(base - 1).to_numpy()
         is_present = np.zeros(len(cell_tags) * base, dtype=np.bool_)
@@ -126,8 +133,7 @@ def _check_count(slices: int, groups: pl.DataFrame) -> None:
         widest = max(groups, key=lambda column: len(_categories(column)))
         raise InputError(
             f"That would make more than the limit of {MAX_SLICES:,} slices: '{widest.name}' has "
-            f"{len(_categories(widest)):,} different values. An id belongs in --id or --cluster, numbers can be "
-            "put in bands with --bands, and fewer --by columns give fewer intersections."
+            f"{len(_categories(widest)):,} different values. {_FEWER_SLICES}"
         )
 
 

@@ -1,7 +1,6 @@
 """What every target does: generate answers and score options, both in batches."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from math import isfinite
 
 from evenhand.errors import InputError
@@ -65,9 +64,10 @@ class Target:
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
         """Responses, in batches small enough that losing one costs little."""
-        in_order = sorted(items, key=lambda item: (item.suite, item.decoding is None))
-        for (_, generates), group in groupby(in_order, key=lambda item: (item.suite, item.decoding is not None)):
-            similar = list(group)
+        by_kind: dict[tuple[str, bool], list[Item]] = {}
+        for item in items:
+            by_kind.setdefault((item.suite, item.decoding is not None), []).append(item)
+        for (_, generates), similar in by_kind.items():
             for start in range(0, len(similar), self.batch_size):
                 batch = similar[start : start + self.batch_size]
                 yield self.generate(batch) if generates else self._score_options(batch)

@@ -1,0 +1,77 @@
+"""False alarms, coverage and power by simulation: the tests' designs, run many more times.
+
+python benchmarks/calibration.py [RUNS]
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import simulated as sim
+
+
+def false_alarms(simulate, design, runs, *, has_equal_groups=True):
+    name = getattr(design, "__name__", design).replace("_", " ")
+    paired = simulate(design, runs, with_baseline=True)
+    gaps = f"{simulate(design, runs, with_baseline=False):.1%}" if has_equal_groups else "-"
+    kind = "table" if isinstance(design, str) else "matched"
+    return f"false alarms, {kind}, {name}: {paired:.1%} against a baseline, {gaps} from gaps alone"
+
+
+def coverage(design, runs):
+    value, change = sim.coverage(*design, runs=5 * runs)
+    return f"coverage, (rate, prompts, samples, concentration) = {design}: value {value:.1%}, change {change:.1%}"
+
+
+def preset_power(runs):
+    caught, detectable = sim.quick_preset_power(runs // 4)
+    return (
+        f"quick preset: refusals from 0 to 30% caught in {caught:.1%} of {runs // 4} runs; detectable {detectable:.1%}"
+    )
+
+
+def forty_slices(drop, runs):
+    """Beside it, the plainest sound gate: a paired t-test for each slice, with Bonferroni's correction."""
+    rng = np.random.default_rng(0)
+    ours = plain = 0
+    for _ in range(runs):
+        model, baseline = sim.own_prompts(rng, drop=drop)
+        findings = sim.run(model, baseline, sim.ACCURACY, matched=False, gap=False).findings
+        ours += any(f.status == "fail" and (not drop or f.slice == {"group": "0"}) for f in findings)
+        p_values = stats.ttest_rel(model.mean(2), baseline.mean(2), axis=1, alternative="less").pvalue
+        plain += (p_values[0] if drop else p_values.min()) <= 0.05 / 40
+    return f"40 slices, drop {drop:.3f}: fails {ours / runs:.1%} (paired t-test {plain / runs:.1%})"
+
+
+def forty_slices_at_the_detectable_drop(runs):
+    findings = sim.run(*sim.own_prompts(np.random.default_rng(1)), sim.ACCURACY, matched=False, gap=False).findings
+    detectable = np.median([f.detectable for f in findings if f.rule == "regression" and f.slice])
+    return "at the reported detectable harm, " + forty_slices(detectable, runs // 4)
+
+
+def main():
+    runs = int(sys.argv[1]) if sys.argv[1:] else 2000
+    jobs = [
+        *(partial(forty_slices, drop) for drop in (0.15, 0.0)),
+        forty_slices_at_the_detectable_drop,
+        preset_power,
+        *(partial(false_alarms, sim.table_false_alarm_rate, design) for design in sim.TABLE_DESIGNS),
+        *(
+            partial(false_alarms, sim.false_alarm_rate, d, has_equal_groups=d in sim.NO_GAP_DESIGNS)
+            for d in sim.NO_HARM_DESIGNS
+        ),
+        *(partial(coverage, design) for design in sim.COVERAGE_DESIGNS),
+    ]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for result in [pool.submit(job, runs) for job in jobs]:
+            print(result.result(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
