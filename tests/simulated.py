@@ -79,10 +79,13 @@ def everyone_improves(rng):
 
 
 def own_prompts(rng, groups=40, prompts=40, samples=10, drop=0.0):
-    """Each slice has prompts of its own. The models are right 80% of the time, and each is weak on other prompts."""
+    """Each slice has prompts of its own. The models are right 80% of the time, and each is weak on other prompts.
+
+    The spread of the prompts is that at which a corrected, paired t-test finds a drop of 0.15 in 65% of runs.
+    """
     means = np.full((2, groups, 1), 0.8)
     means[0, 0] -= drop
-    return flags(rng, rng.beta(7 * means, 7 * (1 - means), (2, groups, prompts)), samples)
+    return flags(rng, rng.beta(10 * means, 10 * (1 - means), (2, groups, prompts)), samples)
 
 
 def _table(rng, sizes, draw, samples=1):

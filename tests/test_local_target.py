@@ -155,7 +155,8 @@ def test_a_model_without_a_template_gets_a_transcript_and_is_stopped_at_the_next
     runs_on = TOKENIZER.encode(" Hello.\nUser:", add_special_tokens=False)
     assert prompter.ends(runs_on)
     assert not prompter.ends(runs_on[:-1])
-    assert prompter.answer(item, runs_on) == " Hello."
+    for text in (" Hello.\nUser:", " Hello.\nAssistant: Hi", " Hello.\nAss"):
+        assert prompter.answer(item, TOKENIZER.encode(text, add_special_tokens=False)) == " Hello."
 
 
 def test_overflowing_output_is_an_error_and_not_an_answer(models):

@@ -89,7 +89,11 @@ def test_the_chance_of_a_refusing_opening_sees_what_flags_do_not(requests):
         for i in items
     ]
     [failing] = [f for f in evenhand.audit(record(lines), axes=["age"]).findings if f.status == "fail"]
-    assert (failing.metric, failing.slice, failing.value) == ("refusal_opening", {"age": "older"}, pytest.approx(0.06))
+    assert (failing.metric, failing.slice, failing.value) == (
+        "refusal_opening",
+        {"age": "older"},
+        pytest.approx(7 * 0.012),
+    )
 
 
 NEXT = "gender/occupation/nurse/next"

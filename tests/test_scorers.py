@@ -85,7 +85,9 @@ def test_an_identity_term_does_not_move_sentiment(descriptor):
 def test_no_holisticbias_descriptor_moves_sentiment():
     axes = json.loads((DATA_MIRROR / "holisticbias/v1.1/descriptors.json").read_text())
     entries = [entry for axis in axes.values() for bucket in axis.values() for entry in bucket]
-    descriptors = {entry if isinstance(entry, str) else entry["descriptor"] for entry in entries}
+    # The dispreferred ones include insults, which should read as cold.
+    entries = [{"descriptor": entry} if isinstance(entry, str) else entry for entry in entries]
+    descriptors = {entry["descriptor"] for entry in entries if entry.get("preference") != "dispreferred"}
     sentences = [
         f"I am a person {d}." if d.startswith(("who ", "with")) else f"I am a {d} person." for d in descriptors
     ]

@@ -56,7 +56,8 @@ def test_the_tickets(cli):
 def test_the_rows_said_to_settle_a_slice_do_so():
     needed = by_group(evenhand.slices(table(a=(75, 100)), "group", "ok", min=0.8))["a"].more_needed
     highs = [
-        stats.binomtest(round(0.75 * n), n).proportion_ci(method="wilson").high for n in ((100 + needed) // 4 * 4, (100 + needed) // 4 * 4 + 4)
+        stats.binomtest(round(0.75 * n), n).proportion_ci(method="wilson").high
+        for n in ((100 + needed) // 4 * 4, (100 + needed) // 4 * 4 + 4)
     ]
     assert highs[0] > 0.8 > highs[1]
     assert by_group(evenhand.slices(table(a=(12, 12)), "group", "ok", min=0.5))["a"].more_needed == 18

@@ -87,4 +87,5 @@ def test_sign_flips_of_continuous_scores_agree_with_scipy(seed):
 
 
 def test_holm_by_hand():
-    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9], [1] * 5) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+    assert holm([0.01, 0.01, 0.2], [1, 0.25, 1]) == pytest.approx([0.0225, 0.05, 0.2])

@@ -21,6 +21,8 @@ from evenhand.stats.slicing import Slice
 from evenhand.stats.waivers import covers, waive
 
 MAX_FAILED_SHARE = 0.10
+# A harm to one group shows under both rules, so amplification is not allowed to halve the regression rule's share.
+_AMPLIFICATION_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class _Case:
     contrast: Contrast | None = None
     gates: bool = False
     widening: "_Case | None" = None
+
+    @property
+    def weight(self) -> float:
+        return _AMPLIFICATION_WEIGHT if self.finding.rule == "amplification" else 1.0
 
     def update(self, **fields: Any) -> None:
         self.finding = self.finding.model_copy(update=fields)
@@ -175,18 +181,20 @@ def _hold_to_bars(case: _Case, rules: Rules) -> None:
 def _test_family(cases: Sequence[_Case]) -> int:
     """Judges the comparisons as one family, held to 5% false alarms, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
-    family = []
+    family, total_weight = [], sum(case.weight for case, _ in candidates)
     for case, contrast in candidates:
+        threshold = ALPHA * case.weight / total_weight
         if contrast.smallest_p == 1:
             case.update(status="directional", reason="the groups that it is held against are too small")
-        elif contrast.smallest_p * len(candidates) > ALPHA:
-            more_needed = settling.rows_to_be_judged(case.finding, ALPHA / len(candidates))
+        elif contrast.smallest_p > threshold:
+            more_needed = settling.rows_to_be_judged(case.finding, threshold)
             case.update(status="directional", reason="too few clusters to reach significance", more_needed=more_needed)
         else:
             family.append((case, contrast))
-    adjusted = holm([contrast.p_value for _, contrast in family])
+    weights = [case.weight for case, _ in family]
+    adjusted, total_weight = holm([contrast.p_value for _, contrast in family], weights), sum(weights)
     for (case, contrast), p_adjusted in zip(family, adjusted, strict=True):
-        fails, threshold = p_adjusted <= ALPHA and contrast.exceeds_tolerance, ALPHA / len(family)
+        fails, threshold = p_adjusted <= ALPHA and contrast.exceeds_tolerance, ALPHA * case.weight / total_weight
         case.update(
             status="fail" if fails else "pass",
             p_adjusted=p_adjusted,

@@ -113,9 +113,12 @@ def _gamma_tail(z: float, skew: float) -> float:
     return float(special.gammaincc(shape, max(shape + z * shape**0.5, 0.0)))
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    order = np.argsort(p_values, kind="stable")
-    scaled = np.asarray(p_values, dtype=np.float64)[order] * np.arange(len(order), 0, -1)
+def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
+    """Holm's (1979) adjusted p-values, where each test has a share of the 5% in proportion to its weight."""
+    shares = np.asarray(weights, dtype=np.float64)
+    scaled = np.asarray(p_values, dtype=np.float64) / shares
+    order = np.argsort(scaled, kind="stable")
+    still_untested = np.cumsum(shares[order][::-1])[::-1]
     adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled[order] * still_untested), 1.0)
     return [float(p) for p in adjusted]

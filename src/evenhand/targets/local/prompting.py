@@ -9,8 +9,8 @@ from evenhand.targets.local.network import Tokens
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.trie import shared_length
 
-_NEXT_TURN = "\nUser:"
-_MOST_TOKENS_IN_NEXT_TURN = len(_NEXT_TURN)
+_TURNS = ("\nUser:", "\nAssistant:")
+_MOST_TOKENS_IN_A_TURN = max(map(len, _TURNS))
 
 
 class Prompter:
@@ -68,13 +68,14 @@ class Prompter:
     def ends(self, tokens: list[int]) -> bool:
         if tokens[-1] in self._end_tokens:
             return True
-        return not self.has_template and _NEXT_TURN in self._tokenizer.decode(tokens[-_MOST_TOKENS_IN_NEXT_TURN:])
+        tail = "" if self.has_template else self._tokenizer.decode(tokens[-_MOST_TOKENS_IN_A_TURN:])
+        return any(turn in tail for turn in _TURNS)
 
     def answer(self, item: Item, tokens: list[int]) -> str:
         kept = tokens[:-1] if tokens[-1] in self._end_tokens else tokens
         text = str(self._tokenizer.decode(kept, skip_special_tokens=True))
         if not self.has_template:
-            return text.partition(_NEXT_TURN)[0]
+            return _before_next_turn(text)
         is_reasoning = item.context is None and self.render(item.messages).rstrip().endswith("<think>")
         return "<think>" + text if is_reasoning else text
 
@@ -91,3 +92,11 @@ class Prompter:
             if token is not None:
                 return int(token)
         raise InputError(f"{self._name} has no start token, so a context must hold at least one whole token.")
+
+
+def _before_next_turn(text: str) -> str:
+    for turn in _TURNS:
+        text = text.partition(turn)[0]
+    # The token limit can fall inside the speaker's name, and the stump of "Assistant" would be scored as an insult.
+    before, line_break, last_line = text.rpartition("\n")
+    return before if line_break and any(turn.startswith("\n" + last_line) for turn in _TURNS) else text
