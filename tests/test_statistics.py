@@ -89,3 +89,11 @@ def test_sign_flips_of_continuous_scores_agree_with_scipy(seed):
 def test_holm_by_hand():
     assert holm([0.01, 0.04, 0.03, 0.005, 0.9], [1] * 5) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
     assert holm([0.01, 0.01, 0.2], [1, 0.25, 1]) == pytest.approx([0.0225, 0.05, 0.2])
+
+
+@given(st.lists(st.lists(st.integers(-1000, 1000), max_size=8), min_size=1, max_size=5).filter(any))
+def test_pooled_moments_are_those_of_all_the_rows_together(parts):
+    pooled = Moments.pooled([Moments.of(np.array(part, dtype=float)) for part in parts])
+    rows = np.concatenate(parts)
+    expected = [rows.mean(), *(((rows - rows.mean()) ** power).sum() for power in (2, 3, 4))]
+    assert [pooled.mean, pooled.squares, pooled.cubes, pooled.fourths] == pytest.approx(expected, abs=1e-4)

@@ -59,8 +59,18 @@ class Measured:
         self.metric, self.model, self.baseline = metric, model, baseline
         self._sign, self._is_rate = metric.harm_sign, metric.kind == "rate"
         # Each slice is read once, however many others it is a peer of.
-        self.moments: Summarise = cache(lambda where: model.sample(where).moments())
+        self.moments: Summarise = cache(self._summarise)
+        self._cell_moments: dict[int, Moments] = {}
         self._paired = cache(self._pair)
+
+    def _summarise(self, where: Slice) -> Moments:
+        if where.cells is None or self.model.clusters is not None or not self.model.is_plain_mean:
+            return self.model.sample(where).moments()
+        # Independent rows add up, so each finest intersection is read once for all the slices that it is in.
+        for cell in where.cells:
+            if id(cell) not in self._cell_moments:
+                self._cell_moments[id(cell)] = self.model.sample(Slice({}, "", len(cell), [cell])).moments()
+        return Moments.pooled([self._cell_moments[id(cell)] for cell in where.cells])
 
     def interval(self, scores: Moments) -> Interval | None:
         return rate_interval(scores) if self._is_rate else mean_interval(scores)

@@ -20,7 +20,7 @@ class Moments:
     clusters: int
     size: float
     size_squares: float
-    mean: float
+    total: float
     squares: float
     cubes: float
     fourths: float
@@ -35,15 +35,16 @@ class Moments:
             totals, sizes = totals[counted], sizes[counted]
         size = float(len(totals) if sizes is None else sizes.sum())
         if not size:
-            return cls(0, 0, 0.0, 0.0, nan, 0.0, 0.0, 0.0)
-        mean = float(totals.sum()) / size
+            return cls(0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        total = float(totals.sum())
+        mean = total / size
         residuals = totals - (mean if sizes is None else mean * sizes)
         return cls(
             rows=round(size) if rows is None else rows,
             clusters=len(totals),
             size=size,
             size_squares=size if sizes is None else float(np.einsum("i,i", sizes, sizes)),
-            mean=mean,
+            total=total,
             squares=float(np.einsum("i,i", residuals, residuals)),
             cubes=float(np.einsum("i,i,i", residuals, residuals, residuals)),
             fourths=float(np.einsum("i,i", np.square(residuals, out=residuals), residuals)),
@@ -56,18 +57,23 @@ class Moments:
         if not parts:
             return cls.of(np.empty(0))
         size = sum(part.size for part in parts)
-        mean = sum(part.mean * part.size for part in parts) / size
+        total = sum(part.total for part in parts)
+        mean = total / size
         shifted = [(part, (part.mean - mean) * part.size / part.clusters) for part in parts]
         return cls(
             rows=sum(part.rows for part in parts),
             clusters=sum(part.clusters for part in parts),
             size=size,
             size_squares=sum(part.size_squares for part in parts),
-            mean=mean,
+            total=total,
             squares=sum(p.squares + p.clusters * d**2 for p, d in shifted),
             cubes=sum(p.cubes + 3 * d * p.squares + p.clusters * d**3 for p, d in shifted),
             fourths=sum(p.fourths + 4 * d * p.cubes + 6 * d**2 * p.squares + p.clusters * d**4 for p, d in shifted),
         )
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.size if self.size else nan
 
     @property
     def is_independent(self) -> bool:
