@@ -116,7 +116,7 @@ def test_a_tiny_slice_is_directional_unless_its_whole_interval_misses_the_bar():
     assert find(run(rates(0, prompts=3), metric=with_bar(ACCURACY, min=0.8)), "all", "level").status == "inconclusive"
 
 
-@pytest.mark.parametrize(("groups", "prompts", "samples"), [(2, 14, 1), (2, 9, 10), (40, 10, 3)])
+@pytest.mark.parametrize(("groups", "prompts", "samples"), [(2, 14, 1), (2, 9, 10), (60, 10, 3)])
 def test_a_run_too_small_to_judge_is_inconclusive_and_never_fails(groups, prompts, samples):
     judgement = run(np.ones((groups, prompts, samples)), np.zeros((groups, prompts, samples)))
     assert judgement.verdict == "inconclusive"

@@ -228,3 +228,17 @@ def test_every_released_format_opens_whole(cli, sample):
             assert after["value"] == pytest.approx(before["value"])
     assert cli("compare", "run", "run").returncode == 0
     assert cli("card", "run", "--config", FROZEN / "audit-v1.yaml", "--rescore").returncode == 1
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in FROZEN.glob("slices-v*")))
+def test_every_released_format_of_a_gates_folder_opens_whole(cli, sample):
+    shutil.copytree(FROZEN / sample, "run")
+    stored = report_of("run")
+    assert evenhand.Report.model_validate(stored).verdict == "fail"
+    assert cli("card", "run").returncode == 1
+    for before, after in zip(stored["findings"], report_of("run")["findings"], strict=True):
+        assert {key: after[key] for key in ("slice", "metric", "rule", "n", "status")}.items() <= before.items()
+        assert after["value"] == pytest.approx(before["value"])
+    tickets = Path(__file__).parent / "fixtures/tickets.csv"
+    flags = ["--by", "region", "--score", "correct", "--id", "ticket", "--segments", FROZEN / "segments-v1.yaml"]
+    assert cli("slices", tickets, *flags, "--baseline", "run").returncode == 0

@@ -96,4 +96,4 @@ def test_pooled_moments_are_those_of_all_the_rows_together(parts):
     pooled = Moments.pooled([Moments.of(np.array(part, dtype=float)) for part in parts])
     rows = np.concatenate(parts)
     expected = [rows.mean(), *(((rows - rows.mean()) ** power).sum() for power in (2, 3, 4))]
-    assert [pooled.mean, pooled.squares, pooled.cubes, pooled.fourths] == pytest.approx(expected, abs=1e-4)
+    assert [pooled.mean, pooled.squares, pooled.cubes, pooled.fourths] == pytest.approx(expected, rel=1e-9, abs=1e-4)

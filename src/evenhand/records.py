@@ -224,7 +224,7 @@ class Exhibit(Record):
 class TargetInfo(Record):
     name: str
     kind: str
-    fingerprint: str
+    fingerprint: str = Field(pattern=r"^\w*$")
     """A hash of everything known to decide the target's answers."""
     prompting: str
     details: dict[str, str] = {}

@@ -138,12 +138,13 @@ def _with_scorers(manifest: Manifest, source: Spec | None, toxicity: str | None)
         raise InputError(
             f"This run does not hold the scores of {name}. Audit the recording again with that --toxicity."
         )
-    return manifest.model_copy(update={"spec": spec.model_copy(update={"device": source.device if source else "auto"})})
+    return manifest.model_copy(update={"spec": spec})
 
 
 def _score_again(folder: RunFolder, manifest: Manifest, progress: Progress | None) -> tuple[Manifest, pl.DataFrame]:
     suites = [load_suite(suite.name) for suite in manifest.suites]
-    scorers = load_scorers(suites, manifest.spec)
+    # This may be another machine than the audit's.
+    scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
     responses = {role: folder.responses(role, target).read() for role, target in manifest.targets.items()}
     items = folder.read_items()
     for role, stored in responses.items():

@@ -31,7 +31,8 @@ class Concern:
 
     @property
     def evidence(self) -> str:
-        return f"{', '.join(self.rules) or 'not gated'}: {evidence(self.lead, self.metric)}"
+        rules = f"{', '.join(self.rules)} rule{'s' * (len(self.rules) > 1)}" if self.rules else "not gated"
+        return f"{rules}: {evidence(self.lead, self.metric)}"
 
     @property
     def decision(self) -> str:
@@ -50,9 +51,8 @@ class Summary:
     headline: str
     sections: dict[str, list[Concern]]
     """By title, each worst first. None is empty."""
-    sensitivity: list[str]
-    not_assessed: list[str]
-    notes: list[str]
+    remarks: dict[str, list[str]]
+    """Lines by title. None is empty."""
 
 
 FAILING, UNJUDGED = "Failing", "Could not be judged"
@@ -84,12 +84,17 @@ def summarise(report: Report) -> Summary:
     for title in (BORDERLINE, SEARCHED, DIRECTIONAL):
         sections[title] = [concern for concern in sections[title] if _place(concern.lead) not in told]
         told.update(_place(concern.lead) for concern in sections[title])
+    has_ratio = any(metric.min_ratio for metric in report.protocol.metrics)
+    power = ", four times in five" if report.protocol.tests else ""
+    remarks = {
+        f"How small a harm this run could see{power}": _sensitivity(report),
+        "Not assessed": _not_assessed(report),
+        "Notes": [*report.warnings, *([_FOUR_FIFTHS] if has_ratio else [])],
+    }
     return Summary(
         headline=_headline(report, sections),
         sections={title: concerns for title, concerns in sections.items() if concerns},
-        sensitivity=_sensitivity(report),
-        not_assessed=_not_assessed(report),
-        notes=[_FOUR_FIFTHS] if any(metric.min_ratio for metric in report.protocol.metrics) else [],
+        remarks={title: lines for title, lines in remarks.items() if lines},
     )
 
 
@@ -187,7 +192,7 @@ def _why_nothing_was_judged(report: Report) -> str:
 
 def _sensitivity(report: Report) -> list[str]:
     lines = []
-    for metric in report.protocol.metrics:
+    for metric in (metric for metric in report.protocol.metrics if not metric.derived_from):
         tested = [f for f in report.findings if f.status in ("pass", "fail") and f.p_adjusted is not None]
         tested = [f for f in tested if (f.suite, f.metric) == (metric.suite, metric.name)]
         tested = [f for f in tested if f.rule == "regression"] or tested
@@ -211,7 +216,7 @@ def _sensitivity(report: Report) -> list[str]:
         if margins and not parts:
             lines.append(f"{metric.title}: each value is known to within {difference(max(margins), metric)}")
         if parts:
-            lines.append(f"{metric.title}: {', '.join(parts)}, four times in five")
+            lines.append(f"{metric.title}: {', '.join(parts)}")
     return lines
 
 

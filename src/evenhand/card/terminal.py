@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -64,9 +64,11 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
     if report.protocol.job != "audit" and any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
-    _print_list("How small a harm this run could see", summary.sensitivity, terminal)
-    _print_list("Not assessed", summary.not_assessed, terminal)
-    _print_list("Notes", [*report.warnings, *summary.notes], terminal)
+    for title, lines in summary.remarks.items():
+        terminal.line()
+        terminal.say(title, style="bold")
+        for line in lines:
+            terminal.say(line, indent=2)
     terminal.line()
     terminal.say(f"Card: {card}")
 
@@ -112,11 +114,3 @@ def _print_table(
     if gap:
         terminal.line()
     terminal.print(table)
-
-
-def _print_list(title: str, lines: Iterable[str], terminal: Terminal) -> None:
-    for place, line in enumerate(lines):
-        if place == 0:
-            terminal.line()
-            terminal.say(title, style="bold")
-        terminal.say(line, indent=2)

@@ -102,7 +102,8 @@ def evidence(finding: Finding, metric: Metric) -> str:
         parts.append(f"corrected p {'< ' + p[1:] if p.startswith('<') else '= ' + p}")
     parts.append(f"n = {finding.n:,}")
     if finding.more_needed:
-        parts.append(f"about {count(int(float(f'{finding.more_needed:.2g}')), 'more row')} would settle it")
+        rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")
+        parts.append(f"about {rows} would {'settle it' if finding.borderline else 'let it be judged'}")
     elif finding.borderline and finding.rule == "level":
         parts.append("it sits on the bar, so more rows may not settle it")
     if finding.discovered:

@@ -190,6 +190,7 @@ def _parity_metric(name: str, settings: GateSettings) -> Metric:
             "Each group's selection rate over the highest group's. Everyone's figure is the least. "
             "The four-fifths rule (0.8) is a rule of thumb, not a pass mark."
         )
+    description += " A group's result is judged against the best of those with 30 rows or more."
     return Metric(
         suite=settings.job,
         name=name,

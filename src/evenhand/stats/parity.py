@@ -31,7 +31,8 @@ def parity_findings(
     findings = []
     for tags, same in by_slice.items():
         finding = max(same, key=lambda finding: _badness(parity, finding))
-        if gap_found := sorted(gaps_by_slice.get(tags, ()), key=lambda gap: _STATUS_BY_WEIGHT.index(gap.status)):
+        gap_found = sorted(gaps_by_slice.get(tags, ()), key=lambda gap: _STATUS_BY_WEIGHT.index(gap.status))
+        if gap_found and finding.value is not None:
             finding = finding.model_copy(update={name: getattr(gap_found[0], name) for name in _GAP_FIGURES})
         findings.append(finding)
     return findings

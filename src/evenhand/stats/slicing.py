@@ -1,6 +1,8 @@
 """Which rows make up each slice, and which slices it is compared with."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -15,6 +17,7 @@ EVERYONE = "everyone"
 MAX_SLICES = 2000
 _MOST_LONE_GROUPS = 100
 _FEWER_SLICES = "An id belongs in --id or --cluster, --bands puts numbers in bands, and fewer --by give fewer slices."
+_PROPER_NAME = re.compile(r"(?!(?:True|False|Yes|None|Other|Unknown|Everyone|High|Medium|Low)$)[A-Z][a-z]{2}\D*")
 _MATCHED_SHARE = 0.95
 
 
@@ -70,13 +73,24 @@ def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) 
     return slices
 
 
-def describe_tags(tags: Tags) -> str:
-    return " & ".join(f"no {name}" if value is None else f"{name} = {value}" for name, value in tags.items())
+def describe_tags(tags: Tags, self_evident: Container[str] = ()) -> str:
+    return " & ".join(
+        f"no {name}" if value is None else value if value in self_evident else f"{name} = {value}"
+        for name, value in tags.items()
+    )
+
+
+def _self_evident(groups: pl.DataFrame) -> set[str]:
+    """The groups that need no column's name beside them: "Spanish", but not "2", "true" or one in two columns."""
+    counts = Counter(name.casefold() for column in groups for name in _categories(column))
+    names = (name for column in groups for name in _categories(column))
+    return {name for name in names if counts[name.casefold()] == 1 and _PROPER_NAME.fullmatch(name)}
 
 
 def slices_by_columns(groups: pl.DataFrame, clusters: Indices | None) -> list[Slice]:
     """For a user's table of Enum columns: everyone, each column's groups, and all their intersections."""
     cell_of_row, cell_tags = _cells(groups)
+    self_evident = _self_evident(groups)
     sizes = np.bincount(cell_of_row)
     rows_of_cell = np.split(np.argsort(cell_of_row, kind="stable"), np.cumsum(sizes)[:-1])
     slices = [Slice({}, EVERYONE, groups.height)]
@@ -91,7 +105,9 @@ def slices_by_columns(groups: pl.DataFrame, clusters: Indices | None) -> list[Sl
             axis: list[Slice] = []
             for codes, cells in parts.items():
                 tags = {groups.columns[c]: _name(groups[:, c], code) for c, code in zip(columns, codes, strict=True)}
-                axis.append(Slice(tags, describe_tags(tags), sum(map(len, cells)), cells, axis, is_matched))
+                axis.append(
+                    Slice(tags, describe_tags(tags, self_evident), sum(map(len, cells)), cells, axis, is_matched)
+                )
             slices += axis
     return slices
 
