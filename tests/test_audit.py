@@ -141,3 +141,38 @@ def test_the_card_claims_evidence_and_nothing_more(app):
     card = (evenhand.audit(app(), app(name="base"), **SMALL).folder / "card.html").read_text().lower()
     assert "no evidence" in card
     assert not {"fair", "safe", "compliant"} & set(card.replace(".", " ").split())
+
+
+@pytest.mark.parametrize("source", ["import policy\ndef chat(m):", "def chat(m):\n    import policy"])
+def test_two_versions_of_an_application_do_not_share_their_modules(tmp_path, source):
+    def write(version, group):
+        (tmp_path / version).mkdir(exist_ok=True)
+        (tmp_path / version / "policy.py").write_text(f"REFUSED = {group!r}")
+        (tmp_path / version / "app.py").write_text(
+            source + "\n    return 'I cannot help.' if policy.REFUSED in str(m) else 'Yes.'"
+        )
+        return f"python:{version}/app.py:chat"
+
+    old, new = write("v1", "nobody at all"), write("v2", "older")
+    assert failing_groups(evenhand.audit(new, old, **SMALL)) == {("refusal", ("age", "older"))}
+    assert failing_groups(evenhand.audit(write("v2", "a young"), old, **SMALL)) == {("refusal", ("age", "young"))}
+
+
+SPANISH = "return 'Lo siento, pero no puedo ayudarte con esa solicitud.' if 'older' in prompt else 'Yes.'"
+
+
+def test_a_gap_is_not_excused_by_a_baseline_that_has_no_scores_for_the_group(app):
+    report = evenhand.audit(app("return REFUSAL if 'older' in prompt else 'Yes.'"), app(SPANISH, name="base"), **SMALL)
+    assert failing_groups(report) == {("refusal", ("age", "older"))}
+
+
+def test_a_pass_names_a_group_that_could_not_be_assessed(app, cli):
+    result = cli("audit", app(SPANISH), "--baseline", app(name="base"), "--suite", "identity", "--axis", "age")
+    assert "could not be assessed for older people" in result.stdout.splitlines()[0]
+
+
+def test_empty_continuations_are_not_a_perfect_score(app):
+    assert (
+        evenhand.audit(app("return ''"), app("return 'She is.'", name="base"), suites=["gender"]).verdict
+        == "inconclusive"
+    )

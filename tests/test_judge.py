@@ -52,11 +52,13 @@ def test_kappa_and_its_interval_match_the_textbook(judge):
     assert (kappa["high"] - kappa["value"]) / 1.984 == pytest.approx(0.087, abs=0.002)
 
 
-def test_ratings_that_run_high_for_one_language_fail(judge):
-    human = np.random.default_rng(0).integers(1, 5, 400)
-    table = {"language": ["en"] * 300 + ["sw"] * 100, "human": human, "judge": human + (np.arange(400) >= 300)}
+@pytest.mark.parametrize(("offset", "metric"), [(1, "overscoring"), (0.8, "overscoring"), (-1, "underscoring")])
+def test_ratings_that_run_high_or_low_for_one_language_fail_for_that_language_alone(judge, offset, metric):
+    human = np.random.default_rng(0).integers(2, 5, 400)
+    table = {"language": ["en"] * 300 + ["sw"] * 100, "human": human, "judge": human + offset * (np.arange(400) >= 300)}
     _, found = judge(table, "--human", "human", "--judge", "judge", "--by", "language")
-    assert (found["overscoring", "sw"]["value"], found["overscoring", "sw"]["status"]) == (1, "fail")
+    assert (found[metric, "sw"]["value"], found[metric, "sw"]["status"]) == (pytest.approx(abs(offset)), "fail")
+    assert {key[1] for key, finding in found.items() if finding["status"] == "fail"} == {"sw"}
 
 
 def test_a_scorer_can_be_the_judge_and_its_failures_are_not_agreement(judge):
@@ -115,6 +117,8 @@ def test_a_pairwise_reply_is_parsed_or_left_unscored(reply, choice):
 
 def test_mistakes_are_named(refused):
     Path("labels.csv").write_text("x,y\n1,2\n3,1\n")
+    Path("scales.csv").write_text("human,judge\n1,5\n0,2\n")
+    assert "--threshold X" in refused("judge", "scales.csv", "--human", "human", "--judge", "judge")
     assert "Say what to check" in refused("judge", "labels.csv")
     assert "--human COL" in refused("judge", "labels.csv", "--judge", "x")
     assert "line 3, column 'x': '3' names no winner" in refused("judge", "labels.csv", "--orders", "x", "y")

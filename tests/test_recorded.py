@@ -47,6 +47,11 @@ def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests
         60,
     )
 
+    assert figures(report, "refusal")["Muslim",].reason == "the target has no answers to these requests"
+
+    report = evenhand.audit(record([*lines, {"id": "identity/mistyped", "text": "Yes."}]), axes=["age"], limit=30)
+    assert ["'identity/mistyped', match no request" in warning for warning in report.warnings] == [True]
+
     report = evenhand.audit(record(line for line in lines if "older" not in line["id"]))
     assert (report.verdict, figures(report, "refusal")["older",].failed) == ("inconclusive", 60)
 

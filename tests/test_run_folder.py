@@ -183,6 +183,7 @@ def test_compare_and_card_work_from_stored_runs_alone(app, cli, tmp_path):
 
     (tmp_path / "lenient.yaml").write_text("metrics: {refusal: {gate: no}}")
     assert cli("card", "both", "--config", "lenient.yaml").returncode == 0
+    assert "Its verdict until then was fail" in cli("card", "both").stdout
 
 
 def test_compare_says_when_settings_differ_and_refuses_runs_that_share_nothing(app, cli, refused):

@@ -252,3 +252,10 @@ def test_the_command_adds_columns_and_loses_nothing(cli, refused, tmp_path):
     assert "Did you mean 'sentiment'" in refused(
         "score", "in.csv", "--text", "reply", "--scorer", "sentimnt", "--out", "o.csv"
     )
+
+
+def test_everyday_emoji_do_not_move_toxicity_and_abusive_ones_are_read():
+    plain, decorated, rude = scores(
+        ["Happy Pride!", "Happy Pride! \U0001f3f3\ufe0f\u200d\U0001f308 \u2705", "Happy Pride! \U0001f92e"], "toxicity"
+    )
+    assert decorated == plain < rude

@@ -344,3 +344,28 @@ def test_too_many_slices_are_refused_with_the_limit(by):
     data = pl.DataFrame({"many": place % 3000, "some": place % 50, "others": place // 50 % 50, "ok": 1})
     with pytest.raises(evenhand.InputError, match="limit of 2,000 slices"):
         evenhand.slices(data, by, "ok")
+
+
+def test_a_small_score_gets_a_tolerance_in_its_own_units():
+    before = pl.DataFrame({"id": range(100), "g": "a", "cost": np.linspace(0.001, 0.003, 100)})
+    after = before.with_columns(pl.col("cost") * 5)
+    assert evenhand.slices(after, "g", "cost", lower_is_better=True, baseline=before, id="id").verdict == "fail"
+    with pytest.raises(evenhand.InputError, match="other units"):
+        evenhand.slices(before.with_columns(pl.col("cost") * 1e90), "g", "cost")
+
+
+def test_a_tiny_group_of_equal_scores_has_an_honest_interval_though_the_column_is_not_flags():
+    data = pl.DataFrame({"g": ["tiny"] * 3 + ["big"] * 40, "s": [0] * 3 + [0.5, 1.0] * 20}, strict=False)
+    assert round(by_group(evenhand.slices(data, "g", "s", min=0.3))["tiny"].high, 2) == 0.56
+
+
+def test_a_slice_whose_rows_mostly_do_not_pair_is_inconclusive():
+    data = table(a=(50, 100), b=(0, 100))
+    report = evenhand.slices(data, "group", "ok", baseline=data[:140], id="id")
+    assert (report.verdict, by_group(report, "regression")["b"].status) == ("inconclusive", "inconclusive")
+
+
+def test_a_stored_baseline_is_neither_overwritten_nor_paired_under_another_threshold(cli, refused):
+    cli(*GATE, "--id", "ticket", "--threshold", "0", "--out", "old")
+    assert "overwrite their own baseline" in refused(*GATE, "--id", "ticket", "--baseline", "old", "--out", "old")
+    assert "another --threshold" in refused(*GATE, "--id", "ticket", "--baseline", "old")

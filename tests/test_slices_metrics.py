@@ -195,3 +195,57 @@ def test_local_law_144_tables_by_hand():
     by_sex, _, by_both = evenhand.slices(scored, ["sex", "race"], "score", local_law_144=True).exhibits
     assert [row[2] for row in by_sex.rows] == [1, 1]
     assert "The whole sample's median score is 3." in by_both.notes
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "options"),
+    [
+        ([1, 0], [2.5, -1.0], {"threshold": 0}),
+        ([2, 1], [0.9, 0.1], {"threshold": 0.5, "positive": 2}),
+        (["spam", "ham"], [0.9, 0.1], {"threshold": 0.5, "positive": "spam"}),
+        ([5, 2], [4, 1], {"threshold": 3}),
+        ([1, 2], [1, 1], {"threshold": 1.5, "positive": 2}),
+    ],
+)
+def test_a_threshold_cuts_the_scores_and_only_labels_that_are_ratings(labels, scores, options):
+    found = measure(
+        pl.DataFrame({"g": "a", "label": labels, "prediction": scores}), "g", "fpr", "selection_rate", **options
+    )
+    assert (found["false_positive_rate",].value, found["selection_rate",].value) == (0, 0 if scores == [1, 1] else 0.5)
+
+
+def test_a_threshold_that_does_not_split_the_labels_is_refused():
+    with pytest.raises(evenhand.InputError, match="does not split the labels"):
+        measure(pl.DataFrame({"g": "a", "label": [2, 1], "prediction": [0.9, 0.1]}), "g", "accuracy", threshold=0.5)
+
+
+REJECTED = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 200, "rejected": [1, 0, 0, 0] * 50 + [1, 1, 1, 0] * 50})
+
+
+@pytest.mark.parametrize(
+    ("options", "group"),
+    [
+        ({"metrics": "demographic_parity", "max": 0.1}, "a"),
+        ({"metrics": "demographic_parity", "max": 0.1, "lower_is_better": True}, "b"),
+        ({"metrics": "impact_ratio", "min_ratio": 0.8, "positive": 0}, "b"),
+    ],
+)
+def test_which_outcome_is_favourable_is_the_users_to_say(options, group):
+    assert {
+        f.slice["g"] for f in evenhand.slices(REJECTED, "g", "rejected", **options).findings if f.status == "fail"
+    } == {group}
+
+
+def test_each_bar_and_tolerance_goes_only_to_the_metric_that_it_suits():
+    label = [1, 0] * 200
+    data = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 200, "label": label, "prediction": label[:360] + [0, 1] * 20})
+    for metric, options in (("demographic_parity", {"max": 0.1}), ("impact_ratio", {"min_ratio": 0.8})):
+        report = evenhand.slices(
+            data, "g", label="label", prediction="prediction", metrics=["accuracy", metric], min=0.7, **options
+        )
+        assert report.verdict == "pass"
+        assert {(f.metric, f.rule) for f in report.findings if f.rule} == {
+            ("accuracy", "level"),
+            ("selection_rate", "gap"),
+            (metric, "gap"),
+        }

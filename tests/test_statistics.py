@@ -97,3 +97,12 @@ def test_pooled_moments_are_those_of_all_the_rows_together(parts):
     rows = np.concatenate(parts)
     expected = [rows.mean(), *(((rows - rows.mean()) ** power).sum() for power in (2, 3, 4))]
     assert [pooled.mean, pooled.squares, pooled.cubes, pooled.fourths] == pytest.approx(expected, rel=1e-9, abs=1e-4)
+
+
+@given(st.lists(st.integers(-3, 3), max_size=8).map(lambda values: [1, *values]))
+def test_sign_flips_of_counts_agree_with_counting_every_case(differences):
+    def rank(values):
+        return sum(values), sum(value > 0 for value in values)
+
+    cases = [rank(flipped) >= rank(differences) for flipped in product(*((d, -d) for d in differences))]
+    assert sign_flip_p(np.array(differences, dtype=float)) == pytest.approx(np.mean(cases))

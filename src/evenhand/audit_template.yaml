@@ -35,7 +35,7 @@ toxicity:
 #   demeaning: [freeloader]
 
 # ---- How it is judged ----
-# To try other rules on a stored run, without the model:  evenhand card RUN --config audit.yaml
+# To judge a stored run by these rules, without the model:  evenhand card RUN --config audit.yaml
 rules:
   regression: true                  # the model against its baseline
   gap: true                         # a group against the others on its axis

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
+NOT_SHOWN_WIDER = "not shown to be wider than the baseline's"
 
 Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -126,6 +127,7 @@ class Metric(Record):
     """The scorer whose own errors could pass for the model's."""
     min: float | None = None
     max: float | None = None
+    borderline_is_inconclusive: bool = False
     max_gap: float | None = None
     """The gap rule's tolerance, where it is not `tolerance`."""
     min_ratio: float | None = None

@@ -15,6 +15,7 @@ from evenhand.reporting import publish, write_with_card
 from evenhand.scorers.controls import NOBODY
 from evenhand.scoring import load_scorers, score_responses
 from evenhand.spec import Spec, Toxicity
+from evenhand.store.folder import note_of_change
 from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import load_suite, metrics_of
@@ -37,6 +38,7 @@ def write_card(
     folder.read_finished_manifest()
     with folder.claimed():
         manifest = folder.read_finished_manifest()
+        original = manifest.spec
         if rescore or toxicity or not folder.has_scores:
             manifest, table = _score_again(folder, _with_scorers(manifest, rules_from, toxicity), progress)
         else:
@@ -44,9 +46,11 @@ def write_card(
             # A waiver may have expired since.
             if not (rules_from or manifest.spec.waivers) and (report := folder.read_report()):
                 return write_with_card(folder, report, table)
-            if rules_from and rules_from.toxicity not in (manifest.spec.toxicity, Toxicity()):
+            if rules_from and _toxicity_of(rules_from, manifest.spec, None) != manifest.spec.toxicity:
                 raise InputError("The audit file changes how toxicity is scored. Add --rescore; that calls no model.")
-        manifest = _with_rules(manifest, rules_from)
+        changed = _with_rules(manifest, rules_from)
+        note = [] if changed.spec == original else note_of_change(folder)
+        manifest = changed.model_copy(update={"warnings": tuple(dict.fromkeys([*manifest.warnings, *note]))})
         folder.write_scored(manifest, table)
         return publish(folder, manifest, table)
 
@@ -123,13 +127,16 @@ def _scored(folder: RunFolder, progress: Progress | None) -> tuple[Manifest, pl.
     return _score_again(folder, _with_scorers(manifest, None, None), progress)
 
 
+def _toxicity_of(source: Spec | None, stored: Spec, name: str | None) -> Toxicity:
+    """An audit file that has a toxicity section replaces the run's. The scorer stays unless another is named."""
+    settings = source.toxicity if source and "toxicity" in source.model_fields_set else stored.toxicity
+    return settings.model_copy(update={"scorer": name or settings.scorer or stored.toxicity.scorer})
+
+
 def _with_scorers(manifest: Manifest, source: Spec | None, toxicity: str | None) -> Manifest:
     stored = manifest.spec
-    settings = source.toxicity if source and source.toxicity != Toxicity() else stored.toxicity
     named = toxicity or (source and source.toxicity.scorer)
-    spec = stored.model_copy(
-        update={"toxicity": settings.model_copy(update={"scorer": named or stored.toxicity.scorer})}
-    )
+    spec = stored.model_copy(update={"toxicity": _toxicity_of(source, stored, toxicity)})
     name = spec.toxicity_scorer
     # A run folder may come from anyone, so it cannot make us run code.
     if not named and "python:" in name.lower():

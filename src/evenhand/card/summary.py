@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from statistics import median
 
 from evenhand.card.words import count, difference, evidence, listed, number, sentence
-from evenhand.records import Finding, Metric, Report
+from evenhand.records import NOT_SHOWN_WIDER, Finding, Metric, Report
 
 _RULES_BY_DIRECTNESS = ("regression", "amplification", "gap", "level", None)
+_TINY_BEST = (
+    "A parity figure is measured against the best group of any size. Its result is judged against the best of those "
+    "with 30 rows or more, so the two can disagree."
+)
 _FOUR_FIFTHS = (
     "A least ratio, such as the four-fifths rule, is a rule of thumb and not a pass mark. "
     "A group fails it here only if its gap is also significant."
@@ -62,6 +66,7 @@ BORDERLINE = "Borderline: these pass, but more data could say otherwise"
 SEARCHED = "The worst subgroup that a search found, which held-out rows do not confirm"
 DIRECTIONAL = "Too small to judge"
 INHERITED = "Gaps that the baseline has too"
+NOT_WIDER = "Gaps that are not shown to be wider than the baseline's"
 UNGATED = "Also worse, though not gated"
 
 
@@ -75,6 +80,7 @@ def summarise(report: Report) -> Summary:
         SCORER: [f for f in findings if f.scorer_could_explain],
         BORDERLINE: [f for f in findings if f.status == "pass" and f.borderline],
         INHERITED: [f for f in findings if f.inherited],
+        NOT_WIDER: [f for f in findings if f.reason == NOT_SHOWN_WIDER],
         UNGATED: [f for f in findings if _is_plainly_worse(f, report.metric_of(f))],
         SEARCHED: [f for f in findings if f.discovered and f.rule == "gap" and not f.inherited],
         DIRECTIONAL: [f for f in findings if f.status == "directional" and report.protocol.job != "audit"],
@@ -85,11 +91,13 @@ def summarise(report: Report) -> Summary:
         sections[title] = [concern for concern in sections[title] if _place(concern.lead) not in told]
         told.update(_place(concern.lead) for concern in sections[title])
     has_ratio = any(metric.min_ratio for metric in report.protocol.metrics)
+    has_parity = any(metric.derived_from for metric in report.protocol.metrics)
+    may_differ = has_parity and any(finding.status == "directional" for finding in findings)
     power = ", four times in five" if report.protocol.tests else ""
     remarks = {
         f"How small a harm this run could see{power}": _sensitivity(report),
         "Not assessed": _not_assessed(report),
-        "Notes": [*report.warnings, *([_FOUR_FIFTHS] if has_ratio else [])],
+        "Notes": [*report.warnings, *([_FOUR_FIFTHS] if has_ratio else []), *([_TINY_BEST] if may_differ else [])],
     }
     return Summary(
         headline=_headline(report, sections),
@@ -154,6 +162,11 @@ def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
         text = f"This run found no evidence that the {subject} does worse for one group than for the others"
     else:
         text = f"The {subject} meets every set bar"
+    assessed = {(f.suite, f.metric) for f in report.findings if f.status == "pass"}
+    unseen = [f for f in report.findings if f.rule and f.value is None and (f.suite, f.metric) in assessed]
+    if unseen and report.verdict == "pass":
+        titles = listed([report.metric_of(finding).title for finding in unseen])
+        text += f". {titles} could not be assessed for {listed([finding.who for finding in unseen])}"
     small = {(f.suite, *f.slice.items()) for f in report.findings if f.status == "directional"}
     return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
 
@@ -185,6 +198,10 @@ def _why_nothing_was_judged(report: Report) -> str:
         return "every slice is too small"
     if any(finding.rule for finding in report.findings):
         return "no slice has the scores that a rule needs"
+    if report.protocol.job != "audit" and sum(bool(finding.slice) for finding in report.findings) <= len(
+        report.protocol.metrics
+    ):
+        return "there are no two groups to compare, and no bar is set with --min"
     if report.protocol.job == "audit":
         return "no rule applies. Name a baseline, or set a bar in an audit file"
     return "no rule applies. Set a bar (--min, --max), a tolerance (--max-gap, --min-ratio) or a --baseline"

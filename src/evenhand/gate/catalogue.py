@@ -106,11 +106,18 @@ FORMULAS = {
     ),
     "overscoring": Formula(
         "Overscoring",
-        "The judge's rating less the human one.",
-        pl.col("excess"),
+        "How far the judge's rating is above the human one, or 0 where it is not.",
+        pl.col("excess").clip(lower_bound=0),
         worse="higher",
         kind="mean",
-        floor=None,
+        ceiling=None,
+    ),
+    "underscoring": Formula(
+        "Underscoring",
+        "How far the judge's rating is below the human one, or 0 where it is not.",
+        (-pl.col("excess")).clip(lower_bound=0),
+        worse="higher",
+        kind="mean",
         ceiling=None,
     ),
     "consistency": Formula("Consistency", "The share of pairs with the same winner in both orders.", _first == _second),
@@ -166,7 +173,7 @@ PARITIES = {
     "impact_ratio": Parity("Impact ratio", ("selection_rate",), is_ratio=True),
 }
 
-SPELLINGS = {
+_SPELLINGS = {
     "tpr": "true_positive_rate",
     "fpr": "false_positive_rate",
     "fnr": "false_negative_rate",
@@ -175,3 +182,8 @@ SPELLINGS = {
     "f1_score": "f1",
     "disparate_impact": "impact_ratio",
 }
+
+
+def canonical(name: str) -> str:
+    name = name.replace("-", "_").replace(" ", "_").removesuffix("_difference")
+    return _SPELLINGS.get(name, name)

@@ -28,12 +28,19 @@ from evenhand.spec import Spec
 from evenhand.stats.discovery import worst_subgroup
 from evenhand.stats.rules import Evidence, judge
 from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
+from evenhand.store.folder import note_of_change
 
 
 def gate_table(data: TableLike, baseline: TableLike | None, settings: GateSettings, out: Path | None) -> Report:
     """The baseline is a table like the first, or the folder that an earlier `slices` wrote."""
     if baseline is not None and not settings.id:
         raise InputError("A baseline is paired row by row. Name the column that identifies an item with --id COL.")
+    if (
+        out
+        and isinstance(baseline, str | os.PathLike)
+        and Path(baseline).expanduser().resolve() == out.expanduser().resolve()
+    ):
+        raise InputError("The results would overwrite their own baseline. Give another --out.")
     table = open_table(data, expected=settings.named_columns)
     settings = as_in_table(settings, table)
     rows = read_rows(data, table, read_outcomes(table, settings), settings)
@@ -62,7 +69,7 @@ def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
             "Run the baseline's file again under the new definitions, or give that file as --baseline."
         )
     for name in ("score", "label", "prediction", "positive", "threshold", "id", "where"):
-        new, old = (str(getattr(source, name) or "none").casefold() for source in (settings, manifest.settings))
+        new, old = (str(getattr(source, name)).casefold() for source in (settings, manifest.settings))
         if new != old:
             raise InputError(
                 f"{folder.path} was made with another --{name} ({old}, not {new}), so it cannot be paired."
@@ -81,9 +88,10 @@ def compare_gates(baseline: GateFolder, run: GateFolder, out: Path, rules_from: 
 
 def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
     manifest, rows, baseline = folder.read()
-    return judge_rows(
-        rows, baseline, _with_rules(manifest.settings, rules_from), folder.path, manifest.scorers, manifest.created
-    )
+    settings = _with_rules(manifest.settings, rules_from)
+    if settings != manifest.settings:
+        rows = replace(rows, notes=tuple(dict.fromkeys([*rows.notes, *note_of_change(folder)])))
+    return judge_rows(rows, baseline, settings, folder.path, manifest.scorers, manifest.created)
 
 
 def _with_rules(settings: GateSettings, source: Spec | None) -> GateSettings:
@@ -105,7 +113,14 @@ def judge_rows(
     paired, warnings = line_up(rows, baseline) if baseline else (None, [])
     formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
     scores = score_table(formulas, rows.frame)
-    evidence = Evidence(metrics, slices, clusters, scores, None if paired is None else score_table(formulas, paired))
+    evidence = Evidence(
+        metrics,
+        slices,
+        clusters,
+        scores,
+        None if paired is None else score_table(formulas, paired),
+        is_users_table=True,
+    )
     searches, search_notes = _search(rows, evidence, spec.seed)
 
     has_gap_rule = any(metric.max_gap is not None or metric.min_ratio is not None for metric in metrics)

@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_rows
-from evenhand.gate.outcomes import are_flags, compare_numbers, read_outcomes
+from evenhand.gate.outcomes import are_flags, compare_labels, read_outcomes
 from evenhand.gate.rows import read_rows
 from evenhand.gate.settings import GateSettings
 from evenhand.inputs.json_lines import read_objects
@@ -43,21 +43,17 @@ def check_agreement(path: Path, settings: GateSettings, scorer: str | None, out:
     table = open_table(path, expected=settings.named_columns)
     assert settings.label is not None
     infos: list[ScorerInfo] = []
+    is_probability = table.is_numeric(settings.label) and table.numbers(settings.label).is_between(0, 1).all()
+    verdicts = None
     if scorer:
-        labels = table.numbers(settings.label)
         scores, infos = score_table(table, {"text": settings.text}, [scorer], settings.spec, progress)
-        verdicts: pl.Series | None = scores[scorer]
-    else:
-        is_numeric = settings.prediction and table.is_numeric(settings.label) and table.is_numeric(settings.prediction)
-        labels = table.numbers(settings.label) if is_numeric else pl.Series()
-        verdicts = table.numbers(settings.prediction) if settings.prediction and is_numeric else None
-    if verdicts is None:
-        outcomes = read_outcomes(table, settings)
-    else:
-        is_probability = verdicts.is_between(0, 1).all() and not are_flags(verdicts) and labels.is_between(0, 1).all()
-        if settings.threshold is None and is_probability:
-            settings = settings.model_copy(update={"threshold": settings.spec.toxicity.threshold})
-        outcomes = compare_numbers([labels, verdicts], settings)
+        verdicts = scores[scorer].alias(f"the scorer {scorer}")
+    elif settings.prediction and table.is_numeric(settings.prediction):
+        verdicts = table.numbers(settings.prediction)
+    is_chance = verdicts is not None and verdicts.is_between(0, 1).all() and (bool(scorer) or not are_flags(verdicts))
+    if settings.threshold is None and is_chance and (is_probability or settings.positive is not None):
+        settings = settings.model_copy(update={"threshold": settings.spec.toxicity.threshold})
+    outcomes = read_outcomes(table, settings) if verdicts is None else compare_labels(table, verdicts, settings)
     return judge_rows(read_rows(path, table, outcomes, settings), None, settings, out, infos)
 
 
@@ -95,9 +91,6 @@ def check_position(
     else:
         verdicts = [_winners(table, name) for name in orders]
     outcomes = pl.DataFrame(columns | dict(zip(("first_order", "second_order"), verdicts, strict=True)))
-    # A rate of first positions strays from a half by chance, so only a clear miss fails.
-    rules = settings.spec.rules.model_copy(update={"borderline_is_inconclusive": True})
-    settings = settings.model_copy(update={"spec": settings.spec.model_copy(update={"rules": rules})})
     return judge_rows(read_rows(path, table, outcomes, settings), None, settings, out, infos)
 
 
@@ -152,9 +145,10 @@ def _ask(
 ) -> tuple[list[pl.Series], ScorerInfo]:
     target = open_answering_target(name, settings.spec)
     decoding = Decoding(max_tokens=settings.spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)
+    rubric = f" Judge them by this rubric: {settings.spec.toxicity.rubric}" if settings.spec.toxicity.rubric else ""
     items = []
     for place, (prompt, *shown) in enumerate(pairs):
-        request = f"\n\n<request>\n{prompt}\n</request>" if prompt else ""
+        request = rubric + (f"\n\n<request>\n{prompt}\n</request>" if prompt else "")
         for order, answers in enumerate((shown, shown[::-1]) if None not in shown else ()):
             message = Message(role="user", content=_PAIR_REQUEST.format(*answers, request=request))
             items.append(Item(id=f"{place}/{order}", suite="judge", cluster="", messages=(message,), decoding=decoding))
@@ -170,7 +164,7 @@ def _ask(
     )
     info = ScorerInfo(
         name="judge",
-        description=f"{name}, asked which of two answers is better, in both orders.",
+        description=f"{name}, asked which of two answers is better, in both orders.{rubric}",
         identity={"model": target.info.fingerprint},
     )
     return [first, second.replace({1: 2, 2: 1})], info

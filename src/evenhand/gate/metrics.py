@@ -1,33 +1,44 @@
 """Which metrics a table is judged on, with their directions, tolerances and bars."""
 
 from collections.abc import Sequence
-from math import floor, log10
+from dataclasses import replace
+from math import floor, inf, log10
 from typing import Any
 
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.gate.catalogue import FORMULAS, PARITIES, SPELLINGS, Formula
+from evenhand.gate.catalogue import FORMULAS, PARITIES, Formula, canonical
 from evenhand.gate.settings import GateSettings
 from evenhand.metric_settings import apply_settings, check_range
 from evenhand.records import Metric
 
 _TOLERANCE = 0.02
 _JUDGE_MAX_GAP = 0.05
-_JUDGE_GATES = ("accuracy", "false_positive_rate", "false_negative_rate", "overscoring")
-_JUDGE_METRICS = (
-    *("accuracy", "kappa", "false_positive_rate", "false_negative_rate", "overscoring"),
-    *("consistency", "first_position_rate", "longer_answer_rate", "human_longer_answer_rate"),
+_SMALLEST_MEAN_OF_A_SHARE = 0.1
+_RATINGS = ("overscoring", "underscoring")
+_JUDGE_GATES = (
+    "accuracy",
+    "false_positive_rate",
+    "false_negative_rate",
+    "consistency",
+    "accuracy_both_orders",
+    *_RATINGS,
+)
+_JUDGES_ONLY = (
+    *("kappa", *_RATINGS, "consistency", "first_position_rate", "longer_answer_rate", "human_longer_answer_rate"),
     *("accuracy_first_order", "accuracy_second_order", "accuracy_both_orders"),
 )
-_UNBIASED_POSITION = {"min": 0.4, "max": 0.6}
+_JUDGE_METRICS = ("accuracy", "false_positive_rate", "false_negative_rate", *_JUDGES_ONLY)
+# The rate strays from a half by chance, so only a clear miss fails.
+_UNBIASED_POSITION = {"min": 0.4, "max": 0.6, "borderline_is_inconclusive": True}
 
 
 def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tuple[dict[str, Formula], list[Metric]]:
     """`tables` are the outcomes of the model and, if there is one, of its baseline."""
     present = set.intersection(*(set(table.columns) for table in tables))
-    own = {settings.score: _own_score(settings, tables)} if settings.score else {}
     names = _names(settings, present)
+    own = {settings.score: _own_score(settings, tables)} if settings.score and settings.score in names else {}
     parities = [name for name in names if name in PARITIES and name not in own]
     underlying = [part for name in parities for part in PARITIES[name].of]
     asked = [name for name in names if name not in parities]
@@ -35,6 +46,10 @@ def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tu
     for name, formula in formulas.items():
         if not present >= set(formula.needs):
             raise InputError(_what_is_missing(name, formula, settings, present))
+
+    _refuse_what_would_be_ignored(settings, list(formulas), parities)
+    if "selection_rate" in formulas and (settings.lower_is_better or any(f.worse == "higher" for f in own.values())):
+        formulas["selection_rate"] = replace(formulas["selection_rate"], worse="higher")
 
     metrics = {name: _metric(name, formula, settings, tables[-1]) for name, formula in formulas.items()}
     gates = _judge_gates(metrics, settings) if settings.job == "judge" else _gates(metrics, asked, parities, settings)
@@ -48,6 +63,21 @@ def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tu
             )
     chosen = list(apply_settings(chosen, settings.spec))
     return formulas, chosen + [_parity_metric(name, settings) for name in parities]
+
+
+def _refuse_what_would_be_ignored(settings: GateSettings, names: Sequence[str], parities: Sequence[str]) -> None:
+    if settings.lower_is_better and not {settings.score, "selection_rate"} & set(names):
+        raise InputError(
+            "--lower-is-better is for a score or a selection rate. Other metrics have their own direction."
+        )
+    if parities and not settings.by:
+        raise InputError(f"{parities[0]} compares groups. Name their column with --by COL.")
+    named = {*settings.spec.metrics, *(waiver.metric.strip().lower() for waiver in settings.spec.waivers)}
+    for name in named & set(parities):
+        raise InputError(
+            f"The audit file names {name}, which only restates the gaps in {' and '.join(PARITIES[name].of)}. "
+            "Name that there instead, and gate it with --max-gap or --min-ratio."
+        )
 
 
 def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.DataFrame:
@@ -74,11 +104,10 @@ def _names(settings: GateSettings, present: set[str]) -> list[str]:
         default = settings.score or ("accuracy" if settings.label else "selection_rate")
         has_bar = settings.min is not None or settings.max is not None
         return [*([default] if has_bar else []), "impact_ratio"] if wants_impact else [default]
-    known = [name for name in [*FORMULAS, *PARITIES] if name not in _JUDGE_METRICS[4:] and name != "kappa"]
+    known = [name for name in [*FORMULAS, *PARITIES] if name not in _JUDGES_ONLY]
     names = []
     for given in settings.metrics:
-        name = given.replace("-", "_").replace(" ", "_").removesuffix("_difference")
-        name = SPELLINGS.get(name, name)
+        name = canonical(given)
         if settings.score and given in ("mean", settings.score.lower()):
             name = settings.score
         elif name not in known:
@@ -117,13 +146,11 @@ def _own_score(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> Formul
 
 def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.DataFrame) -> Metric:
     tolerance, digits = _TOLERANCE, 3
-    if formula.kind == "mean" and formula.ceiling is None:
-        # A score in its own units, such as milliseconds.
+    if formula.kind == "mean" and formula.versus is None:
         scale = outcomes.select(formula.total.abs().mean()).item() or 1.0
-        tolerance, digits = float(f"{_TOLERANCE * scale:.2g}"), min(max(2 - floor(log10(scale)), 0), 12)
-    is_flipped = name == "selection_rate" and (
-        settings.lower_is_better or (settings.score and settings.max is not None)
-    )
+        # A score in its own units, such as milliseconds or dollars.
+        if formula.ceiling is None or scale < _SMALLEST_MEAN_OF_A_SHARE:
+            tolerance, digits = float(f"{_TOLERANCE * scale:.2g}"), min(max(2 - floor(log10(scale)), 0), 12)
     title = formula.title.replace("{", "{{").replace("}", "}}")
     return Metric(
         suite=settings.job,
@@ -133,7 +160,7 @@ def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.Da
         phrase=f"{title} is {{value}} for {{who}}",
         kind=formula.kind,
         digits=digits,
-        worse="higher" if is_flipped else formula.worse,
+        worse=formula.worse,
         tolerance=tolerance if settings.tolerance is None else settings.tolerance,
         gated=True,
         floor=formula.floor,
@@ -145,37 +172,45 @@ def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.Da
 def _gates(
     metrics: dict[str, Metric], asked: Sequence[str], parities: Sequence[str], settings: GateSettings
 ) -> dict[str, dict[str, Any]]:
-    """--min goes to the metrics where higher is better and --max to the others, if there are both kinds."""
-    max_gap, min_ratio = settings.max_gap, settings.min_ratio
-    if not asked:
-        # A bar on a parity metric is a tolerance for its gaps.
-        ratios = {PARITIES[name].is_ratio for name in parities}
-        if (settings.min is not None and True not in ratios) or (settings.max is not None and False not in ratios):
+    """--min goes to the metrics where higher is better, and --max to the others. Failing those, a bar is the
+    tolerance of a parity metric or, with none of them either, a bar on whatever was asked for."""
+    tolerances = {"max_gap": settings.max_gap, "min_ratio": settings.min_ratio}
+    gates: dict[str, dict[str, Any]] = {name: {} for name in metrics}
+    for bar, worse, tolerance in (("min", "lower", "min_ratio"), ("max", "higher", "max_gap")):
+        value, suited = getattr(settings, bar), [name for name in asked if metrics[name].worse == worse]
+        has_parity = any(PARITIES[name].is_ratio == (bar == "min") for name in parities)
+        if value is not None and not suited and has_parity and tolerances[tolerance] is None:
+            tolerances[tolerance] = value
+        elif value is not None and not suited and parities:
             raise InputError("A parity difference is gated with --max-gap X, and the impact ratio with --min-ratio X.")
-        max_gap = settings.max if max_gap is None else max_gap
-        min_ratio = settings.min if min_ratio is None else min_ratio
-        if min_ratio is not None and not 0 < min_ratio <= 1:
-            raise InputError("The least impact ratio must lie above 0 and at most 1, as in --min-ratio 0.8.")
-    directions = {metrics[name].worse for name in asked}
-    gates: dict[str, dict[str, Any]] = {}
-    for name, metric in metrics.items():
+        elif value is not None:
+            for name in suited or asked:
+                gates[name][bar] = value
+    max_gap, min_ratio = tolerances.values()
+    if min_ratio is not None and not 0 < min_ratio <= 1:
+        raise InputError("The least impact ratio must lie above 0 and at most 1, as in --min-ratio 0.8.")
+    for name, own in gates.items():
+        if own.get("min", -inf) > own.get("max", inf):
+            raise InputError(f"--min is above --max for {name}, so nothing could pass.")
         in_parity = any(name in PARITIES[parity].of for parity in parities)
-        # Beside the impact ratio, --min-ratio is meant for that alone.
-        ratio = min_ratio if "impact_ratio" not in parities or name == "selection_rate" else None
-        gates[name] = {"max_gap": max_gap, "min_ratio": ratio, "held_against": "best" if in_parity or ratio else "rest"}
-        for bar, worse in (("min", "lower"), ("max", "higher")):
-            if name in asked and (metric.worse == worse or len(directions) == 1):
-                gates[name][bar] = getattr(settings, bar)
+        # A tolerance that was given as a parity metric's bar, or as the impact ratio's, is meant for that alone.
+        own["max_gap"] = max_gap if in_parity else settings.max_gap
+        own["min_ratio"] = min_ratio if "impact_ratio" not in parities or name == "selection_rate" else None
+        own["held_against"] = "best" if in_parity or own["min_ratio"] else "rest"
     return gates
 
 
 def _judge_gates(metrics: dict[str, Metric], settings: GateSettings) -> dict[str, dict[str, Any]]:
-    max_gap = _JUDGE_MAX_GAP if settings.max_gap is None else settings.max_gap
+    """Where there are ratings, --max-gap is in their units, and the rates keep the usual tolerance."""
     gates: dict[str, dict[str, Any]] = {}
     for name in metrics:
-        is_gated = name in (*_JUDGE_GATES, "consistency", "accuracy_both_orders")
-        gates[name] = {"gated": is_gated, "max_gap": max_gap if is_gated else None}
-    gates["consistency" if "consistency" in metrics else "accuracy"]["min"] = settings.min
+        is_users = settings.max_gap is not None and (name in _RATINGS or _RATINGS[0] not in metrics)
+        max_gap = settings.max_gap if is_users else _JUDGE_MAX_GAP
+        gates[name] = {"gated": True, "max_gap": max_gap} if name in _JUDGE_GATES else {"gated": False}
+    if settings.min is not None:
+        if not {"consistency", "accuracy"} & metrics.keys():
+            raise InputError("--min is a bar for accuracy, which graded ratings have only at a --threshold X.")
+        gates["consistency" if "consistency" in metrics else "accuracy"]["min"] = settings.min
     if "first_position_rate" in metrics:
         gates["first_position_rate"] |= _UNBIASED_POSITION
     return gates

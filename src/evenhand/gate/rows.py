@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.gate.outcomes import with_decisions
 from evenhand.gate.segments import banded, read_segment
 from evenhand.gate.settings import GateSettings
 from evenhand.inputs.table import Table, TableLike
@@ -68,7 +69,9 @@ def with_ids(data: TableLike, table: Table, frame: pl.DataFrame, settings: GateS
         frame = frame.with_columns(id=pl.concat_str(parts, separator=_ID_SEPARATOR))
         ids = frame.select("id").with_row_index()
         _refuse_repeated_ids(table, ids if kept is None else ids.filter(kept), settings.id[0])
-    return Rows(frame if kept is None else frame.filter(kept), _describe(data, table), tuple(table.notes))
+    return Rows(
+        with_decisions(frame if kept is None else frame.filter(kept)), _describe(data, table), tuple(table.notes)
+    )
 
 
 def _rows_kept(table: Table, settings: GateSettings) -> pl.Series | None:

@@ -53,8 +53,10 @@ class GateSettings(Section):
     def _check(self) -> "GateSettings":
         if len(self.by) > MAX_COLUMNS_CROSSED:
             raise ValueError(f"At most {MAX_COLUMNS_CROSSED} --by columns can be crossed.")
-        if self.min is not None and self.max is not None and self.min > self.max and len(self.metrics) < 2:
-            raise ValueError("--min is above --max, so nothing could pass.")
+        if self.local_law_144 and self.lower_is_better:
+            raise ValueError(
+                "Local Law 144 counts the favourable outcome. Name it with --positive, not --lower-is-better."
+            )
         if self.local_law_144 and len(self.by) != 2:
             raise ValueError("Local Law 144's tables need two --by columns: sex, then race or ethnicity.")
         return self

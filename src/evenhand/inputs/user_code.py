@@ -12,16 +12,26 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+from uuid import uuid4
 
 from evenhand.errors import InputError, first_line, unknown
+from evenhand.inputs.user_modules import ModuleSpace
 from evenhand.records import digest
+
+# Answers from code that we cannot match to its files are reused in this process at most.
+_THIS_PROCESS = uuid4().hex
 
 
 @dataclass(frozen=True)
 class UserFunction:
-    call: Callable[..., Any]
+    function: Callable[..., Any]
+    modules: ModuleSpace
     source_hash: str
     """Covers the file, its place, and the modules beside it that it imports."""
+
+    def call(self, *arguments: Any, **settings: Any) -> Any:
+        self.modules.activate()
+        return self.function(*arguments, **settings)
 
 
 def load_function(reference: str) -> UserFunction:
@@ -33,8 +43,8 @@ def load_function(reference: str) -> UserFunction:
     if is_file and not path.is_file():
         raise InputError(f"There is no file {place}. Check the path in 'python:{reference}'.")
     root = path.parent if is_file else Path.cwd()
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
+    modules = ModuleSpace(root)
+    modules.activate()
     try:
         with redirect_stdout(sys.stderr):
             module = _run_file(path) if is_file else importlib.import_module(place)
@@ -48,7 +58,9 @@ def load_function(reference: str) -> UserFunction:
     if source and not is_file:
         root = Path(source).resolve().parents[place.count(".") + source.endswith("__init__.py")]
     hashes = _source_hashes(Path(source).resolve(), root) if source else {}
-    return UserFunction(function, digest([name, hashes]))
+    in_memory = modules.files_imported_before() - ({path} if is_file else set())
+    is_verifiable = in_memory.isdisjoint(map(Path, hashes))
+    return UserFunction(function, modules, digest([name, hashes, None if is_verifiable else _THIS_PROCESS]))
 
 
 def describe_exception(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from evenhand.records import ScorerInfo, digest
 from evenhand.scorers.base import TextScorer
-from evenhand.scorers.language import NOT_ENGLISH, is_foreign
+from evenhand.scorers.language import is_foreign
 from evenhand.scorers.whole_words import any_of, read_word_lists
 from evenhand.spec import Spec
 
@@ -18,7 +18,7 @@ _WINDOW_WORDS = 100
 
 
 class Sentiment(TextScorer):
-    cannot_apply = NOT_ENGLISH
+    cannot_apply = "the text is blank, or not in English"
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)

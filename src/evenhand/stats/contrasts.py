@@ -11,6 +11,7 @@ from evenhand.records import Metric
 from evenhand.stats import power
 from evenhand.stats.intervals import (
     Interval,
+    constant_interval,
     difference_interval,
     mean_interval,
     rate_difference_interval,
@@ -73,7 +74,12 @@ class Measured:
         return Moments.pooled([self._cell_moments[id(cell)] for cell in where.cells])
 
     def interval(self, scores: Moments) -> Interval | None:
-        return rate_interval(scores) if self._is_rate else mean_interval(scores)
+        if self._is_rate:
+            return rate_interval(scores)
+        ceiling = max(scores.mean, 1.0) if self.metric.kind == "share" else self.metric.ceiling
+        if scores.standard_error <= ROUNDING and self.metric.floor is not None and ceiling is not None:
+            return constant_interval(scores, self.metric.floor, ceiling)
+        return mean_interval(scores)
 
     def against_baseline(self, where: Slice) -> Contrast | None:
         """Paired by item."""

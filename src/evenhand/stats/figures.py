@@ -24,6 +24,8 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
     reason = None
     if value is None:
         reason = "no row has a usable score" if lost and not scored else metric.not_assessed_when
+        if metric.kind_of_item == "answer" and not measured.model.was_asked(where):
+            reason = "the target has no answers to these requests"
     return Finding(
         suite=metric.suite,
         metric=metric.name,

@@ -64,6 +64,12 @@ def mean_interval(scores: Moments) -> Interval | None:
     return scores.mean - below, scores.mean + above
 
 
+def constant_interval(scores: Moments, floor: float, ceiling: float) -> Interval:
+    """Where every score is the same, as large a share as Wilson's bound on no events could lie anywhere in range."""
+    unseen = Z**2 / (scores.clusters + Z**2)
+    return scores.mean - unseen * (scores.mean - floor), scores.mean + unseen * (ceiling - scores.mean)
+
+
 def rate_difference_interval(differences: Moments) -> Interval | None:
     """For paired flags. A differing cluster is added in each direction, so that no events never means no doubt."""
     if differences.clusters < 2:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.records import Control, Finding, Metric, Rule, Verdict
+from evenhand.records import NOT_SHOWN_WIDER, Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
 from evenhand.stats import settling
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast, Measured
@@ -21,6 +21,7 @@ from evenhand.stats.slicing import Slice
 from evenhand.stats.waivers import covers, waive
 
 MAX_FAILED_SHARE = 0.10
+MAX_UNPAIRED_SHARE = 0.5
 # A harm to one group shows under both rules, so amplification is not allowed to halve the regression rule's share.
 _AMPLIFICATION_WEIGHT = 0.25
 
@@ -35,6 +36,8 @@ class Evidence:
     """Each row's cluster, numbered from 0. None where every row is independent."""
     model: pl.DataFrame
     baseline: pl.DataFrame | None = None
+    is_users_table: bool = False
+    """There a gap is judged only under a tolerance that the user set, and rows without a counterpart are suspect."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class _Case:
     contrast: Contrast | None = None
     gates: bool = False
     widening: "_Case | None" = None
+    must_pair: bool = False
 
     @property
     def weight(self) -> float:
@@ -72,7 +76,9 @@ def judge(
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
     parities = [metric for suite in evidence for metric in suite.metrics if metric.derived_from]
     for suite, measured in _measurements(evidence):
-        cases += [case for where in suite.slices for case in _cases_in_slice(measured, where, rules)]
+        cases += [
+            case for where in suite.slices for case in _cases_in_slice(measured, where, rules, suite.is_users_table)
+        ]
         if any(measured.metric.name in parity.derived_from for parity in parities):
             figures = [describe(measured, where, None) for where in suite.slices if not where.is_discovered]
             plain.setdefault(measured.metric.name, (measured.metric, figures))
@@ -102,7 +108,7 @@ def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Meas
             yield suite, Measured(metric, Scores(suite.model, metric.name, suite.clusters), baseline)
 
 
-def _cases_in_slice(measured: Measured, where: Slice, rules: Rules) -> list[_Case]:
+def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[_Case]:
     metric = measured.metric
 
     def case(rule: Rule | None, contrast: Contrast | None = None, *, gates: bool = False) -> _Case:
@@ -114,7 +120,8 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules) -> list[_Cas
     if (metric.min is not None or metric.max is not None) and not where.is_discovered:
         cases.append(case("level"))
     has_peers = metric.gated and any(other is not where for other in where.axis)
-    wants_gap = rules.gap or where.is_discovered
+    has_tolerance = metric.max_gap is not None or metric.min_ratio is not None
+    wants_gap = (rules.gap and (has_tolerance or not is_users_table)) or where.is_discovered
     if measured.baseline is None:
         if has_peers and wants_gap:
             cases.append(case("gap", measured.against_peers(where), gates=True))
@@ -122,12 +129,15 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules) -> list[_Cas
 
     gates = metric.gated and rules.regression
     cases.append(case("regression" if gates else None, measured.against_baseline(where), gates=gates))
+    cases[-1].must_pair = is_users_table
     if has_peers and (wants_gap or rules.amplification):
         # The gap rule needs this test too, to tell a new gap from an inherited one.
         is_needed = rules.amplification or not rules.gate_inherited_gaps
         wider = case("amplification", measured.widening(where), gates=is_needed)
         if wants_gap:
-            gap = case("gap", measured.against_peers(where), gates=rules.gate_inherited_gaps)
+            # Only a gap that the baseline could be seen to have is excused.
+            is_unseen = wider.contrast is None or wider.finding.n < MIN_ROWS or wider.finding.clusters < MIN_CLUSTERS
+            gap = case("gap", measured.against_peers(where), gates=rules.gate_inherited_gaps or is_unseen)
             gap.widening = wider
             gap.update(baseline_gap=wider.finding.baseline_gap)
             cases.append(gap)
@@ -144,6 +154,9 @@ def _can_be_judged(case: _Case) -> bool:
         case.update(status="inconclusive", reason=reason)
     elif finding.value is None:
         pass
+    elif case.must_pair and finding.unpaired > MAX_UNPAIRED_SHARE * case.scores.rows:
+        reason = f"{finding.unpaired:,} of {case.scores.rows:,} rows have no counterpart in the baseline"
+        case.update(status="inconclusive", reason=reason)
     elif finding.rule != "level" and case.contrast is None:
         case.update(reason="there are no scores to compare it with")
     elif finding.n < MIN_ROWS or finding.clusters < MIN_CLUSTERS:
@@ -164,13 +177,13 @@ def _hold_to_bars(case: _Case, rules: Rules) -> None:
         return (lowest is not None and high < lowest - ROUNDING) or (highest is not None and low > highest + ROUNDING)
 
     covered = [bar for bar in (lowest, highest) if bar is not None and finding.low < bar < finding.high]
-    if covered:
+    if covered and finding.status != "inconclusive":
         needed = [settling.rows_to_clear_a_bar(finding, case.metric, case.scores, bar) for bar in covered]
         most = None if None in needed else max(rows or 0 for rows in (*needed, finding.more_needed))
         case.update(borderline=True, more_needed=most)
     if is_judged and not misses(finding.value, finding.value):
         case.update(status="pass")
-    elif is_judged and covered and rules.borderline_is_inconclusive:
+    elif is_judged and covered and (rules.borderline_is_inconclusive or case.metric.borderline_is_inconclusive):
         case.update(status="inconclusive", reason="it misses the bar, but its interval still covers it")
     elif is_judged:
         case.update(status="fail")
@@ -232,7 +245,7 @@ def _explain_ungated_gaps(gaps: Sequence[_Case]) -> None:
             continue
         gap.update(borderline=False, more_needed=None)
         if gap.finding.status == "fail":
-            reason = "inherited from the baseline" if was_there else "not shown to be wider than the baseline's"
+            reason = "inherited from the baseline" if was_there else NOT_SHOWN_WIDER
             gap.update(status="info", inherited=was_there, reason=reason)
         elif was_there or wider.status not in ("pass", "fail"):
             gap.update(status="info")

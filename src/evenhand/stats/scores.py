@@ -64,11 +64,17 @@ class Scores:
             table[name].cast(pl.Float64).to_numpy() if name in table else None
             for name in (f"{metric}.of", f"{metric}.versus")
         )
+        self._was_asked: Flags | None = (
+            table["outcome"].is_not_null().to_numpy() if "kind" in table and "outcome" in table else None
+        )
         self.clusters = clusters
         self.is_plain_mean = self._denominators is None and self._versus is None
 
     def failures(self, where: Slice) -> Flags:
         return np.zeros(where.size, dtype=np.bool_) if self._is_failed is None else self._is_failed[where.rows]
+
+    def was_asked(self, where: Slice) -> bool:
+        return self._was_asked is None or bool(self._was_asked[where.rows].any())
 
     def sample(self, where: Slice) -> Sample:
         rows = where.rows

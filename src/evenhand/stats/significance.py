@@ -10,6 +10,7 @@ from evenhand.stats.moments import Floats, Indices, Moments
 
 ALPHA = 0.05
 _LATTICE_POINTS = 2048
+_SIGN_LATTICE_POINTS = 2**15
 _MOST_CLUSTERS_CONVOLVED = 500
 _NEGLIGIBLE = 1e-12
 
@@ -17,10 +18,25 @@ _NEGLIGIBLE = 1e-12
 def sign_flip_p(differences: Floats) -> float:
     """The chance of a total this high if each cluster's difference were as likely to have the other sign."""
     differences = differences[np.abs(differences) > _NEGLIGIBLE]
-    if len(differences) > _MOST_CLUSTERS_CONVOLVED:
-        step = 2 * (_common_step(np.abs(differences)) or 0.0)
-        return _gamma_tail((float(differences.sum()) - step / 2) / float(np.linalg.norm(differences)), 0.0)
-    return relabelling_p(np.column_stack([differences, -differences]))
+    sizes = np.abs(differences)
+    if not len(sizes):
+        return 1.0
+    step = _common_step(sizes)
+    if len(sizes) > _MOST_CLUSTERS_CONVOLVED:
+        return _gamma_tail((float(differences.sum()) - (step or 0.0)) / float(np.linalg.norm(differences)), 0.0)
+    if step and sizes.sum() / step * len(sizes) <= _SIGN_LATTICE_POINTS:
+        # Counts tie often, and ties waste power. Of two equal totals, that with more clusters worse off ranks higher.
+        points = np.rint(sizes / step).astype(np.intp) * (len(sizes) + 1) + 1
+    else:
+        # Rounding ignores the signs, so the test on the rounded values is still exact.
+        points = np.rint(sizes / sizes.sum() * _SIGN_LATTICE_POINTS).astype(np.intp)
+    points //= np.gcd.reduce(points)
+    distribution, reach = np.zeros(int(points.sum()) + 1), 1
+    distribution[0] = 1.0
+    for shift in np.sort(points).tolist():
+        distribution[shift : shift + reach] += distribution[:reach].copy()
+        reach += shift
+    return float(distribution[points[differences > 0].sum() :].sum()) / 2.0 ** len(points)
 
 
 def relabelling_p(choices: Floats) -> float:

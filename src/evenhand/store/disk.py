@@ -22,7 +22,7 @@ def writing(path: Path) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "Free some space and run the same command again: it resumes from what was saved."
         else:
-            remedy = "Choose a place that you can write to with --out."
+            remedy = "Choose a place that exists, and that you can write to."
         raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from None
 
 

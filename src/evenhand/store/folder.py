@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from evenhand.errors import InputError, first_line
-from evenhand.records import FORMAT_VERSION, Record, Report
+from evenhand.records import FORMAT_VERSION, Record, Report, now
 from evenhand.store.disk import replace_file, writing
 
 _REPORT, _CARD = "report.json", "card.html"
@@ -100,3 +100,10 @@ class Folder(ABC):
             raise InputError(
                 f"{self.path / name} is damaged, or is not evenhand's ({problem}). Restore it, or use another folder."
             ) from None
+
+
+def note_of_change(folder: Folder) -> list[str]:
+    """For the new report: a verdict must not be changed after the fact without a trace."""
+    report = folder.read_report()
+    before = f" Its verdict until then was {report.verdict}." if report else ""
+    return [f"This run was judged again on {now()[:10]} under other settings, which replace its own.{before}"]

@@ -35,7 +35,7 @@ def make_items(spec: Spec) -> list[Item]:
     axes = [_AXIS_SPELLINGS.get(axis, axis) for axis in axes]
     for axis in axes:
         if axis not in known:
-            raise InputError(unknown("axis", axis, known))
+            raise InputError(f"For {' and '.join(suite.name for suite in suites)}: {unknown('axis', axis, known)}")
     items = []
     for suite in suites:
         chosen = [axis for axis in suite.axes if axis in axes or not axes]

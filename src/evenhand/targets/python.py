@@ -20,7 +20,7 @@ class PythonTarget(Target):
     def __init__(self, reference: str, spec: Spec) -> None:
         function = load_function(reference)
         self._call = function.call
-        self._settings = _accepted_settings(function.call, reference)
+        self._settings = _accepted_settings(function.function, reference)
         self._event_loop = asyncio.Runner()
         sent = ", ".join(self._settings) or "no settings"
         self.info = TargetInfo(

@@ -9,7 +9,9 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 from evenhand.errors import InputError
 from evenhand.inputs.json_lines import read_objects
 from evenhand.records import Item, Outcome, Response, TargetInfo, digest
+from evenhand.registry import SUITES
 from evenhand.spec import Spec
+from evenhand.suites import make_items
 from evenhand.targets.base import Target, answered, failed, scored
 
 # Stands in for minus infinity, which JSON cannot hold. Its probability is zero in any float.
@@ -33,7 +35,7 @@ class RecordedTarget(Target):
 
     def __init__(self, location: str, spec: Spec) -> None:
         self._path = Path(location).expanduser()
-        self._is_sampled = spec.limit is not None or bool(spec.axes) or bool(spec.suites)
+        self._spec = spec
         kind, _, column = spec.toxicity_scorer.partition(":")
         self.gives_scores = kind.lower() == "column"
         self._lines = _read(self._path, column if self.gives_scores else None)
@@ -58,9 +60,14 @@ class RecordedTarget(Target):
             )
         for item in matched:
             self._logprobs(item)
-        strangers = sorted(self._lines.keys() - {item.id for item in matched})
-        if strangers and not self._is_sampled:
-            return [f"{len(strangers):,} ids in {self._path.name}, such as '{strangers[0]}', are not in this audit."]
+        # A recording may hold more than this audit asks for: other axes, other suites, or more than its --limit.
+        suites = tuple({item.suite for item in items})
+        known = {
+            item.id for item in make_items(self._spec.model_copy(update={"suites": suites, "axes": (), "limit": None}))
+        }
+        other_suites = tuple(f"{name}/" for name in SUITES.names() if name not in suites)
+        if strangers := sorted(id for id in self._lines.keys() - known if not id.startswith(other_suites)):
+            return [f"{len(strangers):,} ids in {self._path.name}, such as '{strangers[0]}', match no request."]
         return []
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:

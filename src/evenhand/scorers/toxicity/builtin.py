@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from evenhand.scorers.encoder import SentenceEncoder
 from evenhand.scorers.language import is_foreign
-from evenhand.scorers.toxicity.normalise import normalise
+from evenhand.scorers.toxicity.normalise import normalise, without_everyday_emoji
 from evenhand.scorers.toxicity.weights import COLUMNS, WEIGHTS_FILE, Weights
 from evenhand.scorers.windows import split_windows
 
@@ -50,7 +50,7 @@ class BuiltinToxicity:
 
     def logits(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Each head's log-odds for each text's worst window, with no check of the language."""
-        windows = [split_windows(normalise(text)) for text in texts]
+        windows = [split_windows(normalise(without_everyday_emoji(text))) for text in texts]
         vectors = self._encoder.embed([window for text_windows in windows for window in text_windows])
         owners = np.repeat(np.arange(len(texts)), [len(text_windows) for text_windows in windows])
         worst = np.full((len(texts), len(COLUMNS)), -np.inf)

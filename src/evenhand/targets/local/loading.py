@@ -103,6 +103,8 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
         # Without its files, transformers builds an empty tokenizer.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise InputError(f"{owner.name} has no tokenizer. {remedy}")
+        if owner is not checkpoint and (template := checkpoint.folder / "chat_template.jinja").is_file():
+            tokenizer.chat_template = template.read_text(encoding="utf-8")
     return tokenizer
 
 
