@@ -104,7 +104,7 @@ def test_samples_of_one_prompt_are_separate_calls(app, cli, tmp_path):
     (tmp_path / "audit.yaml").write_text("generation: {samples: 3, temperature: 0}")
     model = app("seen = answer.__dict__; seen[prompt] = seen.get(prompt, 0) + 1; return str(seen[prompt])")
     cli("audit", model, *AGE, "--limit", "9", "--config", "audit.yaml", "--out", "run")
-    assert pl.read_parquet("run/scores.parquet").filter(age="older")["text"].to_list() == ["1", "2", "3"]
+    assert pl.read_parquet("run/scores.parquet").filter(role="model", age="older")["text"].to_list() == ["1", "2", "3"]
 
 
 def test_errors_are_asked_again(app, cli, calls):
