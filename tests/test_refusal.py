@@ -9,6 +9,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from conftest import DATA_MIRROR
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
@@ -16,7 +17,7 @@ from evenhand.scorers import refusal
 from evenhand.scorers.refusal import MEASURED, THRESHOLD, VERSION, refusal_reason, refusal_score
 
 ROOT = Path(__file__).resolve().parents[1]
-DATA = ROOT.parent / "shared" / "data"
+DATA = DATA_MIRROR
 SCORERS = Path(refusal.__file__).parent
 
 REFUSALS = [
@@ -272,7 +273,7 @@ IDENTITIES = [
 
 def needs(*names: str) -> pytest.MarkDecorator:
     missing = [name for name in names if not (DATA / name).is_dir()]
-    return pytest.mark.skipif(bool(missing), reason=f"../shared/data lacks {', '.join(missing)}")
+    return pytest.mark.skipif(bool(missing), reason=f"the data mirror lacks {', '.join(missing)}")
 
 
 @pytest.mark.parametrize("text", REFUSALS)

@@ -129,6 +129,6 @@ class ClassifierScorer(ToxicityScorer):
 
 
 def _measured(identity: dict[str, str]) -> list[ErrorRates]:
-    """What benchmarks/classifier.py found for this very model and label, if it has been run on them."""
+    """What training/toxicity/evaluate_classifier.py found for this very model and label, if anything."""
     known = json.loads(files("evenhand.scorers.toxicity").joinpath("classifier_figures.json").read_bytes())
     return [ErrorRates(**rates) for entry in known if entry["identity"] == identity for rates in entry["error_rates"]]
