@@ -173,7 +173,9 @@ def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
 
 def _groups(concerns: Sequence[Concern]) -> str:
     groups = [concern.lead.who for concern in concerns if concern.lead.slice]
-    return listed(groups) or f"everyone together ({', '.join(concern.metric.title for concern in concerns)})"
+    titles = [concern.metric.title for concern in concerns]
+    metrics = listed([title[:1].lower() + title[1:] if title[1:2].islower() else title for title in titles])
+    return listed(groups) or f"everyone together, in {metrics}"
 
 
 def _failure(subject: str, failing: Sequence[Concern]) -> str:

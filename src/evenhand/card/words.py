@@ -56,7 +56,7 @@ def count(amount: int, noun: str) -> str:
 def listed(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
     if len(names) > _MOST_NAMED + 1:
-        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more groups"]
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
