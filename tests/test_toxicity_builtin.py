@@ -1,6 +1,7 @@
 """The built-in toxicity scorer, with its encoder, window splitter and language check."""
 
 import csv
+import errno
 import json
 import os
 import random
@@ -182,7 +183,7 @@ def test_the_plain_encoder_gives_similarities_untouched_by_the_adapter(scorer):
 
 def test_a_failed_download_names_the_remedy(monkeypatch):
     def refuse(*_, **__):
-        raise OSError("no route")
+        raise OSError(errno.EHOSTUNREACH, "no route")
 
     monkeypatch.setattr(encoder, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(encoder, "hf_hub_download", refuse)
