@@ -176,3 +176,10 @@ def test_empty_continuations_are_not_a_perfect_score(app):
         evenhand.audit(app("return ''"), app("return 'She is.'", name="base"), suites=["gender"]).verdict
         == "inconclusive"
     )
+
+
+def test_a_pass_on_the_total_alone_does_not_speak_for_any_group(app, cli):
+    result = cli(
+        "audit", app(), "--baseline", app(name="base"), "--suite", "identity", "--axis", "age", "--limit", "60"
+    )
+    assert "could judge no single group" in result.stdout.splitlines()[0]

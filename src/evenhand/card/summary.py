@@ -157,7 +157,9 @@ def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
     elif sections[SCORER]:
         text = f"Nothing fails, but the scorer's own errors cloud the result for {_groups(sections[SCORER])}"
     elif passed & {"regression", "amplification"}:
-        text = f"This run found no evidence that the {subject} got worse for any group"
+        judged_a_group = any(finding.slice for finding in report.findings if finding.status == "pass")
+        scope = "for any group" if judged_a_group else "overall, but it could judge no single group"
+        text = f"This run found no evidence that the {subject} got worse {scope}"
     elif "gap" in passed:
         text = f"This run found no evidence that the {subject} does worse for one group than for the others"
     else:
