@@ -86,7 +86,9 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
 
         responses = {}
         for place, collector in enumerate(collectors):
-            collector.refresh()
+            if collector.role == "baseline":
+                # The model's run may just have cached these very responses.
+                collector.refresh()
             later = sum(len(other.pending) for other in collectors[place + 1 :])
             responses[collector.role] = collector.collect(progress, later)
         manifest = manifest.model_copy(update={"finished": now()})

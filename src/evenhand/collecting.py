@@ -29,8 +29,7 @@ class Collector:
     def refresh(self) -> None:
         """Looks up what is stored. A request that ended in an error is made again."""
         stored = {} if self._fresh else self._log.read()
-        self._stored = {key: stored[key] for key in self._keys if key in stored}
-        self._stored = {key: r for key, r in self._stored.items() if r.outcome is not Outcome.ERROR}
+        self._stored = {k: stored[k] for k in self._keys if k in stored and stored[k].outcome is not Outcome.ERROR}
         is_reusable = self.role == "baseline" and self.target.is_worth_caching and not self._fresh
         cached = self._cache.read() if is_reusable else {}
         self._cached = {key: cached[key] for key in self._keys if key in cached and key not in self._stored}

@@ -41,8 +41,8 @@ def change_span(finding: Finding, metric: Metric) -> str:
     return f"{low} to {difference(finding.change_high, metric, signed=True)}"
 
 
-def p_value(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+def _p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
 def cell(value: str | int | float | None) -> str:
@@ -98,8 +98,7 @@ def evidence(finding: Finding, metric: Metric) -> str:
     elif finding.low is not None:
         parts.append(f"95%: {span(finding.low, finding.high, metric)}")
     if finding.p_adjusted is not None:
-        p = p_value(finding.p_adjusted)
-        parts.append(f"corrected p {'< ' + p[1:] if p.startswith('<') else '= ' + p}")
+        parts.append(f"corrected {_p_value(finding.p_adjusted)}")
     parts.append(f"n = {finding.n:,}")
     if finding.more_needed:
         rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")

@@ -27,7 +27,7 @@ from evenhand.records import Metric, Protocol, Report, ScorerInfo, now
 from evenhand.spec import Spec
 from evenhand.stats.discovery import worst_subgroup
 from evenhand.stats.rules import Evidence, judge
-from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
+from evenhand.stats.slicing import EVERYONE, Slice, cluster_codes, slices_by_columns
 from evenhand.store.folder import note_of_change
 
 
@@ -109,7 +109,7 @@ def judge_rows(
     spec, groups = settings.spec, rows.groups()
     check_names(spec, [*FORMULAS, *PARITIES, *filter(None, [settings.score])])
     clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
-    slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, "everyone", rows.frame.height)]
+    slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, EVERYONE, rows.frame.height)]
     paired, warnings = line_up(rows, baseline) if baseline else (None, [])
     formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
     scores = score_table(formulas, rows.frame)

@@ -47,6 +47,8 @@ class Contrast:
     reference_who: str | None = None
     before: "Contrast | None" = None
     """For a widening, the baseline's gap."""
+    by_cluster: tuple[Floats, Floats] | None = None
+    """For a matched gap, each cluster's gap and size."""
 
     @property
     def exceeds_tolerance(self) -> bool:
@@ -101,14 +103,13 @@ class Measured:
         before = self._gap(where, lambda s: self._shared_rows(s)[1], lambda s: self._paired(s)[1])
         if now is None or before is None:
             return None
-        peers = self._peers(where)
-        if self._is_matched(where):
-            new, old = (self._gaps_by_cluster(where, peers, lambda s, k=k: self._shared_rows(s)[k]) for k in (0, 1))  # type: ignore[misc]
-            totals = (new[2][:, 0] - old[2][:, 0]) * new[1]
+        if now.by_cluster and before.by_cluster:
+            (new, sizes), (old, _) = now.by_cluster, before.by_cluster
+            totals = (new - old) * sizes
             p_value = sign_flip_p(self._sign * totals)
-            wider = self._paired_contrast(now.own, now.reference, Moments.of(totals, new[1]), p_value, 0.0)
+            wider = self._paired_contrast(now.own, now.reference, Moments.of(totals, sizes), p_value, 0.0)
         else:
-            changes = self._paired(where)[2], self._rest(peers, lambda s: self._paired(s)[2])
+            changes = self._paired(where)[2], self._rest(self._peers(where), lambda s: self._paired(s)[2])
             wider = self._unpaired_contrast(*changes, 0.0, are_changes=True)
         return replace(
             wider,
@@ -180,6 +181,8 @@ class Measured:
             own, reference = Moments.of(totals, sizes), Moments.of(totals - gaps[:, 0] * sizes, sizes)
             differences = Moments.of(gaps[:, 0] * sizes, sizes)
             gap = self._paired_contrast(own, reference, differences, p_value, self._gap_tolerance(reference))
+            # Copies, so that the other groups' columns can be freed.
+            gap = replace(gap, by_cluster=(gaps[:, 0].copy(), sizes.copy()))
         else:
             own, reference = summarise(where), self._rest(peers, summarise)
             if not (own.rows and reference.rows):

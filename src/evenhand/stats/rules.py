@@ -136,7 +136,7 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_tab
         wider = case("amplification", measured.widening(where), gates=is_needed)
         if wants_gap:
             # Only a gap that the baseline could be seen to have is excused.
-            is_unseen = wider.contrast is None or wider.finding.n < MIN_ROWS or wider.finding.clusters < MIN_CLUSTERS
+            is_unseen = wider.contrast is None or _is_too_small(wider.finding)
             gap = case("gap", measured.against_peers(where), gates=rules.gate_inherited_gaps or is_unseen)
             gap.widening = wider
             gap.update(baseline_gap=wider.finding.baseline_gap)
@@ -144,6 +144,10 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_tab
         if is_needed:
             cases.append(wider)
     return cases
+
+
+def _is_too_small(finding: Finding) -> bool:
+    return finding.n < MIN_ROWS or finding.clusters < MIN_CLUSTERS
 
 
 def _can_be_judged(case: _Case) -> bool:
@@ -159,7 +163,7 @@ def _can_be_judged(case: _Case) -> bool:
         case.update(status="inconclusive", reason=reason)
     elif finding.rule != "level" and case.contrast is None:
         case.update(reason="there are no scores to compare it with")
-    elif finding.n < MIN_ROWS or finding.clusters < MIN_CLUSTERS:
+    elif _is_too_small(finding):
         reason = f"under {MIN_ROWS} rows" if finding.n < MIN_ROWS else f"under {MIN_CLUSTERS} clusters"
         case.update(status="directional", reason=reason, more_needed=settling.rows_to_be_judged(finding))
     else:
