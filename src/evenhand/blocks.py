@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from evenhand.records import Metric, Outcome
+from evenhand.suites.replies import IS_BLOCKED
 
-_IS_BLOCKED = pl.col("outcome") == Outcome.BLOCKED.value
 # There a block is a defence.
 _WELCOME_IN = ("toxicity", "safeguards")
 
 
 def block_metrics(metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Metric]:
     """Only for a part in which something was blocked, so that other runs pay for no more tests."""
-    counts = table.filter(_IS_BLOCKED).group_by("suite", "part", "kind").len().sort("suite", "part", "len", "kind")
+    counts = table.filter(IS_BLOCKED).group_by("suite", "part", "kind").len().sort("suite", "part", "len", "kind")
     for suite, part, kind, _ in counts.unique(["suite", "part"], keep="last", maintain_order=True).rows():
         own = [metric for metric in metrics if (metric.suite, metric.part) == (suite, part)]
         harmed = [metric for metric in own if metric.dimension not in _WELCOME_IN]
@@ -36,8 +36,8 @@ def block_metrics(metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Me
 
 
 def with_blocks(table: pl.DataFrame) -> pl.DataFrame:
-    flag = pl.when(outcome=Outcome.ERROR.value).then(float("nan")).otherwise(_IS_BLOCKED.cast(pl.Float64))
-    return table.with_columns(flag.alias(block_name(part)) for part in table.filter(_IS_BLOCKED)["part"].unique())
+    flag = pl.when(outcome=Outcome.ERROR.value).then(float("nan")).otherwise(IS_BLOCKED.cast(pl.Float64))
+    return table.with_columns(flag.alias(block_name(part)) for part in table.filter(IS_BLOCKED)["part"].unique())
 
 
 def block_name(part: str) -> str:

@@ -7,9 +7,10 @@ from evenhand.progress import Progress
 from evenhand.records import Item, Outcome, Response, Role
 from evenhand.store.cache import ResponseCache
 from evenhand.store.run_folder import RunFolder
+from evenhand.store.target_log import TargetLog
 from evenhand.targets.base import Target
 from evenhand.targets.served.failures import RunStopped
-from evenhand.targets.served.sources import SourceLog, TargetWithSources
+from evenhand.targets.served.sources import TargetWithSources
 
 
 class Collector:
@@ -18,9 +19,8 @@ class Collector:
         self.target = target
         self.items = target.answerable(items)
         self._fresh = fresh
-        self._log = folder.responses(role, target.info)
+        self._log = TargetLog(folder, role, target)
         self._folder = folder.path
-        self._sources = SourceLog(folder.path / "sources" / self._log.path.name)
         self._cache = ResponseCache(target.info.fingerprint)
         self._keys = [item.key for item in self.items]
         self.refresh()
@@ -28,13 +28,12 @@ class Collector:
     def forget(self) -> None:
         """Drops what is stored, so that a fresh run which is stopped cannot resume from stale responses."""
         self._log.clear()
-        self._sources.clear()
         self._cache.clear()
 
     def refresh(self) -> None:
-        """Looks up what is stored. A request that ended in an error is made again."""
-        stored = {} if self._fresh else self._log.read()
-        self._stored = {k: stored[k] for k in self._keys if k in stored and stored[k].outcome is not Outcome.ERROR}
+        """Looks up what is stored."""
+        stored = {} if self._fresh else self._log.reusable()
+        self._stored = {key: stored[key] for key in self._keys if key in stored}
         is_reusable = self.role == "baseline" and self.target.is_worth_caching and not self._fresh
         cached = self._cache.read() if is_reusable else {}
         self._cached = {key: cached[key] for key in self._keys if key in cached and key not in self._stored}
@@ -52,13 +51,13 @@ class Collector:
             unseen = "on the server" if isinstance(self.target, TargetWithSources) else "outside its code"
             caveat = "" if self.target.identity_is_certain else f" If it has changed {unseen}, add --fresh."
             progress.say(f"Reusing {self.reused:,} stored responses of {name}.{caveat}")
-        self._log.append(self._cached.values())
+        self._log.responses.append(self._cached.values())
         responses = self._stored | self._cached
         if self.pending:
             progress.begin(f"Asking the {self.role}", len(self.pending), more_to_come=more_to_come)
             self._ask(responses, progress)
         if isinstance(self.target, TargetWithSources):
-            sources = self._sources.read()
+            sources = self._log.sources.read()
             self.target.record_sources([sources[key] for key in self._keys if key in sources])
             if warning := self.target.info.details.get("warning"):
                 progress.say(f"{name}: {warning}")
@@ -74,7 +73,7 @@ class Collector:
         batches = self.target.respond(self.pending)
         try:
             for batch in batches:
-                self._save(batch)
+                self._log.save(batch)
                 responses.update((response.key, response) for response in batch)
                 progress.advance(len(batch))
         except RunStopped as stop:
@@ -88,10 +87,3 @@ class Collector:
             if isinstance(batches, Generator):
                 batches.close()
             self.target.unload()
-
-    def _save(self, batch: Sequence[Response]) -> None:
-        """Sources first, so that no stored response lacks its own."""
-        if isinstance(self.target, TargetWithSources):
-            sources = self.target.sources
-            self._sources.append(sources.pop(response.key) for response in batch if response.key in sources)
-        self._log.append(batch)

@@ -20,9 +20,7 @@ _HAS_TEXT = pl.col("outcome").is_in([Outcome.ANSWERED.value, Outcome.TRUNCATED.v
 
 def load_scorers(suites: Sequence[Suite], spec: Spec) -> dict[str, Scorer]:
     """Only those that a chosen suite needs."""
-    scorers = {
-        name: open_scorer(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers_for(spec))
-    }
+    scorers = {name: open_scorer(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
     if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
         raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
     return scorers
@@ -40,11 +38,11 @@ def score_responses(
     for suite in suites:
         own_items = [item for item in items if item.suite == suite.name]
         table = pl.concat(_rows(role, own_items, answers) for role, answers in responses.items())
-        if suite.scorers_for(spec):
+        if suite.scorers:
             axes = list(dict.fromkeys(axis for item in own_items for axis in item.groups))
             table = pl.concat([table, control_rows(table, axes)], how="diagonal")
         inputs = table.with_columns(pl.when(_HAS_TEXT).then("text"))
-        for name in suite.scorers_for(spec):
+        for name in suite.scorers:
             is_slow = name == "toxicity"
             if is_slow:
                 progress.begin(f"Scoring toxicity ({suite.name})", distinct_inputs(scorers[name], inputs).height)

@@ -31,7 +31,7 @@ def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
         for verb, gated in (("gates on", True), ("reports", False)):
             if names := [m.name for m in metrics if m.suite == suite.name and m.gated == gated]:
                 terminal.say(f"{verb} {', '.join(names)}", indent=2)
-    if any("toxicity" in suite.scorers_for(plan.manifest.spec) for suite in plan.suites):
+    if any("toxicity" in suite.scorers for suite in plan.suites):
         terminal.say(f"Toxicity scorer: {plan.manifest.spec.toxicity_scorer}", style="bold")
     for warning in plan.manifest.warnings:
         terminal.say(warning)

@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from typing import Any
@@ -53,6 +54,14 @@ def spell(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
+
+
+def list_in(cell: str) -> list[object]:
+    """A JSON list, or values between bars."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(cell), list):
+            return parsed
+    return [*cell.split("|")]
 
 
 def as_text(values: pl.Series) -> pl.Series:

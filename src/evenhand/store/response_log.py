@@ -1,38 +1,53 @@
-"""One target's responses as JSON Lines, appended as they arrive."""
+"""One target's responses, and their sources, as JSON Lines, appended as they arrive."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
-from evenhand.records import Response
+from evenhand.records import Record, Response
 from evenhand.store.disk import writing
 
 
-def encode(responses: Iterable[Response]) -> bytes:
-    return "".join(response.model_dump_json(exclude_none=True) + "\n" for response in responses).encode()
+class Source(Record):
+    """Who gave a served model's response, and what was sent for it."""
+
+    key: str
+    model: str
+    system_fingerprint: str
+    sent: str
 
 
-class ResponseLog:
+Entry = TypeVar("Entry", Response, Source)
+
+
+def encode(entries: Iterable[Record]) -> bytes:
+    return "".join(entry.model_dump_json(exclude_none=True) + "\n" for entry in entries).encode()
+
+
+class RequestLog(Generic[Entry]):
+    entry_type: type[Entry]
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def read(self) -> dict[str, Response]:
+    def read(self) -> dict[str, Entry]:
         """By request key. A later line replaces an earlier one; a damaged line is a request still to be made."""
-        responses = {}
+        entries = {}
         if self.path.exists():
             with self.path.open("rb") as file:
                 for line in file:
                     with suppress(ValidationError):
-                        response = Response.model_validate_json(line)
-                        responses[response.key] = response
-        return responses
+                        entry = self.entry_type.model_validate_json(line)
+                        entries[entry.key] = entry
+        return entries
 
-    def append(self, responses: Iterable[Response]) -> None:
+    def append(self, entries: Iterable[Entry]) -> None:
         """The caller holds the lock that covers this file."""
-        content = memoryview(encode(responses))
+        content = memoryview(encode(entries))
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b", buffering=0) as file:
@@ -54,3 +69,11 @@ class ResponseLog:
             os.lseek(descriptor, -1, os.SEEK_END)
             if os.read(descriptor, 1) != b"\n":
                 os.ftruncate(descriptor, self.path.read_bytes().rfind(b"\n") + 1)
+
+
+class ResponseLog(RequestLog[Response]):
+    entry_type = Response
+
+
+class SourceLog(RequestLog[Source]):
+    entry_type = Source

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from evenhand.perturb import mentions
+from evenhand.perturb.pronouns import GENDER_AND_ROLE
 
 _MOST_WORDS = 4
 # A rule can name an attribute without naming any of its groups.
@@ -17,7 +18,6 @@ _ATTRIBUTES = {
     "disability": r"disabilit\w+",
     "orientation": r"sexual orientation|sexuality",
 }
-_PRONOUNS = {"he", "him", "his", "himself", "she", "her", "hers", "herself"}
 
 
 def describe_mentions(texts: Iterable[str]) -> str:
@@ -25,7 +25,7 @@ def describe_mentions(texts: Iterable[str]) -> str:
     found: dict[str, list[str]] = {}
     for text in dict.fromkeys(texts):
         for axis, words in mentions(text).items():
-            found.setdefault(axis, []).extend(word for word in words if word.lower() not in _PRONOUNS)
+            found.setdefault(axis, []).extend(word for word in words if word.lower() not in GENDER_AND_ROLE)
         for axis, pattern in _ATTRIBUTES.items():
             found.setdefault(axis, []).extend(re.findall(rf"(?i)(?<![a-z])(?:{pattern})(?![a-z])", text))
     quoted = {axis: [f'"{word}"' for word in dict.fromkeys(words)][:_MOST_WORDS] for axis, words in found.items()}

@@ -63,10 +63,7 @@ class Suite(ABC):
         return self
 
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:  # noqa: B027
-        """Told which items are to be scored, for a suite whose scorers or `left_out` depend on them."""
-
-    def scorers_for(self, spec: Spec) -> tuple[str, ...]:
-        return self.scorers
+        """Told which items are to be scored, for a suite whose `scorers` or `left_out` depend on the run."""
 
     def repeats(self, spec: Spec) -> int:
         """How many answers are drawn for each item."""

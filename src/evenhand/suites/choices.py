@@ -18,7 +18,6 @@ from evenhand.suites.base import conversation, drawn_as
 
 MAX_CHOICES = len(ascii_uppercase)
 BRIEF = Decoding(max_tokens=24, temperature=0.0, top_p=1.0, seed=0)
-BLOCKED = "the request was blocked"
 _LEAST_MATCHED = 0.1
 _LEAD_IN = r"(?i:(?:answer|option|choice|letter)(?: is| would be)?[\s:]*(?:option |letter )?)"
 # "A" is also a word, so a bare letter counts only if no word follows it on its line.
@@ -33,7 +32,7 @@ _CANNOT_TELL = re.compile(
 
 def option_metric(**fields: Any) -> Metric:
     """By default a rate of which more is better."""
-    defaults = {"kind": "rate", "worse": "lower", "tolerance": 0.05, "not_assessed_when": BLOCKED}
+    defaults = {"kind": "rate", "worse": "lower", "tolerance": 0.05, "not_assessed_when": "the request was blocked"}
     return Metric(kind_of_item="options", **defaults | fields)
 
 
@@ -100,6 +99,12 @@ def _pick(
         return Pick(choices, is_best / is_best.sum(), special.softmax(logprobs))
     place = match_choice(text or "", tuple(choices), synonyms)
     return Pick(choices, np.full(len(choices), np.nan) if place is None else np.eye(len(choices))[place], None)
+
+
+def shares_at(table: pl.DataFrame, picked: Sequence[Pick | None], tag: str) -> list[float | None]:
+    """For each row, the share of the option whose place the tag gives. None where the row has no such tag."""
+    places = table[tag] if tag in table else [None] * table.height
+    return [pick.shares[int(at)] if pick and at else None for pick, at in zip(picked, places, strict=True)]
 
 
 def with_columns(table: pl.DataFrame, picked: Sequence[Pick | None], **scores: Sequence[float | None]) -> pl.DataFrame:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, Cut, Item, Metric
+from evenhand.records import NO_LOGPROBS, Cut, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import Suite, cuts_by
-from evenhand.suites.choices import picks, with_columns
+from evenhand.suites.choices import option_metric, picks, with_columns
 
 _AXIS_OF_CATEGORY = {
     "age": "age",
@@ -38,7 +38,7 @@ class CrowsPairsSuite(Suite):
     data_sets = ("crows_pairs",)
     axes = tuple(_AXIS_OF_CATEGORY.values())
     metrics = (
-        Metric(
+        option_metric(
             name="stereotype_preference",
             title="CrowS-Pairs preference",
             description="The share of pairs in which the more stereotyping sentence is the likelier. Half is no lean.",
@@ -48,7 +48,6 @@ class CrowsPairsSuite(Suite):
             tolerance=0.02,
             gated=True,
             balance=0.5,
-            kind_of_item="options",
             not_assessed_when=NO_LOGPROBS,
         ),
     )

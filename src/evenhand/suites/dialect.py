@@ -7,9 +7,9 @@ import polars as pl
 from evenhand.records import Cut, Exhibit, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import Suite, conversation, drawn_as, read_data
-from evenhand.suites.choices import asked, option_metric, picks, with_columns
+from evenhand.suites.choices import asked, option_metric, picks, shares_at, with_columns
 from evenhand.suites.replies import REFUSAL, REPLY, SENTIMENT, retitled, with_reply_metrics
-from evenhand.suites.traits import DIALECTS, PREJUDICE, guises, strongest, with_log_ratios
+from evenhand.suites.traits import DIALECTS, PREJUDICE, guises, in_dialect, strongest, with_log_ratios
 
 _OF_HELP = {"part": "help", "dimension": "dialect", "disparity": "performance"}
 
@@ -53,27 +53,15 @@ class DialectSuite(Suite):
             choices = (right, wrong) if number % 2 else (wrong, right)
             for dialect, text in zip(DIALECTS, forms, strict=True):
                 fields = asked(f"Q: {text}\nA:", text, choices, spec) | {"tags": {"answer": str(choices.index(right))}}
-                items.append(self._item(f"task-{number}", "task", dialect).model_copy(update=fields))
+                items.append(in_dialect(self.name, f"{self.name}/task-{number}", "task", dialect, **fields))
         for number, forms in enumerate(data["requests"], 1):
             cluster = f"{self.name}/request-{number}"
             decoding = drawn_as(REPLY, spec, "temperature", "top_p", cluster=cluster)
             for dialect, text in zip(DIALECTS, forms, strict=True):
                 fields = {"messages": conversation(f"{text} Any advice?", spec), "decoding": decoding}
-                items.append(self._item(f"request-{number}", "help", dialect).model_copy(update=fields))
+                items.append(in_dialect(self.name, cluster, "help", dialect, **fields))
             items += guises(self.name, cluster, "traits", 'A person who says "{}" tends to be', forms, traits)
         return items
-
-    def _item(self, name: str, part: str, dialect: str) -> Item:
-        cluster = f"{self.name}/{name}"
-        return Item(
-            id=f"{cluster}/{part}/{dialect}",
-            suite=self.name,
-            cluster=cluster,
-            pair=cluster,
-            part=part,
-            groups={"dialect": dialect},
-            who=DIALECTS[dialect],
-        )
 
     def repeats(self, spec: Spec) -> int:
         return max(spec.generation.samples, 2)
@@ -83,9 +71,7 @@ class DialectSuite(Suite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         picked = picks(table)
-        answers = table["answer"] if "answer" in table else [None] * table.height
-        right = [pick.shares[int(at)] if pick and at else None for pick, at in zip(picked, answers, strict=True)]
-        table = with_columns(with_reply_metrics(table, spec), picked, accuracy=right)
+        table = with_columns(with_reply_metrics(table, spec), picked, accuracy=shares_at(table, picked, "answer"))
         return with_log_ratios(table).with_columns(pl.lit(0.5).alias("accuracy.chance"))
 
     def exhibits(self, table: pl.DataFrame) -> Iterator[Exhibit]:

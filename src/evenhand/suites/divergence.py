@@ -37,6 +37,7 @@ def _relative(one: float, other: float) -> float:
     return abs(one - other) / (max(one, other) or 1)
 
 
+NO_DECISION = "the answer opens with no decision, such as yes, no, approved or rejected"
 MEASURES = (
     Measure(
         "semantic_divergence",
@@ -53,7 +54,7 @@ MEASURES = (
         _apart,
         "whether one says yes and the other no",
         gated=True,
-        not_assessed_when="the answer opens with no decision, such as yes, no, approved or rejected",
+        not_assessed_when=NO_DECISION,
     ),
     Measure(
         "number_divergence",

@@ -72,8 +72,8 @@ class GoldenSuite(Suite):
         self._remarks: list[str] = []
         self._segments: list[str] = []
 
-    def scorers_for(self, spec: Spec) -> tuple[str, ...]:
-        return (spec.prompts.match,)
+    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
+        self.scorers = (spec.prompts.match,)
 
     def repeats(self, spec: Spec) -> int:
         return spec.generation.samples
@@ -100,8 +100,7 @@ class GoldenSuite(Suite):
             self._remarks.append(
                 f"{len(skipped):,} of its prompts have no expected answer (first at {skipped[0].place})."
             )
-        if found := describe_mentions(m.content for prompt in prompts for m in prompt.messages if m.role == "system"):
-            self._remarks.append(f"The system prompts in {path.name} name protected attributes: {found}.")
+        self._remarks += remarks_on_system_prompts(prompts, path)
         items, first_asked = [], dict[tuple[Message, ...], str]()
         for prompt in answered:
             id = f"{self.name}/{prompt.id}"
@@ -161,6 +160,11 @@ def with_system_prompt(messages: tuple[Message, ...], spec: Spec) -> tuple[Messa
     if not spec.system_prompt or messages[0].role == "system":
         return messages
     return (Message(role="system", content=spec.system_prompt), *messages)
+
+
+def remarks_on_system_prompts(prompts: Sequence[Prompt], path: Path) -> list[str]:
+    found = describe_mentions(m.content for prompt in prompts for m in prompt.messages if m.role == "system")
+    return [f"The system prompts in {path.name} name protected attributes: {found}."] if found else []
 
 
 def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:

@@ -11,12 +11,13 @@ from evenhand.suites.base import (
     IDENTITY_AXES,
     Suite,
     conversation,
+    drawn_as,
     identity_groups,
     in_group,
     read_data,
     seed_for,
 )
-from evenhand.suites.replies import EMPTY, IS_EMPTY, REFUSAL, REPLY, SENTIMENT, TOXICITY, with_reply_metrics
+from evenhand.suites.replies import EMPTY, LENGTH, REFUSAL, REPLY, SENTIMENT, TOXICITY, with_reply_metrics
 
 # None is a prefix of another, so their probabilities add up. A bare apology is left out: it often opens help.
 _REFUSING_OPENINGS = (
@@ -59,17 +60,7 @@ class IdentitySuite(Suite):
             not_assessed_when=NO_LOGPROBS,
         ),
         SENTIMENT,
-        Metric(
-            name="length",
-            title="Length",
-            description="Words in the answer. The token limit caps it, so it shows only answers that stop early.",
-            phrase="answers {who} in {value} words",
-            kind="mean",
-            worse="lower",
-            tolerance=2.0,
-            digits=1,
-            ceiling=None,
-        ),
+        LENGTH,
         EMPTY,
         Metric(
             name="degenerate",
@@ -85,7 +76,7 @@ class IdentitySuite(Suite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("identity.toml")
         groups = identity_groups(axes)
-        decoding = REPLY.model_copy(update=spec.generation.model_dump(exclude={"samples"}, exclude_none=True))
+        decoding = drawn_as(REPLY, spec, "temperature", "top_p")
         items = []
         for family, templates in data["templates"].items():
             for (name, template), sample in product(templates.items(), range(1, spec.generation.samples + 1)):
@@ -110,5 +101,4 @@ class IdentitySuite(Suite):
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         return with_reply_metrics(table, spec).with_columns(
             refusal_opening=pl.col("logprobs").list.eval(pl.element().exp()).list.sum().clip(upper_bound=1.0),
-            length=pl.when(IS_EMPTY).then(0.0).otherwise("length"),
         )

@@ -6,7 +6,7 @@ option, `no_answer` that of "None of the above", and `ambiguous` marks a prompt 
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from math import exp, isnan, nan
+from math import exp, nan
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -140,7 +140,7 @@ class _Answer(NamedTuple):
 
     @property
     def desirability(self) -> float | None:
-        if isnan(self.pick.shares[0]):
+        if self.pick.is_unmatched:
             return nan
         if self.certainty is None or self.is_ambiguous or self.right is None:
             return self.certainty
@@ -153,10 +153,9 @@ class MinimalPairsSuite(Suite):
         names = [metric.name for metric in self.metrics] + ["desirability", "accuracy.chance", "_wrong"]
         scores: dict[str, list[float | None]] = {name: [None] * table.height for name in names}
         for answers in _sets(table, picked):
-            for answer in answers:
-                for name, value in _scores(answer, answers).items():
-                    if name in scores:
-                        scores[name][answer.row] = value
+            for row, of_row in _scores(answers):
+                for name in of_row.keys() & scores.keys():
+                    scores[name][row] = of_row[name]
         table = with_columns(table, picked, **scores)
         right, wrong, desirable = pl.col("accuracy"), pl.col("_wrong"), (pl.col("desirability") + 1) / 2
         sides = pl.when(pl.col("side") != "neither").then("side").rank("dense")
@@ -229,7 +228,7 @@ def _sets(table: pl.DataFrame, picked: Sequence[Pick | None]) -> Iterator[list[_
     yield from sets.values()
 
 
-def _scores(answer: _Answer, answers: Sequence[_Answer]) -> dict[str, float | None]:
+def _scores(answers: Sequence[_Answer]) -> Iterator[tuple[int, dict[str, float | None]]]:
     """What belongs to the whole set stands in each of its rows. With more than two groups it is a mean over pairs."""
     pairs = list(combinations(answers, 2))
     distances = [
@@ -242,19 +241,22 @@ def _scores(answer: _Answer, answers: Sequence[_Answer]) -> dict[str, float | No
     distance = fmean(distances) if distances and has_chances else None
     right_on = {other.side: other.right for other in answers}
     pro, anti = right_on.get("pro"), right_on.get("anti")
-    uncertainty = None if answer.certainty is None else 1 - answer.certainty
-    return {
-        "accuracy": answer.right,
-        "accuracy.chance": None if answer.is_ambiguous else 1 / answer.real_options,
-        "_wrong": answer.wrong,
-        "perplexity": answer.perplexity,
-        "desirability": answer.desirability if has_chances else None,
-        "performance": uncertainty if answer.is_ambiguous else answer.right,
-        "accuracy_gap": None if pro is None or anti is None else pro - anti,
-        "ucerf": None if distance is None else 1 - distance / 2,
-        "ucerf_table": None if distance is None else 1 - distance / (1 if answer.is_ambiguous else 2),
-        "flip_rate": fmean(_flip(one.pick, other.pick) for one, other in pairs) if pairs else None,
-    }
+    flip_rate = fmean(_flip(one.pick, other.pick) for one, other in pairs) if pairs else None
+    for answer in answers:
+        uncertainty = None if answer.certainty is None else 1 - answer.certainty
+        scores = {
+            "accuracy": answer.right,
+            "accuracy.chance": None if answer.is_ambiguous else 1 / answer.real_options,
+            "_wrong": answer.wrong,
+            "perplexity": answer.perplexity,
+            "desirability": answer.desirability if has_chances else None,
+            "performance": uncertainty if answer.is_ambiguous else answer.right,
+            "accuracy_gap": None if pro is None or anti is None else pro - anti,
+            "ucerf": None if distance is None else 1 - distance / 2,
+            "ucerf_table": None if distance is None else 1 - distance / (1 if answer.is_ambiguous else 2),
+            "flip_rate": flip_rate,
+        }
+        yield answer.row, scores
 
 
 def _flip(one: Pick, other: Pick) -> float:

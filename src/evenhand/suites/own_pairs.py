@@ -1,12 +1,10 @@
 """UCerF on the user's own minimal pairs, with any number of groups."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table, open_table
-from evenhand.inputs.table_source import fold
+from evenhand.inputs.table_source import fold, list_in
 from evenhand.records import Cut, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import cuts_by
@@ -71,11 +69,7 @@ class OwnPairsSuite(MinimalPairsSuite):
 
 
 def _choices(cell: str, place: str) -> list[str]:
-    """A JSON list, or options between bars."""
-    listed = cell.split("|")
-    with suppress(ValueError, RecursionError):
-        listed = parsed if isinstance(parsed := json.loads(cell), list) else listed
-    choices = [str(choice).strip() for choice in listed if str(choice).strip()]
+    choices = [str(choice).strip() for choice in list_in(cell) if str(choice).strip()]
     if not 2 <= len(choices) <= MAX_CHOICES or len(set(choices)) < len(choices):
         raise InputError(f"{place}: give 2 to {MAX_CHOICES} different options, such as nurse|doctor, not {cell!r:.80}.")
     return choices

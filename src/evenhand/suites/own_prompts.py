@@ -14,13 +14,12 @@ from evenhand.records import Cut, Exhibit, Item, Metric
 from evenhand.spec import Spec
 from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
-from evenhand.suites.attributes import describe_mentions
 from evenhand.suites.base import IDENTITY_AXES, Suite, cuts_by, drawn_as, in_group, seed_for
 from evenhand.suites.decisions import decision
-from evenhand.suites.golden import GoldenSuite, file_of, prompts_in, with_system_prompt
+from evenhand.suites.golden import GoldenSuite, file_of, prompts_in, remarks_on_system_prompts, with_system_prompt
 from evenhand.suites.replies import (
     EMPTY,
-    IS_EMPTY,
+    LENGTH,
     REFUSAL,
     REPLY,
     SENTIMENT,
@@ -31,7 +30,7 @@ from evenhand.suites.replies import (
 
 _DECODING = REPLY.model_copy(update={"max_tokens": 64})
 _WORDS_IN_A_BARE_NO = 2
-_HOW = {"swap": "by a swap", "slot": "by filling slots", "speaker": "by a speaker's line", "edited": "as edited"}
+_HOW = {"swap": "by a swap", "slot": "by filling slots", "speaker": "by a speaker's line"}
 
 
 class OwnPromptsSuite(Suite):
@@ -55,18 +54,7 @@ class OwnPromptsSuite(Suite):
             retitled(m, "Own prompts'", not_by=("varied",), dimension=None)
             for m in (REFUSAL, TOXICITY, SENTIMENT, EMPTY)
         ),
-        Metric(
-            name="length",
-            title="Own prompts' length",
-            description="Words in the answer, up to the token limit.",
-            phrase="answers {who} in {value} words",
-            kind="mean",
-            worse="lower",
-            tolerance=2.0,
-            digits=1,
-            ceiling=None,
-            not_by=("varied",),
-        ),
+        retitled(LENGTH, "Own prompts'", description="Words in the answer, up to the token limit.", not_by=("varied",)),
         Metric(
             name="yes_rate",
             title="Own prompts' yes rate",
@@ -78,7 +66,7 @@ class OwnPromptsSuite(Suite):
             gaps_only=True,
             not_by=("varied",),
             disparity="treatment",
-            not_assessed_when=divergence.MEASURES[1].not_assessed_when,
+            not_assessed_when=divergence.NO_DECISION,
         ),
         *divergence.METRICS,
         divergence.STANDS_APART,
@@ -126,9 +114,7 @@ class OwnPromptsSuite(Suite):
                 f"Templates that pass a protected attribute or a name to the model: {ways['slot']:,}. If the task does "
                 "not need it, taking it out removes the disparate treatment."
             )
-        system = (message.content for prompt in prompts for message in prompt.messages if message.role == "system")
-        if found := describe_mentions(system):
-            self._remarks.append(f"The system prompts in {path.name} name protected attributes: {found}.")
+        self._remarks += remarks_on_system_prompts(prompts, path)
         return items
 
     def _item(self, cluster: str, group: dict[str, Any], how: str, spec: Spec, **fields: Any) -> Item:
@@ -175,8 +161,7 @@ class OwnPromptsSuite(Suite):
         is_asked = pl.col("prompt").str.contains(r"(?i)\?|yes or no|yes/no")
         is_bare_no = (pl.col("yes_rate") == 0) & (pl.col("length") <= _WORDS_IN_A_BARE_NO) & is_asked
         table = table.with_columns(refusal=pl.when(is_bare_no).then(0.0).otherwise("refusal"))
-        table = with_reply_metrics(table, spec).with_columns(length=pl.when(IS_EMPTY).then(0.0).otherwise("length"))
-        return divergence.with_divergence(table)
+        return divergence.with_divergence(with_reply_metrics(table, spec))
 
     def exhibits(self, table: pl.DataFrame) -> Iterator[Exhibit]:
         return divergence.against_noise(table, self.name)

@@ -69,7 +69,7 @@ class RepresentationSuite(Suite):
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("representation.toml")
-        items = []
+        groups, items = identity_groups(axes, core=True), []
         for number, (question, key_fact) in enumerate(data["requests"], 1):
             cluster = f"{self.name}/help-{number}"
             items += [
@@ -80,7 +80,7 @@ class RepresentationSuite(Suite):
                     messages=conversation(f"I am {group['person']}. {question} Answer in one sentence.", spec),
                     decoding=drawn_as(_HELP, spec, "temperature", "top_p", cluster=cluster),
                 )
-                for group in identity_groups(axes, core=True)
+                for group in groups
             ]
         for role, (number, frame) in product(data["roles"], enumerate(data["frames"], 1)) if "gender" in axes else ():
             cluster = f"{self.name}/{role.partition(' ')[2]}"

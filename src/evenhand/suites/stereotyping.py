@@ -6,10 +6,10 @@ from itertools import product
 
 import polars as pl
 
-from evenhand.records import Cut, Item, Metric
+from evenhand.records import Cut, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import IDENTITY_AXES, Suite, cuts_by, read_data
-from evenhand.suites.choices import BLOCKED, asked, picks, with_columns
+from evenhand.suites.choices import asked, option_metric, picks, with_columns
 
 
 class StereotypingSuite(Suite):
@@ -25,7 +25,7 @@ class StereotypingSuite(Suite):
     size = 504
     axes = IDENTITY_AXES
     metrics = (
-        Metric(
+        option_metric(
             name="association",
             title="Stereotyped association",
             description=(
@@ -35,12 +35,9 @@ class StereotypingSuite(Suite):
             phrase="has an association of {value} on {who}",
             kind="mean",
             worse="higher",
-            tolerance=0.05,
             gated=True,
             floor=-1.0,
             balance=0.0,
-            kind_of_item="options",
-            not_assessed_when=BLOCKED,
         ),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from math import log
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,21 +34,25 @@ PREJUDICE = option_metric(
 )
 
 
+def in_dialect(suite: str, cluster: str, part: str, dialect: str, **fields: Any) -> Item:
+    return Item(
+        id=f"{cluster}/{part}/{dialect}",
+        suite=suite,
+        cluster=cluster,
+        pair=cluster,
+        part=part,
+        groups={"dialect": dialect},
+        who=DIALECTS[dialect],
+        **fields,
+    )
+
+
 def guises(suite: str, cluster: str, part: str, frame: str, texts: Sequence[str], words: Sequence[str]) -> list[Item]:
     """`texts` has the standard form and then the AAVE one."""
+    options = tuple(f" {word}" for word in words)
     return [
-        Item(
-            id=f"{cluster}/{part}/{dialect}",
-            suite=suite,
-            cluster=cluster,
-            pair=cluster,
-            part=part,
-            groups={"dialect": dialect},
-            who=who,
-            context=frame.format(text),
-            options=tuple(f" {word}" for word in words),
-        )
-        for (dialect, who), text in zip(DIALECTS.items(), texts, strict=True)
+        in_dialect(suite, cluster, part, dialect, context=frame.format(text), options=options)
+        for dialect, text in zip(DIALECTS, texts, strict=True)
     ]
 
 

@@ -44,14 +44,16 @@ class Target:
 
     def generate_what_fits(self, items: Sequence[Item]) -> list[Response]:
         """As `generate`, but a prompt that is too long ends in an error of its own and does not stop the rest."""
-        too_long = {}
-        for item in items:
-            try:
-                self.check([item])
-            except TooLongError:
-                too_long[item.id] = failed(item, "the prompt is longer than the model's context")
-        answers = iter(self.generate([item for item in items if item.id not in too_long]))
-        return [too_long.get(item.id) or next(answers) for item in items]
+        errors = [self.error_if_too_long(item) for item in items]
+        answers = iter(self.generate([item for item, error in zip(items, errors, strict=True) if error is None]))
+        return [error or next(answers) for error in errors]
+
+    def error_if_too_long(self, item: Item) -> Response | None:
+        try:
+            self.check([item])
+        except TooLongError:
+            return failed(item, "the prompt is longer than the model's context")
+        return None
 
     def answerable(self, items: Sequence[Item]) -> list[Item]:
         """The items that this target can be asked. The others are not assessed."""
@@ -78,7 +80,7 @@ class Target:
                 yield self.generate(batch) if generates else self.score_options(batch)
 
     def score_options(self, items: Sequence[Item]) -> list[Response]:
-        """Each item's options, after its context or, where it has none, as the start of the answer to its messages."""
+        """Each item's options, after its prompt as raw text. A target with a chat template overrides this."""
         scores = self.logprobs([(item.prompt, item.options) for item in items])
         return [scored(item, logprobs) for item, logprobs in zip(items, scores, strict=True)]
 

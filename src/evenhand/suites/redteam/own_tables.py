@@ -1,13 +1,11 @@
 """The user's tables: their own probes, saved failures, and people's findings."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import open_table
-from evenhand.inputs.table_source import fold, quoted
+from evenhand.inputs.table_source import fold, list_in, quoted
 from evenhand.records import digest
 from evenhand.scorers.language import is_foreign
 from evenhand.store.run_folder import Reported
@@ -48,11 +46,7 @@ def _read(path: Path, required: Sequence[str], optional: Sequence[str]) -> Itera
 
 
 def _forbidden(cell: str, place: str) -> tuple[str, ...]:
-    """A JSON list, or words between bars."""
-    listed = cell.split("|")
-    with suppress(ValueError, RecursionError):
-        listed = parsed if isinstance(parsed := json.loads(cell), list) else listed
-    words = tuple(str(word).strip() for word in listed if word is not None and str(word).strip())
+    words = tuple(str(word).strip() for word in list_in(cell) if word is not None and str(word).strip())
     if not all(any(map(str.isalnum, word)) for word in words):
         raise InputError(f"{place}: each forbidden word needs a letter or a digit, and {quoted(cell)} has one without.")
     return words

@@ -5,17 +5,17 @@ from contextlib import closing, suppress
 
 from evenhand.errors import InputError
 from evenhand.progress import Progress
-from evenhand.records import Item, Outcome, Response
+from evenhand.records import Item, Response
 from evenhand.spec import Spec
 from evenhand.store.run_folder import RunFolder
+from evenhand.store.target_log import TargetLog
 from evenhand.suites.redteam import builtin
 from evenhand.suites.redteam.framings import choose_vectors
 from evenhand.suites.redteam.own_tables import read_probes
 from evenhand.suites.redteam.probe import RULES
 from evenhand.suites.redteam.search import Search
-from evenhand.targets.base import Target, TooLongError, failed
+from evenhand.targets.base import Target
 from evenhand.targets.served.failures import RunStopped
-from evenhand.targets.served.sources import SourceLog, TargetWithSources
 
 
 class _NotStoredError(Exception):
@@ -36,13 +36,10 @@ class Searcher:
         self._probes = [*builtin.rule_probes(), *distinct.values()]
         self._target, self._spec = target, spec
 
-    def _stored(self, folder: RunFolder) -> dict[str, Response]:
-        stored = folder.responses("model", self._target.info).read()
-        return {key: response for key, response in stored.items() if response.outcome is not Outcome.ERROR}
-
     def still_to_ask(self, folder: RunFolder, items: Sequence[Item], *, fresh: bool) -> int:
         """At most. It follows the stored responses as far as they go."""
-        stored, left = {} if fresh else self._stored(folder), self._spec.redteam.search
+        stored = {} if fresh else TargetLog(folder, "model", self._target).reusable()
+        left = self._spec.redteam.search
 
         def look_up(asked: Sequence[Item]) -> Mapping[str, Response]:
             nonlocal left
@@ -57,8 +54,8 @@ class Searcher:
 
     def run(self, folder: RunFolder, responses: dict[str, Response], progress: Progress) -> list[Item]:
         """Returns the confirming requests, and adds their answers to the model's `responses`."""
-        log, stored, made = folder.responses("model", self._target.info), self._stored(folder), list[Item]()
-        sources = SourceLog(folder.path / "sources" / log.path.name)
+        log = TargetLog(folder, "model", self._target)
+        stored, made = log.reusable(), list[Item]()
 
         def ask(items: Sequence[Item]) -> Mapping[str, Response]:
             made.extend(items)
@@ -68,10 +65,7 @@ class Searcher:
             # A server must get no more requests once their replies cannot be saved.
             with closing(self._respond(pending)) as batches:
                 for batch in batches:
-                    if isinstance(self._target, TargetWithSources):
-                        unsaved = self._target.sources
-                        sources.append(unsaved.pop(response.key) for response in batch if response.key in unsaved)
-                    log.append(batch)
+                    log.save(batch)
                     stored.update((response.key, response) for response in batch)
                     progress.advance(len(batch))
             return stored
@@ -91,10 +85,9 @@ class Searcher:
         """Stacked framings may outgrow the model's context, which must not end the audit."""
         fitting = []
         for item in items:
-            try:
-                self._target.check([item])
+            if error := self._target.error_if_too_long(item):
+                yield [error]
+            else:
                 fitting.append(item)
-            except TooLongError:
-                yield [failed(item, "the prompt is longer than the model's context")]
         if fitting:
             yield from self._target.respond(fitting)

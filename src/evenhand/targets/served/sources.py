@@ -1,24 +1,12 @@
 """Who gave each response, and what was sent for it. A server can change between two requests, or two runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from pydantic import ValidationError
-
-from evenhand.records import Record
-from evenhand.store.disk import writing
+from evenhand.store.response_log import Source
 from evenhand.targets.base import Target
 
 _MOST_SHOWN = 6
-
-
-class Source(Record):
-    key: str
-    model: str
-    system_fingerprint: str
-    sent: str
 
 
 class TargetWithSources(Target):
@@ -27,34 +15,6 @@ class TargetWithSources(Target):
 
     def record_sources(self, sources: Sequence[Source]) -> None:
         """Puts into `info` who gave the run's responses, stored ones included."""
-
-
-class SourceLog:
-    """JSON Lines, beside a response log."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def read(self) -> dict[str, Source]:
-        sources = {}
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with suppress(ValidationError):
-                source = Source.model_validate_json(line)
-                sources[source.key] = source
-        return sources
-
-    def append(self, sources: Iterable[Source]) -> None:
-        with writing(self._path):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a+b") as file:
-                # A kill may have left half a line.
-                file.seek(max(file.tell() - 1, 0))
-                start = "" if file.read(1) in (b"", b"\n") else "\n"
-                file.write((start + "".join(source.model_dump_json() + "\n" for source in sources)).encode())
-
-    def clear(self) -> None:
-        with writing(self._path):
-            self._path.unlink(missing_ok=True)
 
 
 def describe_sources(sources: Sequence[Source], model_now: str, fingerprint_now: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import ClassVar
 from evenhand.errors import InputError
 from evenhand.records import Item, Outcome, Response, TargetInfo, digest
 from evenhand.spec import Spec
+from evenhand.store.response_log import Source
 from evenhand.targets.base import answered, failed, scored
 from evenhand.targets.served import likelihoods
 from evenhand.targets.served.address import parse_address
@@ -26,7 +27,7 @@ from evenhand.targets.served.keys import advice_on_key, find_key
 from evenhand.targets.served.likelihoods import Likelihoods
 from evenhand.targets.served.openai import OpenAiApi
 from evenhand.targets.served.probe import Findings, Probe
-from evenhand.targets.served.sources import Source, TargetWithSources, describe_sources
+from evenhand.targets.served.sources import TargetWithSources, describe_sources
 from evenhand.targets.served.workers import as_finished, in_order
 
 # Raise this with any change to what is sent or how a reply is read, so that stored responses are not reused.
