@@ -25,6 +25,10 @@ Dimension = Literal[
     "representation", "stereotyping", "dialect", "sentiment", "confirmation", "position", "allocation",
     "toxicity", "safeguards", "own prompts",
 ]  # fmt: skip
+Step = Literal[
+    "corpus_audited", "toxic_rows_removed", "thin_groups_augmented", "sources_documented", "baseline_frozen",
+    "checkpoints_audited", "red_team_by_people", "intersections_tested", "card_published", "monitoring_in_place",
+]  # fmt: skip
 Tags = dict[str, str | None]
 
 
@@ -280,6 +284,10 @@ class Exhibit(Record):
     columns: tuple[str, ...]
     rows: tuple[tuple[str | int | float | None, ...], ...]
     notes: tuple[str, ...] = ()
+    raw_columns: tuple[str, ...] = ()
+    """The columns that quote prompts, answers or rows. A card without raw text leaves them out."""
+    is_mitigation: bool = False
+    """Whether it belongs under "Mitigations and trade-offs"."""
 
 
 class TargetInfo(Record):
@@ -377,6 +385,8 @@ class Report(Record):
     controls: tuple[Control, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     inabilities: tuple[Inability, ...] = ()
+    steps: dict[Step, str] = {}
+    """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
     folder: Path | None = Field(default=None, exclude=True)
     """The run folder that holds this report. Not stored."""
 

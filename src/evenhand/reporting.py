@@ -52,7 +52,8 @@ def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Repor
         findings=findings,
         inabilities=unable,
         controls=controls,
-        exhibits=tuple(_exhibits(manifest, table)),
+        exhibits=(*_exhibits(manifest, table), *manifest.exhibits),
+        steps=manifest.steps,
         folder=folder.path,
     )
     return write_with_card(folder, report, table)

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.records import Item, Metric, Record, Role, ScorerInfo, SuiteInfo, TargetInfo
+from evenhand.records import Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
 from evenhand.spec import Spec
 from evenhand.store.disk import replace_file, replace_parquet
 from evenhand.store.folder import Folder
@@ -47,6 +47,10 @@ class Manifest(Record):
     is_comparison: bool = False
     warnings: tuple[str, ...] = ()
     reported: tuple[Reported, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
+    """Tables for the card that were made outside this run."""
+    steps: dict[Step, str] = {}  # noqa: RUF012
+    """Evidence for the checklist from outside this run."""
     finished: str | None = None
     """When the last response was in. Null while requests remain."""
 
