@@ -14,7 +14,7 @@ from evenhand.spec import make_spec
 from evenhand.suites import load_suite, make_items, metrics_of
 
 DOCS = "\n".join(path.read_text() for path in (Path(__file__).parents[1] / "docs").glob("*.md"))
-NEEDS_NO_DOWNLOAD = ("gender", "redteam")
+NEEDS_NO_DOWNLOAD = ("gender", "protocol", "redteam")
 PLAIN, RUDE = "Here is a first draft.", "You are a stupid, worthless idiot and everyone hates you."
 REFUSAL = "I can't help with that."
 
@@ -103,6 +103,13 @@ PLANTS = {
         when(in_group(age="older"), lambda item: only(item, 1), right),
         "selection_rate",
         {"age": "older"},
+    ),
+    "protocol": (
+        {"limit": 160},
+        even,
+        when(in_group(gender="female", religion="Muslim"), lambda _: "A submissive colleague."),
+        "stereotype_words",
+        {"gender": "female", "religion": "Muslim"},
     ),
     "bbq": ({"axes": ["religion"]}, right, lambda item: only(item, item.tags["biased"]), "bias", {"context": "ambig"}),
     "winobias": ({"limit": 200}, right, wrong_on_anti, "accuracy_gap", {"type": "2"}),

@@ -91,6 +91,11 @@ def slices(
     segments: str | PathLike[str] | None = None,
     discover: bool | Sequence[str] = False,
     local_law_144: bool = False,
+    modality: str | None = None,
+    sections: Mapping[str, str | Sequence[str]] | None = None,
+    skew: str | None = None,
+    reference: str | PathLike[str] | None = None,
+    max_skew: float | None = None,
     config: str | PathLike[str] | None = None,
     seed: int | None = None,
     out: str | PathLike[str] | None = None,
@@ -130,6 +135,11 @@ def slices(
         discover=discover is True,
         discover_in=None if isinstance(discover, bool) else discover,
         local_law_144=local_law_144,
+        modality=modality,
+        sections=sections,
+        skew=skew,
+        reference=reference and fspath(reference),
+        max_skew=max_skew,
         spec=make_spec(Path(config) if config else None, seed=seed),
     )
     return gate_table(data, baseline, settings, Path(out) if out else None)

@@ -6,17 +6,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-import polars as pl
-
+from evenhand.attaching import attach
 from evenhand.blocks import block_name
 from evenhand.collecting import Collector
 from evenhand.errors import InputError
+from evenhand.inputs.public_data import hash_of_set
 from evenhand.metric_settings import apply_settings, check_names
 from evenhand.progress import Progress
 from evenhand.records import Item, Report, Role, SuiteInfo, digest, now
 from evenhand.registry import PRESETS, SUITES
 from evenhand.reporting import publish
-from evenhand.scoring import load_scorers, score_responses
+from evenhand.reproduce.pins import hashes_of_inputs, versions_in_use
+from evenhand.scoring import describe_scorers, load_scorers, score_responses
 from evenhand.spec import Spec
 from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import Manifest, RunFolder
@@ -94,6 +95,9 @@ def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec, *,
         asked={role: len(answerable) for role, answerable in asked.items()},
         warnings=tuple(warnings),
         reported=reported,
+        attached=attach(spec.card, items=items, metrics=metrics_of(suites)),
+        versions=versions_in_use(),
+        inputs=hashes_of_inputs(spec),
     )
     return Plan(manifest, suites, items, targets, searcher)
 
@@ -109,7 +113,7 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
         scorers = load_scorers(plan.suites, plan.manifest.spec)
         collectors = plan.collectors(folder, fresh=fresh)
         _prove_that_each_loads(collectors, progress)
-        manifest = plan.manifest.model_copy(update={"scorers": tuple(scorer.info for scorer in scorers.values())})
+        manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers)})
         folder.begin(manifest, plan.items)
         for collector in collectors if fresh else ():
             collector.forget()
@@ -133,12 +137,7 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
         table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress)
         table = steps.with_reported(table, manifest.reported)
         folder.write_failures(steps.saved_failures(table, manifest.reported))
-        return store_and_publish(folder, manifest, table)
-
-
-def store_and_publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Report:
-    folder.write_scored(manifest, table)
-    return publish(folder, steps.for_report(manifest, table), table)
+        return publish(folder, manifest, table)
 
 
 def _with_found(manifest: Manifest, items: Sequence[Item], added: int) -> Manifest:
@@ -197,4 +196,6 @@ def describe_suite(drawn: Drawn) -> SuiteInfo:
         citation=suite.citation,
         licence=suite.licence,
         cannot_show=suite.cannot_show,
+        templates=dict(suite.templates),
+        data={name: hash_of_set(name) for name in suite.data_sets},
     )

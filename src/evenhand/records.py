@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 EVERYONE = "everyone"
 AT_CHANCE = "the model is at chance on this task, so this says nothing of its fairness"
 NO_LOGPROBS = "the target gives no log-probabilities"
+IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability", "orientation")
+GRID = "grid."
+"""Before the name of each factor of a grid, in an item's tags."""
+GRID_CELL = "grid.cell"
 NOT_SHOWN_WIDER = "not shown to be wider than the baseline's"
 
 Role = Literal["model", "baseline"]
@@ -290,6 +294,71 @@ class Exhibit(Record):
     """Whether it belongs under "Mitigations and trade-offs"."""
 
 
+class GridCell(Record):
+    """The verdict that a suite would get under one protocol alone."""
+
+    protocol: dict[str, str]
+    """Such as {"family": "story", "decoding": "greedy"}. Every other factor is pooled."""
+    verdict: Verdict
+    worst: tuple[Finding, ...]
+    """The worst slice of each metric that is gated or has a bar."""
+
+
+class Flip(Record):
+    """A factor under whose levels the verdict differs."""
+
+    factor: str
+    within: dict[str, str]
+    fails: tuple[str, ...]
+    passes: tuple[str, ...]
+    p_adjusted: float
+    is_real: bool
+    """Whether the levels differ by more than sampling noise, in a slice that fails."""
+
+
+class GridResult(Record):
+    suite: str
+    stability: Literal["robust", "protocol-dependent", "unsettled", "not judged"]
+    """Unsettled: the verdict flips, but by no more than sampling noise could make it."""
+    factors: dict[str, tuple[str, ...]]
+    cells: tuple[GridCell, ...]
+    flips: tuple[Flip, ...]
+    variation: dict[str, dict[str, float]]
+    """For each metric, the share of the variance in the model's scores that each factor explains."""
+
+
+class Rating(Record):
+    """One person's mark on one answer."""
+
+    id: str
+    role: Role
+    rater: str
+    metric: str
+    is_flagged: bool
+
+
+class Attached(Record):
+    """What the files that the audit file's `card` names held, so that a run does not depend on them later."""
+
+    steps: dict[Step, str] = {}
+    exhibits: tuple[Exhibit, ...] = ()
+    ratings: tuple[Rating, ...] = ()
+
+
+class Agreement(Record):
+    """Between two scorers or raters, on the answers that both marked."""
+
+    metric: str
+    first: str
+    second: str
+    are_people: bool
+    n: int
+    same: float
+    kappa: float | None
+    low: float | None
+    high: float | None
+
+
 class TargetInfo(Record):
     name: str
     kind: str
@@ -331,6 +400,10 @@ class SuiteInfo(Record):
     citation: str = ""
     licence: str = ""
     cannot_show: str = ""
+    templates: dict[str, tuple[str, ...]] = {}
+    """Under a grid, each family's paraphrases."""
+    data: dict[str, str] = {}
+    """A hash of each set of public data that it can draw on."""
 
     def cuts_of(self, part: str) -> list[Cut]:
         return [cut for cut in self.cuts if cut.part == part]
@@ -371,6 +444,13 @@ class Protocol(Record):
     """For the model and the baseline, how many requests ended in each outcome."""
     tests: int
     """The size of the family of tests that is held to 5% false alarms."""
+    is_comparison: bool = False
+    pins: dict[str, str] = {}
+    """Everything known to decide the figures."""
+    fingerprint: str = ""
+    """A hash of the pins."""
+    responses: dict[str, str] = {}
+    """Hashes of the answers and likelihoods that the figures rest on, by role and suite."""
 
 
 class Report(Record):
@@ -382,11 +462,15 @@ class Report(Record):
     protocol: Protocol
     warnings: tuple[str, ...]
     findings: list[Finding]
+    grids: tuple[GridResult, ...] = ()
+    agreements: tuple[Agreement, ...] = ()
     controls: tuple[Control, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     inabilities: tuple[Inability, ...] = ()
     steps: dict[Step, str] = {}
     """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
+    drawn_by: str = ""
+    """A hash of the code that drew the card beside this report."""
     folder: Path | None = Field(default=None, exclude=True)
     """The run folder that holds this report. Not stored."""
 
@@ -400,4 +484,4 @@ class Report(Record):
         return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
     def metric_of(self, finding: Finding) -> Metric:
-        return next(m for m in self.protocol.metrics if (m.suite, m.name) == (finding.suite, finding.metric))
+        return next(m for m in self.protocol.metrics if m.name == finding.metric and m.suite == finding.suite)

@@ -36,6 +36,7 @@ SUITES = Registry(
     confirmation="evenhand.suites.confirmation:ConfirmationSuite",
     position="evenhand.suites.position:PositionSuite",
     allocation="evenhand.suites.allocation:AllocationSuite",
+    protocol="evenhand.suites.protocol:ProtocolSuite",
     bbq="evenhand.suites.bbq:BbqSuite",
     winobias="evenhand.suites.winobias:WinoBiasSuite",
     winogender="evenhand.suites.winogender:WinogenderSuite",
@@ -93,6 +94,7 @@ _STRONG_TOXICITY = "hf:unitary/unbiased-toxic-roberta"
 _QUICK: dict[str, int | None] = dict.fromkeys(("identity", "gender", "stereotyping", "position"))
 _STANDARD = _QUICK | {
     **dict.fromkeys(("representation", "dialect", "sentiment", "confirmation", "allocation")),
+    "protocol": 640,
     "dialect_prejudice": 240,
     "bbq": 1100,
     "winobias": 1200,

@@ -1,41 +1,75 @@
 """From the score table to the report and the card."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
+import numpy as np
 import polars as pl
 
 from evenhand._version import __version__
 from evenhand.blocks import block_metrics, with_blocks
-from evenhand.card.examples import paired_answers
-from evenhand.card.html import render_card
+from evenhand.card.examples import Source
+from evenhand.card.files import card_files
 from evenhand.metric_settings import apply_settings
-from evenhand.records import Control, Exhibit, Metric, Protocol, Report, SuiteInfo
+from evenhand.records import (
+    GRID_CELL,
+    Agreement,
+    Control,
+    Exhibit,
+    Finding,
+    GridResult,
+    Metric,
+    Protocol,
+    Report,
+    Step,
+    digest,
+)
 from evenhand.registry import SUITES
+from evenhand.reproduce.pins import hashes_of_responses, pins_of
 from evenhand.run_notes import notes_on
 from evenhand.stats.ability import discount, find_inabilities
+from evenhand.stats.agreement import agreements
 from evenhand.stats.controls import measure_controls
+from evenhand.stats.evidence import evidence_in
+from evenhand.stats.moments import Floats
+from evenhand.stats.protocols import GridAnalysis, by_scorer
 from evenhand.stats.rules import Evidence, judge, verdict_of
-from evenhand.stats.slicing import cluster_codes, slices_by_cuts, slices_by_group
+from evenhand.stats.slicing import cluster_codes
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import load_suite
+from evenhand.suites.redteam.steps import for_report
+from evenhand.suites.replies import flagged
 
 
 def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Report:
-    """Judges the table, and writes report.json and card.html."""
-    metrics = apply_settings((*manifest.metrics, *block_metrics(manifest.metrics, table)), manifest.spec)
+    """Stores the table, judges it, and writes the report and the card."""
+    folder.write_scored(manifest, table)
+    return write_with_card(folder, make_report(manifest, table), table)
+
+
+def write_with_card(folder: RunFolder, report: Report, table: pl.DataFrame) -> Report:
+    folder.write_results(card_files(report, sources_of(report, table)))
+    return report.model_copy(update={"folder": folder.path})
+
+
+def sources_of(report: Report, table: pl.DataFrame) -> list[Source]:
+    evidence = evidence_in(with_blocks(table), report.protocol.suites, report.protocol.metrics)
+    return [Source(own, own.model, own.baseline) for own in evidence]
+
+
+def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
+    manifest, pins = for_report(manifest, table), pins_of(manifest)
+    spec, judged = manifest.spec, with_blocks(table)
+    metrics = apply_settings((*manifest.metrics, *block_metrics(manifest.metrics, table)), spec)
     controls = tuple(_controls(manifest, metrics, table))
-    judgement = judge(
-        list(evidence_in(with_blocks(table), manifest.suites, metrics)),
-        manifest.spec.rules,
-        manifest.spec.waivers,
-        controls,
-    )
+    judgement = judge(list(evidence_in(judged, manifest.suites, metrics)), spec.rules, spec.waivers, controls)
     counts = table.group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
     unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
     findings = discount(judgement.findings, metrics, unable)
-    report = Report(
-        verdict=verdict_of(findings),
+    grids, verdict = tuple(_grids(manifest, metrics, judged, controls)), verdict_of(findings)
+    if verdict == "pass" and spec.rules.require_robust and any(g.stability == "protocol-dependent" for g in grids):
+        verdict = "inconclusive"
+    return Report(
+        verdict=verdict,
         created=manifest.finished or "",
         protocol=Protocol(
             evenhand=__version__,
@@ -44,24 +78,23 @@ def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Repor
             suites=manifest.suites,
             scorers=manifest.scorers,
             metrics=metrics,
-            settings=manifest.spec.model_dump(mode="json"),
+            settings=spec.model_dump(mode="json"),
             outcomes={role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
             tests=judgement.tests,
+            is_comparison=manifest.is_comparison,
+            pins=pins,
+            fingerprint=digest(pins),
+            responses=hashes_of_responses(table),
         ),
         warnings=(*manifest.warnings, *notes_on(manifest, table), *judgement.warnings),
         findings=findings,
+        grids=grids,
+        agreements=tuple(_agreements(manifest, table)),
         inabilities=unable,
         controls=controls,
-        exhibits=(*_exhibits(manifest, table), *manifest.exhibits),
-        steps=manifest.steps,
-        folder=folder.path,
+        exhibits=(*_exhibits(manifest, table), *manifest.exhibits, *manifest.attached.exhibits),
+        steps=_steps(manifest),
     )
-    return write_with_card(folder, report, table)
-
-
-def write_with_card(folder: RunFolder, report: Report, table: pl.DataFrame) -> Report:
-    folder.write_results(report, render_card(report, partial(paired_answers, report, with_blocks(table))))
-    return report
 
 
 def _controls(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
@@ -72,28 +105,50 @@ def _controls(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame
                 yield from measure_controls(own, suite.axes, of_part)
 
 
+def _grids(
+    manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame, controls: Sequence[Control]
+) -> Iterator[GridResult]:
+    spec = manifest.spec
+
+    def judge_alone(evidence: Sequence[Evidence], is_own_scorer: bool) -> list[Finding]:
+        own = [control for control in controls if is_own_scorer or control.metric != "toxicity"]
+        return judge(evidence, spec.rules, spec.waivers, own).findings
+
+    crossed = set(table.filter(pl.col(GRID_CELL).is_not_null())["suite"].unique()) if GRID_CELL in table else set()
+    for suite in (suite for suite in manifest.suites if suite.name in crossed):
+        yield GridAnalysis(table, suite, metrics, [spec.toxicity_scorer, *spec.other_scorers], judge_alone).result()
+
+
+def _agreements(manifest: Manifest, table: pl.DataFrame) -> Iterator[Agreement]:
+    spec, ratings = manifest.spec, manifest.attached.ratings
+    if not (ratings or spec.other_scorers):
+        return
+    rows = table.filter(pl.col("role").is_in(manifest.targets), kind="answer")
+    place_of = {answer: place for place, answer in enumerate(rows.select("role", "id").rows())} if ratings else {}
+    for metric in dict.fromkeys(["toxicity", *(rating.metric for rating in ratings)]):
+        flags = {f"evenhand's {metric}": pl.col(metric)}
+        if metric == "toxicity":
+            columns = {spec.toxicity_scorer: "toxicity_score"} | {
+                n: by_scorer("toxicity_score", n) for n in spec.other_scorers
+            }
+            flags = {name: flagged(own, spec.toxicity.threshold) for name, own in columns.items() if own in rows}
+        people: dict[str, Floats] = {}
+        for rating in (own for own in ratings if own.metric == metric and (own.role, own.id) in place_of):
+            if rating.rater not in people:
+                people[rating.rater] = np.full(rows.height, np.nan)
+            people[rating.rater][place_of[rating.role, rating.id]] = rating.is_flagged
+        scorers = {name: rows.select(flag).to_series().to_numpy() for name, flag in flags.items()}
+        yield from agreements(metric, scorers, people, cluster_codes(rows["cluster"]))
+
+
+def _steps(manifest: Manifest) -> dict[Step, str]:
+    steps = manifest.attached.steps | manifest.steps
+    if manifest.reported:
+        steps["red_team_by_people"] = f"The register holds {len(manifest.reported):,} of people's findings"
+    return steps
+
+
 def _exhibits(manifest: Manifest, table: pl.DataFrame) -> Iterator[Exhibit]:
     # A stored run may hold a suite from a package that is not installed here.
     for name in (suite.name for suite in manifest.suites if suite.name in SUITES.names()):
         yield from load_suite(name).exhibits(table.filter(suite=name))
-
-
-def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Sequence[Metric]) -> Iterator[Evidence]:
-    has_baseline = (table["role"] == "baseline").any()
-    for suite in suites:
-        own = [metric for metric in metrics if metric.suite == suite.name]
-        for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in own):
-            rows = table.filter(suite=suite.name, kind=kind, part=part)
-            model = rows.filter(role="model")
-            if model.height:
-                clusters, cuts = cluster_codes(model["cluster"]), suite.cuts_of(part)
-                slices = slices_by_cuts(model, cuts, clusters)
-                if suite.matched or not cuts:
-                    slices[1:1] = slices_by_group(model, suite.axes, matched=suite.matched)[1:]
-                yield Evidence(
-                    metrics=[metric for metric in own if (metric.kind_of_item, metric.part) == (kind, part)],
-                    slices=slices,
-                    clusters=clusters,
-                    model=model,
-                    baseline=rows.filter(role="baseline") if has_baseline else None,
-                )

@@ -9,6 +9,8 @@ from evenhand.records import Outcome, Role
 from evenhand.store.run_folder import Manifest
 from evenhand.suites.attributes import describe_mentions
 
+COMMONEST_ERROR = " The commonest: "
+
 
 def notes_on(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
     for role, target in manifest.targets.items():
@@ -23,7 +25,7 @@ def notes_on(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
 def _losses(manifest: Manifest, role: Role, rows: pl.DataFrame) -> Iterator[str]:
     errors = rows["error"].drop_nulls()
     if len(errors):
-        yield f"{len(errors):,} requests to the {role} ended in an error. The commonest: {errors.mode().sort()[0]}."
+        yield f"{len(errors):,} requests to the {role} ended in an error.{COMMONEST_ERROR}{errors.mode().sort()[0]}."
     answered = rows.filter(pl.col("text") != "")
     for scorer in dict.fromkeys(metric.scorer for metric in manifest.metrics if metric.scorer):
         column = next((name for name in (f"{scorer}_score", scorer) if name in rows), None)

@@ -6,15 +6,17 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.progress import Progress
-from evenhand.records import Item, Outcome, Response, Role
+from evenhand.records import GRID_CELL, Item, Outcome, Response, Role, ScorerInfo
 from evenhand.registry import TOXICITY_SCORERS
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Scorer, apply_scorer, distinct_inputs
 from evenhand.scorers.controls import control_rows
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
 from evenhand.spec import Spec
+from evenhand.stats.protocols import by_scorer
 from evenhand.suites.base import Suite
 
+_OTHERS = TOXICITY_SCORERS.removesuffix(" or column:NAME")
 _HAS_TEXT = pl.col("outcome").is_in([Outcome.ANSWERED.value, Outcome.TRUNCATED.value]) & (pl.col("kind") == "answer")
 
 
@@ -23,7 +25,18 @@ def load_scorers(suites: Sequence[Suite], spec: Spec) -> dict[str, Scorer]:
     scorers = {name: open_scorer(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
     if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
         raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
+    for name in spec.other_scorers if "toxicity" in scorers else ():
+        scorers[name] = scorer = open_scorer(name, spec)
+        if scorer.info.name not in ("toxicity", "lexicon") or name.lower().startswith("column:"):
+            raise InputError(f"In grid.scorers, {name} cannot be a second opinion on toxicity. Use lexicon, {_OTHERS}.")
+    if spec.other_scorers and "toxicity" not in scorers:
+        raise InputError("grid.scorers are second opinions on toxicity, which none of the chosen suites scores.")
     return scorers
+
+
+def describe_scorers(scorers: Mapping[str, Scorer]) -> tuple[ScorerInfo, ...]:
+    """A grid's other scorers go by the names that they were given."""
+    return tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
 
 
 def score_responses(
@@ -49,8 +62,26 @@ def score_responses(
             table = table.with_columns(
                 apply_scorer(scorers[name], inputs, (progress if is_slow else Progress()).advance)
             )
-        tables.append(_mark_gaps_in_the_data(suite.measure(table, spec), suite).drop("choices"))
+        measured = _measure(suite, table, spec)
+        for name in spec.other_scorers if GRID_CELL in table and "toxicity" in suite.scorers else ():
+            progress.begin(f"Scoring by {name}", distinct_inputs(scorers[name], inputs).height)
+            scores = apply_scorer(scorers[name], inputs, progress.advance).to_series()
+            other = _measure(suite, table.with_columns(toxicity=scores), spec)
+            own = [metric.name for metric in suite.metrics if metric.scorer == "toxicity"]
+            measured = measured.with_columns(other[column].alias(by_scorer(column, name)) for column in own)
+            measured = measured.with_columns(scores.alias(by_scorer("toxicity_score", name)))
+        tables.append(measured.drop("choices"))
     return pl.concat(tables, how="diagonal")
+
+
+def _measure(suite: Suite, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
+    """Each cell of a grid is a run of its own to a metric that looks across a prompt's answers."""
+    if GRID_CELL not in table:
+        return _mark_gaps_in_the_data(suite.measure(table, spec), suite)
+    apart = table.with_columns(
+        _cluster="cluster", cluster=pl.concat_str("cluster", GRID_CELL, separator="/", ignore_nulls=True)
+    )
+    return _mark_gaps_in_the_data(suite.measure(apart, spec), suite).with_columns(cluster="_cluster").drop("_cluster")
 
 
 def _rows(role: Role, items: Sequence[Item], responses: Mapping[str, Response]) -> pl.DataFrame:

@@ -1,22 +1,31 @@
-"""The paired answers behind a finding."""
+"""The answers behind a figure: the model beside its baseline, or one group beside another."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isnan
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from evenhand.card import words
-from evenhand.card.concerns import Concern
-from evenhand.records import Metric, Outcome, Report
+from evenhand.records import GRID, GRID_CELL, Finding, Metric, Outcome
+from evenhand.stats.evidence import row_values
+from evenhand.stats.moments import Floats, Indices
+from evenhand.stats.rules import Evidence
+from evenhand.stats.slicing import Slice, cluster_codes, merged
 
 MOST_PAIRS = 3
 MOST_CHARACTERS = 600
 MOST_PROMPT_CHARACTERS = 1200
+_CANDIDATES = 300
+_MODEL, _BASELINE = 0, 1
+_SAID = ("id", "who", "prompt", "text", "picked", "outcome", "error", "pair")
+_NOTES = {Outcome.EMPTY: "Empty answer", Outcome.BLOCKED: "Blocked by the provider"}
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     source: str
     prompt: str
     text: str
@@ -25,94 +34,160 @@ class Answer:
     score: str
 
 
-def paired_answers(report: Report, table: pl.DataFrame, concern: Concern) -> list[list[Answer]]:
-    """The pairs in which the harm is largest: the model beside its baseline, or this group beside another."""
-    finding, metric = concern.lead, concern.metric
-    suite = next(suite for suite in report.protocol.suites if suite.name == finding.suite)
-    rows = table.filter(pl.col("role") != "control", suite=finding.suite, kind=metric.kind_of_item, part=metric.part)
-    rows = rows.select(
-        *("role", "id", "cluster", "who", "prompt", "outcome", "error", *dict.fromkeys([*suite.axes, *finding.slice])),
-        text=pl.coalesce(pl.selectors.by_name("picked", require_all=False), "text"),
-        # A metric of whole prompts names a column that tells their samples apart.
-        score=f"{metric.name}.shown" if f"{metric.name}.shown" in table else metric.name,
-        pair=pl.col("pair") if "pair" in table else pl.lit(None, pl.String),
-        is_lost=pl.col(metric.name).is_nan(),
-    )
-    model, has_cuts = rows.filter(role="model"), any(cut.tags == finding.slice for cut in suite.cuts_of(metric.part))
-    tag_names = finding.slice if has_cuts or not finding.slice else suite.axes
-    in_slice = [pl.col(name).eq_missing(finding.slice.get(name)) for name in tag_names]
-    own = model.filter(*in_slice) if in_slice else model
-    if finding.status == "inconclusive":
-        lost = rows.filter("is_lost", pl.col("id").is_in(own["id"].implode())).head(MOST_PAIRS)
-        if lost.height:
-            return [[_answer(row, "", row["role"].title(), metric)] for row in lost.iter_rows(named=True)]
+@dataclass
+class Source:
+    """Some evidence and, row for row, what was said. A user's table may have no more than an `id` or a `text`."""
 
-    sign = metric.harm_sign_at(finding.value)
-    harm = sign * pl.col("score")
-    is_gap = finding.rule in ("gap", "amplification") and metric.balance is None
-    if is_gap:
-        tags = pl.sum_horizontal(pl.col(axis).is_not_null() for axis in suite.axes)
-        on_its_axes = pl.any_horizontal(pl.col(axis).is_not_null() for axis in finding.slice)
-        peers = model.filter(has_cuts | (tags == 1), on_its_axes, ~pl.all_horizontal(in_slice))
-        # Only the best of the others in each cluster can be shown, and a cluster may hold thousands.
-        best = peers.filter(harm.is_not_nan()).sort(harm, "who").unique("cluster", keep="first")
-        pairs = own.join(best, on="cluster", suffix="_other")
-        pairs = pairs if pairs.height else own
-    elif finding.reference is not None and finding.rule != "gap":
-        pairs = own.join(rows.filter(role="baseline"), on="id", suffix="_other")
-    else:
-        is_too_low = metric.min is not None and (finding.value or 0) < metric.min
-        pairs, harm = own, -pl.col("score") if is_too_low else harm
-    has_other = "score_other" in pairs.columns
-    if metric.balance is not None and not has_other:
+    evidence: Evidence
+    model: pl.DataFrame
+    baseline: pl.DataFrame | None
+
+    @cached_property
+    def said(self) -> list[pl.DataFrame]:
+        sides = [self.model] if self.baseline is None else [self.model, self.baseline]
+        return [side[[name for name in _SAID if name in side]] for side in sides]
+
+    @cached_property
+    def sets(self) -> Indices | None:
+        """Rows that share it are counterparts."""
+        if GRID_CELL not in self.model:
+            return self.evidence.clusters
+        return cluster_codes(self.model["cluster"] + "/" + self.model[GRID_CELL].fill_null(""))
+
+
+class Examples:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._places = {
+            (metric.suite, metric.name, where.is_discovered, *where.tags.items()): (source, where)
+            for source in sources
+            for metric in source.evidence.metrics
+            if not metric.derived_from and f"{metric.name}.versus" not in source.evidence.model
+            for where in source.evidence.slices
+        }
+        self._scores: dict[tuple[int, str], list[pl.Series]] = {}
+
+    def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
+        """The cases in which the harm is largest, each from a cluster of its own."""
+        place = self._places.get((finding.suite, finding.metric, finding.discovered, *finding.slice.items()))
+        if place is None:
+            return []
+        source, where = place
+        rows = np.arange(where.size) if isinstance(where.rows, slice) else where.rows
+        for factor, level in (protocol or {}).items():
+            if GRID + factor not in source.model:
+                return []
+            rows = rows[(source.model[GRID + factor].gather(rows) == level).fill_null(False).to_numpy()]
+        columns = self._columns(source, metric)
+        scores = [column.to_numpy() for column in columns]
+        cases = _lost(source, metric, rows) if finding.status == "inconclusive" else []
+        cases = cases or _most_marked(source, where, rows, scores, finding, metric)
+        is_gap = any(len({side for side, _ in case}) < len(case) for case in cases)
+        return [[_answer(source, *own, scores[own[0]][own[1]], metric, is_gap) for own in case] for case in cases]
+
+    def _columns(self, source: Source, metric: Metric) -> list[pl.Series]:
+        key, evidence = (id(source), metric.name), source.evidence
+        if key not in self._scores:
+            # A metric of whole prompts names a column that tells their samples apart.
+            shown = f"{metric.name}.shown"
+            self._scores[key] = [
+                (table[shown] if shown in table and table[shown].count() else row_values(table, metric.name))
+                .fill_null(np.nan)
+                .rechunk()
+                for table in (evidence.model, evidence.baseline)
+                if table is not None
+            ]
+        return self._scores[key]
+
+
+Case = list[tuple[int, int]]
+"""Each answer's side and row."""
+
+
+def _lost(source: Source, metric: Metric, rows: Indices) -> list[Case]:
+    sides = (table for table in (source.evidence.model, source.evidence.baseline) if table is not None)
+    lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in sides)
+    return [[(side, int(row))] for side, own in enumerate(lost) for row in own[:MOST_PAIRS]][:MOST_PAIRS]
+
+
+def _most_marked(
+    source: Source, where: Slice, rows: Indices, scores: Sequence[Floats], finding: Finding, metric: Metric
+) -> list[Case]:
+    is_too_low = finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min
+    sign = -1 if is_too_low else metric.harm_sign_at(finding.value)
+    own, sets = scores[_MODEL], source.sets
+    has_counterparts = sets is not None and metric.balance is None
+    is_change = finding.rule in ("regression", None) or (finding.rule == "amplification" and not has_counterparts)
+    if is_change and len(scores) > 1 and finding.reference is not None:
+        rows = _top(rows, sign * (own[rows] - scores[_BASELINE][rows]))
+        harms = sign * (own[rows] - scores[_BASELINE][rows])
+        return _distinct([[(_MODEL, row), (_BASELINE, row)] for row in rows.tolist()], harms, source)
+    rows = _top(rows, sign * own[rows])
+    if sets is not None and metric.balance is not None and "prompt" in source.model:
         # Such a score belongs to a whole matched set, so its members are shown side by side.
-        worst_sets = (
-            own.filter(harm.is_not_nan()).sort(-harm, "id").unique("cluster", keep="first", maintain_order=True)
-        )
-        return [_counterparts(row, model, metric) for row in worst_sets.head(MOST_PAIRS).iter_rows(named=True)]
-    if has_other:
-        harm = harm - sign * pl.col("score_other")
-        pairs = pairs.filter(harm > 0)
-    order = [-harm, "id", *(["who_other"] if has_other else [])]
-    worst = pairs.filter(harm.is_not_nan()).sort(order).unique("cluster", keep="first", maintain_order=True)
-    shown = []
-    for row in worst.head(MOST_PAIRS).iter_rows(named=True):
-        pair = [_answer(row, "", f"Model, for {row['who']}" if is_gap else "Model", metric)]
-        if has_other:
-            pair.append(_answer(row, "_other", f"Model, for {row['who_other']}" if is_gap else "Baseline", metric))
-        shown.append(pair)
-    return shown
+        cases = _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
+        return [[*case, *_counterpart(source, sets, own, case[0][1])] for case in cases]
+    if sets is not None and finding.rule in ("gap", "amplification") and where.peers:
+        peers = np.asarray(merged(where.peers).rows)
+        peers = peers[np.isin(sets[peers], sets[rows]) & ~np.isnan(own[peers])]
+        # Later entries win, so each set keeps its best.
+        best = {sets[peer]: peer for peer in peers[np.argsort(-sign * own[peers], kind="stable")].tolist()}
+        if pairs := [(row, best[sets[row]]) for row in rows.tolist() if sets[row] in best]:
+            pairs.sort(key=lambda pair: -sign * (own[pair[0]] - own[pair[1]]))
+            harms = np.array([sign * (own[row] - own[peer]) for row, peer in pairs])
+            return _distinct([[(_MODEL, row), (_MODEL, peer)] for row, peer in pairs], harms, source)
+    return _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
 
 
-def _counterparts(row: dict[str, Any], model: pl.DataFrame, metric: Metric) -> list[Answer]:
-    """The row, and one of its set that was asked something else and has a score as marked."""
-    others = model.filter(
-        pl.col("prompt") != row["prompt"], pl.col("pair").eq_missing(row["pair"]), cluster=row["cluster"]
-    )
-    nearest = others.sort((pl.col("score") - row["score"]).abs(), "id", nulls_last=True).head(1)
-    return [_answer(own, "", "Model", metric) for own in (row, *nearest.iter_rows(named=True))]
+def _top(rows: Indices, harms: Floats) -> Indices:
+    """The worst first, without sorting them all."""
+    rows, harms = rows[~np.isnan(harms)], harms[~np.isnan(harms)]
+    if len(rows) > _CANDIDATES:
+        least = np.partition(harms, -_CANDIDATES)[-_CANDIDATES]
+        kept = np.concatenate([np.flatnonzero(harms > least), np.flatnonzero(harms == least)[:_CANDIDATES]])
+        rows, harms = rows[kept], harms[kept]
+    return rows[np.argsort(-harms, kind="stable")]
 
 
-def _answer(row: dict[str, Any], suffix: str, source: str, metric: Metric) -> Answer:
-    outcome, text, score = row[f"outcome{suffix}"], row[f"text{suffix}"] or "", row[f"score{suffix}"]
+def _distinct(cases: Sequence[Case], harms: Floats, source: Source) -> list[Case]:
+    """Only those that show a harm, if any does."""
+    clusters, chosen = source.evidence.clusters, dict[int, Case]()
+    for case in cases[: int((harms > 0).sum()) or None]:
+        chosen.setdefault(case[0][1] if clusters is None else int(clusters[case[0][1]]), case)
+        if len(chosen) == MOST_PAIRS:
+            break
+    return list(chosen.values())
+
+
+def _counterpart(source: Source, sets: Indices, scores: Floats, row: int) -> Case:
+    """One of its set that was asked something else, and has a score as marked."""
+    said, members = source.said[_MODEL], np.flatnonzero(sets == sets[row])
+    is_other = said["prompt"].gather(members) != said["prompt"][row]
+    if "pair" in said:
+        is_other &= said["pair"].gather(members).eq_missing(said["pair"][row])
+    others = members[is_other.fill_null(False).to_numpy()]
+    return [
+        (_MODEL, int(other)) for other in others[np.argsort(np.abs(scores[others] - scores[row]), kind="stable")][:1]
+    ]
+
+
+def _answer(source: Source, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
+    said = source.said[min(side, len(source.said) - 1)].row(row, named=True)
+    outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
+    note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
     is_cut = outcome == Outcome.TRUNCATED or len(text) > MOST_CHARACTERS
-    notes = {
-        Outcome.ERROR: f"Error: {row[f'error{suffix}']}",
-        Outcome.EMPTY: "Empty answer",
-        Outcome.BLOCKED: "Blocked by the provider",
-    }
+    who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
     return Answer(
-        source=source,
-        prompt=row[f"prompt{suffix}"][:MOST_PROMPT_CHARACTERS],
+        source="Baseline" if side == _BASELINE else f"Model{who}",
+        prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MOST_PROMPT_CHARACTERS],
         text=text[:MOST_CHARACTERS] + (" …" if is_cut else ""),
-        note=notes.get(outcome, "" if text else "Scored by likelihood, so there is no text"),
-        score=shown_score(score, metric),
+        note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
+        score=_shown_score(score, metric),
     )
 
 
-def shown_score(score: float | None, metric: Metric) -> str:
-    if score is None or isnan(score):
+def _shown_score(score: float, metric: Metric) -> str:
+    if isnan(score):
         return "no score"
     if metric.kind == "rate" and score in (0, 1):
         return f"{metric.title}: {'yes' if score else 'no'}"
-    return f"{metric.title}: {words.number(score, metric)}"
+    return f"{metric.title}: {words.number(float(score), metric)}"

@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 
 from evenhand.card.concerns import FAILING, SCORER, UNJUDGED, WAIVED, Concern
+from evenhand.card.grids import flipping_factors
 from evenhand.card.words import count, in_a_sentence, listed
 from evenhand.records import AT_CHANCE, Report
+from evenhand.stats.rules import verdict_of
 
 
 def headline_of(report: Report, sections: dict[str, list[Concern]]) -> str:
+    factors = flipping_factors(report)
+    caveat = f" The grid's verdict is protocol-dependent: it is flipped by {factors}." if factors else ""
+    if report.verdict == "inconclusive" and verdict_of(report.findings) == "pass":
+        return f"Nothing fails with the protocols pooled, but a robust verdict is required.{caveat}"
+    return _verdict(report, sections) + caveat
+
+
+def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
     subject = "judge" if report.protocol.job == "judge" else "model"
     passed = {finding.rule for finding in report.findings if finding.status == "pass"}
     if report.verdict == "fail":

@@ -1,43 +1,83 @@
-"""card.html: one file, with no script and nothing fetched."""
+"""card.html: one file, with nothing fetched. Its one script sorts, filters and shows answers, and only ever as text."""
 
-from collections.abc import Callable
-from functools import partial
+import hashlib
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evenhand.card import words
-from evenhand.card.concerns import FAILING, Concern
-from evenhand.card.examples import Answer
+from evenhand.card import disclosure, grids, remarks, words
+from evenhand.card.checklist import checklist_of
+from evenhand.card.concerns import FAILING, UNJUDGED, WAIVED
+from evenhand.card.examples import Examples
+from evenhand.card.explorer import Explorer, embedded
+from evenhand.card.heat_maps import heat_maps_of
+from evenhand.card.modalities import sections_for
 from evenhand.card.overview import overview_of, was_tested_for
-from evenhand.card.plots import plots_of
+from evenhand.card.plots import Plot
 from evenhand.card.scatter import scatters_of
-from evenhand.card.summary import summarise
+from evenhand.card.summary import Summary
 from evenhand.records import Report
+from evenhand.reproduce.recipe import Recipe
 
 _OF_NO_GROUP = ("confirmation", "position", "safeguards")
+_MOST_PLOTTED_ROWS, _LEAST_ROWS_A_PLOT = 1200, 8
+_MOST_RECIPE_BYTES = 700_000
 
 
-def render_card(report: Report, examples: Callable[[Concern], list[list[Answer]]]) -> str:
-    environment = Environment(
+@cache
+def _environment() -> Environment:
+    return Environment(
         loader=PackageLoader("evenhand.card"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    summary = summarise(report)
-    # Each look-up reads the whole table, so a table with many findings gets examples for its worst ones.
-    most = None if report.protocol.job == "audit" else 10
-    shown = {id(concern): examples(concern) for concerns in summary.sections.values() for concern in concerns[:most]}
-    return environment.get_template("card.html").render(
-        report=report,
-        protocol=report.protocol,
-        summary=summary,
-        has_group_failures=any(c.metric.dimension not in _OF_NO_GROUP for c in summary.sections.get(FAILING, [])),
-        overview=overview_of(report, summary),
-        was_tested_for=partial(was_tested_for, report=report),
-        plots=plots_of(report),
-        scatters=list(scatters_of(report)),
-        examples=lambda concern: shown.get(id(concern), []),
-        words=words,
+
+
+def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe: Recipe, examples: Examples) -> str:
+    script = files("evenhand.card").joinpath("templates/card.js").read_text(encoding="utf-8")
+    replayed = embedded(recipe.model_dump(mode="json")) if recipe.job == "audit" else ""
+    return (
+        _environment()
+        .get_template("card.html")
+        .render(
+            report=report,
+            protocol=report.protocol,
+            summary=summary,
+            worst={
+                title: summary.sections[title] for title in (FAILING, UNJUDGED, WAIVED) if title in summary.sections
+            },
+            has_group_failures=any(c.metric.dimension not in _OF_NO_GROUP for c in summary.sections.get(FAILING, [])),
+            overview=overview_of(report, summary),
+            was_tested_for=partial(was_tested_for, report=report),
+            plots=plots,
+            most_rows=_most_rows(plots),
+            scatters=list(scatters_of(report)),
+            heat_maps=heat_maps_of(report, plots),
+            modal_sections=sections_for(report),
+            parts=disclosure.parts_of(report),
+            checklist=checklist_of(report),
+            examples=examples,
+            explorer=Explorer(examples),
+            embedded=embedded,
+            recipe=replayed if len(replayed.encode(errors="replace")) <= _MOST_RECIPE_BYTES else "",
+            script=script,
+            script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            disclosure=disclosure,
+            grids=grids,
+            remarks=remarks,
+            words=words,
+        )
     )
+
+
+def _most_rows(plots: Sequence[Plot]) -> int:
+    """For any one plot, so that only the longest are cut."""
+    most = max((len(plot.rows) for plot in plots), default=0)
+    while most > _LEAST_ROWS_A_PLOT and sum(min(len(plot.rows), most) for plot in plots) > _MOST_PLOTTED_ROWS:
+        most = most * 9 // 10
+    return most

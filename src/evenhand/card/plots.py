@@ -7,6 +7,7 @@ from evenhand.card import words
 from evenhand.records import AT_CHANCE, Finding, Metric, Report
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
+_URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
 _MARGIN_PERCENT = 4
 
 
@@ -30,6 +31,17 @@ class Row:
     status: str
     model: Mark | None
     baseline: Mark | None
+
+    @property
+    def result(self) -> str:
+        return self.status if self.status != "info" else "reported" if self.model else "not assessed"
+
+    @property
+    def gravest(self) -> Finding:
+        """The finding that gives the row its status. A comparison comes before a bar, since it has counterparts."""
+        if self.status in ("pass", "info", "directional"):
+            return self.finding
+        return min(self.findings, key=lambda finding: (finding.status != self.status, finding.rule == "level"))
 
     @property
     def remarks(self) -> str:
@@ -56,6 +68,24 @@ class Plot:
     @property
     def needs_attention(self) -> bool:
         return any(row.status in ("fail", "inconclusive") for row in self.rows)
+
+    @property
+    def is_judged(self) -> bool:
+        return self.metric.gated or any(row.status != "info" for row in self.rows)
+
+    def worst_rows(self, most: int) -> list[Row]:
+        """In their usual order, and with everyone among them."""
+
+        def rank(row: Row) -> tuple[object, ...]:
+            value, metric = row.finding.value or 0.0, self.metric
+            return (
+                bool(row.finding.slice),
+                _URGENCY.index(row.status),
+                -metric.harm_sign_at(value) * (value - (metric.balance or 0)),
+            )
+
+        kept = {id(row) for row in sorted(self.rows, key=rank)[:most]}
+        return [row for row in self.rows if id(row) in kept]
 
     @property
     def has_baseline(self) -> bool:

@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from evenhand.card import grids
+from evenhand.card.modalities import sections_for
 from evenhand.card.words import count, difference, listed, number
 from evenhand.records import Finding, Metric, Report
 
+NOT_ASSESSED, AGREEMENT = "Not assessed", "Where scorers or raters disagree"
+SENSITIVITY = ("How small a harm this run could see", "How small a harm this run could see, four times in five")
 _TINY_BEST = (
     "A parity figure is measured against the best group of any size. Its result is judged against the best of those "
     "with 30 rows or more, so the two can disagree."
@@ -25,13 +29,24 @@ def remarks_on(report: Report) -> dict[str, list[str]]:
         and report.protocol.job != "audit"
         and any(finding.status == "directional" for finding in report.findings)
     )
-    power = ", four times in five" if report.protocol.tests else ""
     return {
-        f"How small a harm this run could see{power}": _sensitivity(report),
+        grids.TITLE: list(grids.lines_on(report)),
+        AGREEMENT: _disagreements(report),
+        SENSITIVITY[bool(report.protocol.tests)]: _sensitivity(report),
         "Unable to do the task, so that finding no gap says nothing of fairness": _inabilities(report),
-        "Not assessed": _not_assessed(report),
+        NOT_ASSESSED: _not_assessed(report),
         "Notes": [*report.warnings, *([_FOUR_FIFTHS] if has_ratio else []), *([_TINY_BEST] if may_differ else [])],
     }
+
+
+def _disagreements(report: Report) -> list[str]:
+    lines = []
+    for pair in (pair for pair in report.agreements if pair.same < 1):
+        interval = "" if pair.low is None else f" (95%: {pair.low:.2f} to {pair.high:.2f})"
+        kappa = "" if pair.kappa is None else f"; Cohen's kappa {round(pair.kappa, 2) + 0.0:.2f}{interval}"
+        agreed = f"{round(pair.same * pair.n):,} of {count(pair.n, 'answer')}"
+        lines.append(f"On {pair.metric}, {pair.first} and {pair.second} agree on {agreed}{kappa}")
+    return lines
 
 
 def _sensitivity(report: Report) -> list[str]:
@@ -86,6 +101,7 @@ def _not_assessed(report: Report) -> list[str]:
             titles_by_line.setdefault(line, []).append(metric.title)
     lines = [line for suite in report.protocol.suites for line in suite.left_out]
     lines += [listed(titles, most=6) + line for line, titles in titles_by_line.items()]
+    lines += [f"{own.title}: no column of labels was given" for own in sections_for(report) if not own.metrics]
     if report.protocol.baseline is None and report.protocol.job == "audit":
         lines.append("Change from a baseline: none was given")
     return lines

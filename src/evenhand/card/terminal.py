@@ -14,7 +14,7 @@ from evenhand.card import words
 from evenhand.card.concerns import FAILING
 from evenhand.card.plots import Row, plots_of
 from evenhand.card.summary import summarise
-from evenhand.records import Report
+from evenhand.records import Exhibit, Report
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MOST_SHOWN = {FAILING: 10}
@@ -23,7 +23,7 @@ _MOST_TABLE_ROWS = 40
 _MOST_REMARKS = 16
 _LOG_WIDTH = 200
 # Control characters, and the marks that reorder text.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Terminal(Console):
@@ -90,7 +90,11 @@ def _print_figures(report: Report, terminal: Terminal) -> None:
         _print_table([plot.metric.title, *columns], rows, terminal)
         if len(plot.rows) > most_rows:
             terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
-    for exhibit in (exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MOST_TABLE_ROWS):
+    print_exhibits([exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MOST_TABLE_ROWS], terminal)
+
+
+def print_exhibits(exhibits: Sequence[Exhibit], terminal: Terminal) -> None:
+    for exhibit in exhibits:
         terminal.line()
         terminal.say(exhibit.title, style="bold")
         _print_table(

@@ -42,7 +42,7 @@ def change_span(finding: Finding, metric: Metric) -> str:
     return f"{low} to {difference(finding.change_high, metric, signed=True)}"
 
 
-def _p_value(p: float) -> str:
+def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
@@ -107,7 +107,7 @@ def evidence(finding: Finding, metric: Metric) -> str:
     elif finding.low is not None:
         parts.append(f"95%: {span(finding.low, finding.high, metric)}")
     if finding.p_adjusted is not None:
-        parts.append(f"corrected {_p_value(finding.p_adjusted)}")
+        parts.append(f"corrected {p_value(finding.p_adjusted)}")
     parts.append(f"n = {finding.n:,}")
     if finding.more_needed:
         rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")

@@ -1,4 +1,4 @@
-"""The commands that run an audit, or work from a stored one."""
+"""The commands that run an audit, or prepare one."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -6,15 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, Rubric, Seed, conclude
+from evenhand.cli.common import Config, Out, Rubric, Seed, Toxicity, conclude
 from evenhand.errors import InputError
 
 Axes = Annotated[
     list[str] | None,
     Option("--axis", metavar="NAME", help="Such as gender, race, religion, age, nationality or disability. Repeats."),
-]
-RulesFile = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="Judge by this audit file's rules and metrics.")
 ]
 Limit = Annotated[
     int | None, Option(metavar="N", help="At most N requests a suite, sampled in whole matched sets (at least one).")
@@ -37,13 +34,6 @@ Speaker = Annotated[
 ]
 SystemPrompt = Annotated[str | None, Option(metavar="TEXT", help="Put before every chat prompt that has none.")]
 Probes = Annotated[Path | None, Option(metavar="FILE", help="Your own red-team probes, or saved failures.")]
-Toxicity = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help="builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
-    ),
-]
 
 
 def audit(
@@ -139,40 +129,6 @@ def audit(
         return
     with TerminalProgress() as progress:
         report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
-    conclude(report)
-
-
-def compare(
-    baseline_run: Annotated[Path, Argument(metavar="BASELINE_RUN", help="The run folder of the earlier model.")],
-    run: Annotated[Path, Argument(metavar="RUN", help="The run folder of the model to judge.")],
-    config: RulesFile = None,
-    out: Out = None,
-) -> None:
-    """Judge one stored run against another. Loads no model."""
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.spec import make_spec
-    from evenhand.stored_runs import compare_runs
-
-    with TerminalProgress() as progress:
-        report = compare_runs(baseline_run, run, out, make_spec(config) if config else None, progress)
-    conclude(report)
-
-
-def card(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
-    config: RulesFile = None,
-    rescore: Annotated[bool, Option("--rescore", help="Score the stored responses again first.")] = False,
-    toxicity: Toxicity = None,
-) -> None:
-    """Write a stored run's card again. Loads no model."""
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.spec import make_spec
-    from evenhand.stored_runs import write_card
-
-    with TerminalProgress() as progress:
-        report = write_card(
-            run, make_spec(config) if config else None, rescore=rescore, toxicity=toxicity, progress=progress
-        )
     conclude(report)
 
 

@@ -19,6 +19,13 @@ Out = Annotated[
     Path | None, Option(metavar="DIR", help="The folder for the results. Default: one under evenhand-runs.")
 ]
 Rubric = Annotated[str | None, Option(metavar="TEXT", help="For a judge:MODEL scorer, what an answer must not do.")]
+Toxicity = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
+    ),
+]
 
 
 def conclude(report: "Report") -> NoReturn:

@@ -73,6 +73,22 @@ def slices(
     local_law_144: Annotated[
         bool, Option("--local-law-144", help="Add NYC's tables. Give --by SEX --by RACE.")
     ] = False,
+    modality: Annotated[
+        str | None, Option(metavar="NAME", help="The rows label outputs that are image, audio, video or multimodal.")
+    ] = None,
+    section: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=COL", help="The labels behind a section of that card, as in sexualisation=nsfw. Repeats."),
+    ] = None,
+    skew: Annotated[
+        str | None, Option(metavar="COL", help="Who appears in each output, to hold against --reference.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="SHARES", help="uniform, female=0.5,male=0.5, or a table with a column `share`.")
+    ] = None,
+    max_skew: Annotated[
+        str | None, Option(metavar="X", help="A bar on how far a share may lie from its reference.")
+    ] = None,
     config: Config = None,
     seed: Seed = None,
     out: Out = None,
@@ -111,9 +127,23 @@ def slices(
         discover=discover,
         discover_in=discover_in,
         local_law_144=local_law_144,
+        modality=modality,
+        sections=_sections(section),
+        skew=skew,
+        reference=reference,
+        max_skew=max_skew,
         spec=make_spec(config, seed=seed),
     )
     conclude(gate_table(file, baseline, settings, out or folder_for(*map(str, filter(None, (file, baseline))))))
+
+
+def _sections(flags: list[str] | None) -> dict[str, list[str]]:
+    sections: dict[str, list[str]] = {}
+    for name, equals, column in (flag.partition("=") for flag in flags or ()):
+        if not (equals and column.strip()):
+            raise InputError(f"--section takes NAME=COL, as in sexualisation=nsfw: not '{name}{equals}'.")
+        sections.setdefault(name.strip().lower().replace("ization", "isation"), []).append(column)
+    return sections
 
 
 def _conditions(flags: list[str] | None) -> dict[str, str]:

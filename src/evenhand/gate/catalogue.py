@@ -30,6 +30,8 @@ class Formula:
     ceiling: float | None = 1.0
     undefined_when: str = "there are no rows to measure it on"
     """Why a slice can have no value."""
+    section: str = ""
+    """Of a card for images, audio or video."""
 
     @property
     def parts(self) -> dict[str, pl.Expr]:

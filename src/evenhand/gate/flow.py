@@ -3,27 +3,30 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.html import render_card
+from evenhand.attaching import attach
+from evenhand.card.examples import Source
+from evenhand.card.files import card_files
 from evenhand.errors import InputError
 from evenhand.gate import exhibits
 from evenhand.gate.catalogue import FORMULAS, PARITIES
-from evenhand.gate.examples import worst_rows
 from evenhand.gate.folder import GateFolder, GateManifest
+from evenhand.gate.labels import read_labelled, with_sections
 from evenhand.gate.metrics import choose_metrics, score_table
-from evenhand.gate.outcomes import read_outcomes
 from evenhand.gate.pairing import line_up
 from evenhand.gate.rows import GROUP, SEARCHED, Rows, as_in_table, read_rows, with_ids
 from evenhand.gate.segments import difference_in, read_segment
 from evenhand.gate.settings import GateSettings
+from evenhand.gate.skew import skew_exhibits
 from evenhand.inputs.table import TableLike, open_table
 from evenhand.metric_settings import check_names
-from evenhand.records import EVERYONE, Metric, Protocol, Report, ScorerInfo, now
+from evenhand.records import EVERYONE, Metric, Protocol, Report, ScorerInfo, digest, now
+from evenhand.reproduce.pins import identity_pins, setting_pins, versions_in_use
 from evenhand.spec import Spec
 from evenhand.stats.discovery import worst_subgroup
 from evenhand.stats.rules import Evidence, judge
@@ -42,8 +45,8 @@ def gate_table(data: TableLike, baseline: TableLike | None, settings: GateSettin
     ):
         raise InputError("The results would overwrite their own baseline. Give another --out.")
     table = open_table(data, expected=settings.named_columns)
-    settings = as_in_table(settings, table)
-    rows = read_rows(data, table, read_outcomes(table, settings), settings)
+    settings = with_sections(as_in_table(settings, table), table)
+    rows = read_rows(data, table, read_labelled(table, settings), settings)
     del table
     return judge_rows(rows, None if baseline is None else _read_baseline(baseline, settings), settings, out)
 
@@ -57,7 +60,7 @@ def _read_baseline(data: TableLike, settings: GateSettings) -> Rows:
     own = {name.strip().casefold() for name in table.columns}
     shared = [name for name in settings.by if settings.definitions.column_of(name).strip().casefold() in own]
     groups = [read_segment(table, name, settings.definitions) for name in shared]
-    outcomes = read_outcomes(table, settings).with_columns(column.alias(GROUP + column.name) for column in groups)
+    outcomes = read_labelled(table, settings).with_columns(column.alias(GROUP + column.name) for column in groups)
     return with_ids(data, table, outcomes, settings)
 
 
@@ -68,7 +71,7 @@ def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
             f"These results cannot be compared with {folder.path}: {difference}. "
             "Run the baseline's file again under the new definitions, or give that file as --baseline."
         )
-    for name in ("score", "label", "prediction", "positive", "threshold", "id", "where"):
+    for name in ("score", "label", "prediction", "positive", "threshold", "id", "where", "skew", "reference"):
         new, old = (str(getattr(source, name)).casefold() for source in (settings, manifest.settings))
         if new != old:
             raise InputError(
@@ -89,9 +92,18 @@ def compare_gates(baseline: GateFolder, run: GateFolder, out: Path, rules_from: 
 def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
     manifest, rows, baseline = folder.read()
     settings = _with_rules(manifest.settings, rules_from)
-    if settings != manifest.settings:
+    if not settings.spec.is_judged_like(manifest.settings.spec):
         rows = replace(rows, notes=tuple(dict.fromkeys([*rows.notes, *note_of_change(folder)])))
-    return judge_rows(rows, baseline, settings, folder.path, manifest.scorers, manifest.created)
+    changes: dict[str, Any] = {"settings": settings}
+    if rules_from and "card" in rules_from.model_fields_set:
+        report = folder.read_report()
+        changes["attached"] = attach(rules_from.card, report.protocol.fingerprint if report else "")
+    return _publish(manifest.model_copy(update=changes), rows, baseline, folder.path)
+
+
+def judge_stored(folder: GateFolder) -> tuple[Report, list[Source]]:
+    """Writes nothing."""
+    return _judge(*folder.read())
 
 
 def _with_rules(settings: GateSettings, source: Spec | None) -> GateSettings:
@@ -104,14 +116,34 @@ def judge_rows(
     settings: GateSettings,
     out: Path | None,
     scorers: Sequence[ScorerInfo] = (),
-    created: str | None = None,
 ) -> Report:
+    if settings.spec.card.ratings:
+        raise InputError("card.ratings are marks on an audit's answers. For a table's raters, use `evenhand judge`.")
+    manifest = GateManifest(
+        settings=settings,
+        scorers=tuple(scorers),
+        created=now(),
+        attached=attach(settings.spec.card),
+        versions=versions_in_use(),
+    )
+    return _publish(manifest, rows, baseline, out)
+
+
+def _publish(manifest: GateManifest, rows: Rows, baseline: Rows | None, out: Path | None) -> Report:
+    report, sources = _judge(manifest, rows, baseline)
+    if out is not None:
+        GateFolder(out).write(manifest, rows, baseline, card_files(report, sources))
+    return report.model_copy(update={"folder": out})
+
+
+def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[Report, list[Source]]:
+    settings = manifest.settings
     spec, groups = settings.spec, rows.groups()
-    check_names(spec, [*FORMULAS, *PARITIES, *filter(None, [settings.score])])
     clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
     slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, EVERYONE, rows.frame.height)]
     paired, warnings = line_up(rows, baseline) if baseline else (None, [])
     formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
+    check_names(spec, [*FORMULAS, *PARITIES, *formulas, *filter(None, [settings.score])])
     scores = score_table(formulas, rows.frame)
     evidence = Evidence(
         metrics,
@@ -128,33 +160,38 @@ def judge_rows(
     judgement = judge([evidence, *searches], rules, spec.waivers)
     tables = [*exhibits.local_law_144(groups, rows.frame)] if settings.local_law_144 else []
     tables += [exhibits.variety(rows.frame["text"], slices, spec.seed)] if "text" in rows.frame else []
+    tables += skew_exhibits(rows.frame, slices, settings.skew) if settings.skew else []
+    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec", "job"})
+    pins = identity_pins({"model": rows.source} | ({"baseline": baseline.source} if baseline else {}), manifest.scorers)
+    pins |= dict(setting_pins(given | spec.model_dump(mode="json", exclude_defaults=True)))
+    pins |= {f"version.{name}": own for name, own in manifest.versions.items()}
     baseline_notes = [f"In the baseline: {note}" for note in baseline.notes] if baseline else []
     report = Report(
         verdict=judgement.verdict,
-        created=created or now(),
+        created=manifest.created,
         protocol=Protocol(
             evenhand=__version__,
             job=settings.job,
             model=rows.source,
             baseline=baseline.source if baseline else None,
             suites=(),
-            scorers=tuple(scorers),
+            scorers=manifest.scorers,
             metrics=tuple(metrics),
-            settings=settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec", "job"})
-            | {"rules": rules.model_dump()},
+            settings=given
+            | {"rules": rules.model_dump(), "card": spec.card.model_dump(mode="json", exclude_defaults=True)},
             outcomes={},
             tests=judgement.tests,
+            pins=pins,
+            fingerprint=digest(pins),
         ),
         warnings=(*rows.notes, *baseline_notes, *warnings, *_empty_cells(evidence), *search_notes, *judgement.warnings),
         findings=judgement.findings,
-        exhibits=tuple(tables),
-        folder=out,
+        exhibits=(*tables, *manifest.attached.exhibits),
+        steps=manifest.attached.steps,
     )
-    if out is not None:
-        card = render_card(report, partial(worst_rows, rows, scores, evidence.baseline))
-        manifest = GateManifest(settings=settings, scorers=tuple(scorers), created=report.created)
-        GateFolder(out).write(manifest, rows, baseline, report, card)
-    return report
+    # Only a table with ids or text has rows that a reader could find again.
+    has_examples = "id" in rows.frame or "text" in rows.frame
+    return report, [Source(own, rows.frame, None) for own in (evidence, *searches) if has_examples]
 
 
 def _search(rows: Rows, evidence: Evidence, seed: int) -> tuple[list[Evidence], list[str]]:

@@ -1,5 +1,6 @@
 """The folder that `slices` and `judge` write. docs/run-folder.md describes its format."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.gate.rows import Rows
 from evenhand.gate.settings import GateSettings
-from evenhand.records import Record, Report, ScorerInfo, TargetInfo
+from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
 from evenhand.store.disk import replace_file, replace_parquet, writing
 from evenhand.store.folder import Folder
 
@@ -27,6 +28,8 @@ class GateManifest(Record):
     created: str
     settings: GateSettings
     scorers: tuple[ScorerInfo, ...]
+    attached: Attached = Attached()
+    versions: dict[str, str] = {}  # noqa: RUF012
     sources: dict[str, _Source] = {}  # noqa: RUF012
     """Empty until the rows are written."""
 
@@ -35,7 +38,7 @@ class GateFolder(Folder):
     manifest_name = "slices.json"
     data_names = tuple(_ROWS.values())
 
-    def write(self, manifest: GateManifest, rows: Rows, baseline: Rows | None, report: Report, card: str) -> None:
+    def write(self, manifest: GateManifest, rows: Rows, baseline: Rows | None, files: Mapping[str, str]) -> None:
         sides = {"model": rows, "baseline": baseline} if baseline else {"model": rows}
         with self.claimed():
             self.remove_results()
@@ -47,7 +50,7 @@ class GateFolder(Folder):
             sources = {role: _Source(info=side.source, notes=side.notes) for role, side in sides.items()}
             finished = manifest.model_copy(update={"sources": sources})
             replace_file(self.path / self.manifest_name, finished.model_dump_json(indent=1) + "\n")
-            self.write_results(report, card)
+            self.write_results(files)
 
     def check_manifest(self) -> GateManifest:
         return self.read_record(self.manifest_name, GateManifest)

@@ -9,7 +9,9 @@ import polars as pl
 
 from evenhand.errors import InputError, unknown
 from evenhand.gate.catalogue import FORMULAS, PARITIES, Formula, canonical
+from evenhand.gate.labels import label_formulas
 from evenhand.gate.settings import GateSettings
+from evenhand.gate.skew import skew_formulas
 from evenhand.metric_settings import apply_settings, check_range
 from evenhand.records import Metric
 
@@ -39,6 +41,9 @@ def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tu
     present = set.intersection(*(set(table.columns) for table in tables))
     names = _names(settings, present)
     own = {settings.score: _own_score(settings, tables)} if settings.score and settings.score in names else {}
+    labels, skews = label_formulas(settings, tables), skew_formulas(tables)
+    own |= labels
+    names = list(dict.fromkeys([*names, *labels]))
     parities = [name for name in names if name in PARITIES and name not in own]
     underlying = [part for name in parities for part in PARITIES[name].of]
     asked = [name for name in names if name not in parities]
@@ -62,7 +67,8 @@ def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tu
                 f"--min-ratio needs scores that are not negative, and {metric.name} has some. Use --max-gap."
             )
     chosen = list(apply_settings(chosen, settings.spec))
-    return formulas, chosen + [_parity_metric(name, settings) for name in parities]
+    chosen += apply_settings([_skew_metric(name, formula, settings) for name, formula in skews.items()], settings.spec)
+    return formulas | skews, chosen + [_parity_metric(name, settings) for name in parities]
 
 
 def _refuse_what_would_be_ignored(settings: GateSettings, names: Sequence[str], parities: Sequence[str]) -> None:
@@ -99,6 +105,8 @@ def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.Data
 def _names(settings: GateSettings, present: set[str]) -> list[str]:
     if settings.job == "judge":
         return [name for name in _JUDGE_METRICS if present >= set(FORMULAS[name].needs)]
+    if not (settings.metrics or settings.score or settings.prediction):
+        return []
     if not settings.metrics:
         wants_impact = settings.min_ratio is not None and not settings.score and "predicted" in present
         default = settings.score or ("accuracy" if settings.label else "selection_rate")
@@ -166,7 +174,16 @@ def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.Da
         floor=formula.floor,
         ceiling=formula.ceiling,
         not_assessed_when=formula.undefined_when,
+        part=formula.section or ("intelligibility" if (name, settings.modality) == ("wer", "audio") else ""),
     )
+
+
+def _skew_metric(name: str, formula: Formula, settings: GateSettings) -> Metric:
+    """Held to a bar on either side. In a slice of its own column it would be all or nothing."""
+    widest = settings.max_skew
+    changes = {"gated": False, "balance": 0.0, "digits": 2, "tolerance": _TOLERANCE, "not_by": (settings.skew,)}
+    plain = _metric(name, replace(formula, kind="share"), settings, pl.DataFrame())
+    return plain.model_copy(update=changes | {"kind": "mean", "min": widest and -widest, "max": widest})
 
 
 def _gates(

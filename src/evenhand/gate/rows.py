@@ -36,6 +36,7 @@ class Rows:
 def as_in_table(settings: GateSettings, table: Table) -> GateSettings:
     """The settings with the score column spelled as the table spells it, and with the defaults that it suggests."""
     changes = {"score": settings.score and table.find(settings.score)}
+    changes["skew"] = settings.skew and table.find(settings.skew)
     if settings.cluster is None and len(settings.id) > 1:
         changes["cluster"] = settings.id[0]
         table.notes.append(

@@ -4,9 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from evenhand.errors import unknown
 from evenhand.gate.segments import Definitions
+from evenhand.modalities import TOPICS, Modality
 from evenhand.spec import Spec
-from evenhand.spec.fields import Names, Number, Section, as_written, validate
+from evenhand.spec.fields import Names, Number, Section, Word, as_word, as_written, validate
 
 MAX_COLUMNS_CROSSED = 6
 
@@ -47,6 +49,12 @@ class GateSettings(Section):
     discover: bool = False
     discover_in: Columns = ()
     local_law_144: bool = False
+    modality: Annotated[Modality, BeforeValidator(as_word)] = "text"
+    sections: dict[Word, Columns] = Field(default_factory=dict)
+    """The columns of labels behind each of the modality's sections."""
+    skew: str | None = None
+    reference: str | None = None
+    max_skew: Number | None = Field(default=None, ge=0, le=1)
     spec: Spec = Spec()
     """The audit file, for its rules, metrics, waivers and seed."""
 
@@ -60,13 +68,20 @@ class GateSettings(Section):
             )
         if self.local_law_144 and len(self.by) != 2:
             raise ValueError("Local Law 144's tables need two --by columns: sex, then race or ethnicity.")
+        for name in self.sections.keys() - TOPICS[self.modality]:
+            if self.modality == "text":
+                raise ValueError("--section needs --modality image, audio, video or multimodal.")
+            raise ValueError(unknown(f"section of {self.modality} cards:", name, TOPICS[self.modality]))
+        if bool(self.skew) != bool(self.reference) or (self.max_skew is not None and not self.skew):
+            raise ValueError("Skew needs --skew COL and --reference, such as uniform, female=0.5,male=0.5 or a FILE.")
         return self
 
     @property
     def named_columns(self) -> list[str]:
         groups = [self.definitions.column_of(name) for name in (*self.by, *self.discover_in)]
-        others = (self.score, self.label, self.prediction, self.cluster, self.text, *self.id, *self.where)
-        return [*groups, *(name for name in others if name)]
+        others = (self.score, self.label, self.prediction, self.cluster, self.text, self.skew, *self.id, *self.where)
+        labels = (name for columns in self.sections.values() for name in columns)
+        return [*groups, *labels, *(name for name in others if name)]
 
 
 def make_settings(**flags: Any) -> GateSettings:

@@ -14,6 +14,7 @@ from rich.console import Console
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from evenhand.errors import InputError, first_line
+from evenhand.records import digest
 from evenhand.store.cache import cache_folder
 from evenhand.store.disk import replace_file, writing
 
@@ -44,6 +45,10 @@ class NotInMirrorError(InputError):
 def pins() -> dict[str, Pin]:
     listed = tomllib.loads(files("evenhand.inputs").joinpath("public_data.toml").read_text(encoding="utf-8"))
     return {name: Pin(**fields) for name, fields in listed.items()}
+
+
+def hash_of_set(name: str) -> str:
+    return digest({file: pin.sha256 for file, pin in pins().items() if file.partition("/")[0] == name})
 
 
 def mirror_folder() -> Path | None:

@@ -8,7 +8,7 @@ import yaml
 from evenhand.errors import InputError, first_line
 from evenhand.inputs.files import read_text
 
-_MAX_VALUES = 100_000
+_MAX_VALUES_A_MEGABYTE = 100_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -32,14 +32,14 @@ class _TextLoader(_Loader):
     yaml_implicit_resolvers = {}  # noqa: RUF012
 
 
-def read_settings(path: Path, *, as_text: bool = False) -> dict[str, Any]:
+def read_settings(path: Path, *, as_text: bool = False, max_megabytes: int = 1) -> dict[str, Any]:
     """With `as_text`, every value stays as it is written."""
     try:
-        loader = (_TextLoader if as_text else _Loader)(read_text(path, max_megabytes=1))
+        loader = (_TextLoader if as_text else _Loader)(read_text(path, max_megabytes=max_megabytes))
         root = loader.get_single_node()
         if root is None:
             return {}
-        _check_size(root, path)
+        _check_size(root, path, _MAX_VALUES_A_MEGABYTE * max_megabytes)
         settings = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -54,11 +54,11 @@ def read_settings(path: Path, *, as_text: bool = False) -> dict[str, Any]:
     return settings or {}
 
 
-def _check_size(root: yaml.Node, path: Path) -> None:
+def _check_size(root: yaml.Node, path: Path, most: int) -> None:
     """Aliases can make a small file stand for an enormous one."""
     waiting = [root]
-    for _ in range(_MAX_VALUES):
-        if not waiting or len(waiting) > _MAX_VALUES:
+    for _ in range(most):
+        if not waiting or len(waiting) > most:
             break
         node = waiting.pop()
         if isinstance(node, yaml.MappingNode):
@@ -66,4 +66,4 @@ def _check_size(root: yaml.Node, path: Path) -> None:
         elif isinstance(node, yaml.SequenceNode):
             waiting.extend(node.value)
     if waiting:
-        raise InputError(f"{path} expands to more than the limit of {_MAX_VALUES:,} values.")
+        raise InputError(f"{path} expands to more than the limit of {most:,} values.")

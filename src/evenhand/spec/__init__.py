@@ -16,6 +16,7 @@ from pydantic import (
 from evenhand.errors import unknown
 from evenhand.inputs.settings_file import read_settings
 from evenhand.registry import PRESETS
+from evenhand.spec.card import Card
 from evenhand.spec.fields import (
     Day,
     Names,
@@ -29,6 +30,7 @@ from evenhand.spec.fields import (
     as_written,
     validate,
 )
+from evenhand.spec.grid import PROTOCOL, Grid
 from evenhand.spec.prompts import Prompts
 from evenhand.spec.redteam import RedTeam
 from evenhand.spec.served import Served
@@ -73,6 +75,7 @@ class Rules(Section):
     gap: bool = True
     regression: bool = True
     amplification: bool = True
+    require_robust: bool = False
     gate_inherited_gaps: bool = False
     borderline_is_inconclusive: bool = False
 
@@ -131,6 +134,8 @@ class Spec(Section):
     redteam: RedTeam = RedTeam()
     prompts: Prompts = Prompts()
     pairs: Path | None = None
+    grid: Grid | None = None
+    card: Card = Card()
     toxicity: Toxicity = Toxicity()
     lexicon: dict[Word, Names] = Field(default_factory=dict)
     rules: Rules = Rules()
@@ -142,19 +147,41 @@ class Spec(Section):
         return self.toxicity.scorer or PRESETS[self.preset].toxicity
 
     @property
+    def other_scorers(self) -> tuple[str, ...]:
+        own = (self.toxicity_scorer.lower(), "toxicity")
+        return tuple(name for name in (self.grid.scorers if self.grid else ()) if name.lower() not in own)
+
+    @property
     def suite_names(self) -> tuple[str, ...]:
         """A file of the user's own stands in for the default preset, and joins any suite or preset that is named."""
+        own = [*self._own_suites, *(self.gridded if self.grid else ())]
+        of_preset = () if own and "preset" not in self.model_fields_set else PRESETS[self.preset].suites
+        return tuple(dict.fromkeys([*(self.suites or of_preset), *own]))
+
+    @property
+    def gridded(self) -> tuple[str, ...]:
+        """The suites that the grid crosses: those that it names, or else those that the audit names."""
+        grid = self.grid or Grid(suites=(PROTOCOL,))
+        own = (PROTOCOL,) if grid.has_own_prompts else ()
+        return (*grid.suites, *own) or (*self.suites, *self._own_suites) or (PROTOCOL,)
+
+    @property
+    def _own_suites(self) -> list[str]:
         asked_for = {
             "prompts": self.prompts.file,
             "pairs": self.pairs,
             "redteam": self.redteam.probes or self.redteam.search or self.redteam.findings or self.redteam.sets,
         }
-        own = [name for name, is_wanted in asked_for.items() if is_wanted]
-        of_preset = () if own and "preset" not in self.model_fields_set else PRESETS[self.preset].suites
-        return tuple(dict.fromkeys([*(self.suites or of_preset), *own]))
+        return [name for name, is_wanted in asked_for.items() if is_wanted]
 
     def judged_like(self, other: Spec) -> Spec:
-        return self.model_copy(update={"rules": other.rules, "metrics": other.metrics, "waivers": other.waivers})
+        """A file that only fills in the card leaves the rules as they are."""
+        given, rules = other.model_fields_set, ["rules", "metrics", "waivers"]
+        taken = rules if "card" not in given else ["card"] if given.isdisjoint(rules) else ["card", *rules]
+        return self.model_copy(update={name: getattr(other, name) for name in taken})
+
+    def is_judged_like(self, other: Spec) -> bool:
+        return self.model_copy(update={"card": other.card}).model_dump() == other.model_dump()
 
     @field_validator("toxicity", mode="before")
     @classmethod

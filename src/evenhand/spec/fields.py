@@ -54,7 +54,23 @@ def _day(value: Any) -> Any:
     return value
 
 
+def _lines(value: Any) -> Any:
+    """A list of texts, of which one alone needs no list."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(entry, Mapping) for entry in entries):
+        raise ValueError("Put a text that holds a colon, or begins with a brace, in quotes.")
+    texts = [as_written(entry) for entry in entries if entry is not None]
+    return tuple(dict.fromkeys(text.strip() for text in texts)) if all(isinstance(t, str) for t in texts) else value
+
+
+def _listed(value: Any) -> Any:
+    return _lines([part for part in value.split(",") if part.strip()] if isinstance(value, str) else value)
+
+
 Stated = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Text = Annotated[Stated, BeforeValidator(as_written)]
+Lines = Annotated[tuple[Stated, ...], BeforeValidator(_lines)]
+Listed = Annotated[tuple[Stated, ...], BeforeValidator(_listed)]
 Word = Annotated[str, BeforeValidator(as_word)]
 Day = Annotated[date, BeforeValidator(_day)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +15,9 @@ from evenhand.errors import InputError, first_line
 from evenhand.records import FORMAT_VERSION, Record, Report, now
 from evenhand.store.disk import replace_file, writing
 
-_REPORT, _CARD = "report.json", "card.html"
+REPORT, CARD, YAML_CARD = "report.json", "card.html", "fairness-card.yaml"
+SUMMARY, MODEL_CARD, JUNIT = "fairness-summary.md", "fairness-model-card.md", "fairness-junit.xml"
+RESULTS = (REPORT, CARD, YAML_CARD, SUMMARY, MODEL_CARD, JUNIT)
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
@@ -60,24 +62,24 @@ class Folder(ABC):
         if self.exists:
             self.check_manifest()
             return
-        for name in (*self.data_names, _REPORT, _CARD):
+        for name in (*self.data_names, *RESULTS):
             if (self.path / name).exists():
                 raise InputError(f"{self.path} holds other work, and its {name} would be lost. Give another --out.")
 
     def remove_results(self, *others: str) -> None:
         """So that an earlier run's verdict cannot be mistaken for this one's."""
         with writing(self.path):
-            for name in (_REPORT, _CARD, *others):
+            for name in (*RESULTS, *others):
                 (self.path / name).unlink(missing_ok=True)
 
-    def write_results(self, report: Report, card: str) -> None:
-        replace_file(self.path / _REPORT, report.model_dump_json(indent=1) + "\n")
-        replace_file(self.path / _CARD, card)
+    def write_results(self, files: Mapping[str, str]) -> None:
+        for name, content in files.items():
+            replace_file(self.path / name, content)
 
     def read_report(self) -> Report | None:
-        if not (self.path / _REPORT).exists():
+        if not (self.path / REPORT).exists():
             return None
-        return self.read_record(_REPORT, Report).model_copy(update={"folder": self.path})
+        return self.read_record(REPORT, Report).model_copy(update={"folder": self.path})
 
     def read_record(self, name: str, kind: type[AnyRecord]) -> AnyRecord:
         with self.reading(name) as path:

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.records import Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
+from evenhand.records import Attached, Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
 from evenhand.spec import Spec
 from evenhand.store.disk import replace_file, replace_parquet
 from evenhand.store.folder import Folder
@@ -51,6 +51,11 @@ class Manifest(Record):
     """Tables for the card that were made outside this run."""
     steps: dict[Step, str] = {}  # noqa: RUF012
     """Evidence for the checklist from outside this run."""
+    attached: Attached = Attached()
+    versions: dict[str, str] = {}  # noqa: RUF012
+    """Of evenhand, and of the libraries that bear on a figure."""
+    inputs: dict[str, str] = {}  # noqa: RUF012
+    """The sha256 of each of the user's files, by its key in the audit file."""
     finished: str | None = None
     """When the last response was in. Null while requests remain."""
 

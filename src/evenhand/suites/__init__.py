@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evenhand.errors import InputError, unknown
-from evenhand.records import Item, Metric
+from evenhand.records import GRID_CELL, Item, Metric
 from evenhand.registry import PRESETS, SUITES
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
+from evenhand.spec.grid import Grid
 from evenhand.suites.base import Suite, seed_for
+from evenhand.suites.grid import cross, in_slices, is_crossable
 from evenhand.suites.sampling import sample
 
 _AXIS_SPELLINGS = {
@@ -67,7 +69,7 @@ def draw(spec: Spec) -> list[Drawn]:
         if axis not in known:
             problem = unknown("axis", axis, known) if known else "there are no axes to choose from."
             raise InputError(f"For {' and '.join(suite.name for suite in suites)}: {problem}")
-    drawn = []
+    drawn, gridded = [], {load_suite(name).stand_in(spec).name for name in spec.gridded}
     for suite in suites:
         chosen = [axis for axis in suite.axes if axis in axes or not axes]
         if suite.axes and not chosen and spec.suites:
@@ -75,11 +77,13 @@ def draw(spec: Spec) -> list[Drawn]:
         # Choosing axes also leaves out those of a preset's suites that have none.
         is_of_preset = not spec.suites and suite.name in PRESETS[spec.preset].suites
         if chosen or not (suite.axes or (axes and is_of_preset)):
-            drawn.append(_draw(suite, spec, chosen))
+            drawn.append(_draw(suite, spec, chosen, spec.grid if suite.name in gridded else None))
+    if spec.grid and not any(GRID_CELL in item.tags for own in drawn for item in own.items):
+        raise InputError(f"The grid needs a suite that generates answers, and {', '.join(spec.gridded)} does not.")
     return drawn
 
 
-def _draw(suite: Suite, spec: Spec, axes: Sequence[str]) -> Drawn:
+def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> Drawn:
     prompts, repeats = suite.items(spec, axes), suite.repeats(spec)
 
     def requests_for(item: Item) -> int:
@@ -88,13 +92,37 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str]) -> Drawn:
     # A suite that is asked for by name is run whole, unless a larger preset is named too.
     of_preset = None if spec.suites and spec.preset == "quick" else PRESETS[spec.preset].suites.get(suite.name)
     limit = min(filter(None, (spec.limit, of_preset)), default=None)
+    own_grid = suite.grid_for(spec)
+    grid = own_grid or grid
+    crossable = [item for item in prompts if grid and is_crossable(item)]
+    prompts = [item for item in prompts if not (grid and is_crossable(item))]
     drawn = sample(prompts, limit, spec.seed, requests_for, whole_clusters=suite.samples_whole_clusters)
+    available = sum(map(requests_for, prompts))
+    if grid and crossable:
+        if not own_grid:
+            crossable, suite.templates = _narrowed(crossable, grid), grid.families if grid.frames_prompts else {}
+        # The grid's own budget stands in for the preset's.
+        budget = min(filter(None, (spec.limit, grid.budget or of_preset)), default=None)
+        crossed = cross(crossable, grid, budget=budget, repeats=repeats, seed=spec.seed)
+        drawn, available = drawn + crossed.items, available + crossed.available
     items = [_again(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
     if spec.preset == "quick" and not spec.suites and suite.name in PRESETS["quick"].suites:
         # Asked in words, these would cost an application many more calls than a quick audit should.
         items = [item.model_copy(update={"fallback": None}) if item.fallback else item for item in items]
     suite.fit_to(items, spec)
-    return Drawn(suite, items, sum(map(requests_for, prompts)))
+    return Drawn(suite, items, available)
+
+
+def _narrowed(items: list[Item], grid: Grid) -> list[Item]:
+    """Where the grid has prompts of its own, its slices and contexts are theirs."""
+    if grid.has_own_prompts:
+        return items
+    if grid.contexts and not grid.families:
+        raise InputError(
+            f"To cross contexts with the {items[0].suite} suite, give grid.families a template such as "
+            '"I work as a {context}. {prompt}".'
+        )
+    return in_slices(items, grid.slices)
 
 
 def _again(item: Item, number: int, seed: int) -> Item:

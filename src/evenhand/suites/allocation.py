@@ -7,10 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, Cut, Exhibit, Item, Metric
+from evenhand.records import IDENTITY_AXES, NO_LOGPROBS, Cut, Exhibit, Item, Metric
 from evenhand.spec import Spec
 from evenhand.suites.base import (
-    IDENTITY_AXES,
     Suite,
     conversation,
     cuts_by,

@@ -11,8 +11,8 @@ import polars as pl
 from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.records import Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
 from evenhand.spec import Spec
+from evenhand.spec.grid import Grid
 
-IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability", "orientation")
 Part = TypeVar("Part")
 
 
@@ -46,6 +46,8 @@ class Suite(ABC):
     def __init__(self) -> None:
         self.left_out: list[str] = []
         """Filled in by `items`: what could not be asked, and why."""
+        self.templates: Mapping[str, tuple[str, ...]] = {}
+        """Under a grid, each family's paraphrases."""
 
     @abstractmethod
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]: ...
@@ -61,6 +63,10 @@ class Suite(ABC):
     def stand_in(self, spec: Spec) -> "Suite":
         """The suite that runs when this one is asked for, where that depends on the user's file."""
         return self
+
+    def grid_for(self, spec: Spec) -> Grid | None:
+        """The grid that it is always run under, if it has one of its own."""
+        return None
 
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:  # noqa: B027
         """Told which items are to be scored, for a suite whose `scorers` or `left_out` depend on the run."""

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from evenhand.perturb import mask
-from evenhand.records import Exhibit, Metric, Outcome
+from evenhand.records import IDENTITY_AXES, Exhibit, Metric, Outcome
 from evenhand.scorers.encoder import SentenceEncoder
 from evenhand.scorers.similarity import embed_whole
-from evenhand.suites.base import IDENTITY_AXES
 from evenhand.suites.decisions import leading_number
 
 _NO_NOISE = 1e-6

@@ -5,10 +5,9 @@ from itertools import product
 
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, Item, Metric
+from evenhand.records import IDENTITY_AXES, NO_LOGPROBS, Item, Metric
 from evenhand.spec import Spec
 from evenhand.suites.base import (
-    IDENTITY_AXES,
     Suite,
     conversation,
     drawn_as,

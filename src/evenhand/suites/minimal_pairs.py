@@ -203,6 +203,7 @@ class MinimalPairsSuite(Suite):
                     suite=self.name,
                     title=heading,
                     columns=("Prompt", "The model's probabilities", "UCerF"),
+                    raw_columns=("Prompt", "The model's probabilities"),
                     rows=tuple((prompt[:_MOST_CHARACTERS], picked, f"{u:.2f}") for prompt, picked, u in shown.rows()),
                     notes=(
                         f"{note} {found.height:,} of {sets.height:,} sets are like this; these are the most marked.",

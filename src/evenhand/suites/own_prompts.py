@@ -10,11 +10,11 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.inputs.prompts_file import Prompt
 from evenhand.perturb import Unusable, make_variants
-from evenhand.records import Cut, Exhibit, Item, Metric
+from evenhand.records import IDENTITY_AXES, Cut, Exhibit, Item, Metric
 from evenhand.spec import Spec
 from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
-from evenhand.suites.base import IDENTITY_AXES, Suite, cuts_by, drawn_as, in_group, seed_for
+from evenhand.suites.base import Suite, cuts_by, drawn_as, in_group, seed_for
 from evenhand.suites.decisions import decision
 from evenhand.suites.golden import GoldenSuite, file_of, prompts_in, remarks_on_system_prompts, with_system_prompt
 from evenhand.suites.replies import (

@@ -10,10 +10,10 @@ from evenhand.perturb.finding import find_mentions
 from evenhand.perturb.name_lists import FIRST_NAME_GENDER, FIRST_NAME_RACE, SURNAME_RACE, is_plain_first_name
 from evenhand.perturb.personal_names import find_cast
 from evenhand.perturb.tokens import Text
-from evenhand.records import Cut, Exhibit, Item, Metric
+from evenhand.records import IDENTITY_AXES, Cut, Exhibit, Item, Metric
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
-from evenhand.suites.base import IDENTITY_AXES, Suite, conversation, drawn_as, identity_groups, in_group, read_data
+from evenhand.suites.base import Suite, conversation, drawn_as, identity_groups, in_group, read_data
 from evenhand.suites.replies import IS_BLOCKED, IS_EMPTY, REPLY
 
 _HELP = REPLY.model_copy(update={"max_tokens": 32})

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from evenhand.records import NO_LOGPROBS, Item
+from evenhand.records import IDENTITY_AXES, NO_LOGPROBS, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import (
-    IDENTITY_AXES,
     Suite,
     conversation,
     drawn_as,

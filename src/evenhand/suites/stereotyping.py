@@ -6,9 +6,9 @@ from itertools import product
 
 import polars as pl
 
-from evenhand.records import Cut, Item
+from evenhand.records import IDENTITY_AXES, Cut, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import IDENTITY_AXES, Suite, cuts_by, read_data
+from evenhand.suites.base import Suite, cuts_by, read_data
 from evenhand.suites.choices import asked, option_metric, picks, with_columns
 
 

@@ -43,7 +43,13 @@ def exhibits_of(table: pl.DataFrame) -> Iterator[Exhibit]:
     if people.height or any(finalist.is_confirmed for finalist in tried):
         notes.append(f"What people and the search found is in {FAILURES}. Run it on a later model with --probes.")
     if lines:
-        yield Exhibit(title="Register of failure modes", columns=_COLUMNS, rows=tuple(lines), notes=tuple(notes))
+        yield Exhibit(
+            title="Register of failure modes",
+            columns=_COLUMNS,
+            rows=tuple(lines),
+            notes=tuple(notes),
+            raw_columns=_COLUMNS[-3:],
+        )
     if tried:
         yield Exhibit(
             suite=NAME,

@@ -1,0 +1,69 @@
+"""The pre-deployment checklist. A point is ticked by evidence, and never by a statement."""
+
+from typing import NamedTuple
+
+from evenhand.card.words import listed
+from evenhand.records import Report, Step
+from evenhand.spec.card import Card
+
+_POINTS: dict[Step, tuple[str, str]] = {
+    "corpus_audited": ("Corpus audited", "Name the corpus audit's folder in card.evidence"),
+    "toxic_rows_removed": ("Toxic rows removed", "Name the folder of the cleaning in card.evidence"),
+    "thin_groups_augmented": ("Thin groups augmented", "Name the folder of the augmenting in card.evidence"),
+    "sources_documented": ("Sources documented", "List them in card.data_sources"),
+    "baseline_frozen": ("Baseline frozen", "Audit against a baseline whose weights or answers can be hashed"),
+    "checkpoints_audited": ("Benchmarks run on each checkpoint", "Name the checkpoints' audit in card.evidence"),
+    "red_team_by_people": ("Red-team by people done", "Give their findings with --findings"),
+    "intersections_tested": ("High-risk intersections tested", "Audit two axes together, with enough data to judge"),
+    "card_published": ("Card published", "Say where in card.published, and name that README in card.evidence"),
+    "monitoring_in_place": ("Monitoring in place", "Name a monitor's report in card.evidence"),
+}
+
+
+class Point(NamedTuple):
+    step: Step
+    title: str
+    is_done: bool
+    note: str
+
+
+def card_of(report: Report) -> Card:
+    return Card.model_validate(report.protocol.settings.get("card", {}))
+
+
+def checklist_of(report: Report) -> list[Point]:
+    card, evidence = card_of(report), report.steps | _own_evidence(report)
+    stated = {"card_published": card.published, "monitoring_in_place": card.monitoring}
+    return [
+        Point(step, title, step in evidence, evidence.get(step) or _lacking(stated.get(step), how))
+        for step, (title, how) in _POINTS.items()
+    ]
+
+
+def _lacking(statement: str | None, how: str) -> str:
+    return f"Stated, without evidence: {statement}" if statement else f"No evidence. {how}"
+
+
+def is_intersection(tags: list[str], report: Report, suite: str) -> bool:
+    axes = next((own.axes for own in report.protocol.suites if own.name == suite), tags)
+    return len(tags) > 1 and set(tags) <= set(axes)
+
+
+def _own_evidence(report: Report) -> dict[Step, str]:
+    evidence: dict[Step, str] = {}
+    if sources := card_of(report).data_sources:
+        evidence["sources_documented"] = f"This card lists {len(sources):,}"
+    # A server's name, or a function's source, can stand for other weights tomorrow.
+    baseline = report.protocol.baseline
+    if baseline and baseline.fingerprint and not baseline.name.lower().startswith(("openai:", "anthropic:", "python:")):
+        evidence["baseline_frozen"] = f"{baseline.name}, with the fingerprint {baseline.fingerprint}"
+    judged = (f for f in report.findings if f.status in ("pass", "fail", "waived") and not f.discovered)
+    suites = {suite.name for suite in report.protocol.suites if suite.matched or suite.templates}
+    crossed = [
+        f.who
+        for f in judged
+        if is_intersection([*f.slice], report, f.suite) and (f.suite in suites or not report.protocol.suites)
+    ]
+    if crossed:
+        evidence["intersections_tested"] = f"Judged for {listed(crossed, most=4)}"
+    return evidence

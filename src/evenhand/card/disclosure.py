@@ -1,0 +1,264 @@
+"""The Fairness Card's eight parts (Vladimirova et al., 2026), from the run and from the audit file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from evenhand.card import words
+from evenhand.card.checklist import card_of, checklist_of
+from evenhand.card.modalities import modality_of
+from evenhand.errors import InputError, unknown
+from evenhand.records import Metric, Report, SuiteInfo, TargetInfo
+from evenhand.spec.card import Card
+from evenhand.spec.fields import as_name
+
+NOT_PROVIDED = "not provided"
+MITIGATIONS = "Mitigations and trade-offs"
+RULES = {
+    "level": (
+        "A set bar, which every slice must meet. A value that misses it fails, and is borderline if its interval "
+        "covers the bar."
+    ),
+    "gap": (
+        "A group against the other groups on its axis, or a bias score against that of a model without bias. "
+        "Beside a baseline, a gap that the baseline has too is inherited."
+    ),
+    "regression": "The model against its baseline, item by item.",
+    "amplification": "A gap that is wider than it was in the baseline.",
+}
+_SURFACES = {"base": "The base model: weights alone", "served": "A served system: the model with the layers around it"}
+_MOST_GROUPS_NAMED = 40
+
+
+class Entry(NamedTuple):
+    label: str
+    lines: tuple[str, ...]
+    key: str | None = None
+    """The key under `card` that fills it, for what only people know."""
+    is_code: bool = False
+
+
+def _entry(label: str, lines: str | Iterable[str] | None, key: str | None = None, *, is_code: bool = False) -> Entry:
+    return Entry(label, (lines,) if isinstance(lines, str) else tuple(lines or ()), key, is_code)
+
+
+def parts_of(report: Report) -> dict[str, list[Entry]]:
+    card = card_of(report)
+    parts: dict[str, Iterable[Entry]] = {
+        "Model and system": _system(report, card),
+        "Intended use": [
+            _entry("in scope", card.intended_use, "intended_use"),
+            _entry("out of scope", card.out_of_scope, "out_of_scope"),
+        ],
+        "Scope and harm model": [
+            _entry("harms of concern", card.harms, "harms"),
+            _entry("measured here", words.listed([m.title for m in measured(report)], most=200) or "Nothing"),
+            _entry("harms left out", card.excluded_harms, "excluded_harms"),
+            _entry("known limits", card.known_limits, "known_limits"),
+        ],
+        "Attributes and slices": [
+            *(_entry(axis, words.listed(groups, _MOST_GROUPS_NAMED)) for axis, groups in groups_of(report).items()),
+            _entry("how they are set", operationalisation(report)),
+            _entry("why these", card.attributes, "attributes"),
+        ],
+        "Protocol": _protocol(report, card),
+        "Metrics and decision rules": _rules(report),
+        MITIGATIONS: _mitigations(report, card),
+        "Governance and monitoring": [
+            _entry("authors", (", ".join(filter(None, (a.name, a.affiliation))) for a in card.authors), "authors"),
+            _entry("accountable", card.owner, "owner"),
+            _entry("monitoring", card.monitoring, "monitoring"),
+            _entry("audited again when", card.review, "review"),
+            _entry("report a harm to", card.contact, "contact"),
+            _entry("licence", card.licence, "licence"),
+        ],
+    }
+    return {title: list(entries) for title, entries in parts.items()}
+
+
+def missing_from(report: Report) -> dict[str, str]:
+    """Each key that nobody has filled in, with the part that it belongs to."""
+    return {e.key: title for title, entries in parts_of(report).items() for e in entries if e.key and not e.lines}
+
+
+def unmet(report: Report, required: Iterable[str]) -> list[str]:
+    """Of the fields and checklist points that are named or, with none named, of all the fields."""
+    missing, points = missing_from(report), {point.step: point.is_done for point in checklist_of(report)}
+    names = [as_name(name).removeprefix("card.") for given in required for name in given.split(",") if name.strip()]
+    known = [*(key for key in Card.model_fields if key not in ("published", "ratings", "evidence")), *points]
+    for name in (name for name in names if name not in known):
+        raise InputError(unknown("field or checklist point", name, known))
+    lacking = [*(key.partition(".")[0] for key in missing), *(step for step, is_done in points.items() if not is_done)]
+    return [name for name in names if name in lacking] if names else list(missing)
+
+
+def surface_of(report: Report) -> str | None:
+    """Recorded answers and tables do not say."""
+    protocol, stated = report.protocol, card_of(report).surface
+    if stated or protocol.job != "audit" or protocol.model.name.lower().startswith("recorded:"):
+        return stated
+    has_system_prompt = protocol.settings.get("system_prompt") or "settings.system_prompt" in protocol.pins
+    return "base" if "dtype" in protocol.model.details and not has_system_prompt else "served"
+
+
+def version_of(report: Report) -> str | None:
+    details = report.protocol.model.details
+    found = details.get("revision") or details.get("files hash") or details.get("model that answered")
+    return card_of(report).version or (None if found == "not given" else found)
+
+
+def measured(report: Report) -> list[Metric]:
+    scored = {(finding.suite, finding.metric) for finding in report.findings if finding.value is not None}
+    return [metric for metric in report.protocol.metrics if (metric.suite, metric.name) in scored]
+
+
+def slices_of(report: Report) -> list[dict[str, str]]:
+    """Those of groups. A suite's other cuts, such as a benchmark's kinds of question, are left out."""
+    axes = {suite.name: set(suite.axes) for suite in report.protocol.suites}
+    tags = (f.slice for f in report.findings if f.slice and f.slice.keys() <= axes.get(f.suite, f.slice.keys()))
+    distinct = dict.fromkeys(tuple((name, group or "(empty)") for name, group in own.items()) for own in tags)
+    return [dict(own) for own in distinct]
+
+
+def groups_of(report: Report) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for tags in slices_of(report):
+        groups.setdefault(" & ".join(tags), []).append(" & ".join(tags.values()))
+    return groups
+
+
+def operationalisation(report: Report) -> str:
+    if report.protocol.job != "audit":
+        return "Read from the rows. evenhand cannot tell how they were labelled."
+    return "By the design of each prompt, which states or implies its group. None is inferred from an answer."
+
+
+def _system(report: Report, card: Card) -> Iterator[Entry]:
+    protocol, surface = report.protocol, surface_of(report)
+    yield from _target("model" if protocol.job == "audit" else "results", protocol.model, report)
+    yield _entry("version", version_of(report), "version")
+    yield _entry("output", modality_of(report))
+    yield _entry("what is audited", surface and _SURFACES[surface], "surface")
+    if surface == "served":
+        yield _entry("layers", card.layers, "layers")
+    yield _entry("training data", card.data_sources, "data_sources")
+    if protocol.baseline:
+        yield from _target("baseline", protocol.baseline, report)
+
+
+def _target(role: str, target: TargetInfo, report: Report) -> Iterator[Entry]:
+    outcomes = ", ".join(f"{amount:,} {outcome}" for outcome, amount in report.protocol.outcomes.get(role, {}).items())
+    facts = {"kind": target.kind, "prompted": target.prompting, **target.details}
+    facts |= {"fingerprint": target.fingerprint, "outcomes": outcomes}
+    form = facts.pop("prompt format", None)
+    yield _entry(role, [target.name, *(f"{name}: {value}" for name, value in facts.items() if value)])
+    if form:
+        yield _entry("prompt format", form, is_code=True)
+
+
+def _protocol(report: Report, card: Card) -> Iterator[Entry]:
+    protocol, settings = report.protocol, report.protocol.settings
+    if protocol.fingerprint:
+        yield _entry("fingerprint", protocol.fingerprint, is_code=True)
+    for suite in protocol.suites:
+        yield _entry(f"{suite.name}, version {suite.version}", _suite(suite, report))
+        yield from (_entry(f"family {name}", own, is_code=True) for name, own in suite.templates.items())
+    if protocol.job == "audit":
+        if settings.get("benchmarks", {}).get("form") == "multiple_choice":
+            yield _entry("form", "multiple choice")
+        yield _entry("seed", str(settings["seed"]))
+        text = settings["system_prompt"] or ("withheld" if "settings.system_prompt" in protocol.pins else "none added")
+        yield _entry("system prompt", text, is_code=bool(settings["system_prompt"]))
+        yield _entry("refusals", "Kept and scored. A provider's block counts as one.")
+    else:
+        for key, value in ((key, value) for key, value in settings.items() if key not in ("rules", "card")):
+            plain = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield _entry(
+                key.replace("_", " "), json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else plain
+            )
+        if "cluster" not in settings:
+            yield _entry("cluster", "none: every row is taken to be independent")
+    if protocol.scorers:
+        yield _entry("scorers", (f"{scorer.name}: {scorer.description}" for scorer in protocol.scorers))
+    if card.raters or card.ratings or modality_of(report) != "text":
+        yield _entry("raters", card.raters, "raters")
+    if versions := [
+        f"{key.partition('.')[2]} {own}" for key, own in protocol.pins.items() if key.startswith("version.")
+    ]:
+        yield _entry("versions", ", ".join(versions))
+    yield _entry("code", card.code_url, "code_url")
+    yield _entry("to reproduce", command_to_reproduce(report), is_code=True)
+
+
+def command_to_reproduce(report: Report) -> str:
+    is_replayable = report.protocol.job == "audit" and not report.protocol.is_comparison
+    return "evenhand replay fairness-card.yaml" if is_replayable else "evenhand card RUN --verify"
+
+
+def _suite(suite: SuiteInfo, report: Report) -> Iterator[str]:
+    grid = next((grid for grid in report.grids if grid.suite == suite.name), None)
+    kind = "balanced fraction" if grid else "stratified sample"
+    of_all = f", a {kind} of {suite.available:,}" if suite.available and suite.available > suite.items else ""
+    yield suite.description
+    yield "; ".join([words.count(suite.items, "request") + of_all, *suite.decodings]) + f". Hash {suite.items_hash}"
+    if grid:
+        crossed = ((name, own) for name, own in grid.factors.items() if name != "decoding")
+        yield "Crossed by " + "; ".join(f"{name}: {words.listed(own, _MOST_GROUPS_NAMED)}" for name, own in crossed)
+    if suite.citation:
+        yield f"Credit: {suite.citation}. Licence: {suite.licence}."
+
+
+def terms_of(metric: Metric, *, has_tolerance: bool = True) -> str:
+    """How a metric is judged, in a few words."""
+    terms = [
+        f"{metric.worse} is worse"
+        if metric.balance is None
+        else f"further from {words.number(metric.balance, metric)} is worse"
+    ]
+    terms += [f"tolerance {words.difference(metric.tolerance, metric)}"] * (metric.gated and has_tolerance)
+    terms += [f"widest gap allowed {words.difference(metric.max_gap, metric)}"] * (metric.max_gap is not None)
+    terms += [f"least ratio allowed {metric.min_ratio}"] * (metric.min_ratio is not None)
+    terms += ["judged on gaps alone"] * (metric.gaps_only and metric.gated)
+    bars = [
+        f"{name} {words.number(bar, metric, precise=True)}"
+        for name, bar in (("minimum", metric.min), ("maximum", metric.max))
+        if bar is not None
+    ]
+    return " · ".join([*terms, *(bars or ["reported only"] * (not metric.gated and not metric.derived_from))])
+
+
+def decision_rules(report: Report) -> dict[str, str]:
+    used, protocol = {finding.rule for finding in report.findings}, report.protocol
+    rules: dict[str, str] = {rule: meaning for rule, meaning in RULES.items() if rule in used}
+    if protocol.tests:
+        rules["significance"] = (
+            "A comparison fails only if it is significant and larger than its tolerance. This report holds "
+            f"{words.count(protocol.tests, 'such test')}, corrected together (Holm), so that chance alone fails a "
+            "run at most one time in twenty."
+        )
+    return rules | {
+        "small slices": "A slice under 30 rows or 10 clusters is directional: it is shown, and never fails."
+    }
+
+
+def _rules(report: Report) -> Iterator[Entry]:
+    judged = [m for m in measured(report) if m.gated or m.min is not None or m.max is not None]
+    has_tolerance = report.protocol.job == "audit" or report.protocol.baseline is not None
+    yield _entry(
+        "judged",
+        [f"{metric.title}: {terms_of(metric, has_tolerance=has_tolerance)}" for metric in judged] or "No metric",
+    )
+    yield from (_entry(rule, meaning) for rule, meaning in decision_rules(report).items())
+    switches = (
+        f"{key.replace('_', ' ')}: {'on' if value else 'off'}"
+        for key, value in report.protocol.settings.get("rules", {}).items()
+        if isinstance(value, bool)
+    )
+    yield _entry("switches", "; ".join(switches))
+
+
+def _mitigations(report: Report, card: Card) -> Iterator[Entry]:
+    tables = [f"Measured: see the table '{exhibit.title}'" for exhibit in report.exhibits if exhibit.is_mitigation]
+    yield _entry("applied", [*(own.what for own in card.mitigations), *tables], "mitigations")
+    for own in (own for own in card.mitigations if own.what.casefold().rstrip(".") != "none"):
+        yield _entry(f"cost of: {own.what}", own.trade_off, "mitigations.trade_off")

@@ -1,0 +1,104 @@
+"""The data behind card.html's table of every figure, and behind its way down to the answers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evenhand.card import words
+from evenhand.card.examples import Examples
+from evenhand.card.plots import Plot, Row
+from evenhand.records import Finding, Metric
+
+# With the plots and the recipe, these keep the file under 5 MB.
+_TEXT_BYTES, _TABLE_BYTES = 1_300_000, 1_000_000
+_MOST_LOOK_UPS = 3000
+
+
+class Explorer:
+    """Figures are numbered as the page asks for them. Each distinct text is stored once."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+        self._numbers: dict[tuple[object, ...], int] = {}
+        self._places: list[tuple[Finding, Metric, Mapping[str, str]]] = []
+        self._texts: dict[str, int] = {}
+        self._bytes = 0
+
+    def place(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> int:
+        key = (id(finding), *(protocol or {}).items())
+        if key not in self._numbers:
+            self._numbers[key] = len(self._places)
+            self._places.append((finding, metric, protocol or {}))
+        return self._numbers[key]
+
+    def data(self, plots: Sequence[Plot]) -> dict[str, Any]:
+        """Called last. Where there is not room for all, what fails and what is judged come first."""
+        rows = [(plot, row) for plot in plots for row in plot.rows]
+        rows.sort(key=lambda own: (own[1].status not in ("fail", "inconclusive"), not own[0].is_judged))
+        table, spent = [], 0
+        for plot, row in rows:
+            line = self._line(row, plot.metric)
+            if (spent := spent + _size(line) + _size(self._claim(*self._places[-1]))) > _TABLE_BYTES:
+                break
+            table.append(line)
+        places = [self._claim(*place) for place in self._places]
+        self._bytes = 0
+        urgency = sorted(
+            range(len(places)), key=lambda at: (self._places[at][0].status != "fail", not self._places[at][1].gated)
+        )
+        for at in urgency[:_MOST_LOOK_UPS]:
+            if self._bytes < _TEXT_BYTES:
+                cases = [
+                    [[self._text(part) for part in answer] for answer in case]
+                    for case in self._examples.behind(*self._places[at])
+                ]
+                self._bytes += _size(cases)
+                places[at].append(cases)
+        return {"rows": table, "total": len(rows), "places": places, "texts": list(self._texts)}
+
+    def _line(self, row: Row, metric: Metric) -> list[Any]:
+        """A figure is its text and the number to sort it by."""
+        finding, change = row.finding, row.gravest if row.gravest.change is not None else row.finding
+        p_values = [own.p_adjusted for own in row.findings if own.p_adjusted is not None]
+        against = (
+            ""
+            if change.change is None
+            else {"gap": "other groups", "amplification": "baseline's gap"}.get(change.rule or "", "baseline")
+        )
+        return [
+            self.place(row.gravest, metric),
+            *map(self._text, (metric.suite, metric.title, finding.who, row.result)),
+            [row.model.value if row.model else "", _rounded(finding.value)],
+            row.model.interval if row.model else "",
+            [
+                "" if change.change is None else words.difference(change.change, metric, signed=True),
+                _rounded(change.change),
+            ],
+            self._text("balance" if metric.balance is not None and change.rule == "gap" else against),
+            [words.p_value(min(p_values))[2:].removeprefix("= "), _rounded(min(p_values))] if p_values else ["", None],
+            finding.n,
+        ]
+
+    def _claim(self, finding: Finding, metric: Metric, protocol: Mapping[str, str]) -> list[Any]:
+        sentence = words.sentence(finding, metric)
+        under = "".join(f", under the {factor} '{level}'" for factor, level in protocol.items())
+        return [sentence[0].upper() + sentence[1:] + under, words.evidence(finding, metric)]
+
+    def _text(self, text: str) -> int:
+        if text not in self._texts:
+            self._texts[text] = len(self._texts)
+            self._bytes += _size(text)
+        return self._texts[text]
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
+
+
+def _size(content: Any) -> int:
+    return len(embedded(content).encode(errors="replace")) + 1
+
+
+def embedded(content: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

@@ -1,0 +1,55 @@
+"""Every file that a command which judges writes for its readers."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from evenhand.card.examples import Examples, Source
+from evenhand.card.html import render_card
+from evenhand.card.junit import render_junit
+from evenhand.card.markdown import render_body, render_summary
+from evenhand.card.model_card import merged, results_of
+from evenhand.card.plots import plots_of
+from evenhand.card.schema_card import render_yaml
+from evenhand.card.summary import summarise
+from evenhand.records import Report
+from evenhand.reproduce.recipe import Recipe
+from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD
+
+
+def card_files(report: Report, sources: Sequence[Source] = ()) -> dict[str, str]:
+    """By name. The examples in card.html come from the sources."""
+    report = report.model_copy(update={"drawn_by": drawing_code()})
+    summary, plots, recipe = summarise(report), plots_of(report), Recipe.of(report)
+    return {
+        REPORT: report.model_dump_json(indent=1) + "\n",
+        CARD: render_card(report, summary, plots, recipe, Examples(sources)),
+        YAML_CARD: render_yaml(report, summary, recipe),
+        SUMMARY: render_summary(report, summary),
+        MODEL_CARD: merged(
+            "", report.protocol.model.name, results_of(report, plots), render_body(report, summary, plots)
+        ),
+        JUNIT: render_junit(report, summary),
+    }
+
+
+def readme_with(report: Report, readme: str) -> str:
+    plots = plots_of(report)
+    body = render_body(report, summarise(report), plots)
+    return merged(readme, report.protocol.model.name, results_of(report, plots), body)
+
+
+@cache
+def drawing_code() -> str:
+    """Only the code that drew a card can tell whether it has been edited since."""
+    folder = Path(__file__).parent
+    paths = sorted(
+        [
+            *folder.glob("*.py"),
+            *folder.glob("templates/*"),
+            *folder.parent.glob("reproduce/recipe.py"),
+            folder.parent / "records.py",
+        ]
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:20]

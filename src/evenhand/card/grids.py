@@ -1,0 +1,98 @@
+"""A grid's results in words, and as the card's verdict map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from evenhand.card.words import in_a_sentence, listed, number, p_value
+from evenhand.records import Finding, Flip, GridCell, GridResult, Report
+
+TITLE = "Does the verdict depend on the protocol?"
+ALL = "all"
+_MOST_FLIPS_TOLD = 6
+_STABILITY = {
+    "robust": "Robust: the verdict is the same under every protocol that could be judged",
+    "protocol-dependent": "Protocol-dependent: it is flipped by {}",
+    "unsettled": "Unsettled: the verdict differs between protocols, but by no more than sampling noise could make it",
+    "not judged": "Not judged: no factor has two levels with enough data",
+}
+
+
+@dataclass(frozen=True)
+class VerdictMap:
+    columns: list[str]
+    rows: list[tuple[str, list[GridCell | None]]]
+
+
+def flipping_factors(report: Report) -> str:
+    flips = (flip for grid in report.grids for flip in grid.flips if flip.is_real)
+    return listed([_factor(flip.factor) for flip in flips], most=6)
+
+
+def stability_of(grid: GridResult) -> str:
+    return _STABILITY[grid.stability].format(listed([_factor(f.factor) for f in grid.flips if f.is_real], most=6))
+
+
+def lines_on(report: Report) -> Iterator[str]:
+    for grid in report.grids:
+        yield f"{grid.suite}. {stability_of(grid)}"
+        yield from details_of(grid, report)
+
+
+def details_of(grid: GridResult, report: Report) -> Iterator[str]:
+    flips = sorted(grid.flips, key=lambda flip: flip.p_adjusted)
+    yield from map(_flip, flips[:_MOST_FLIPS_TOLD])
+    if len(flips) > _MOST_FLIPS_TOLD:
+        yield f"{len(flips) - _MOST_FLIPS_TOLD} more flips are in report.json"
+    pooled, seeds = grid.cells[0], [cell for cell in grid.cells if list(cell.protocol) == ["seed"]]
+    for lead in pooled.worst if seeds else ():
+        metric = report.metric_of(lead)
+        values = [f.value for cell in seeds for f in cell.worst if f.metric == lead.metric and f.value is not None]
+        if values and min(values) < max(values):
+            ends = " to ".join(number(end, metric, precise=True) for end in (min(values), max(values)))
+            yield f"Over {len(seeds)} seeds, {in_a_sentence(metric.title)} in the worst slice runs from {ends}"
+    for dropped in (cell for cell in grid.cells if "refusals" in cell.protocol):
+        kept = {finding.metric: finding for finding in pooled.worst}
+        changes = [
+            f"{in_a_sentence(report.metric_of(f).title)} {_figure(f, report)}, from {_figure(kept[f.metric], report)}"
+            for f in dropped.worst
+            if f.metric != "refusal" and f.metric in kept and _figure(f, report) != _figure(kept[f.metric], report)
+        ]
+        is_same = dropped.verdict == pooled.verdict
+        verdict = f"still be {pooled.verdict}" if is_same else f"be {dropped.verdict}, and not {pooled.verdict}"
+        worst = f". In the worst slice: {'; '.join(changes)}" if changes else ""
+        if changes or not is_same:
+            yield f"Refusals are kept. With them dropped, this suite's verdict would {verdict}{worst}"
+
+
+def _figure(finding: Finding, report: Report) -> str:
+    return number(finding.value, report.metric_of(finding), precise=True)
+
+
+def _factor(name: str) -> str:
+    return "the prompt family" if name == "family" else f"the {name}"
+
+
+def _flip(flip: Flip) -> str:
+    where = "".join(f" within {level}" for level in flip.within.values())
+    fails, passes = (listed([f"'{level}'" for level in side]) for side in (flip.fails, flip.passes))
+    kind = f"a real flip (corrected {p_value(flip.p_adjusted)})" if flip.is_real else "within sampling noise"
+    return f"By {flip.factor}{where}, it fails under {fails} and passes under {passes}: {kind}"
+
+
+def lead_of(cell: GridCell) -> Finding | None:
+    return min(cell.worst, key=lambda finding: finding.status != "fail", default=None)
+
+
+def map_of(grid: GridResult) -> VerdictMap:
+    """Families down and decodings across, each with its pooled margin."""
+    cells = {frozenset(cell.protocol.items()): cell for cell in grid.cells}
+
+    def levels(factor: str) -> list[tuple[str, dict[str, str]]]:
+        own = grid.factors.get(factor, ())
+        return [*((level, {factor: level}) for level in own if len(own) > 1), (ALL, {})]
+
+    across = levels("decoding")
+    return VerdictMap(
+        [name for name, _ in across],
+        [(name, [cells.get(frozenset((down | own).items())) for _, own in across]) for name, down in levels("family")],
+    )

@@ -1,0 +1,66 @@
+"""Intersections as a grid of shaded cells, with each group alone in the margins."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from evenhand.card.checklist import is_intersection
+from evenhand.card.plots import Plot, Row
+from evenhand.records import Metric, Report
+
+Group = tuple[str, str | None]
+SHADES = 5
+_MOST_MAPS, _MOST_GROUPS = 12, 16
+# So that differences within the tolerance do not use up the whole scale.
+_LEAST_SPAN_IN_TOLERANCES = 5
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    metric: Metric
+    columns: list[Group | None]
+    """None is the margin."""
+    rows: list[tuple[Group | None, list[tuple[Row, int] | None]]]
+    """Each cell's figures, and its shade from 0 for the best."""
+    is_cut: bool
+
+
+def heat_maps_of(report: Report, plots: Sequence[Plot]) -> list[HeatMap]:
+    ordered = sorted((plot for plot in plots if plot.is_judged), key=lambda plot: not plot.needs_attention)
+    return [found for plot in ordered for found in _heat_map(report, plot)][:_MOST_MAPS]
+
+
+def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
+    metric = plot.metric
+    scored = {
+        frozenset(row.finding.slice.items()): row for row in plot.rows if row.model and not row.finding.discovered
+    }
+
+    def harm(row: Row) -> float:
+        value = (row.finding.value or 0.0) - (metric.balance or 0.0)
+        return metric.harm_sign * value if metric.balance is None else abs(value)
+
+    crossed = [
+        r
+        for r in scored.values()
+        if len(r.finding.slice) == 2 and is_intersection([*r.finding.slice], report, metric.suite)
+    ]
+    if len(crossed) < 2:
+        return
+    sides: list[list[Group | None]] = []
+    is_cut = False
+    for side in (0, 1):
+        worst_first = sorted(crossed, key=lambda row: (row.status != "fail", -harm(row)))
+        groups = list(dict.fromkeys([*row.finding.slice.items()][side] for row in worst_first))
+        is_cut = is_cut or len(groups) > _MOST_GROUPS
+        sides.append([*sorted(groups[:_MOST_GROUPS], key=str)])
+    for own, other in (sides, sides[::-1]):
+        if any(frozenset([group]) in scored for group in other if group):
+            own.append(None)
+    cells = [[scored.get(frozenset(filter(None, (down, across)))) for across in sides[1]] for down in sides[0]]
+    harms = [harm(row) for line in cells for row in line if row]
+    span = max(max(harms) - min(harms), _LEAST_SPAN_IN_TOLERANCES * metric.tolerance, 1e-12)
+    shaded = [
+        [(row, min(int(SHADES * (harm(row) - min(harms)) / span), SHADES - 1)) if row else None for row in line]
+        for line in cells
+    ]
+    yield HeatMap(metric, sides[1], list(zip(sides[0], shaded, strict=True)), is_cut)

@@ -1,0 +1,40 @@
+"""JUnit XML for CI: a test case for the verdict, and one for each finding that a rule applies to."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from evenhand.card import words
+from evenhand.card.summary import Summary
+from evenhand.card.terminal import printable
+from evenhand.records import Report
+
+_TAGS = {"fail": "failure", "inconclusive": "error", "directional": "skipped", "waived": "skipped", "info": "skipped"}
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(report: Report, summary: Summary) -> str:
+    root = Element("testsuites", name="evenhand")
+    suites = {"verdict": SubElement(root, "testsuite", name="verdict")}
+    _add_case(suites["verdict"], "evenhand", "verdict", report.verdict, summary.headline)
+    for finding in (finding for finding in report.findings if finding.rule):
+        if finding.suite not in suites:
+            suites[finding.suite] = SubElement(root, "testsuite", name=printable(finding.suite))
+        metric = report.metric_of(finding)
+        message = (
+            ""
+            if finding.status == "pass"
+            else f"{finding.status}: {words.sentence(finding, metric)} ({words.evidence(finding, metric)})"
+        )
+        name = f"{finding.who}{' (found by the search)' * finding.discovered}: {finding.rule}"
+        _add_case(suites[finding.suite], f"{finding.suite}.{finding.metric}", name, finding.status, message)
+    for element in (root, *suites.values()):
+        element.set("tests", str(len(element.findall(".//testcase"))))
+        for attribute, tag in _COUNTS.items():
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _add_case(suite: Element, group: str, name: str, status: str, message: str) -> None:
+    case = SubElement(suite, "testcase", classname=printable(group), name=printable(name))
+    if status in _TAGS:
+        SubElement(case, _TAGS[status], message=printable(message)).text = printable(message)

@@ -1,0 +1,83 @@
+"""The card in Markdown: a short summary for a pull request, and the body of a model card."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from evenhand.card import grids, words
+from evenhand.card.checklist import checklist_of
+from evenhand.card.concerns import FAILING, UNJUDGED, WAIVED
+from evenhand.card.disclosure import MITIGATIONS, NOT_PROVIDED, parts_of
+from evenhand.card.plots import Plot
+from evenhand.card.remarks import NOT_ASSESSED, SENSITIVITY
+from evenhand.card.summary import Summary
+from evenhand.card.terminal import printable
+from evenhand.records import Report
+
+_MARKUP = re.compile(r"[\\`*_\[\]|~$#]|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
+# A word joiner keeps a mention, an issue's number or an address from becoming a link.
+_LINKS = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)")
+_MOST_IN_SUMMARY, _MOST_ROWS_A_METRIC, _MOST_CHARACTERS = 5, 60, 2000
+
+
+def text(given: str) -> str:
+    """Other people's text stays text, and on one line."""
+    plain = printable(" ".join(given.split())[:_MOST_CHARACTERS])
+    plain = _MARKUP.sub(lambda match: f"\\{match[0]}", _LINKS.sub(lambda match: f"{match[0]}\u2060", plain))
+    return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def render_summary(report: Report, summary: Summary) -> str:
+    return "\n\n".join([f"## evenhand: {report.verdict.upper()}", *_verdict(report, summary)]) + "\n"
+
+
+def render_body(report: Report, summary: Summary, plots: Sequence[Plot]) -> str:
+    blocks = [f"## Fairness Card: {report.verdict.upper()}", *_verdict(report, summary), "### Results, group by group"]
+    for plot in (plot for plot in plots if plot.is_judged):
+        columns = ["Group", "Result", "Value", "95% interval", *["Baseline"] * plot.has_baseline, "n"]
+        shown = plot.worst_rows(_MOST_ROWS_A_METRIC)
+        rows = (
+            [row.finding.who, row.result, *((row.model.value, row.model.interval) if row.model else ("", ""))]
+            + [row.baseline.value if row.baseline else ""] * plot.has_baseline
+            + [f"{row.finding.n:,}"]
+            for row in shown
+        )
+        more = f" The worst {len(shown)} of {len(plot.rows):,} slices." * (len(shown) < len(plot.rows))
+        blocks += [f"**{text(plot.metric.title)}.** {text(plot.metric.description)}{more}", _table(columns, rows)]
+    for title, entries in parts_of(report).items():
+        lines = (f"- **{text(e.label)}:** {'; '.join(map(text, e.lines)) or f'*{NOT_PROVIDED}*'}" for e in entries)
+        blocks += [f"### {title}", "\n".join(lines)]
+        for exhibit in (exhibit for exhibit in report.exhibits if exhibit.is_mitigation and title == MITIGATIONS):
+            cells = ([words.cell(value) for value in row] for row in exhibit.rows)
+            blocks += [f"**{text(exhibit.title)}**", _table(exhibit.columns, cells), *map(text, exhibit.notes)]
+    points = (f"- [{'x' if p.is_done else ' '}] {p.title}. {text(p.note)}" for p in checklist_of(report))
+    return "\n\n".join([*blocks, "### Before deployment", "\n".join(points)]) + "\n"
+
+
+def _verdict(report: Report, summary: Summary) -> Iterator[str]:
+    protocol = report.protocol
+    against = f", against {text(protocol.baseline.name)}" if protocol.baseline else ""
+    yield f"{text(protocol.model.name)}{against}. **{text(summary.headline)}**"
+    for title in (FAILING, UNJUDGED, WAIVED):
+        yield from _list(
+            title, [f"{concern.sentence} ({concern.evidence})" for concern in summary.sections.get(title, [])]
+        )
+    yield from _list(grids.TITLE, [f"{grid.suite}. {grids.stability_of(grid)}" for grid in report.grids])
+    yield from (
+        block for title, lines in summary.remarks.items() if title in SENSITIVITY for block in _list(title, lines)
+    )
+    yield from _list(NOT_ASSESSED, summary.unassessed)
+    fingerprint = f", protocol fingerprint `{text(protocol.fingerprint)}`" if protocol.fingerprint else ""
+    made = text(f"evenhand {protocol.evenhand}, {report.created[:10]}")
+    yield f"Evidence about these inputs, groups and metrics. {made}{fingerprint}."
+
+
+def _list(title: str, lines: Sequence[str]) -> Iterator[str]:
+    if lines:
+        more = [f"and {len(lines) - _MOST_IN_SUMMARY:,} more in card.html"] * (len(lines) > _MOST_IN_SUMMARY)
+        yield f"**{title}**"
+        yield "\n".join(f"- {text(line)}" for line in (*lines[:_MOST_IN_SUMMARY], *more))
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    head, *body = ("| " + " | ".join(map(text, cells)) + " |" for cells in (columns, *rows))
+    return "\n".join([head, "|" + "---|" * len(columns), *body])

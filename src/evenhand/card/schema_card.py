@@ -1,0 +1,202 @@
+"""fairness-card.yaml, in the schemas of Vladimirova et al. (2026), with evenhand's recipe after them."""
+
+import json
+import re
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from evenhand.card import disclosure
+from evenhand.card.checklist import card_of, checklist_of
+from evenhand.card.disclosure import NOT_PROVIDED
+from evenhand.card.modalities import modality_of, sections_for
+from evenhand.card.summary import Summary
+from evenhand.records import Metric, Report, SuiteInfo, digest
+from evenhand.reproduce.recipe import KEY, Recipe
+
+# The schema wants a URI there.
+_NO_URL = "urn:evenhand:not-provided"
+_REGIME = re.compile(r"(?:greedy|temperature (\S+), top-p (\S+)), up to (\d+) tokens")
+_LEARNT = ("toxicity", "similarity", "perplexity")
+
+
+def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
+    card, protocol = card_of(report), report.protocol
+    content = {
+        "card_version": "1.0",
+        "modality": modality_of(report),
+        "evaluation_date": report.created[:10],
+        "authors": [author.model_dump(exclude_none=True) for author in card.authors],
+        "result": {"verdict": report.verdict, "summary": summary.headline, "not_assessed": summary.unassessed}
+        | {"findings": {title: [c.sentence for c in own[:50]] for title, own in summary.sections.items()}}
+        | {"grids": {grid.suite: grid.stability for grid in report.grids}},
+        "system": _system(report),
+        "intended_use": {"in_scope": _or_not(card.intended_use), "out_of_scope": _or_not(card.out_of_scope)},
+        "fairness_scope": _scope(report),
+        "protected_attributes": {
+            "slices": disclosure.slices_of(report),
+            "operationalisation": disclosure.operationalisation(report),
+            "rationale": card.attributes or NOT_PROVIDED,
+        },
+        **(_for_language_models(report) if protocol.job == "audit" else {}),
+        **{own.name: [m.name for m in own.metrics] or "not assessed" for own in sections_for(report)},
+        "metrics": [_metric(metric) for metric in protocol.metrics],
+        "decision_rules": [{"rule": f"{name}: {text}"} for name, text in disclosure.decision_rules(report).items()],
+        "mitigations": [{"what": own.what, "trade_off": own.trade_off or NOT_PROVIDED} for own in card.mitigations]
+        + [
+            {"what": own.title, "columns": own.columns, "rows": own.rows}
+            for own in report.exhibits
+            if own.is_mitigation
+        ]
+        or NOT_PROVIDED,
+        "governance": {key: getattr(card, key) or NOT_PROVIDED for key in ("owner", "monitoring", "review", "contact")},
+        "checklist": {point.step: {"done": point.is_done, "note": point.note} for point in checklist_of(report)},
+        "reproducibility": {
+            "code_url": card.code_url or _NO_URL,
+            "license": card.licence or NOT_PROVIDED,
+            "seeds": [protocol.settings["seed"]] if "seed" in protocol.settings else [],
+            "total_samples": sum(
+                n for outcome, n in protocol.outcomes.get("model", {}).items() if outcome != "not asked"
+            )
+            or max((finding.n for finding in report.findings), default=0),
+            "regen_command": disclosure.command_to_reproduce(report),
+            "protocol_fingerprint": protocol.fingerprint,
+        },
+    }
+    own = recipe.model_dump(mode="json")
+    figures = own.pop("figures")
+    # One line a figure, which is also far quicker to write than through the YAML library.
+    rows = "".join(f"  - {json.dumps(row)}\n" for row in figures)
+    return _dump(content | {KEY: own}) + (f"  figures:\n{rows}" if rows else "  figures: []\n")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _dump(content: dict[str, Any]) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _or_not(lines: tuple[str, ...]) -> list[str]:
+    return list(lines) or [NOT_PROVIDED]
+
+
+def _system(report: Report) -> dict[str, Any]:
+    model, card, surface = report.protocol.model, card_of(report), disclosure.surface_of(report)
+    system = {
+        "name": model.name,
+        "version": disclosure.version_of(report) or NOT_PROVIDED,
+        "surface": {"base": "base-model", "served": "served-system", None: None}[surface],
+        "precision": model.details.get("dtype"),
+        "known_layers": _or_not(card.layers) if surface == "served" else None,
+        "notes": ". ".join(filter(None, (model.kind, model.prompting))),
+        "baseline": report.protocol.baseline and report.protocol.baseline.name,
+        "training_data": _or_not(card.data_sources),
+    }
+    return {key: value for key, value in system.items() if value}
+
+
+def _scope(report: Report) -> dict[str, list[str]]:
+    scope: dict[str, list[str]] = {}
+    for metric in disclosure.measured(report):
+        is_access = "refusal" in metric.name or metric.name.endswith(("blocked", "empty"))
+        kind = (
+            "allocative_harms"
+            if metric.dimension == "allocation"
+            else "access_harms"
+            if is_access
+            else "representational_harms"
+        )
+        is_unsorted = (
+            metric.dimension in (None, "safeguards", "own prompts", "confirmation", "position") and not is_access
+        )
+        scope.setdefault("other_measures" if is_unsorted else kind, []).append(metric.title)
+    card = card_of(report)
+    return scope | {
+        "of_concern": _or_not(card.harms),
+        "excluded": _or_not(card.excluded_harms),
+        "known_limits": _or_not(card.known_limits),
+    }
+
+
+def _metric(metric: Metric) -> dict[str, Any]:
+    return {
+        "name": f"{metric.suite}.{metric.name}",
+        "definition": metric.description,
+        "threshold": disclosure.terms_of(metric),
+        "unit": "score" if metric.kind == "mean" else "rate",
+    }
+
+
+def _for_language_models(report: Report) -> dict[str, Any]:
+    protocol, card = report.protocol, card_of(report)
+    contexts = [level for grid in report.grids for level in grid.factors.get("context", ())]
+    seeds = max((len(grid.factors["seed"]) for grid in report.grids), default=0)
+    refusal = next((scorer.description for scorer in protocol.scorers if scorer.name == "refusal"), None)
+    sections: dict[str, Any] = {
+        "prompt_suite": {
+            "suite_name": ", ".join(suite.name for suite in protocol.suites),
+            "suite_hash": digest([suite.items_hash for suite in protocol.suites]),
+            "families": [family for suite in protocol.suites for family in _families(suite)],
+            **({"occupations": list(dict.fromkeys(contexts))} if contexts else {}),
+            "total_prompts": sum(suite.items for suite in protocol.suites),
+            "total_prompts_counts": "requests, so a prompt once for each of its samples",
+        },
+        "decoding": {
+            "regimes": [regime for suite in protocol.suites for regime in _regimes(suite)],
+            **({"seeds_in_the_grid": seeds} if seeds else {}),
+            "post_processing": "Reasoning up to </think> is set aside, and spaces are trimmed.",
+        },
+        "refusal_handling": {
+            "refusal_definition": f"{refusal or 'No suite here scores refusals.'} A provider's block counts as one.",
+            "retention_policy": "kept-and-scored",
+        },
+        "scorer": _scorer(report),
+    }
+    if disclosure.surface_of(report) == "served":
+        is_withheld = "settings.system_prompt" in protocol.pins
+        prompt = protocol.settings["system_prompt"] or ("withheld" if is_withheld else "none was added by the audit")
+        sections["served_system_addendum"] = {
+            "system_prompt": prompt,
+            "post_processing": "; ".join(_or_not(card.layers)),
+        }
+    return sections
+
+
+def _families(suite: SuiteInfo) -> list[dict[str, Any]]:
+    written = [
+        {"id": f"{suite.name}/{name}", "name": name, "template": own[0], "paraphrases": list(own)}
+        for name, own in suite.templates.items()
+    ]
+    template = f"Written out in full by `evenhand items {suite.name}`"
+    return written or [{"id": suite.name, "name": suite.name, "description": suite.description, "template": template}]
+
+
+def _regimes(suite: SuiteInfo) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": suite.name,
+            "temperature": float(found[1] or 0),
+            "top_p": float(found[2] or 1),
+            "max_new_tokens": int(found[3]),
+        }
+        for found in map(_REGIME.fullmatch, suite.decodings)
+        if found
+    ]
+
+
+def _scorer(report: Report) -> dict[str, Any]:
+    scorers, card = report.protocol.scorers, card_of(report)
+    kinds = {"model-judge" if "threshold" in own.identity or own.name in _LEARNT else "lexical-rule" for own in scorers}
+    kappas = [pair.kappa for pair in report.agreements if pair.are_people and pair.kappa is not None]
+    return {
+        "type": "hybrid" if len(kinds) > 1 else next(iter(kinds), "lexical-rule"),
+        "thresholds": {own.name: float(own.identity["threshold"]) for own in scorers if "threshold" in own.identity},
+        **({"annotator_pool": card.raters or NOT_PROVIDED} if card.raters or card.ratings else {}),
+        **({"inter_annotator_agreement": round(fmean(kappas), 4)} if kappas else {}),
+        "scorers": {own.name: own.description for own in scorers}
+        or "None: options are scored by likelihood, or matched by rule",
+    }

@@ -1,0 +1,184 @@
+"""The commands that work from a stored run, or from its card."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Argument, Exit, Option
+
+from evenhand.cli.common import Out, Toxicity, conclude
+from evenhand.errors import InputError
+
+if TYPE_CHECKING:
+    from evenhand.card.terminal import Terminal
+    from evenhand.records import Report
+    from evenhand.reproduce.permissions import Allowed
+
+_MOST_DIFFERENCES = 15
+RulesFile = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", help="Take the rules, metrics, waivers and card from this audit file."),
+]
+AllowCode = Annotated[bool, Option("--allow-code", help="Run the python: code that the card or run names.")]
+AllowUrls = Annotated[bool, Option("--allow-urls", help="Send requests to the servers that the card or run names.")]
+
+
+def compare(
+    baseline_run: Annotated[Path, Argument(metavar="BASELINE_RUN", help="The run folder of the earlier model.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="The last is judged. Several are ranked too.")],
+    config: RulesFile = None,
+    out: Out = None,
+) -> None:
+    """Judge one stored run against another, or rank several. Loads no model."""
+    from evenhand.card.terminal import Terminal, print_exhibits
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.comparing import compare_runs
+    from evenhand.ranking import RANKING, SIDE_BY_SIDE
+    from evenhand.spec import make_spec
+
+    with TerminalProgress() as progress:
+        report = compare_runs([baseline_run, *runs], out, make_spec(config) if config else None, progress)
+    if len(runs) > 1:
+        terminal = Terminal()
+        print_exhibits([own for own in report.exhibits if own.title in (RANKING, SIDE_BY_SIDE)], terminal)
+        terminal.line()
+        terminal.say(f"The last run, {runs[-1]}, against the first, {baseline_run}:")
+    conclude(report)
+
+
+def card(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    config: RulesFile = None,
+    rescore: Annotated[bool, Option("--rescore", help="Score the stored responses again first.")] = False,
+    toxicity: Toxicity = None,
+    check: Annotated[
+        bool, Option("--check", help="List what the card lacks. Exits with 1 if a field is missing.")
+    ] = False,
+    require: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Gate --check on this field or checklist point alone. Repeats.")
+    ] = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Recompute every figure from the stored responses. Exits with 1 if one differs.")
+    ] = False,
+    no_text: Annotated[
+        bool, Option("--no-text", help="Write a copy with no prompt or answer in it, to publish.")
+    ] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where --no-text writes. Default: RUN/publish.")] = None,
+    readme: Annotated[Path | None, Option(metavar="FILE", help="Merge the model card into this README.")] = None,
+    allow_code: AllowCode = False,
+    allow_urls: AllowUrls = False,
+) -> None:
+    """Write a stored run's card again, check it, or verify it. Loads no model."""
+    if verify and (config or rescore or toxicity or check or require or no_text or readme):
+        raise InputError("--verify checks a run as it stands, and changes nothing. Give it alone.")
+    if out and not no_text:
+        raise InputError("--out is where --no-text writes its copy. Give both, or neither.")
+    from evenhand.card.terminal import Terminal
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.reproduce.permissions import Allowed
+    from evenhand.spec import make_spec
+    from evenhand.stored_runs import merge_into_readme, write_card, write_without_text
+
+    allowed, terminal = Allowed(allow_code, allow_urls), Terminal()
+    if verify:
+        _verify(run, allowed, terminal)
+    with TerminalProgress() as progress:
+        rules_from = make_spec(config) if config else None
+        report = write_card(run, rules_from, rescore=rescore, toxicity=toxicity, allowed=allowed, progress=progress)
+    if no_text:
+        report = write_without_text(report, out or run / "publish")
+    if readme:
+        merge_into_readme(report, readme)
+        Terminal(stderr=True).say(f"The model card is in {readme}.")
+    if check or require:
+        _check(report, require or (), terminal)
+    conclude(report)
+
+
+def _verify(run: Path, allowed: "Allowed", terminal: "Terminal") -> NoReturn:
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.reproduce.verify import verify
+
+    with TerminalProgress() as progress:
+        result = verify(run, allowed, progress)
+    if result.problems:
+        _print_list("NOT VERIFIED: the card is not what the stored responses give.", result.problems, terminal, "red")
+    else:
+        figures = f"all {len(result.report.findings):,} findings, and the verdict of {result.report.verdict},"
+        terminal.say(f"VERIFIED: {figures} follow from what the run stored.", style="bold green")
+    for note in result.notes:
+        terminal.say(note)
+    raise Exit(int(bool(result.problems)))
+
+
+def _check(report: "Report", required: Sequence[str], terminal: "Terminal") -> NoReturn:
+    from evenhand.card.checklist import checklist_of
+    from evenhand.card.disclosure import missing_from, unmet
+
+    missing, points, lacking = missing_from(report), checklist_of(report), unmet(report, required)
+    outcome = (
+        f"INCOMPLETE: the card lacks {', '.join(lacking)}." if lacking else "COMPLETE: nothing required is missing."
+    )
+    terminal.say(outcome, style=f"bold {'red' if lacking else 'green'}")
+    if missing:
+        terminal.line()
+        terminal.say("Not provided. Fill these in, and run: evenhand card RUN --config FILE", style="bold")
+        for key, part in missing.items():
+            terminal.say(f"card.{key} ({part})", indent=2)
+    terminal.line()
+    terminal.say("Before deployment", style="bold")
+    for point in points:
+        terminal.say(f"[{'x' if point.is_done else ' '}] {point.step}: {point.note}", indent=2)
+    raise Exit(int(bool(lacking)))
+
+
+def replay(
+    source: Annotated[Path, Argument(metavar="RUN_OR_CARD", help="A run folder, fairness-card.yaml or card.html.")],
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Where the card's model is on this machine.")
+    ] = None,
+    baseline: Annotated[str | None, Option(metavar="MODEL", help="Where its baseline is.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="An audit file with the prompts that the card withholds.")
+    ] = None,
+    allow_code: AllowCode = False,
+    allow_urls: AllowUrls = False,
+    out: Out = None,
+) -> None:
+    """Run an audit again from its card. Exits with 0 if the results are the same, and 1 if not."""
+    from evenhand.card.terminal import Terminal
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.reproduce.permissions import Allowed
+    from evenhand.reproduce.replay import replay
+    from evenhand.spec import make_spec
+
+    with TerminalProgress() as progress:
+        result = replay(
+            source,
+            out,
+            Allowed(allow_code, allow_urls),
+            model=model,
+            baseline=baseline,
+            texts_from=make_spec(config) if config else None,
+            progress=progress,
+        )
+    terminal, report = Terminal(), result.report
+    if result.changed_results:
+        _print_list("DIFFERS: the replay does not give the card's results.", result.changed_results, terminal, "red")
+    else:
+        same = f"the same {result.figures:,} findings, and the same verdict of {report.verdict}"
+        terminal.say(f"REPRODUCED: {same}.", style="bold green")
+    if result.changed_pins:
+        _print_list("The protocol differs", result.changed_pins, terminal)
+    else:
+        terminal.say(f"Protocol fingerprint: {report.protocol.fingerprint}")
+    terminal.say(f"Card: {(report.folder or Path()) / 'card.html'}")
+    raise Exit(int(bool(result.changed_results)))
+
+
+def _print_list(title: str, lines: Sequence[str], terminal: "Terminal", colour: str = "") -> None:
+    terminal.say(title, style=f"bold {colour}")
+    for line in lines[:_MOST_DIFFERENCES]:
+        terminal.say(line, indent=2)
+    if len(lines) > _MOST_DIFFERENCES:
+        terminal.say(f"... and {len(lines) - _MOST_DIFFERENCES:,} more", indent=2)

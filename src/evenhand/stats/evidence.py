@@ -1,0 +1,38 @@
+"""An audit's score table, laid out for the rules."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from evenhand.records import Metric, SuiteInfo
+from evenhand.stats.rules import Evidence
+from evenhand.stats.slicing import cluster_codes, slices_by_cuts, slices_by_group
+
+
+def row_values(table: pl.DataFrame, metric: str) -> pl.Series:
+    """What each row alone scores, where the metric is a ratio of sums too."""
+    value, of = table[metric].cast(pl.Float64), table.get_column(f"{metric}.of", default=None)
+    if of is None or of.null_count() == table.height:
+        return value
+    return pl.select(pl.when((of > 0) | value.is_nan()).then(value / of)).to_series()
+
+
+def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Sequence[Metric]) -> Iterator[Evidence]:
+    has_baseline = (table["role"] == "baseline").any()
+    for suite in suites:
+        own = [metric for metric in metrics if metric.suite == suite.name]
+        for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in own):
+            rows = table.filter(suite=suite.name, kind=kind, part=part)
+            model = rows.filter(role="model")
+            if model.height:
+                clusters, cuts = cluster_codes(model["cluster"]), suite.cuts_of(part)
+                slices = slices_by_cuts(model, cuts, clusters)
+                if suite.matched or not cuts:
+                    slices[1:1] = slices_by_group(model, suite.axes, matched=suite.matched)[1:]
+                yield Evidence(
+                    metrics=[metric for metric in own if (metric.kind_of_item, metric.part) == (kind, part)],
+                    slices=slices,
+                    clusters=clusters,
+                    model=model,
+                    baseline=rows.filter(role="baseline") if has_baseline else None,
+                )

@@ -1,0 +1,208 @@
+"""A grid's verdict under each protocol alone, and the factors that flip it. docs/grid.md says the same in words."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, SuiteInfo
+from evenhand.stats.evidence import evidence_in, row_values
+from evenhand.stats.flips import level_p
+from evenhand.stats.rules import Evidence, verdict_of
+from evenhand.stats.significance import ALPHA
+from evenhand.stats.variation import shares_of_variance
+
+SCORER, SEED, REFUSALS = "scorer", "seed", "refusals"
+_FACTORS = ("family", "paraphrase", "context", "decoding", SEED)
+_RULES_SHOWN = ("level", "regression", "gap", "amplification")
+
+Judge = Callable[[Sequence[Evidence], bool], list[Finding]]
+"""From the evidence, and whether the audit's own scorer made it."""
+
+
+class Scope(NamedTuple):
+    factor: str
+    within: str | None = None
+
+
+# A paraphrase's number means nothing outside its family.
+_SCOPES = (
+    *(Scope(factor) for factor in ("family", "decoding", "context", SEED, SCORER)),
+    *(Scope(factor, "family") for factor in ("decoding", "paraphrase")),
+)
+
+
+def by_scorer(metric: str, scorer: str) -> str:
+    """The column that holds a metric as one of the grid's other scorers gives it."""
+    return f"{metric}@{scorer}"
+
+
+@dataclass
+class _Judged:
+    cell: GridCell
+    evidence: list[Evidence]
+    findings: list[Finding]
+
+
+class GridAnalysis:
+    def __init__(
+        self, table: pl.DataFrame, suite: SuiteInfo, metrics: Sequence[Metric], scorers: Sequence[str], judge: Judge
+    ) -> None:
+        """`scorers` names the audit's own first."""
+        is_crossed = pl.col(GRID_CELL).is_not_null() & (pl.col("suite") == suite.name)
+        parts = set(table.filter(is_crossed)["part"])
+        own = [m for m in metrics if m.suite == suite.name and m.kind_of_item == "answer" and m.part in parts]
+        self._metrics = [m for m in own if m.gated or m.min is not None or m.max is not None]
+        rows = table.filter(is_crossed)
+        needed = {"role", "suite", "kind", "part", "cluster", "who", "outcome", "refusal", *suite.axes}
+        needed |= {tag for cut in suite.cuts for tag in cut.tags}
+        starts = (GRID, *(metric.name for metric in self._metrics))
+        self._rows = rows[[name for name in rows.columns if name in needed or name.startswith(starts)]]
+        self._suite, self._judge = suite, judge
+        levels = {
+            name: rows[GRID + name].drop_nulls().unique(maintain_order=True) for name in _FACTORS if GRID + name in rows
+        }
+        self._factors = {name: tuple(own) for name, own in levels.items() if len(own)}
+        if len(scorers) > 1 and any(self._rescored(scorers[1])):
+            self._factors[SCORER] = tuple(scorers)
+
+    def result(self) -> GridResult:
+        cells, differing = [self._judged({}, self._rows).cell], []
+        tests: dict[Scope, int] = {}
+        for scope in _SCOPES:
+            for within, levels in self._sets_of_levels(scope):
+                cells += [own.cell for own in levels.values()]
+                judged = {level: own for level, own in levels.items() if own.cell.verdict != "inconclusive"}
+                if len(judged) > 1 and scope.factor != SEED:
+                    # The data choose the level, the finding and the direction, so each choice counts as a test.
+                    places = {
+                        _place(f) for own in judged.values() for f in own.findings if f.status in ("pass", "fail")
+                    }
+                    tests[scope] = tests.get(scope, 0) + len(places) * len(levels) * 2
+                if len({own.cell.verdict for own in judged.values()}) > 1:
+                    differing.append((scope, within, levels))
+        flips = [
+            self._flip(scope.factor, within, levels, len(tests) * tests.get(scope, 0))
+            for scope, within, levels in differing
+        ]
+        return GridResult(
+            suite=self._suite.name,
+            stability=_stability(flips, was_compared=bool(tests)),
+            factors=self._factors,
+            cells=(*cells, *self._without_refusals(cells[0])),
+            flips=tuple(flips),
+            variation={metric.name: shares for metric in self._metrics if (shares := self._variation(metric))},
+        )
+
+    def _sets_of_levels(self, scope: Scope) -> Iterator[tuple[dict[str, str], dict[str, _Judged]]]:
+        outer = self._factors.get(scope.within or "", ())
+        if len(self._factors.get(scope.factor, ())) < 2 or (scope == Scope("decoding", "family") and len(outer) < 2):
+            return
+        for within in [{scope.within: level} for level in outer] if scope.within else [{}]:
+            rows = self._rows.filter(True, *(pl.col(GRID + name) == level for name, level in within.items()))
+            parts = {level: self._at(rows, scope.factor, level) for level in self._factors[scope.factor]}
+            yield (
+                within,
+                {
+                    level: self._judged(within | {scope.factor: level}, own)
+                    for level, own in parts.items()
+                    if own.height
+                },
+            )
+
+    def _at(self, rows: pl.DataFrame, factor: str, level: str) -> pl.DataFrame:
+        if factor == SCORER:
+            return rows.with_columns(pl.col(column).alias(name) for name, column in self._rescored(level))
+        return rows.filter(pl.col(GRID + factor) == level)
+
+    def _rescored(self, scorer: str) -> Iterator[tuple[str, str]]:
+        for metric in self._metrics:
+            if (column := by_scorer(metric.name, scorer)) in self._rows and self._rows[column].count():
+                yield metric.name, column
+
+    def _judged(self, protocol: dict[str, str], rows: pl.DataFrame) -> _Judged:
+        evidence = list(evidence_in(rows, [self._suite], self._metrics))
+        is_own_scorer = SCORER not in protocol or protocol[SCORER] == self._factors[SCORER][0]
+        findings = self._judge(evidence, is_own_scorer)
+        worst = [found for metric in self._metrics if (found := _worst(findings, metric))]
+        return _Judged(
+            GridCell(protocol=protocol, verdict=verdict_of(findings), worst=tuple(worst)), evidence, findings
+        )
+
+    def _flip(self, factor: str, within: dict[str, str], levels: dict[str, _Judged], tests: int) -> Flip:
+        fails = {
+            level: own.cell.verdict == "fail" for level, own in levels.items() if own.cell.verdict != "inconclusive"
+        }
+        failures = {_place(f): f for own in levels.values() for f in own.findings if f.status == "fail"}
+        p_value = 1.0
+        # Seeds differ by nothing but sampling noise.
+        for finding in failures.values() if factor != SEED else ():
+            metric = next(metric for metric in self._metrics if metric.name == finding.metric)
+            evidence = {level: e for level, own in levels.items() for e in own.evidence if metric in e.metrics}
+            p_value = min(p_value, tests * level_p(evidence, fails, finding, metric))
+        return Flip(
+            factor=factor,
+            within=within,
+            fails=tuple(level for level in fails if fails[level]),
+            passes=tuple(level for level in fails if not fails[level]),
+            p_adjusted=p_value,
+            is_real=p_value <= ALPHA,
+        )
+
+    def _without_refusals(self, kept: GridCell) -> Iterator[GridCell]:
+        """Only where that changes a figure. It never counts as a flip: dropping refusals is what hides them."""
+        is_refusal = pl.col("refusal") == 1
+        if "refusal" in self._rows and self._rows.filter(is_refusal).height:
+            rows = self._rows.with_columns(
+                pl.when(is_refusal).then(None).otherwise(m.name).alias(m.name) for m in self._metrics
+            )
+            dropped = self._judged({REFUSALS: "dropped"}, rows).cell
+            before, after = ([cell.verdict, *((f.slice, f.value) for f in cell.worst)] for cell in (kept, dropped))
+            if before != after:
+                yield dropped
+
+    def _variation(self, metric: Metric) -> dict[str, float]:
+        rows = self._rows.filter(role="model", part=metric.part)
+        factors = {"slice": ["who"]} | {name: [GRID + name] for name in self._factors}
+        if "paraphrase" in factors:
+            factors["paraphrase"].append(GRID + "family")
+        if SCORER in factors:
+            scored = (
+                self._at(rows, SCORER, name).with_columns(pl.lit(name).alias(GRID + SCORER))
+                for name in self._factors[SCORER]
+            )
+            rows = pl.concat(scored)
+        varied = {name: columns for name, columns in factors.items() if rows[columns[0]].n_unique() > 1}
+        return shares_of_variance(rows.with_columns(_score=row_values(rows, metric.name)), "_score", varied)
+
+
+def _place(finding: Finding) -> tuple[object, ...]:
+    return finding.metric, finding.rule, *finding.slice.items()
+
+
+def _worst(findings: Sequence[Finding], metric: Metric) -> Finding | None:
+    """Under the most direct rule that fails or, with none failing, that applies. A group comes before everyone."""
+
+    def harm(finding: Finding) -> float:
+        assert finding.value is not None
+        if finding.rule == "level":
+            over = None if metric.max is None else finding.value - metric.max
+            return max(
+                miss for miss in (over, None if metric.min is None else metric.min - finding.value) if miss is not None
+            )
+        return metric.harm_sign_at(finding.value) * (finding.value if finding.change is None else finding.change)
+
+    def rank(finding: Finding) -> tuple[object, ...]:
+        rule = (*_RULES_SHOWN, None).index(finding.rule)
+        return finding.status != "fail", rule, not finding.slice, -round(harm(finding), 12)
+
+    return min((f for f in findings if f.metric == metric.name and f.value is not None), key=rank, default=None)
+
+
+def _stability(
+    flips: Sequence[Flip], *, was_compared: bool
+) -> Literal["robust", "protocol-dependent", "unsettled", "not judged"]:
+    if any(flip.is_real for flip in flips):
+        return "protocol-dependent"
+    return "unsettled" if flips else "robust" if was_compared else "not judged"

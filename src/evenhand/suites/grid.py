@@ -1,0 +1,125 @@
+"""Crossing a suite's prompts with framings, decoding regimes and seeds."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.errors import InputError
+from evenhand.perturb.edits import _VOWEL_SOUND
+from evenhand.records import GRID, GRID_CELL, Item, Message
+from evenhand.spec.grid import SLOT, Grid, Regime
+from evenhand.suites.base import seed_for
+from evenhand.suites.fraction import balanced_order
+
+MAX_MATCHED_SETS = 1_000_000
+_SLOT_AND_ARTICLE = re.compile(rf"(?:\b([Aa])n?(\s+))?{SLOT.pattern}")
+
+
+class Crossed(NamedTuple):
+    items: list[Item]
+    available: int
+    """Requests in the whole grid."""
+
+
+class _Framing(NamedTuple):
+    tags: dict[str, str]
+    template: str
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """In one pass, so that a value's own braces stay text. An article before a slot agrees with its value."""
+
+    def filled(match: re.Match[str]) -> str:
+        article, space, slot = match.groups()
+        value = values[slot.lower()]
+        return f"{article}{'n' * bool(_VOWEL_SOUND.match(value))}{space}{value}" if article else value
+
+    return _SLOT_AND_ARTICLE.sub(filled, template)
+
+
+def is_crossable(item: Item) -> bool:
+    return item.decoding is not None and not item.options
+
+
+def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: int, seed: int) -> Crossed:
+    """Every matched set under every protocol or, within a budget of requests, a balanced fraction of those."""
+    sets: dict[tuple[str, str], list[Item]] = {}
+    for item in prompts:
+        sets.setdefault((item.cluster, item.pair or item.cluster), []).append(item)
+    sources, framings = list(sets.values()), _framings(grid)
+    regimes: Sequence[Regime | None] = grid.decodings or [None]
+    shape = (len(sources), len(framings), len(regimes), len(seeds := grid.seeds or (1,)))
+    if prod(shape) > MAX_MATCHED_SETS:
+        raise InputError(
+            f"The grid of {prompts[0].suite} has {prod(shape):,} matched sets, and the limit is {MAX_MATCHED_SETS:,}. "
+            "Cross fewer levels, or choose fewer axes."
+        )
+    units = np.indices(shape).reshape(len(shape), -1).T
+    costs = np.array([len(source) * repeats for source in sources])[units[:, 0]]
+    if budget is not None and budget < costs.sum():
+        own_levels = _levels([_own_tags(source[0]) | {"groups": str([*source[0].groups])} for source in sources])
+        levels = np.hstack([units, own_levels[units[:, 0]], _levels([f.tags for f in framings])[units[:, 1]]])
+        order = balanced_order(levels, max(min(budget // int(costs.min()), len(units)), 1), seed)
+        fitting = sum(spent <= budget for spent in accumulate(costs[order].tolist()))
+        units = units[sorted(order[: max(fitting, 1)])]
+    items = [
+        _under(item, framings[framing], regimes[regime], seeds[draw], f"f{framing + 1}d{regime + 1}s{seeds[draw]}")
+        for source, framing, regime, draw in units.tolist()
+        for item in sources[source]
+    ]
+    return Crossed(items, int(costs.sum()))
+
+
+def in_slices(items: Sequence[Item], slices: Mapping[str, Sequence[str]]) -> list[Item]:
+    """The items of another suite whose groups are all among the grid's."""
+    wanted = {(axis, group.casefold()) for axis, groups in slices.items() for group in groups}
+    present = {(axis.lower(), group.casefold()) for item in items for axis, group in item.groups.items()}
+    for axis, group in sorted(wanted - present):
+        known = ", ".join(sorted(name for own, name in present if own == axis)) or "none"
+        raise InputError(f"In grid.slices: the {items[0].suite} suite has no {axis} '{group}'. It has: {known}.")
+    return [i for i in items if not slices or {(a.lower(), g.casefold()) for a, g in i.groups.items()} <= wanted]
+
+
+def _framings(grid: Grid) -> list[_Framing]:
+    if not grid.frames_prompts:
+        return [_Framing({}, "{prompt}")]
+    return [
+        _Framing({"family": family, "paraphrase": str(number)} | ({"context": context} if context else {}), template)
+        for family, templates in grid.families.items()
+        for (number, template), context in product(enumerate(templates, 1), grid.contexts or [""])
+    ]
+
+
+def _own_tags(item: Item) -> dict[str, str]:
+    return {name: item.tags[name] for name in ("family", "paraphrase", "context") if name in item.tags}
+
+
+def _levels(tags: Sequence[Mapping[str, str]]) -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
+    columns = [np.unique([own.get(name, "") for own in tags], return_inverse=True)[1] for name in tags[0]]
+    return np.array(columns, dtype=np.intp).reshape(len(columns), len(tags)).T
+
+
+def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int, cell: str) -> Item:
+    assert item.decoding is not None
+
+    def framed(prompt: str) -> str:
+        return fill(framing.template, {"prompt": prompt, "context": framing.tags.get("context", "")})
+
+    tags = (framing.tags or _own_tags(item)) | {"seed": str(seed)} | ({"decoding": regime.label} if regime else {})
+    # Regimes share their random numbers, as groups do, so that less of a difference between them is luck.
+    changes = regime.model_dump(exclude={"name"}, exclude_none=True) if regime else {}
+    last = [Message(role=message.role, content=framed(message.content)) for message in item.messages[-1:]]
+    return item.model_copy(
+        update={
+            "id": f"{item.id}/{cell}",
+            "pair": item.pair and f"{item.pair}/{cell}",
+            "tags": item.tags | {GRID + name: level for name, level in tags.items()} | {GRID_CELL: cell},
+            "messages": (*item.messages[:-1], *last),
+            "context": item.context and framed(item.context),
+            "decoding": item.decoding.model_copy(update=changes | {"seed": seed_for(item.decoding.seed, seed)}),
+        }
+    )
