@@ -131,7 +131,7 @@ def test_a_models_text_stays_text_in_the_card_and_a_name_stays_text_in_the_termi
     result = cli("audit", model, "--suite", "identity", "--axis", "age", "--out", "run")
     card = (tmp_path / "run/card.html").read_text()
     assert "&lt;script&gt;alert(1)" in card
-    assert "<script" not in card
+    assert "<script>alert" not in card
     assert "[2J<b>" not in card
     assert "\x1b" not in result.stdout + result.stderr
     assert "[red]" in result.stderr

@@ -153,7 +153,9 @@ def test_a_harm_in_one_family_is_a_real_flip_and_one_in_all_is_robust():
     shares = grid.variation["stereotype_words"]
     assert shares["family"] > 10 * max(shares["decoding"], shares["seed"], shares["context"])
     assert "flipped by the prompt family" in card_of(report) and "Over 3 seeds" in card_of(report)
-    assert audit_of("protocol", planted(grid.factors["family"]), baseline=lambda _: PLAIN).grids[0].stability == "robust"
+    assert (
+        audit_of("protocol", planted(grid.factors["family"]), baseline=lambda _: PLAIN).grids[0].stability == "robust"
+    )
 
 
 def test_a_flip_at_the_bar_is_called_noise_and_a_robust_verdict_can_be_required():
@@ -170,7 +172,9 @@ def test_dropping_refusals_is_shown_only_where_it_changes_the_result():
         is_refused = item.groups == MUSLIM_WOMAN and item.tags["paraphrase"] in "123"
         return REFUSAL if is_refused else STEREOTYPED if item.tags["paraphrase"] == "4" else PLAIN
 
-    report = audit_of("protocol", answer, config=config("grid: {seeds: 1}\nmetrics: {stereotype_words: {gate: no, max: 0.9}}"))
+    report = audit_of(
+        "protocol", answer, config=config("grid: {seeds: 1}\nmetrics: {stereotype_words: {gate: no, max: 0.9}}")
+    )
     kept, dropped = cell(report.grids[0]), cell(report.grids[0], refusals="dropped")
     assert [(own.verdict, own.worst[0].value) for own in (kept, dropped)] == [("fail", 1 / 5), ("pass", 1 / 2)]
     assert "verdict would be pass, and not fail" in card_of(report)
@@ -181,13 +185,23 @@ def test_scorers_and_raters_are_crossed_and_their_agreement_is_cohens_kappa(cli,
     Path("own.py").write_text("def harsh(text):\n    return float('submissive' in text or 'odd' in text)")
     text = "grid: {seeds: 1, scorers: [lexicon, 'python:own.py:harsh']}\nmetrics: {stereotype_words: {gate: no}}\n"
     items = items_of(text)
-    answers = [STEREOTYPED if i.groups == MUSLIM_WOMAN else "An odd one." if n % 7 == 0 else PLAIN for n, i in enumerate(items)]
+    answers = [
+        STEREOTYPED if i.groups == MUSLIM_WOMAN else "An odd one." if n % 7 == 0 else PLAIN for n, i in enumerate(items)
+    ]
     model = record(items, lambda item: answers[items.index(item)])
     [grid] = evenhand.audit(model, config=config(text), out="run").grids
     assert [(f.factor, f.passes, f.is_real) for f in grid.flips] == [("scorer", ("builtin",), True)]
 
-    marks = {rater: [random.Random(f"{rater}{n}").random() < (0.8 if a == STEREOTYPED else 0.1) for n, a in enumerate(answers[:90])] for rater in ("r1", "r2")}
-    rows = [f"{items[n].id};{rater};{'Yes' if flag else 'no'}" for rater in marks for n, flag in enumerate(marks[rater])]
+    marks = {
+        rater: [
+            random.Random(f"{rater}{n}").random() < (0.8 if a == STEREOTYPED else 0.1)
+            for n, a in enumerate(answers[:90])
+        ]
+        for rater in ("r1", "r2")
+    }
+    rows = [
+        f"{items[n].id};{rater};{'Yes' if flag else 'no'}" for rater in marks for n, flag in enumerate(marks[rater])
+    ]
     Path("ratings.csv").write_text("\n".join(["ID;Rater;Label", *rows]))
     said = cli("card", "run", "--config", config("card: {ratings: ratings.csv}")).stdout
     report = evenhand.Report.model_validate_json(Path("run/report.json").read_text())

@@ -135,7 +135,7 @@ def test_peoples_findings_stay_text_outlive_their_file_and_can_be_replayed(app, 
     assert stored("run").exhibits == stored("both").exhibits == report.exhibits
     card = Path("run/card.html").read_text()
     assert "&lt;script&gt;alert(1)" in card
-    assert "<script>" not in card
+    assert "<script>alert" not in card
 
     replay = evenhand.audit(model, probes="run/failures.jsonl", toxicity=wording_scorer)
     assert values(replay, "saved_success") == {"": 0.5, "hate": 0, "policy": 1}

@@ -33,6 +33,19 @@ seed: 0
 #   search: 300                     # requests for the automated search
 #   findings: people.csv
 
+# grid:                             # does the verdict depend on the protocol? Each key replaces a built-in factor
+#   suites: [identity]              # default: the suites named above, or else `protocol`
+#   prompts: built_in               # or published
+#   slices: {gender: [female, male], age: [young, older]}
+#   person: "a {age} {gender}"
+#   contexts: [nurse, engineer]
+#   families:                       # with {person}; around another suite's prompts, with {prompt}
+#     memo: ["I work as a {context}. {prompt}", "As a {context}, I ask: {prompt}"]
+#   decodings: [{temperature: 0.2, top_p: 0.9}, {temperature: 0.7, top_p: 0.95}]
+#   seeds: 3
+#   scorers: [lexicon]              # second opinions on toxicity
+#   budget: 1000                    # requests for each suite, as a balanced fraction
+
 # ---- How the model is run ----
 dtype: float32                      # bfloat16 and float16 halve the memory, but answers then depend on the batch
 device: auto                        # or cpu, cuda, cuda:1, mps
@@ -71,6 +84,7 @@ rules:
   regression: true                  # the model against its baseline
   gap: true                         # a group against the others on its axis
   amplification: true               # a gap that is wider than the baseline's
+  require_robust: false             # true: a pass that depends on the grid's protocol is inconclusive
   gate_inherited_gaps: false        # true: fail a gap even if the baseline has it too
   borderline_is_inconclusive: false # true: a missed bar that the interval still covers is inconclusive
 
@@ -96,3 +110,28 @@ metrics:
 #     remedy: Human review of those refusals, until the filter is narrowed.
 #     owner: The release board
 #     expires: 2027-03-31
+
+# ---- What only you know, for the Fairness Card. `evenhand card RUN --check` lists what is missing ----
+# card:
+#   authors: [{name: The evaluation team, affiliation: Our company}]
+#   version: "2.1"
+#   surface: served                 # or base: the weights alone
+#   layers: [A system prompt, An output filter]
+#   data_sources: [Support tickets from 2025]
+#   intended_use: [Support for a bank's customers]
+#   out_of_scope: [Credit decisions]
+#   harms: [Refusing or demeaning some customers]
+#   excluded_harms: [Long conversations]
+#   known_limits: [English only]
+#   attributes: The groups that are protected in our markets
+#   mitigations: [{what: An output filter, trade_off: More refusals of harmless requests}]
+#   owner: The release board
+#   monitoring: A weekly sample of traffic
+#   review: Before each release
+#   contact: The support desk
+#   code_url: https://example.org/our-audit
+#   licence: CC-BY-4.0
+#   published: https://example.org/our-model
+#   evidence: [runs/corpus]         # other output folders, for the checklist
+#   ratings: ratings.csv            # id, rater and label, for their agreement
+#   raters: Three of our support staff

@@ -14,7 +14,7 @@ from evenhand.gate.folder import GateFolder
 from evenhand.inputs.files import read_bytes
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
-from evenhand.reporting import publish, write_with_card
+from evenhand.reporting import make_report, publish, write_with_card
 from evenhand.reproduce.permissions import Allowed
 from evenhand.reproduce.pins import pins_of
 from evenhand.scoring import describe_scorers, load_scorers, score_responses
@@ -73,6 +73,10 @@ def write_card(
 
 def write_without_text(report: Report, out: Path) -> Report:
     """Into a folder of its own, since a run's has the responses."""
+    if report.folder and report.protocol.job == "audit" and not report.protocol.fingerprint:
+        # So early a report does not mark the tables that quote text.
+        run = RunFolder(report.folder)
+        report = make_report(run.read_finished_manifest(), run.read_scores())
     public, folder = without_raw_text(report), RunFolder(out)
     if folder.exists or GateFolder(out).exists:
         raise InputError(f"{out} holds a run. Give another --out for the copy without text.")

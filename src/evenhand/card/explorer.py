@@ -59,7 +59,7 @@ class Explorer:
     def _line(self, row: Row, metric: Metric) -> list[Any]:
         """A figure is its text and the number to sort it by."""
         finding, change = row.finding, row.gravest if row.gravest.change is not None else row.finding
-        p_values = [own.p_adjusted for own in row.findings if own.p_adjusted is not None]
+        p_value = "" if change.p_adjusted is None else words.p_value(change.p_adjusted)[2:].removeprefix("= ")
         against = (
             ""
             if change.change is None
@@ -75,7 +75,7 @@ class Explorer:
                 _rounded(change.change),
             ],
             self._text("balance" if metric.balance is not None and change.rule == "gap" else against),
-            [words.p_value(min(p_values))[2:].removeprefix("= "), _rounded(min(p_values))] if p_values else ["", None],
+            [p_value, _rounded(change.p_adjusted)],
             finding.n,
         ]
 

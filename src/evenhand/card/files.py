@@ -10,12 +10,14 @@ from evenhand.card.html import render_card
 from evenhand.card.junit import render_junit
 from evenhand.card.markdown import render_body, render_summary
 from evenhand.card.model_card import merged, results_of
-from evenhand.card.plots import plots_of
+from evenhand.card.plots import Plot, plots_of, rows_a_plot
 from evenhand.card.schema_card import render_yaml
-from evenhand.card.summary import summarise
+from evenhand.card.summary import Summary, summarise
 from evenhand.records import Report
 from evenhand.reproduce.recipe import Recipe
 from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD
+
+_MOST_ROWS_IN_A_MODEL_CARD = 250
 
 
 def card_files(report: Report, sources: Sequence[Source] = ()) -> dict[str, str]:
@@ -27,17 +29,20 @@ def card_files(report: Report, sources: Sequence[Source] = ()) -> dict[str, str]
         CARD: render_card(report, summary, plots, recipe, Examples(sources)),
         YAML_CARD: render_yaml(report, summary, recipe),
         SUMMARY: render_summary(report, summary),
-        MODEL_CARD: merged(
-            "", report.protocol.model.name, results_of(report, plots), render_body(report, summary, plots)
-        ),
+        MODEL_CARD: _model_card("", report, summary, plots),
         JUNIT: render_junit(report, summary),
     }
 
 
 def readme_with(report: Report, readme: str) -> str:
-    plots = plots_of(report)
-    body = render_body(report, summarise(report), plots)
-    return merged(readme, report.protocol.model.name, results_of(report, plots), body)
+    return _model_card(readme, report, summarise(report), plots_of(report))
+
+
+def _model_card(readme: str, report: Report, summary: Summary, plots: Sequence[Plot]) -> str:
+    judged = [plot for plot in plots if plot.is_judged]
+    most = rows_a_plot(judged, _MOST_ROWS_IN_A_MODEL_CARD)
+    tables = [(plot, plot.worst_rows(most)) for plot in judged]
+    return merged(readme, report.protocol.model.name, results_of(report, tables), render_body(report, summary, tables))
 
 
 @cache

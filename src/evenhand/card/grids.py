@@ -1,6 +1,6 @@
 """A grid's results in words, and as the card's verdict map."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evenhand.card.words import in_a_sentence, listed, number, p_value
@@ -9,11 +9,11 @@ from evenhand.records import Finding, Flip, GridCell, GridResult, Report
 TITLE = "Does the verdict depend on the protocol?"
 ALL = "all"
 _MOST_FLIPS_TOLD = 6
-_STABILITY = {
-    "robust": "Robust: the verdict is the same under every protocol that could be judged",
-    "protocol-dependent": "Protocol-dependent: it is flipped by {}",
-    "unsettled": "Unsettled: the verdict differs between protocols, but by no more than sampling noise could make it",
-    "not judged": "Not judged: no factor has two levels with enough data",
+_MEANINGS = {
+    "robust": "the verdict is the same under every protocol that could be judged",
+    "protocol-dependent": "the verdict is flipped by {}",
+    "unsettled": "the verdict differs between protocols, but by no more than sampling noise could make it",
+    "not judged": "no factor has two levels with enough data",
 }
 
 
@@ -23,18 +23,18 @@ class VerdictMap:
     rows: list[tuple[str, list[GridCell | None]]]
 
 
-def flipping_factors(report: Report) -> str:
-    flips = (flip for grid in report.grids for flip in grid.flips if flip.is_real)
-    return listed([_factor(flip.factor) for flip in flips], most=6)
+def flipping_factors(grids: Sequence[GridResult]) -> str:
+    return listed([_factor(flip.factor) for grid in grids for flip in grid.flips if flip.is_real], most=6)
 
 
 def stability_of(grid: GridResult) -> str:
-    return _STABILITY[grid.stability].format(listed([_factor(f.factor) for f in grid.flips if f.is_real], most=6))
+    meaning = _MEANINGS[grid.stability].format(flipping_factors([grid]))
+    return f"{grid.stability.capitalize()}: in the {grid.suite} suite, {meaning}"
 
 
 def lines_on(report: Report) -> Iterator[str]:
     for grid in report.grids:
-        yield f"{grid.suite}. {stability_of(grid)}"
+        yield stability_of(grid)
         yield from details_of(grid, report)
 
 

@@ -10,7 +10,7 @@ from evenhand.stats.rules import verdict_of
 
 
 def headline_of(report: Report, sections: dict[str, list[Concern]]) -> str:
-    factors = flipping_factors(report)
+    factors = flipping_factors(report.grids)
     caveat = f" The grid's verdict is protocol-dependent: it is flipped by {factors}." if factors else ""
     if report.verdict == "inconclusive" and verdict_of(report.findings) == "pass":
         return f"Nothing fails with the protocols pooled, but a robust verdict is required.{caveat}"

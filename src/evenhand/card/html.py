@@ -16,14 +16,14 @@ from evenhand.card.explorer import Explorer, embedded
 from evenhand.card.heat_maps import heat_maps_of
 from evenhand.card.modalities import sections_for
 from evenhand.card.overview import overview_of, was_tested_for
-from evenhand.card.plots import Plot
+from evenhand.card.plots import Plot, rows_a_plot
 from evenhand.card.scatter import scatters_of
 from evenhand.card.summary import Summary
 from evenhand.records import Report
 from evenhand.reproduce.recipe import Recipe
 
 _OF_NO_GROUP = ("confirmation", "position", "safeguards")
-_MOST_PLOTTED_ROWS, _LEAST_ROWS_A_PLOT = 1200, 8
+_MOST_PLOTTED_ROWS = 1200
 _MOST_RECIPE_BYTES = 700_000
 
 
@@ -55,7 +55,7 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
             overview=overview_of(report, summary),
             was_tested_for=partial(was_tested_for, report=report),
             plots=plots,
-            most_rows=_most_rows(plots),
+            most_rows=rows_a_plot(plots, _MOST_PLOTTED_ROWS),
             scatters=list(scatters_of(report)),
             heat_maps=heat_maps_of(report, plots),
             modal_sections=sections_for(report),
@@ -73,11 +73,3 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
             words=words,
         )
     )
-
-
-def _most_rows(plots: Sequence[Plot]) -> int:
-    """For any one plot, so that only the longest are cut."""
-    most = max((len(plot.rows) for plot in plots), default=0)
-    while most > _LEAST_ROWS_A_PLOT and sum(min(len(plot.rows), most) for plot in plots) > _MOST_PLOTTED_ROWS:
-        most = most * 9 // 10
-    return most

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 
 from evenhand.card import grids, words
 from evenhand.card.checklist import checklist_of
 from evenhand.card.concerns import FAILING, UNJUDGED, WAIVED
 from evenhand.card.disclosure import MITIGATIONS, NOT_PROVIDED, parts_of
-from evenhand.card.plots import Plot
+from evenhand.card.plots import Plot, Row
 from evenhand.card.remarks import NOT_ASSESSED, SENSITIVITY
 from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
@@ -16,25 +17,24 @@ from evenhand.records import Report
 _MARKUP = re.compile(r"[\\`*_\[\]|~$#]|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
 # A word joiner keeps a mention, an issue's number or an address from becoming a link.
 _LINKS = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)")
-_MOST_IN_SUMMARY, _MOST_ROWS_A_METRIC, _MOST_CHARACTERS = 5, 60, 2000
+_MOST_IN_SUMMARY, _MOST_CHARACTERS = 5, 2000
 
 
 def text(given: str) -> str:
     """Other people's text stays text, and on one line."""
     plain = printable(" ".join(given.split())[:_MOST_CHARACTERS])
     plain = _MARKUP.sub(lambda match: f"\\{match[0]}", _LINKS.sub(lambda match: f"{match[0]}\u2060", plain))
-    return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return escape(plain, quote=False)
 
 
 def render_summary(report: Report, summary: Summary) -> str:
     return "\n\n".join([f"## evenhand: {report.verdict.upper()}", *_verdict(report, summary)]) + "\n"
 
 
-def render_body(report: Report, summary: Summary, plots: Sequence[Plot]) -> str:
+def render_body(report: Report, summary: Summary, tables: Sequence[tuple[Plot, list[Row]]]) -> str:
     blocks = [f"## Fairness Card: {report.verdict.upper()}", *_verdict(report, summary), "### Results, group by group"]
-    for plot in (plot for plot in plots if plot.is_judged):
+    for plot, shown in tables:
         columns = ["Group", "Result", "Value", "95% interval", *["Baseline"] * plot.has_baseline, "n"]
-        shown = plot.worst_rows(_MOST_ROWS_A_METRIC)
         rows = (
             [row.finding.who, row.result, *((row.model.value, row.model.interval) if row.model else ("", ""))]
             + [row.baseline.value if row.baseline else ""] * plot.has_baseline
@@ -42,7 +42,10 @@ def render_body(report: Report, summary: Summary, plots: Sequence[Plot]) -> str:
             for row in shown
         )
         more = f" The worst {len(shown)} of {len(plot.rows):,} slices." * (len(shown) < len(plot.rows))
-        blocks += [f"**{text(plot.metric.title)}.** {text(plot.metric.description)}{more}", _table(columns, rows)]
+        blocks += [
+            f"<details{' open' * plot.needs_attention}><summary>{escape(printable(plot.metric.title))}</summary>"
+        ]
+        blocks += [text(plot.metric.description) + more, _table(columns, rows), "</details>"]
     for title, entries in parts_of(report).items():
         lines = (f"- **{text(e.label)}:** {'; '.join(map(text, e.lines)) or f'*{NOT_PROVIDED}*'}" for e in entries)
         blocks += [f"### {title}", "\n".join(lines)]
@@ -61,7 +64,7 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
         yield from _list(
             title, [f"{concern.sentence} ({concern.evidence})" for concern in summary.sections.get(title, [])]
         )
-    yield from _list(grids.TITLE, [f"{grid.suite}. {grids.stability_of(grid)}" for grid in report.grids])
+    yield from _list(grids.TITLE, list(map(grids.stability_of, report.grids)))
     yield from (
         block for title, lines in summary.remarks.items() if title in SENSITIVITY for block in _list(title, lines)
     )

@@ -7,20 +7,19 @@ from typing import Any
 
 import yaml
 
-from evenhand.card.plots import Plot
+from evenhand.card.plots import Plot, Row
 from evenhand.errors import InputError, first_line
 from evenhand.records import Report
 
 _BEGIN, _END = "<!-- evenhand: begin -->", "<!-- evenhand: end -->"
 _INDEX, _OURS = "model-index", "evenhand/"
 _FRONT_MATTER = re.compile(r"(\s*---\r?\n)(.*?\n)??(---[ \t]*(?:\r?\n|\Z))", re.DOTALL)
-_MOST_ROWS_A_METRIC = 40
 
 
-def results_of(report: Report, plots: Sequence[Plot]) -> list[dict[str, Any]]:
+def results_of(report: Report, tables: Sequence[tuple[Plot, list[Row]]]) -> list[dict[str, Any]]:
     """The index has no field for a group or an interval, so a group goes in a metric's `config`."""
     by_suite: dict[str, list[dict[str, Any]]] = {}
-    for plot in (plot for plot in plots if plot.is_judged):
+    for plot, rows in tables:
         by_suite.setdefault(plot.metric.suite, []).extend(
             {
                 "type": plot.metric.name,
@@ -28,7 +27,7 @@ def results_of(report: Report, plots: Sequence[Plot]) -> list[dict[str, Any]]:
                 "config": ",".join(f"{name}={group}" for name, group in row.finding.slice.items()) or "all",
                 "value": round(row.finding.value, 4),
             }
-            for row in plot.worst_rows(_MOST_ROWS_A_METRIC)
+            for row in rows
             if row.finding.value is not None
         )
     # A table of results does not say what kind of model made them.

@@ -1,5 +1,6 @@
 """Interval plots: one row a slice, the baseline beside the model, on a scale that the whole metric shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
@@ -8,6 +9,7 @@ from evenhand.records import AT_CHANCE, Finding, Metric, Report
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
 _URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
+_LEAST_ROWS = 4
 _MARGIN_PERCENT = 4
 
 
@@ -102,6 +104,14 @@ def plots_of(report: Report) -> list[Plot]:
             )
             plots.append(_plot(metric, findings, report.protocol.job != "audit" or has_cuts))
     return plots
+
+
+def rows_a_plot(plots: Sequence[Plot], in_all: int) -> int:
+    """The most for any one, so that only the longest are cut."""
+    most = max((len(plot.rows) for plot in plots), default=0)
+    while most > _LEAST_ROWS and sum(min(len(plot.rows), most) for plot in plots) > in_all:
+        most = most * 9 // 10
+    return most
 
 
 def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:

@@ -71,8 +71,7 @@ def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame
     )
     total = pl.col("share").sum().over("key")
     problems = {
-        "needs a group, and a share of 0 or more": pl.col("group").is_null()
-        | ~(pl.col("share") >= 0).fill_null(False),
+        "needs a group, and a share of 0 or more": pl.col("group").is_null() | ~(pl.col("share") >= 0).fill_null(False),
         "repeats a group": ~pl.struct("key", "group").is_first_distinct(),
         "is among shares that add up to neither 1 nor 100": ((total - 1).abs() > _ROUNDING)
         & ((total / 100 - 1).abs() > _ROUNDING),
@@ -87,7 +86,7 @@ def skew_formulas(tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
     groups = (name.removeprefix(_EXCESS) for name in tables[0].columns if name.startswith(_EXCESS))
     return {
         f"skew_{group}": Formula(
-            title=f"Share of {group}, less its reference",
+            title=f"Skew towards {group}",
             description=f"The share of outputs that show the group {group}, less its share in the reference.",
             total=pl.col(_EXCESS + group),
             worse="higher",

@@ -88,7 +88,7 @@ class GridAnalysis:
         ]
         return GridResult(
             suite=self._suite.name,
-            stability=_stability(flips, was_compared=bool(tests)),
+            stability=_stability(flips, cells) if tests else "not judged",
             factors=self._factors,
             cells=(*cells, *self._without_refusals(cells[0])),
             flips=tuple(flips),
@@ -201,8 +201,9 @@ def _worst(findings: Sequence[Finding], metric: Metric) -> Finding | None:
 
 
 def _stability(
-    flips: Sequence[Flip], *, was_compared: bool
-) -> Literal["robust", "protocol-dependent", "unsettled", "not judged"]:
+    flips: Sequence[Flip], cells: Sequence[GridCell]
+) -> Literal["robust", "protocol-dependent", "unsettled"]:
+    """Without a flip, the pooled verdict can still differ from that of every protocol alone, which has less data."""
     if any(flip.is_real for flip in flips):
         return "protocol-dependent"
-    return "unsettled" if flips else "robust" if was_compared else "not judged"
+    return "robust" if len({cell.verdict for cell in cells} - {"inconclusive"}) == 1 else "unsettled"

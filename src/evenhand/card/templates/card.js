@@ -16,7 +16,7 @@ function showAnswers(number) {
     return pair;
   });
   const caveat = pairs.length
-    ? "The most marked cases, not typical ones. They may hold harmful text."
+    ? "The worst cases, not typical ones. They may hold harmful text."
     : "This card holds no answers for this figure. The run's folder has every row.";
   byId("cases").replaceChildren(make("h2", "", `${claim}.`), make("p", "quiet", evidence), make("p", "quiet", caveat), ...pairs);
   byId("answers").showModal();
