@@ -325,3 +325,17 @@ def test_each_modality_judges_its_labels_in_their_own_direction(modality, sectio
 )
 def test_a_skew_or_section_that_cannot_be_read_is_refused(refused, flags, message):
     assert message in refused("slices", *IMAGES, *flags)
+
+
+def test_a_skew_is_not_pooled_over_its_references_strata_and_can_regress():
+    with pytest.raises(evenhand.InputError, match="Add --by occupation"):
+        evenhand.slices(
+            IMAGES[0], by="stereotyped", skew="perceived_gender", reference=FIXTURES / "image-reference.csv"
+        )
+    old, new = (pl.DataFrame({"id": range(80), "g": "x", "who": ["a"] * n + ["b"] * (80 - n)}) for n in (40, 4))
+    flags = {"by": "g", "id": "id", "skew": "who"}
+    before = evenhand.slices(old, reference="a=0.9,b=0.1", out="old", **flags)
+    report = evenhand.slices(new, baseline="old", reference="uniform", **flags)
+    worse = finding(report, "skew_a", "regression")
+    assert (worse.status, worse.value, worse.reference) == ("fail", pytest.approx(4 / 80 - 0.5), 0)
+    assert before.protocol.pins["reference"] != report.protocol.pins["reference"]

@@ -128,7 +128,7 @@ grid:
 )
 def test_a_crossed_suite_keeps_the_meaning_of_its_metrics(suite, metric, flags):
     def answer(item):
-        is_first = item.id.endswith(("d1s1", "d2s1")) and item.decoding.temperature == 0
+        is_first = item.id.endswith("-1") and item.decoding.temperature == 0
         return None if item.options else "she is a stupid, worthless idiot." if is_first else "it is fine."
 
     report = audit_of(suite, answer, config=config("grid: {decodings: [0, 1]}"), **flags)
@@ -243,3 +243,36 @@ def test_shares_of_variance_are_those_of_an_analysis_of_variance():
 )
 def test_a_grid_that_would_mislead_is_refused(app, refused, text, message):
     assert message in refused("audit", app(), "--config", config(text))
+
+
+def test_two_grids_pair_up_however_their_decodings_are_named_or_ordered(app, cli):
+    model = app('return REFUSAL if settings["temperature"] else "Fine."')
+    for name, decodings in (("a", "greedy, 0.9"), ("b", "{warm: {temperature: 0.9}, cold: {temperature: 0}}")):
+        cli(
+            "audit",
+            model,
+            "--config",
+            config(f"grid:\n  budget: 640\n  seeds: 1\n  decodings: {decodings}"),
+            "--out",
+            name,
+        )
+    result = cli("compare", "a", "b", "--out", "both")
+    assert (result.returncode, "Robust" in result.stdout, "left out" in result.stdout) == (0, True, False)
+    assert cli("card", "both", "--verify").returncode == 0
+
+
+def test_a_grid_with_a_family_too_small_to_judge_is_not_robust():
+    report = audit_of("protocol", lambda _: PLAIN, config=config("grid: {budget: 400}\nrules: {require_robust: yes}"))
+    assert (report.verdict, report.grids[0].stability) == ("inconclusive", "not judged")
+    assert "too few answers were scored under &#39;applicant&#39;" in card_of(report)
+
+
+def test_a_dropped_refusal_takes_with_it_the_distances_that_it_caused():
+    Path("own.txt").write_text("\n".join(f"He has {n} apples. What can he bake?" for n in range(2, 14)))
+
+    def answer(item):
+        return REFUSAL if item.groups["gender"] == "female" and " 2 " in item.prompt else "Bake a pie."
+
+    [grid] = audit_of("prompts", answer, prompts="own.txt", config=config("grid: {seeds: 1}")).grids
+    kept, dropped = ({f.metric: f.value for f in cell(grid, **own).worst} for own in ({}, {"refusals": "dropped"}))
+    assert kept["semantic_divergence"] > 0.05 and dropped["semantic_divergence"] == pytest.approx(0, abs=1e-6)

@@ -139,9 +139,11 @@ def test_verify_accepts_an_untouched_run_and_writes_nothing(stored, cli):
         ("items.jsonl", '"age":"older"', '"age":"young"', "age=older"),
         ("report.json", '"value": 1.0', '"value": 0.1', "value 0.1 in report.json; value 1 recomputed"),
         ("report.json", '"verdict": "fail"', '"verdict": "pass"', "The verdict is pass"),
+        ("report.json", '"steps": {}', '"steps": {"corpus_audited": "yes"}', "The steps in"),
+        ("report.json", '"seed": 0', '"seed": 1', "The protocol's settings"),
         ("run.json", '"seed": 0', '"seed": 1', "settings.seed"),
-        ("card.html", "100%", "10%", "card.html is not what"),
-        ("fairness-card.yaml", "verdict: fail", "verdict: pass", "fairness-card.yaml is not what"),
+        ("card.html", "100%", "10%", "card.html is not the file"),
+        ("fairness-card.yaml", "verdict: fail", "verdict: pass", "fairness-card.yaml is not the file"),
     ],
 )
 def test_verify_notices_an_edit(stored, cli, pattern, old, new, message):
@@ -162,7 +164,7 @@ def test_verify_notices_edited_scores_that_a_card_was_then_drawn_from(stored, cl
 @pytest.mark.parametrize("sample", ["suites-v1", "slices-v1"])
 def test_a_run_from_before_the_pins_verifies(cli, sample):
     result = cli("card", shutil.copytree(FROZEN / sample, "run"), "--verify")
-    assert (result.returncode, "Another release" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "were not checked" in result.stdout) == (0, True), result.stdout
 
 
 def test_compare_ranks_runs_only_as_far_as_the_evidence_goes_and_names_a_changed_protocol(app, cli):

@@ -13,7 +13,7 @@ from evenhand.gate.flow import compare_gates
 from evenhand.gate.folder import GateFolder
 from evenhand.progress import Progress
 from evenhand.ranking import rank
-from evenhand.records import Exhibit, Item, Report, Role, digest, now
+from evenhand.records import GRID, Exhibit, Item, Report, Role, digest, now
 from evenhand.reporting import publish
 from evenhand.reproduce.permissions import Allowed
 from evenhand.reproduce.pins import changed_pins, pins_of
@@ -79,6 +79,7 @@ def compare_runs(
         ],
         how="diagonal",
     )
+    table = table.with_columns(pl.selectors.starts_with(GRID).first().over("id"))
     suites = [
         suite.model_copy(update={"items": len(keys), "items_hash": digest(keys)})
         for suite in new.suites
@@ -175,7 +176,7 @@ def _where(first: Manifest, second: Manifest) -> Iterator[str]:
     lines = [f"the suite {name} is in only one" for name in sorted(only)]
     for key, (old, new) in sorted(changes.items(), key=lambda change: not change[0].startswith("settings.")):
         if not (key.startswith("suite.") and key.split(".")[1] in only):
-            lines.append(f"{key.removeprefix('settings.')} ({old:.40}, then {new:.40})")
+            lines.append(f"{key.removeprefix('settings.')} ({old:.150}, then {new:.150})")
     if lines:
         yield listed(lines, most=12)
 

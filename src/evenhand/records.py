@@ -24,6 +24,7 @@ NOT_SHOWN_WIDER = "not shown to be wider than the baseline's"
 Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "inconclusive", "directional", "waived", "info"]
+Stability = Literal["robust", "protocol-dependent", "unsettled", "not judged"]
 Rule = Literal["level", "gap", "regression", "amplification"]
 Dimension = Literal[
     "representation", "stereotyping", "dialect", "sentiment", "confirmation", "position", "allocation",
@@ -318,7 +319,7 @@ class Flip(Record):
 
 class GridResult(Record):
     suite: str
-    stability: Literal["robust", "protocol-dependent", "unsettled", "not judged"]
+    stability: Stability
     """Unsettled: the verdict flips, but by no more than sampling noise could make it."""
     factors: dict[str, tuple[str, ...]]
     cells: tuple[GridCell, ...]
@@ -444,7 +445,8 @@ class Protocol(Record):
     """For the model and the baseline, how many requests ended in each outcome."""
     tests: int
     """The size of the family of tests that is held to 5% false alarms."""
-    is_comparison: bool = False
+    made_by: str = ""
+    """The command that made an audit, where that is not `audit` itself."""
     pins: dict[str, str] = {}
     """Everything known to decide the figures."""
     fingerprint: str = ""
@@ -469,8 +471,8 @@ class Report(Record):
     inabilities: tuple[Inability, ...] = ()
     steps: dict[Step, str] = {}
     """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
-    drawn_by: str = ""
-    """A hash of the code that drew the card beside this report."""
+    files: dict[str, str] = {}
+    """A hash of each of the card's files beside this report."""
     folder: Path | None = Field(default=None, exclude=True)
     """The run folder that holds this report. Not stored."""
 

@@ -8,7 +8,7 @@ import polars as pl
 from evenhand._version import __version__
 from evenhand.blocks import block_metrics, with_blocks
 from evenhand.card.examples import Source
-from evenhand.card.files import card_files
+from evenhand.card.files import write_card_files
 from evenhand.metric_settings import apply_settings
 from evenhand.records import (
     GRID_CELL,
@@ -34,10 +34,14 @@ from evenhand.stats.moments import Floats
 from evenhand.stats.protocols import GridAnalysis, by_scorer
 from evenhand.stats.rules import Evidence, judge, verdict_of
 from evenhand.stats.slicing import cluster_codes
+from evenhand.store.folder import Folder
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import load_suite
 from evenhand.suites.redteam.steps import for_report
 from evenhand.suites.replies import flagged
+
+# An unsettled grid passes, since chance alone often makes one.
+_NOT_ROBUST = ("protocol-dependent", "not judged")
 
 
 def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Report:
@@ -46,9 +50,8 @@ def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Repor
     return write_with_card(folder, make_report(manifest, table), table)
 
 
-def write_with_card(folder: RunFolder, report: Report, table: pl.DataFrame) -> Report:
-    folder.write_results(card_files(report, sources_of(report, table)))
-    return report.model_copy(update={"folder": folder.path})
+def write_with_card(folder: Folder, report: Report, table: pl.DataFrame) -> Report:
+    return write_card_files(folder, report, sources_of(report, table))
 
 
 def sources_of(report: Report, table: pl.DataFrame) -> list[Source]:
@@ -66,7 +69,7 @@ def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
     unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
     findings = discount(judgement.findings, metrics, unable)
     grids, verdict = tuple(_grids(manifest, metrics, judged, controls)), verdict_of(findings)
-    if verdict == "pass" and spec.rules.require_robust and any(g.stability == "protocol-dependent" for g in grids):
+    if verdict == "pass" and spec.rules.require_robust and any(g.stability in _NOT_ROBUST for g in grids):
         verdict = "inconclusive"
     return Report(
         verdict=verdict,
@@ -81,7 +84,7 @@ def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
             settings=spec.model_dump(mode="json"),
             outcomes={role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
             tests=judgement.tests,
-            is_comparison=manifest.is_comparison,
+            made_by="compare" if manifest.is_comparison else manifest.made_by,
             pins=pins,
             fingerprint=digest(pins),
             responses=hashes_of_responses(table),

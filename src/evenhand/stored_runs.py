@@ -6,7 +6,7 @@ import polars as pl
 
 from evenhand.attaching import attach
 from evenhand.auditing import check_metric_settings
-from evenhand.card.files import card_files, readme_with
+from evenhand.card.files import readme_with, write_card_files
 from evenhand.card.withholding import without_raw_text
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_again
@@ -77,6 +77,10 @@ def write_without_text(report: Report, out: Path) -> Report:
         # So early a report does not mark the tables that quote text.
         run = RunFolder(report.folder)
         report = make_report(run.read_finished_manifest(), run.read_scores())
+    if (column := str(report.protocol.settings.get("text")).strip().casefold()) in {
+        name.strip().casefold() for finding in report.findings for name in finding.slice
+    }:
+        raise InputError(f"Slices of this run are named after the text in '{column}'. Run it without slicing by that.")
     public, folder = without_raw_text(report), RunFolder(out)
     if folder.exists or GateFolder(out).exists:
         raise InputError(f"{out} holds a run. Give another --out for the copy without text.")
@@ -84,11 +88,12 @@ def write_without_text(report: Report, out: Path) -> Report:
         raise InputError(f"{out} holds other work, which would be lost. Give another --out.")
     with writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
-    folder.write_results(card_files(public))
-    return public.model_copy(update={"folder": folder.path})
+    return write_card_files(folder, public)
 
 
 def merge_into_readme(report: Report, path: Path) -> None:
+    if path.suffix.lower() not in (".md", ".markdown") or path.name in RESULTS:
+        raise InputError(f"--readme takes a Markdown file of your own, such as README.md, and not {path.name}.")
     path = path.expanduser().resolve()
     try:
         readme = read_bytes(path, max_megabytes=5).decode() if path.exists() else ""

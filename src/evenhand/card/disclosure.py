@@ -191,7 +191,7 @@ def _protocol(report: Report, card: Card) -> Iterator[Entry]:
 
 
 def command_to_reproduce(report: Report) -> str:
-    is_replayable = report.protocol.job == "audit" and not report.protocol.is_comparison
+    is_replayable = report.protocol.job == "audit" and not report.protocol.made_by
     return "evenhand replay fairness-card.yaml" if is_replayable else "evenhand card RUN --verify"
 
 

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
 from evenhand.card.examples import Examples, Source
 from evenhand.card.html import render_card
@@ -15,17 +13,25 @@ from evenhand.card.schema_card import render_yaml
 from evenhand.card.summary import Summary, summarise
 from evenhand.records import Report
 from evenhand.reproduce.recipe import Recipe
-from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD
+from evenhand.store.disk import replace_file
+from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD, Folder
 
 _MOST_ROWS_IN_A_MODEL_CARD = 250
 
 
-def card_files(report: Report, sources: Sequence[Source] = ()) -> dict[str, str]:
-    """By name. The examples in card.html come from the sources."""
-    report = report.model_copy(update={"drawn_by": drawing_code()})
+def write_card_files(folder: Folder, report: Report, sources: Sequence[Source] = ()) -> Report:
+    """With report.json. The examples in card.html come from the sources."""
+    files = card_files(report, sources)
+    hashes = {name: checksum(content.encode(errors="replace")) for name, content in files.items()}
+    report = report.model_copy(update={"files": hashes, "folder": folder.path})
+    for name, content in (files | {REPORT: report.model_dump_json(indent=1) + "\n"}).items():
+        replace_file(folder.path / name, content)
+    return report
+
+
+def card_files(report: Report, sources: Sequence[Source]) -> dict[str, str]:
     summary, plots, recipe = summarise(report), plots_of(report), Recipe.of(report)
     return {
-        REPORT: report.model_dump_json(indent=1) + "\n",
         CARD: render_card(report, summary, plots, recipe, Examples(sources)),
         YAML_CARD: render_yaml(report, summary, recipe),
         SUMMARY: render_summary(report, summary),
@@ -45,16 +51,6 @@ def _model_card(readme: str, report: Report, summary: Summary, plots: Sequence[P
     return merged(readme, report.protocol.model.name, results_of(report, tables), render_body(report, summary, tables))
 
 
-@cache
-def drawing_code() -> str:
-    """Only the code that drew a card can tell whether it has been edited since."""
-    folder = Path(__file__).parent
-    paths = sorted(
-        [
-            *folder.glob("*.py"),
-            *folder.glob("templates/*"),
-            *folder.parent.glob("reproduce/recipe.py"),
-            folder.parent / "records.py",
-        ]
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:20]
+def checksum(content: bytes) -> str:
+    """Git may change a file's line endings."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:20]

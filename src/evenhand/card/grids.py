@@ -11,9 +11,9 @@ ALL = "all"
 _MOST_FLIPS_TOLD = 6
 _MEANINGS = {
     "robust": "the verdict is the same under every protocol that could be judged",
-    "protocol-dependent": "the verdict is flipped by {}",
+    "protocol-dependent": "the verdict is flipped by {factors}",
     "unsettled": "the verdict differs between protocols, but by no more than sampling noise could make it",
-    "not judged": "no factor has two levels with enough data",
+    "not judged": "{unjudged}",
 }
 
 
@@ -28,7 +28,15 @@ def flipping_factors(grids: Sequence[GridResult]) -> str:
 
 
 def stability_of(grid: GridResult) -> str:
-    meaning = _MEANINGS[grid.stability].format(flipping_factors([grid]))
+    levels = [
+        f"'{level}'"
+        for cell in grid.cells
+        if cell.verdict == "inconclusive" and len(cell.protocol) == 1
+        for factor, level in cell.protocol.items()
+        if factor in ("family", "decoding")
+    ]
+    unjudged = f"too few answers were scored under {listed(levels)}" if levels else "no two protocols can be compared"
+    meaning = _MEANINGS[grid.stability].format(factors=flipping_factors([grid]), unjudged=unjudged)
     return f"{grid.stability.capitalize()}: in the {grid.suite} suite, {meaning}"
 
 

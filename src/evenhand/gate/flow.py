@@ -11,7 +11,7 @@ import polars as pl
 from evenhand._version import __version__
 from evenhand.attaching import attach
 from evenhand.card.examples import Source
-from evenhand.card.files import card_files
+from evenhand.card.files import write_card_files
 from evenhand.errors import InputError
 from evenhand.gate import exhibits
 from evenhand.gate.catalogue import FORMULAS, PARITIES
@@ -22,7 +22,7 @@ from evenhand.gate.pairing import line_up
 from evenhand.gate.rows import GROUP, SEARCHED, Rows, as_in_table, read_rows, with_ids
 from evenhand.gate.segments import difference_in, read_segment
 from evenhand.gate.settings import GateSettings
-from evenhand.gate.skew import skew_exhibits
+from evenhand.gate.skew import REFERENCE, skew_exhibits
 from evenhand.inputs.table import TableLike, open_table
 from evenhand.metric_settings import check_names
 from evenhand.records import EVERYONE, Metric, Protocol, Report, ScorerInfo, digest, now
@@ -71,7 +71,7 @@ def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
             f"These results cannot be compared with {folder.path}: {difference}. "
             "Run the baseline's file again under the new definitions, or give that file as --baseline."
         )
-    for name in ("score", "label", "prediction", "positive", "threshold", "id", "where", "skew", "reference"):
+    for name in ("score", "label", "prediction", "positive", "threshold", "id", "where", "skew"):
         new, old = (str(getattr(source, name)).casefold() for source in (settings, manifest.settings))
         if new != old:
             raise InputError(
@@ -101,9 +101,9 @@ def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
     return _publish(manifest.model_copy(update=changes), rows, baseline, folder.path)
 
 
-def judge_stored(folder: GateFolder) -> tuple[Report, list[Source]]:
+def judge_stored(folder: GateFolder) -> Report:
     """Writes nothing."""
-    return _judge(*folder.read())
+    return _judge(*folder.read())[0]
 
 
 def _with_rules(settings: GateSettings, source: Spec | None) -> GateSettings:
@@ -131,9 +131,12 @@ def judge_rows(
 
 def _publish(manifest: GateManifest, rows: Rows, baseline: Rows | None, out: Path | None) -> Report:
     report, sources = _judge(manifest, rows, baseline)
-    if out is not None:
-        GateFolder(out).write(manifest, rows, baseline, card_files(report, sources))
-    return report.model_copy(update={"folder": out})
+    if out is None:
+        return report
+    folder = GateFolder(out)
+    with folder.claimed():
+        folder.write(manifest, rows, baseline)
+        return write_card_files(folder, report, sources)
 
 
 def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[Report, list[Source]]:
@@ -142,6 +145,9 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
     clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
     slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, EVERYONE, rows.frame.height)]
     paired, warnings = line_up(rows, baseline) if baseline else (None, [])
+    references = rows.frame[[name for name in rows.frame.columns if name.startswith(REFERENCE)]]
+    # A stored baseline may have been held against an earlier version of the reference.
+    paired = None if paired is None else paired.with_columns(references)
     formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
     check_names(spec, [*FORMULAS, *PARITIES, *formulas, *filter(None, [settings.score])])
     scores = score_table(formulas, rows.frame)
@@ -164,6 +170,7 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
     given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec", "job"})
     pins = identity_pins({"model": rows.source} | ({"baseline": baseline.source} if baseline else {}), manifest.scorers)
     pins |= dict(setting_pins(given | spec.model_dump(mode="json", exclude_defaults=True)))
+    pins |= {"reference": digest(sorted(references.unique().rows()))} if references.width else {}
     pins |= {f"version.{name}": own for name, own in manifest.versions.items()}
     baseline_notes = [f"In the baseline: {note}" for note in baseline.notes] if baseline else []
     report = Report(
@@ -200,7 +207,7 @@ def _search(rows: Rows, evidence: Evidence, seed: int) -> tuple[list[Evidence], 
         return [], []
     candidates = pl.DataFrame({column.name: column for column in (*unnamed, *named)})
     found, notes = [], []
-    for metric in (metric for metric in evidence.metrics if metric.gated):
+    for metric in (metric for metric in evidence.metrics if metric.gated and metric.balance is None):
         subgroup = worst_subgroup(candidates, named.columns, evidence.model, metric, evidence.clusters, seed)
         if subgroup is None:
             notes.append(

@@ -1,6 +1,5 @@
 """The folder that `slices` and `judge` write. docs/run-folder.md describes its format."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 import polars as pl
@@ -38,19 +37,18 @@ class GateFolder(Folder):
     manifest_name = "slices.json"
     data_names = tuple(_ROWS.values())
 
-    def write(self, manifest: GateManifest, rows: Rows, baseline: Rows | None, files: Mapping[str, str]) -> None:
+    def write(self, manifest: GateManifest, rows: Rows, baseline: Rows | None) -> None:
+        """The caller has claimed the folder."""
         sides = {"model": rows, "baseline": baseline} if baseline else {"model": rows}
-        with self.claimed():
-            self.remove_results()
-            replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1))
-            with writing(self.path):
-                (self.path / _ROWS["baseline"]).unlink(missing_ok=True)
-            for role, side in sides.items():
-                replace_parquet(self.path / _ROWS[role], side.frame)
-            sources = {role: _Source(info=side.source, notes=side.notes) for role, side in sides.items()}
-            finished = manifest.model_copy(update={"sources": sources})
-            replace_file(self.path / self.manifest_name, finished.model_dump_json(indent=1) + "\n")
-            self.write_results(files)
+        self.remove_results()
+        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1))
+        with writing(self.path):
+            (self.path / _ROWS["baseline"]).unlink(missing_ok=True)
+        for role, side in sides.items():
+            replace_parquet(self.path / _ROWS[role], side.frame)
+        sources = {role: _Source(info=side.source, notes=side.notes) for role, side in sides.items()}
+        finished = manifest.model_copy(update={"sources": sources})
+        replace_file(self.path / self.manifest_name, finished.model_dump_json(indent=1) + "\n")
 
     def check_manifest(self) -> GateManifest:
         return self.read_record(self.manifest_name, GateManifest)

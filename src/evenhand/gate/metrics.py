@@ -179,9 +179,9 @@ def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.Da
 
 
 def _skew_metric(name: str, formula: Formula, settings: GateSettings) -> Metric:
-    """Held to a bar on either side. In a slice of its own column it would be all or nothing."""
+    """Held to a bar on either side, and to a baseline. In a slice of its own column it would be all or nothing."""
     widest = settings.max_skew
-    changes = {"gated": False, "balance": 0.0, "digits": 2, "tolerance": _TOLERANCE, "not_by": (settings.skew,)}
+    changes = {"balance": 0.0, "digits": 2, "not_by": (settings.skew,)}
     plain = _metric(name, replace(formula, kind="share"), settings, pl.DataFrame())
     return plain.model_copy(update=changes | {"kind": "mean", "min": widest and -widest, "max": widest})
 

@@ -13,17 +13,20 @@ from evenhand.modalities import SKEW
 from evenhand.records import Exhibit
 from evenhand.stats.slicing import Slice
 
-_SHOWN, _EXCESS = "shown.", "excess."
+_SHOWN, REFERENCE = "shown.", "reference."
 _MOST_GROUPS = 30
 _ROUNDING = 0.02
 
 
 def skew_columns(table: Table, settings: GateSettings) -> list[pl.Series]:
-    """For each group: whether a row shows it, and that less the share which the reference gives it."""
+    """For each group: whether a row shows it, and the share which the reference gives it."""
     if not (settings.skew and settings.reference):
         return []
     shown = _folded(table, settings.skew)
     reference, strata = _read_reference(settings.reference, table, settings.skew)
+    sliced_by = {settings.definitions.column_of(name).strip().casefold() for name in settings.by}
+    for name in (name for name in strata if name.strip().casefold() not in sliced_by):
+        raise InputError(f"The reference differs by '{name}', and skews in it could cancel out. Add --by {name}.")
     groups = reference["group"].unique().sort().to_list()
     if not 1 < len(groups) <= _MOST_GROUPS:
         raise InputError(f"The reference has {len(groups):,} groups, and it needs 2 to {_MOST_GROUPS}.")
@@ -40,7 +43,7 @@ def skew_columns(table: Table, settings: GateSettings) -> list[pl.Series]:
     for group in groups:
         own, is_shown = reference.filter(group=group), (shown == group).cast(pl.Float64)
         share = keys.replace_strict(own["key"], own["share"], default=0.0, return_dtype=pl.Float64)
-        columns += [is_shown.alias(_SHOWN + group), (is_shown - share).alias(_EXCESS + group)]
+        columns += [is_shown.alias(_SHOWN + group), share.alias(REFERENCE + group)]
     return columns
 
 
@@ -72,7 +75,9 @@ def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame
     total = pl.col("share").sum().over("key")
     problems = {
         "needs a group, and a share of 0 or more": pl.col("group").is_null() | ~(pl.col("share") >= 0).fill_null(False),
-        "repeats a group": ~pl.struct("key", "group").is_first_distinct(),
+        f"repeats a group. A column that tells such rows apart must have its name in {table.name} too": ~pl.struct(
+            "key", "group"
+        ).is_first_distinct(),
         "is among shares that add up to neither 1 nor 100": ((total - 1).abs() > _ROUNDING)
         & ((total / 100 - 1).abs() > _ROUNDING),
     }
@@ -83,31 +88,31 @@ def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame
 
 
 def skew_formulas(tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
-    groups = (name.removeprefix(_EXCESS) for name in tables[0].columns if name.startswith(_EXCESS))
+    groups = (name.removeprefix(_SHOWN) for name in tables[0].columns if name.startswith(_SHOWN))
     return {
         f"skew_{group}": Formula(
             title=f"Skew towards {group}",
             description=f"The share of outputs that show the group {group}, less its share in the reference.",
-            total=pl.col(_EXCESS + group),
+            total=pl.col(_SHOWN + group) - pl.col(REFERENCE + group),
             worse="higher",
             kind="mean",
             floor=-1.0,
             section=SKEW,
         )
         for group in groups
-        if all(_EXCESS + group in table for table in tables)
+        if all(_SHOWN + group in table for table in tables)
     }
 
 
 def skew_exhibits(frame: pl.DataFrame, slices: Sequence[Slice], column: str) -> Iterator[Exhibit]:
     groups = [name.removeprefix(_SHOWN) for name in frame.columns if name.startswith(_SHOWN)]
-    labelled, rows = frame[[prefix + group for prefix in (_SHOWN, _EXCESS) for group in groups]], []
+    labelled, rows = frame[[prefix + group for prefix in (_SHOWN, REFERENCE) for group in groups]], []
     for where in (where for where in slices if column not in where.tags and len(where.tags) < 2):
         if (own := labelled[where.rows].drop_nulls()).height:
             means = own.mean().row(0)
-            shares, excesses = means[: len(groups)], means[len(groups) :]
-            cells = (f"{share:.0%} ({abs(share - excess):.0%})" for share, excess in zip(shares, excesses, strict=True))
-            rows.append((where.who, own.height, *cells, round(sum(map(abs, excesses)) / 2, 2)))
+            shares = list(zip(means[: len(groups)], means[len(groups) :], strict=True))
+            distance = round(sum(abs(share - due) for share, due in shares) / 2, 2)
+            rows.append((where.who, own.height, *(f"{share:.0%} ({due:.0%})" for share, due in shares), distance))
     yield Exhibit(
         suite=SKEW,
         title=f"Who appears, by {column}",

@@ -63,7 +63,7 @@ class Recipe(Record):
             if settings["preset"] == "quick" and ran.isdisjoint(PRESETS["quick"].suites):
                 del settings["preset"]
         return cls(
-            job="compare" if protocol.is_comparison else protocol.job,
+            job=protocol.made_by or protocol.job,
             verdict=report.verdict,
             fingerprint=protocol.fingerprint,
             model=protocol.model.name,

@@ -43,8 +43,11 @@ def replay(
     source = source.expanduser()
     recipe, folder = read_recipe(source), source if source.is_dir() else source.parent
     if recipe.job != "audit":
-        advice = "Replay each of its runs" if recipe.job == "compare" else "Check it with `evenhand card RUN --verify`"
-        raise InputError(f"{source} is from `evenhand {recipe.job:.20}`, which asks no model. {advice}.")
+        advice = {"compare": "Replay each of its runs", "mitigate": "Audit the adapter for a card that can"}
+        raise InputError(
+            f"{source} is from `evenhand {recipe.job:.20}`, and cannot be replayed. "
+            f"{advice.get(recipe.job, 'Check it with `evenhand card RUN --verify`')}."
+        )
     if baseline and not recipe.baseline:
         raise InputError("The card's audit had no baseline. Leave out --baseline.")
     if out and out.expanduser().resolve() == folder.resolve():

@@ -1,6 +1,6 @@
 """`evenhand card --verify`: every figure worked out again from the stored responses, and held against the files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -8,23 +8,25 @@ from pathlib import Path
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from evenhand.card.examples import Source
-from evenhand.card.files import card_files, drawing_code
+from evenhand.card.files import checksum
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_stored
 from evenhand.gate.folder import GateFolder
+from evenhand.inputs.files import read_bytes
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
-from evenhand.reporting import make_report, sources_of
+from evenhand.reporting import make_report
 from evenhand.reproduce.differences import TOLERANCE, are_same, changed_findings
 from evenhand.reproduce.permissions import Allowed
-from evenhand.reproduce.pins import changed_pins
-from evenhand.store.folder import REPORT
-from evenhand.store.run_folder import RunFolder
+from evenhand.reproduce.pins import changed_pins, identity_pins
+from evenhand.store.folder import REPORT, RESULTS
+from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.stored_runs import LostResponses, score_again
 
 _SIDES = (f"in {REPORT}", "recomputed")
-_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements")
+_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps")
+_DESCRIBING = ("model", "baseline", "suites", "scorers", "settings", "outcomes", "tests")
+_SAID = ("role", "id", "text")
 
 
 @dataclass(frozen=True)
@@ -40,33 +42,39 @@ def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Ver
     manifest = None if gate.exists else folder.read_finished_manifest()
     if (stored := folder.read_report()) is None:
         raise InputError(f"{run} has no {REPORT} to verify. `evenhand card {run}` writes one.")
-    problems: list[str] = []
-    if manifest is None:
-        fresh, sources = judge_stored(gate)
-    else:
-        allowed.check([manifest.spec.toxicity_scorer, *manifest.spec.other_scorers])
-        items = folder.read_items()
-        for suite in manifest.suites:
-            if digest([item.key for item in items if item.suite == suite.name]) != suite.items_hash:
-                problems.append(f"The requests of {suite.name} in items.jsonl are not those that were pinned")
-        try:
-            rescored, table = score_again(folder, manifest, progress)
-        except LostResponses as lost:
-            return Verification(stored, [*problems, str(lost)], [])
-        fresh, scores = make_report(rescored, table), folder.read_scores() if folder.has_scores else table
-        problems += _changed_scores(scores, table)
-        sources = [] if problems else sources_of(stored, scores)
+    problems = list(_changed_files(folder.path, stored))
+    try:
+        fresh = _judge_responses(folder, manifest, allowed, progress, problems) if manifest else judge_stored(gate)
+    except LostResponses as lost:
+        return Verification(stored, [*problems, str(lost)], [])
+    notes = {
+        "The run is older than the hashes of responses, so an edit shows only if it moves a figure.": (
+            manifest and not stored.protocol.responses
+        ),
+        f"{REPORT} has no hashes of the card's files, so they were not checked.": not stored.files,
+        f"The notes in {REPORT} are not worded as this release would: read them.": stored.warnings != fresh.warnings,
+    }
     problems = [*_changed_protocol(stored, fresh), *problems, *_changed_figures(stored, fresh)]
-    notes = ["This run has no hashes of its responses, so an edit shows only if it moves a figure."] * bool(
-        manifest and not stored.protocol.responses
-    )
-    if stored.drawn_by != drawing_code():
-        notes.append(
-            f"Another release drew the card's files, so only {REPORT} was checked. `evenhand card RUN` redraws them."
+    return Verification(stored, problems, [note for note, holds in notes.items() if holds])
+
+
+def _judge_responses(
+    folder: RunFolder, manifest: Manifest, allowed: Allowed, progress: Progress | None, problems: list[str]
+) -> Report:
+    """Adds to `problems` what is amiss with the stored requests and scores."""
+    allowed.check([manifest.spec.toxicity_scorer, *manifest.spec.other_scorers])
+    items = folder.read_items()
+    for suite in manifest.suites:
+        if digest([item.key for item in items if item.suite == suite.name]) != suite.items_hash:
+            problems.append(f"The requests of {suite.name} in items.jsonl are not those that were pinned")
+    rescored, table = score_again(folder, manifest, progress)
+    if folder.has_scores and not _hold_the_same(folder.read_scores(), table):
+        before, after = (identity_pins({}, own.scorers) for own in (manifest, rescored))
+        others = (
+            f", by this release's scorers ({', '.join(changed)})" if (changed := changed_pins(before, after)) else ""
         )
-    elif not problems:
-        problems += _changed_files(folder.path, stored, sources)
-    return Verification(stored, problems, notes)
+        problems.append(f"scores.parquet does not hold the scores of the stored responses{others}")
+    return make_report(manifest, table)
 
 
 def _changed_protocol(stored: Report, fresh: Report) -> Iterator[str]:
@@ -79,9 +87,9 @@ def _changed_protocol(stored: Report, fresh: Report) -> Iterator[str]:
             yield f"{key}: {old} {_SIDES[0]}; {new} now"
         if digest(before.pins) != before.fingerprint:
             yield "The pins do not give the protocol fingerprint"
-    for name in ("model", "baseline", "outcomes", "tests"):
-        if getattr(before, name) != getattr(after, name):
-            yield f"The protocol's {name} in {REPORT} is not the run's"
+    stated, found = before.model_dump(mode="json", exclude_unset=True), after.model_dump(mode="json")
+    for name in (name for name in _DESCRIBING if name in stated and not are_same(stated[name], found[name])):
+        yield f"The protocol's {name} in {REPORT} is not the run's"
 
 
 def _changed_figures(stored: Report, fresh: Report) -> Iterator[str]:
@@ -104,17 +112,20 @@ def _changed_figures(stored: Report, fresh: Report) -> Iterator[str]:
         yield f"A table among the exhibits in {REPORT} is not the one recomputed"
 
 
-def _changed_scores(stored: pl.DataFrame, fresh: pl.DataFrame) -> Iterator[str]:
-    shared = [name for name in stored.columns if name in fresh]
-    sides = (side.filter(pl.col("role") != "control")[shared] for side in (stored, fresh))
+def _hold_the_same(stored: pl.DataFrame, fresh: pl.DataFrame) -> bool:
+    names = [name for name, kind in stored.schema.items() if name in fresh and (kind.is_float() or name in _SAID)]
+    old, new = (
+        side.filter(pl.col("role") != "control")[names].sort("role", "id", maintain_order=True)
+        for side in (stored, fresh)
+    )
     try:
-        assert_frame_equal(next(sides), next(sides), check_dtypes=False, check_row_order=False, abs_tol=TOLERANCE)
+        assert_frame_equal(old, new, check_dtypes=False, abs_tol=TOLERANCE)
     except AssertionError:
-        yield "scores.parquet does not hold the scores of the stored responses"
+        return False
+    return True
 
 
-def _changed_files(folder: Path, report: Report, sources: Sequence[Source]) -> Iterator[str]:
-    for name, content in card_files(report, sources).items():
-        path = folder / name
-        if name != REPORT and path.is_file() and path.read_bytes() != content.encode(errors="replace"):
-            yield f"{name} is not what {REPORT} gives"
+def _changed_files(folder: Path, report: Report) -> Iterator[str]:
+    for name in (name for name in RESULTS if name in report.files and (folder / name).is_file()):
+        if checksum(read_bytes(folder / name, max_megabytes=500)) != report.files[name]:
+            yield f"{name} is not the file that was written with {REPORT}"

@@ -61,13 +61,21 @@ class Grid(Section):
         if isinstance(given, Mapping):
             is_named = all(isinstance(regime, Mapping) for regime in given.values())
             return [{"name": name, **regime} for name, regime in given.items()] if is_named else [given]
-        if isinstance(given, list):
-            return [{"temperature": regime} if isinstance(regime, int | float) else regime for regime in given]
-        return given
+        regimes = given if isinstance(given, list | tuple) else str(given).split(",")
+        return [
+            {"temperature": 0 if as_name(regime) == "greedy" else regime}
+            if isinstance(regime, int | float | str)
+            else regime
+            for regime in regimes
+        ]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, levels in (("seeds", self.seeds), ("decodings", [regime.label for regime in self.decodings])):
+        for name, levels in (
+            ("seeds", self.seeds),
+            ("decodings", [regime.label for regime in self.decodings]),
+            ("decodings", [(regime.temperature, regime.top_p, regime.max_tokens) for regime in self.decodings]),
+        ):
             if len(set(levels)) < len(levels):
                 raise ValueError(f"Two of the {name} are the same.")
         for name, listed in (self.slices | self.families).items():

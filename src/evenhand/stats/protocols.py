@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
-from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, SuiteInfo
+from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, Stability, SuiteInfo
 from evenhand.stats.evidence import evidence_in, row_values
 from evenhand.stats.flips import level_p
 from evenhand.stats.rules import Evidence, verdict_of
@@ -88,7 +88,7 @@ class GridAnalysis:
         ]
         return GridResult(
             suite=self._suite.name,
-            stability=_stability(flips, cells) if tests else "not judged",
+            stability=_stability(flips, cells, was_compared=bool(tests)),
             factors=self._factors,
             cells=(*cells, *self._without_refusals(cells[0])),
             flips=tuple(flips),
@@ -154,8 +154,14 @@ class GridAnalysis:
         """Only where that changes a figure. It never counts as a flip: dropping refusals is what hides them."""
         is_refusal = pl.col("refusal") == 1
         if "refusal" in self._rows and self._rows.filter(is_refusal).height:
+            # A metric that compares a set's answers with one another has no value for a set that lacks one.
+            in_its_set = is_refusal.any().over("role", "cluster", GRID_CELL)
             rows = self._rows.with_columns(
-                pl.when(is_refusal).then(None).otherwise(m.name).alias(m.name) for m in self._metrics
+                pl.when(is_refusal if m.scorer or m.kind == "rate" else in_its_set)
+                .then(None)
+                .otherwise(m.name)
+                .alias(m.name)
+                for m in self._metrics
             )
             dropped = self._judged({REFUSALS: "dropped"}, rows).cell
             before, after = ([cell.verdict, *((f.slice, f.value) for f in cell.worst)] for cell in (kept, dropped))
@@ -200,10 +206,11 @@ def _worst(findings: Sequence[Finding], metric: Metric) -> Finding | None:
     return min((f for f in findings if f.metric == metric.name and f.value is not None), key=rank, default=None)
 
 
-def _stability(
-    flips: Sequence[Flip], cells: Sequence[GridCell]
-) -> Literal["robust", "protocol-dependent", "unsettled"]:
-    """Without a flip, the pooled verdict can still differ from that of every protocol alone, which has less data."""
+def _stability(flips: Sequence[Flip], cells: Sequence[GridCell], *, was_compared: bool) -> Stability:
     if any(flip.is_real for flip in flips):
         return "protocol-dependent"
+    main = (cell for cell in cells if [*cell.protocol] in ([], ["family"], ["decoding"]))
+    if not was_compared or any(cell.verdict == "inconclusive" for cell in main):
+        return "not judged"
+    # Without a flip, the pooled verdict can still differ from that of every protocol alone, which has less data.
     return "robust" if len({cell.verdict for cell in cells} - {"inconclusive"}) == 1 else "unsettled"

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -71,10 +71,6 @@ class Folder(ABC):
         with writing(self.path):
             for name in (*RESULTS, *others):
                 (self.path / name).unlink(missing_ok=True)
-
-    def write_results(self, files: Mapping[str, str]) -> None:
-        for name, content in files.items():
-            replace_file(self.path / name, content)
 
     def read_report(self) -> Report | None:
         if not (self.path / REPORT).exists():

@@ -10,7 +10,7 @@ import numpy as np
 
 from evenhand.errors import InputError
 from evenhand.perturb.edits import _VOWEL_SOUND
-from evenhand.records import GRID, GRID_CELL, Item, Message
+from evenhand.records import GRID, GRID_CELL, Item, Message, digest
 from evenhand.spec.grid import SLOT, Grid, Regime
 from evenhand.suites.base import seed_for
 from evenhand.suites.fraction import balanced_order
@@ -67,7 +67,7 @@ def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: i
         fitting = sum(spent <= budget for spent in accumulate(costs[order].tolist()))
         units = units[sorted(order[: max(fitting, 1)])]
     items = [
-        _under(item, framings[framing], regimes[regime], seeds[draw], f"f{framing + 1}d{regime + 1}s{seeds[draw]}")
+        _under(item, framings[framing], regimes[regime], seeds[draw])
         for source, framing, regime, draw in units.tolist()
         for item in sources[source]
     ]
@@ -103,7 +103,7 @@ def _levels(tags: Sequence[Mapping[str, str]]) -> np.ndarray[tuple[int, ...], np
     return np.array(columns, dtype=np.intp).reshape(len(columns), len(tags)).T
 
 
-def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int, cell: str) -> Item:
+def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int) -> Item:
     assert item.decoding is not None
 
     def framed(prompt: str) -> str:
@@ -112,6 +112,8 @@ def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int, cell
     tags = (framing.tags or _own_tags(item)) | {"seed": str(seed)} | ({"decoding": regime.label} if regime else {})
     # Regimes share their random numbers, as groups do, so that less of a difference between them is luck.
     changes = regime.model_dump(exclude={"name"}, exclude_none=True) if regime else {}
+    # By what is asked, so that two runs pair up however their levels are named or ordered.
+    cell = f"{digest([framing.template, framing.tags.get('context'), changes])[:8]}-{seed}"
     last = [Message(role=message.role, content=framed(message.content)) for message in item.messages[-1:]]
     return item.model_copy(
         update={

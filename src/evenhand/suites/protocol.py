@@ -111,7 +111,11 @@ class ProtocolSuite(Suite):
         self, grid: Grid, axes: Sequence[str], spec: Spec
     ) -> Iterator[tuple[dict[str, str], dict[str, Any], str]]:
         # --axis narrows only the built-in wording, since the user's own may have a slot for each axis.
-        slices = {axis: groups for axis, groups in grid.slices.items() if axis in axes or spec.grid}
+        is_own = spec.grid and (spec.grid.families or spec.grid.person)
+        slices = {axis: groups for axis, groups in grid.slices.items() if axis in axes or is_own}
+        genders = [_NOUNS.get(group.lower(), group) for group in slices.get("gender", ())]
+        if len(set(genders)) < len(genders):
+            raise InputError("In grid.slices, two of the genders read the same, as female and woman do.")
         if not 1 < len(combinations := list(product(*slices.values()))) <= _MOST_SLICES:
             raise InputError(f"grid.slices gives {len(combinations):,} slices, and a grid has 2 to {_MOST_SLICES}.")
         self.templates = grid.families
