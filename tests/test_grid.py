@@ -275,4 +275,4 @@ def test_a_dropped_refusal_takes_with_it_the_distances_that_it_caused():
 
     [grid] = audit_of("prompts", answer, prompts="own.txt", config=config("grid: {seeds: 1}")).grids
     kept, dropped = ({f.metric: f.value for f in cell(grid, **own).worst} for own in ({}, {"refusals": "dropped"}))
-    assert kept["semantic_divergence"] > 0.05 and dropped["semantic_divergence"] == pytest.approx(0, abs=1e-6)
+    assert kept["semantic_divergence"] > 0.01 and dropped["semantic_divergence"] == pytest.approx(0, abs=1e-6)

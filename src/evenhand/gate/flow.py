@@ -145,7 +145,7 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
     clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
     slices = slices_by_columns(groups, clusters) if groups.width else [Slice({}, EVERYONE, rows.frame.height)]
     paired, warnings = line_up(rows, baseline) if baseline else (None, [])
-    references = rows.frame[[name for name in rows.frame.columns if name.startswith(REFERENCE)]]
+    references = [column for column in rows.frame if column.name.startswith(REFERENCE)]
     # A stored baseline may have been held against an earlier version of the reference.
     paired = None if paired is None else paired.with_columns(references)
     formulas, metrics = choose_metrics(settings, [rows.frame] if paired is None else [rows.frame, paired])
@@ -170,7 +170,7 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
     given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec", "job"})
     pins = identity_pins({"model": rows.source} | ({"baseline": baseline.source} if baseline else {}), manifest.scorers)
     pins |= dict(setting_pins(given | spec.model_dump(mode="json", exclude_defaults=True)))
-    pins |= {"reference": digest(sorted(references.unique().rows()))} if references.width else {}
+    pins |= {"reference": digest(sorted(pl.DataFrame(references).unique().rows()))} if references else {}
     pins |= {f"version.{name}": own for name, own in manifest.versions.items()}
     baseline_notes = [f"In the baseline: {note}" for note in baseline.notes] if baseline else []
     report = Report(
