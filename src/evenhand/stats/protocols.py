@@ -126,9 +126,11 @@ class GridAnalysis:
         is_own_scorer = SCORER not in protocol or protocol[SCORER] == self._factors[SCORER][0]
         findings = self._judge(evidence, is_own_scorer)
         worst = [found for metric in self._metrics if (found := _worst(findings, metric))]
-        return _Judged(
-            GridCell(protocol=protocol, verdict=verdict_of(findings), worst=tuple(worst)), evidence, findings
-        )
+        verdict, by_group = verdict_of(findings), {finding.status for finding in findings if finding.slice}
+        if verdict == "pass" and "directional" in by_group and "pass" not in by_group:
+            # A pass for everyone together says nothing of the worst slice, which stands beside it.
+            verdict = "inconclusive"
+        return _Judged(GridCell(protocol=protocol, verdict=verdict, worst=tuple(worst)), evidence, findings)
 
     def _flip(self, factor: str, within: dict[str, str], levels: dict[str, _Judged], tests: int) -> Flip:
         fails = {
