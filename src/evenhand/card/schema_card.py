@@ -3,6 +3,7 @@
 import json
 import re
 from statistics import fmean
+from textwrap import indent
 from typing import Any
 
 import yaml
@@ -18,6 +19,7 @@ from evenhand.reproduce.recipe import KEY, Recipe
 # The schema wants a URI there.
 _NO_URL = "urn:evenhand:not-provided"
 _REGIME = re.compile(r"(?:greedy|temperature (\S+), top-p (\S+)), up to (\d+) tokens")
+_DUMPER = yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper
 _LEARNT = ("toxicity", "similarity", "perplexity")
 
 
@@ -65,19 +67,13 @@ def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
         },
     }
     own = recipe.model_dump(mode="json")
-    figures = own.pop("figures")
-    # One line a figure, which is also far quicker to write than through the YAML library.
-    rows = "".join(f"  - {json.dumps(row)}\n" for row in figures)
-    return _dump(content | {KEY: own}) + (f"  figures:\n{rows}" if rows else "  figures: []\n")
+    figures = _dump({"figures": own.pop("figures")}, default_flow_style=None, width=10_000)
+    return _dump(content | {KEY: own}, width=120) + indent(figures, "  ")
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _dump(content: dict[str, Any]) -> str:
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+def _dump(content: dict[str, Any], **style: Any) -> str:
+    # Through JSON, so that nothing is written as an alias or a tuple.
+    return yaml.dump(json.loads(json.dumps(content)), Dumper=_DUMPER, sort_keys=False, allow_unicode=True, **style)
 
 
 def _or_not(lines: tuple[str, ...]) -> list[str]:

@@ -63,7 +63,11 @@ class GridAnalysis:
         levels = {
             name: rows[GRID + name].drop_nulls().unique(maintain_order=True) for name in _FACTORS if GRID + name in rows
         }
-        self._factors = {name: tuple(own) for name, own in levels.items() if len(own)}
+        self._factors = {
+            name: tuple(sorted(own, key=int) if name in (SEED, "paraphrase") else own)
+            for name, own in levels.items()
+            if len(own)
+        }
         if len(scorers) > 1 and any(self._rescored(scorers[1])):
             self._factors[SCORER] = tuple(scorers)
 
