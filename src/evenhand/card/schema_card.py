@@ -73,7 +73,7 @@ def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
 
 def _dump(content: dict[str, Any], **style: Any) -> str:
     # Through JSON, so that nothing is written as an alias or a tuple.
-    return yaml.dump(json.loads(json.dumps(content)), Dumper=_DUMPER, sort_keys=False, allow_unicode=True, **style)
+    return str(yaml.dump(json.loads(json.dumps(content)), Dumper=_DUMPER, sort_keys=False, allow_unicode=True, **style))
 
 
 def _or_not(lines: tuple[str, ...]) -> list[str]:
