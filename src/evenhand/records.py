@@ -359,7 +359,7 @@ class Protocol(Record):
     """What was run, and how it was judged."""
 
     evenhand: str
-    job: Literal["audit", "slices", "judge"] = "audit"
+    job: Literal["audit", "slices", "judge", "data"] = "audit"
     model: TargetInfo
     baseline: TargetInfo | None
     suites: tuple[SuiteInfo, ...]
@@ -371,6 +371,16 @@ class Protocol(Record):
     """For the model and the baseline, how many requests ended in each outcome."""
     tests: int
     """The size of the family of tests that is held to 5% false alarms."""
+
+
+class Moment(Record):
+    """One look in a series, such as a checkpoint."""
+
+    label: str
+    at: float
+    """Its place on the horizontal axis, such as the training step."""
+    verdict: Verdict
+    findings: tuple[Finding, ...]
 
 
 class Report(Record):
@@ -385,6 +395,7 @@ class Report(Record):
     controls: tuple[Control, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     inabilities: tuple[Inability, ...] = ()
+    timeline: tuple[Moment, ...] = ()
     steps: dict[Step, str] = {}
     """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
     folder: Path | None = Field(default=None, exclude=True)

@@ -16,6 +16,7 @@ from pydantic import (
 from evenhand.errors import unknown
 from evenhand.inputs.settings_file import read_settings
 from evenhand.registry import PRESETS
+from evenhand.spec.data import Data
 from evenhand.spec.fields import (
     Day,
     Names,
@@ -29,6 +30,7 @@ from evenhand.spec.fields import (
     as_written,
     validate,
 )
+from evenhand.spec.mitigate import Mitigate
 from evenhand.spec.prompts import Prompts
 from evenhand.spec.redteam import RedTeam
 from evenhand.spec.served import Served
@@ -75,6 +77,8 @@ class Rules(Section):
     amplification: bool = True
     gate_inherited_gaps: bool = False
     borderline_is_inconclusive: bool = False
+    false_alarms: Number = Field(default=0.05, gt=0, le=0.05)
+    """How often chance alone may fail the report."""
 
 
 class MetricSettings(Section):
@@ -129,6 +133,8 @@ class Spec(Section):
     served: Served = Served()
     benchmarks: Benchmarks = Benchmarks()
     redteam: RedTeam = RedTeam()
+    data: Data = Data()
+    mitigate: Mitigate = Mitigate()
     prompts: Prompts = Prompts()
     pairs: Path | None = None
     toxicity: Toxicity = Toxicity()

@@ -1,0 +1,5 @@
+"""`evenhand data`."""
+
+
+def data() -> None:
+    """Audit a training corpus."""

@@ -1,0 +1,5 @@
+"""`evenhand mitigate`."""
+
+
+def mitigate() -> None:
+    """Fix a harm, and measure the fix."""
