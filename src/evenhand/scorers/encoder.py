@@ -1,6 +1,7 @@
 """A pinned sentence encoder, run in fp32 through ONNX Runtime, without torch."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -46,6 +47,9 @@ class SentenceEncoder:
         options = onnxruntime.SessionOptions()
         # Idle threads would otherwise keep spinning on the cores that the audited model needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # As torch and NumPy do. Its threads spin while they wait for each other, which is dear on a shared core.
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+            options.intra_op_num_threads = int(threads)
         self._session = onnxruntime.InferenceSession(bytes(model), options, providers=["CPUExecutionProvider"])
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[import-untyped]
 
@@ -51,6 +51,8 @@ def _in_other_script(passage: str) -> bool:
     return other > 1 and other >= _FOREIGN_SHARE * _size(letters)
 
 
+# Several scorers ask about the same answers, one after the other.
+@lru_cache(maxsize=2**14)
 def _in_other_latin_language(passage: str) -> bool:
     """The identifier alone is unreliable on a few words, so the English vocabulary must agree with it."""
     words = _WORD.findall(" ".join(token for token in passage.split() if not _CODE.fullmatch(token)))
