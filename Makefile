@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: setup demo test lint schema
+# Nothing is byte-compiled at install, since most of it is never imported. So Python must keep what it compiles.
+INSTALL := $(BIN)/python -m pip install -qq --no-compile --constraint constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo check test lint schema
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	@echo "Setting up .venv. This takes a few minutes the first time."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -qq --constraint constraints.txt torch
-	$(BIN)/python -m pip install -qq --constraint constraints.txt --editable '.[local,dev]'
+	$(INSTALL) torch
+	$(INSTALL) --editable '.[local,dev]'
 	touch $@
 
 # A verdict of fail (1) or inconclusive (3) is a result, not a failed demo.
@@ -19,9 +23,13 @@ demo: $(READY)
 		--axis gender --axis age --out evenhand-runs/demo; \
 	status=$$?; [ $$status -eq 0 ] || [ $$status -eq 1 ] || [ $$status -eq 3 ]
 
+# Lint takes one core, and would leave the others idle.
+check: $(READY)
+	$(MAKE) --jobs=2 lint test
+
 # One thread a process: torch is many times slower when its threads have to share a core.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
