@@ -161,6 +161,9 @@ def test_max_requests_caps_both_targets_with_their_probes_and_retries(serve, cli
 
 
 def test_ctrl_c_does_not_wait_for_the_server_and_keeps_what_was_answered(serve, cli):
+    # A shell starts its background jobs with the signal ignored, and the test would then wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def interrupt_the_seventh(request):
         if len(server.asked) < 7:
             return None
