@@ -1,0 +1,191 @@
+"""Each slice over a series of moments, such as checkpoints: small panels on a scale that the whole metric shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from evenhand.card import words
+from evenhand.card.plots import round_ticks
+from evenhand.records import Finding, Metric, Moment, Report
+
+MOST_PANELS = 48
+_MOST_DOTS = 24
+_STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
+# The plot's edges in the template's view box.
+_LEFT, _RIGHT, _TOP, _BOTTOM, _INSET = 36, 178, 6, 78, 7
+
+Place = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class _Point:
+    moment: Moment
+    lead: Finding
+    status: str
+
+    @property
+    def baseline(self) -> float | None:
+        return self.lead.reference if self.lead.rule in ("regression", None) else None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The lines are SVG path data."""
+
+    who: str
+    figures: str
+    outcome: str
+    fails: bool
+    line: str
+    intervals: str
+    baseline: str
+    marks: list[tuple[float, float, str]]
+    """Each with its status."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    metric: Metric
+    panels: list[Panel]
+    left_out: int
+    ticks: list[tuple[float, str]]
+    bars: list[float]
+
+    @property
+    def failing(self) -> str:
+        return words.listed([panel.who for panel in self.panels if panel.fails])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    first: str
+    last: str
+    verdicts: list[tuple[str, str]]
+    """Each stretch of moments that have the same verdict, and that verdict."""
+    charts: list[Chart]
+
+
+def moment_of(label: str, at: float, report: Report) -> Moment:
+    """Keeps what the timeline draws, and every failure: a series of whole reports would be too large."""
+    judged = {(finding.suite, finding.metric) for finding in report.findings if finding.rule}
+    kept: list[Finding] = []
+    for (suite, metric), slices in _by_metric_and_slice(report.findings).items():
+        for same in slices.values() if (suite, metric) in judged else ():
+            kept += [f for f in same if f is _lead(same) or f.status in ("fail", "inconclusive", "waived")]
+    return Moment(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
+
+
+def timeline_of(report: Report) -> Timeline | None:
+    moments = sorted(report.timeline, key=lambda moment: moment.at)
+    if not moments:
+        return None
+    grouped = [_by_metric_and_slice(moment.findings) for moment in moments]
+    charts = []
+    for metric in report.protocol.metrics:
+        own = [by_metric.get((metric.suite, metric.name), {}) for by_metric in grouped]
+        series = [
+            [
+                _point(moment, slices[tags]) if tags in slices else None
+                for moment, slices in zip(moments, own, strict=True)
+            ]
+            for tags in dict.fromkeys(tags for slices in own for tags in slices)
+        ]
+        if drawable := [points for points in series if any(p and p.lead.value is not None for p in points)]:
+            charts.append(
+                _chart(metric, drawable, _scale(moments[0].at, moments[-1].at, _LEFT + _INSET, _RIGHT - _INSET))
+            )
+    verdicts = [(_stretch(list(same)), verdict) for verdict, same in groupby(moments, lambda moment: moment.verdict)]
+    return Timeline(moments[0].label, moments[-1].label, list(verdicts), sorted(charts, key=lambda c: not c.failing))
+
+
+def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], dict[object, list[Finding]]]:
+    grouped: dict[tuple[str, str], dict[object, list[Finding]]] = {}
+    for finding in findings:
+        slices = grouped.setdefault((finding.suite, finding.metric), {})
+        slices.setdefault(tuple(finding.slice.items()), []).append(finding)
+    return grouped
+
+
+def _lead(same: Sequence[Finding]) -> Finding:
+    return next((finding for finding in same if finding.rule in ("regression", None)), same[0])
+
+
+def _point(moment: Moment, same: Sequence[Finding]) -> _Point:
+    return _Point(moment, _lead(same), min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index))
+
+
+def _scale(low: float, high: float, start: float, end: float) -> Place:
+    return lambda value: round(start + (end - start) * ((value - low) / (high - low) if high > low else 0.5), 1)
+
+
+def _stretch(moments: Sequence[Moment]) -> str:
+    return " to ".join(dict.fromkeys((moments[0].label, moments[-1].label)))
+
+
+def _chart(metric: Metric, series: list[list[_Point | None]], x: Place) -> Chart:
+    def rank(points: list[_Point | None]) -> tuple[bool, bool]:
+        return any(p and p.lead.slice for p in points), not any(p and p.status == "fail" for p in points)
+
+    shown = sorted(series, key=rank)[:MOST_PANELS]
+    bars = [bar for bar in (metric.min, metric.max, metric.balance) if bar is not None]
+    values = [v for points in shown for p in points if p for v in (p.lead.value, p.lead.low, p.lead.high, p.baseline)]
+    ticks = round_ticks([value for value in values if value is not None] + bars, metric)
+    y = _scale(ticks[0], ticks[-1], _BOTTOM, _TOP)
+    labels = [f"{round(t, 12) + 0.0:,g}" if metric.kind == "mean" else f"{round(t * 100, 7):g}%" for t in ticks]
+    return Chart(
+        metric=metric,
+        panels=[_panel(metric, points, x, y) for points in shown],
+        left_out=len(series) - len(shown),
+        ticks=list(zip(map(y, ticks), labels, strict=True)),
+        bars=[y(bar) for bar in bars],
+    )
+
+
+def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place) -> Panel:
+    present = [point for point in points if point]
+    last = present[-1]
+    interval = words.span(last.lead.low, last.lead.high, metric)
+    figures = words.number(last.lead.value, metric) + (f" ({interval})" if interval else "")
+    figures += "" if last is points[-1] else f" at {last.moment.label}"
+    figures += "" if last.baseline is None else f"; baseline\N{NO-BREAK SPACE}{words.number(last.baseline, metric)}"
+    baselines = [(x(p.moment.at), y(p.baseline)) for p in present if p.baseline is not None]
+    if baselines:
+        baselines = [(_LEFT, baselines[0][1]), *baselines, (_RIGHT, baselines[-1][1])]
+    return Panel(
+        who=last.lead.who,
+        figures=figures,
+        outcome=_outcome(present),
+        fails=any(point.status == "fail" for point in present),
+        line="".join(_path([(x(at), y(value)) for at, value in stretch]) for stretch in _unbroken(points)),
+        intervals="".join(
+            f"M{x(p.moment.at)} {y(p.lead.low)}V{y(p.lead.high)}"
+            for p in present
+            if p.lead.low is not None and p.lead.high is not None
+        ),
+        baseline=_path(baselines),
+        marks=[
+            (x(p.moment.at), y(p.lead.value), p.status)
+            for p in present
+            if p.lead.value is not None and (len(points) <= _MOST_DOTS or p.status in ("fail", "inconclusive"))
+        ],
+    )
+
+
+def _outcome(points: Sequence[_Point]) -> str:
+    for status, claim in (("fail", "Fails"), ("inconclusive", "Inconclusive"), ("waived", "Waived")):
+        if labels := [point.moment.label for point in points if point.status == status]:
+            return f"{claim}{f' {len(labels):,} times, first' if labels[1:] else ''} at {labels[0]}"
+    return "Too small to judge" if all(point.status == "directional" for point in points) else ""
+
+
+def _unbroken(points: Sequence[_Point | None]) -> Iterator[list[tuple[float, float]]]:
+    """A moment without a value leaves a gap in the line."""
+    values = [(p.moment.at, p.lead.value) if p and p.lead.value is not None else None for p in points]
+    for has_value, stretch in groupby(values, lambda value: value is not None):
+        if has_value:
+            yield [value for value in stretch if value]
+
+
+def _path(corners: Sequence[tuple[float, float]]) -> str:
+    # The step of no length lets a lone point show.
+    return "M" + "L".join(f"{x} {y}" for x, y in corners) + "h0" if corners else ""
