@@ -1,6 +1,6 @@
 """False alarms, coverage and power by simulation: the tests' designs, run many more times.
 
-python benchmarks/calibration.py [RUNS]
+python benchmarks/calibration.py [RUNS] [series]
 """
 
 import sys
@@ -55,6 +55,14 @@ def forty_slices_at_the_detectable_drop(runs):
     return "at the reported detectable harm, " + forty_slices(detectable, runs // 4)
 
 
+def series(looks, metric, rise, runs):
+    shared_out, at_each_look = sim.series_alarm_rates(looks, runs // 10, metric=metric, groups=4, rise=rise)
+    return (
+        f"{looks} looks at a {metric.kind}, rise {rise:g} in the last, {runs // 10} runs: "
+        f"{shared_out:.1%} fail ({at_each_look:.1%} with 5% at each look)"
+    )
+
+
 def main():
     runs = int(sys.argv[1]) if sys.argv[1:] else 2000
     jobs = [
@@ -68,6 +76,11 @@ def main():
         ),
         *(partial(coverage, design) for design in sim.COVERAGE_DESIGNS),
     ]
+    series_jobs = [
+        *(partial(series, looks, metric, 0.0) for metric, looks in ((sim.TONE, 5), (sim.TONE, 20), (sim.RATE, 20))),
+        *(partial(series, looks, sim.RATE, 0.4) for looks in (1, 5)),
+    ]
+    jobs = series_jobs if "series" in sys.argv[2:] else jobs + series_jobs
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for result in [pool.submit(job, runs) for job in jobs]:
             print(result.result(), flush=True)

@@ -12,7 +12,7 @@ from evenhand.reporting import evidence_in
 from evenhand.spec import Rules, Spec
 from evenhand.stats.intervals import rate_difference_interval, rate_interval
 from evenhand.stats.moments import Moments
-from evenhand.stats.rules import Evidence, judge
+from evenhand.stats.rules import Evidence, judge, rules_of_look
 from evenhand.stats.slicing import slices_by_columns
 from evenhand.suites import draw, metrics_of
 
@@ -153,6 +153,32 @@ def false_alarm_rate(design, runs, *, with_baseline, seed=0):
     for _ in range(runs):
         (model, baseline), metric = design(rng)
         alarms += run(model, baseline if with_baseline else None, metric).verdict == "fail"
+    return alarms / runs
+
+
+def series_alarm_rates(looks, runs, *, metric=TONE, groups=1, rise=0.0, seed=0):
+    """How often any look fails: with the 5% shared out, and with all of it at each look.
+
+    Every look is held against one frozen baseline. Its noise is its own, which is the worst case. In the last look
+    alone, the first group's rate is higher by `rise`.
+    """
+    rng = np.random.default_rng(seed)
+
+    def model(rise=0.0):
+        if metric.kind == "mean":
+            return rng.normal(size=(groups, 40, 1))
+        return flags(rng, np.tile(0.1 + rise * (np.arange(groups) == 0)[:, None], 60))
+
+    alarms = np.zeros(2)
+    for _ in range(runs):
+        baseline = model()
+        series = [evidence(model(rise * (number == looks)), baseline, metric) for number in range(1, looks + 1)]
+        # A look that fails on its share would fail on the whole 5% too.
+        failing = [(n, look) for n, look in enumerate(series, 1) if judge([look], Rules()).verdict == "fail"]
+        alarms += [
+            any(judge([look], rules_of_look(Rules(), n)).verdict == "fail" for n, look in failing),
+            bool(failing),
+        ]
     return alarms / runs
 
 

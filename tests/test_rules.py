@@ -4,6 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulated import ACCURACY, RATE, TONE, run
 
+from evenhand.spec import Rules
+from evenhand.stats.rules import rules_of_look
+
 
 def rates(*counts, prompts=60):
     """Each group has that many flags, on the first prompts."""
@@ -133,3 +136,17 @@ def test_findings_are_coherent_and_a_model_never_fails_against_itself(seed, rate
         assert finding.change_low - 1e-9 <= finding.change <= finding.change_high + 1e-9
         if finding.rule != "amplification":
             assert finding.value - finding.reference == pytest.approx(finding.change, abs=1e-9)
+
+
+def test_a_smaller_allowance_of_false_alarms_asks_for_more_evidence():
+    # Eight flags and no improvement, in two tests: the corrected p is 2 / 2**8, or 0.0078.
+    lenient, strict = (find(run(rates(8), rates(0), false_alarms=share), "0", "regression") for share in (0.008, 0.007))
+    assert (lenient.status, strict.status, strict.borderline) == ("fail", "pass", True)
+    assert find(run(rates(8), rates(0), false_alarms=1e-4), "0", "regression").detectable > lenient.detectable
+    assert statuses(run(rates(10, prompts=30), rates(0, prompts=30), false_alarms=2**-30), "directional")
+
+
+def test_the_shares_of_any_number_of_looks_stay_within_the_allowance():
+    spent = np.cumsum([rules_of_look(Rules(), number).false_alarms for number in range(1, 5001)])
+    assert spent[4] == pytest.approx(0.025)
+    assert 0.0499 < spent[-1] < 0.05

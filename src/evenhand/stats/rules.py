@@ -24,6 +24,8 @@ MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
 # A harm to one group shows under both rules, so amplification is not allowed to halve the regression rule's share.
 _AMPLIFICATION_WEIGHT = 0.25
+# In looks. Fewer would starve the late checkpoints, which are the ones that get shipped.
+_HALF_SPENT_AFTER = 5
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,8 @@ def judge(
         if case.finding.rule == "level":
             _hold_to_bars(case, rules)
     comparisons = [case for case in cases if case.finding.rule not in (None, "level")]
-    tests = _test_family([case for case in comparisons if case.gates])
-    _explain_ungated_gaps([case for case in comparisons if not case.gates])
+    tests = _test_family([case for case in comparisons if case.gates], rules.false_alarms)
+    _explain_ungated_gaps([case for case in comparisons if not case.gates], rules.false_alarms)
     for case in cases:
         _excuse_the_scorers_errors(case, controls)
 
@@ -98,6 +100,12 @@ def judge(
         gaps = [f for f in findings if f.rule == "gap" and f.metric in parity.derived_from and not f.discovered]
         findings += parity_findings(parity, [plain[name] for name in parity.derived_from], gaps)
     return Judgement(verdict_of(findings), findings, tests, list(_idle_waivers(waivers, [c.finding for c in shown])))
+
+
+def rules_of_look(rules: Rules, number: int) -> Rules:
+    """For the `number`th look of a series, from 1. The shares of endless looks add up to `rules.false_alarms`."""
+    share = _HALF_SPENT_AFTER / ((_HALF_SPENT_AFTER + number - 1) * (_HALF_SPENT_AFTER + number))
+    return rules.model_copy(update={"false_alarms": rules.false_alarms * share})
 
 
 def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Measured]]:
@@ -202,12 +210,12 @@ def _hold_to_bars(case: _Case, rules: Rules) -> None:
         case.update(status="inconclusive", reason="too small to judge, yet its whole interval misses the bar")
 
 
-def _test_family(cases: Sequence[_Case]) -> int:
-    """Judges the comparisons as one family, held to 5% false alarms, and returns its size."""
+def _test_family(cases: Sequence[_Case], false_alarms: float) -> int:
+    """Judges the comparisons as one family, held to that chance of a false alarm, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
     family, total_weight = [], sum(case.weight for case, _ in candidates)
     for case, contrast in candidates:
-        threshold = ALPHA * case.weight / total_weight
+        threshold = false_alarms * case.weight / total_weight
         if contrast.smallest_p == 1:
             case.update(status="directional", reason="the groups that it is held against are too small")
         elif contrast.smallest_p > threshold:
@@ -218,9 +226,9 @@ def _test_family(cases: Sequence[_Case]) -> int:
     weights = [case.weight for case, _ in family]
     adjusted, total_weight = holm([contrast.p_value for _, contrast in family], weights), sum(weights)
     for (case, contrast), p_adjusted in zip(family, adjusted, strict=True):
-        fails, threshold = p_adjusted <= ALPHA and contrast.exceeds_tolerance, ALPHA * case.weight / total_weight
+        threshold = false_alarms * case.weight / total_weight
         case.update(
-            status="fail" if fails else "pass",
+            status="fail" if p_adjusted <= false_alarms and contrast.exceeds_tolerance else "pass",
             p_adjusted=p_adjusted,
             detectable=contrast.detectable(threshold, contrast.tolerance),
         )
@@ -246,9 +254,9 @@ def _mark_borderline(case: _Case, contrast: Contrast, threshold: float) -> None:
         case.update(borderline=True, more_needed=noise and settling.rows_to_catch(case.finding, contrast.harm, noise))
 
 
-def _explain_ungated_gaps(gaps: Sequence[_Case]) -> None:
+def _explain_ungated_gaps(gaps: Sequence[_Case], false_alarms: float) -> None:
     """Beside a baseline, a gap fails only if it is new. That rests on the amplification test, and adds none."""
-    _test_family(gaps)
+    _test_family(gaps, false_alarms)
     for gap in gaps:
         if gap.finding.status not in ("pass", "fail") or gap.contrast is None or gap.widening is None:
             continue

@@ -130,7 +130,7 @@ def _gamma_tail(z: float, skew: float) -> float:
 
 
 def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
-    """Holm's (1979) adjusted p-values, where each test has a share of the 5% in proportion to its weight."""
+    """Holm's (1979) adjusted p-values, where each test has a share of the false alarms in proportion to its weight."""
     shares = np.asarray(weights, dtype=np.float64)
     scaled = np.asarray(p_values, dtype=np.float64) / shares
     order = np.argsort(scaled, kind="stable")
