@@ -1,0 +1,19 @@
+"""evenhand inside other libraries. None of them is imported until its integration is asked for."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evenhand.integrations.trainer import EvenhandCallback
+
+__all__ = ["EvenhandCallback"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "EvenhandCallback":
+        from evenhand.targets.local import require_local_extra
+
+        require_local_extra(name)
+        from evenhand.integrations.trainer import EvenhandCallback
+
+        return EvenhandCallback
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
