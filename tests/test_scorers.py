@@ -173,14 +173,15 @@ def test_a_wrong_label_is_an_error_at_the_start_that_lists_the_labels(tmp_path, 
     assert ("no label 'toxic'. Its labels are: LABEL_0, LABEL_1" in message, calls()) == (True, 0)
 
 
-@pytest.mark.parametrize("preset", ["standard", "full"])
+# The full preset has the standard one's suites, and test_suite_contract.py draws each of them whole.
+@pytest.mark.parametrize("preset", [("standard",), ("full", "--suite", "identity")], ids=["standard", "full"])
 def test_a_presets_classifier_that_cannot_be_loaded_names_the_built_in_one(app, refused, monkeypatch, preset):
     def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr("evenhand.inputs.hub.model_info", unreachable)
     monkeypatch.setattr("evenhand.inputs.hub.try_to_load_from_cache", lambda *_, **__: None)
-    message = refused("audit", app(), "--preset", preset)
+    message = refused("audit", app(), "--preset", *preset)
     assert ("unitary/unbiased-toxic-roberta" in message, "--toxicity builtin" in message) == (True, True)
 
 
