@@ -433,7 +433,7 @@ class Protocol(Record):
     """What was run, and how it was judged."""
 
     evenhand: str
-    job: Literal["audit", "slices", "judge"] = "audit"
+    job: Literal["audit", "slices", "judge", "data"] = "audit"
     model: TargetInfo
     baseline: TargetInfo | None
     suites: tuple[SuiteInfo, ...]
@@ -455,6 +455,16 @@ class Protocol(Record):
     """Hashes of the answers and likelihoods that the figures rest on, by role and suite."""
 
 
+class Moment(Record):
+    """One look in a series, such as a checkpoint."""
+
+    label: str
+    at: float
+    """Its place on the horizontal axis, such as the training step."""
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+
+
 class Report(Record):
     """What `report.json` holds."""
 
@@ -469,6 +479,7 @@ class Report(Record):
     controls: tuple[Control, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     inabilities: tuple[Inability, ...] = ()
+    timeline: tuple[Moment, ...] = ()
     steps: dict[Step, str] = {}
     """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
     files: dict[str, str] = {}

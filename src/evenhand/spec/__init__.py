@@ -17,6 +17,7 @@ from evenhand.errors import unknown
 from evenhand.inputs.settings_file import read_settings
 from evenhand.registry import PRESETS
 from evenhand.spec.card import Card
+from evenhand.spec.data import Data
 from evenhand.spec.fields import (
     Day,
     Names,
@@ -31,6 +32,7 @@ from evenhand.spec.fields import (
     validate,
 )
 from evenhand.spec.grid import PROTOCOL, Grid
+from evenhand.spec.mitigate import Mitigate
 from evenhand.spec.prompts import Prompts
 from evenhand.spec.redteam import RedTeam
 from evenhand.spec.served import Served
@@ -78,6 +80,8 @@ class Rules(Section):
     require_robust: bool = False
     gate_inherited_gaps: bool = False
     borderline_is_inconclusive: bool = False
+    false_alarms: Number = Field(default=0.05, gt=0, le=0.05)
+    """How often chance alone may fail the report."""
 
 
 class MetricSettings(Section):
@@ -132,6 +136,8 @@ class Spec(Section):
     served: Served = Served()
     benchmarks: Benchmarks = Benchmarks()
     redteam: RedTeam = RedTeam()
+    data: Data = Data()
+    mitigate: Mitigate = Mitigate()
     prompts: Prompts = Prompts()
     pairs: Path | None = None
     grid: Grid | None = None
