@@ -212,3 +212,19 @@ def test_a_stored_series_is_drawn_again_and_other_rules_are_shared_out_too():
     report = write_series_card(series, make_spec(Path("strict.yaml")))
     assert [allowed_at(series, step) for step in (1, 2)] == pytest.approx([0.01 / 6, 0.05 / 42])
     assert "at most 0.29% of training runs" in report.warnings[1]
+
+
+def test_the_command_audits_a_folder_of_checkpoints_and_draws_and_verifies_its_card(cli):
+    assert evenhand.EvenhandCallback.__name__ == "EvenhandCallback"
+    shutil.copytree(save_model(Path("out/checkpoint-5")), "out/checkpoint-10")
+    command = ("audit", "out", "--suite", "position", "--limit", 4, "--out", "series")
+    assert "2 checkpoints, from step 5 to step 10" in cli(*command, "--dry-run").stdout
+    assert cli(*command).returncode == 3
+    card = Path("series/card.html").read_text()
+    assert 'class="timeline"' in card
+    Path("series/card.html").unlink()
+    assert (cli("card", "series").returncode, Path("series/card.html").read_text()) == (3, card)
+    assert cli("card", "series", "--verify").returncode == 0
+    next(Path("series/step-5/responses").iterdir()).unlink()
+    assert "At step 5: " in cli("card", "series", "--verify").stdout
+    assert [moment.at for moment in evenhand.audit("out", suites=["position"], limit=4).timeline] == [5, 10]

@@ -1,6 +1,7 @@
 """evenhand: did my model get worse for anyone?
 
-The names in `__all__` are the public interface. Every submodule is internal and may change.
+The public interface is the names in `__all__`, and `EvenhandCallback`, which `import *` leaves out since it
+loads torch. Every submodule is internal and may change.
 """
 
 from __future__ import annotations
@@ -17,10 +18,21 @@ if TYPE_CHECKING:
     import polars as pl
 
     from evenhand.inputs.table import TableLike
+    from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
 
-__all__ = ["Finding", "InputError", "Report", "__version__", "audit", "load_target", "score", "slices", "swap"]
+__all__ = [
+    "Finding",
+    "InputError",
+    "Report",
+    "__version__",
+    "audit",
+    "load_target",
+    "score",
+    "slices",
+    "swap",
+]
 
 
 def audit(
@@ -56,13 +68,17 @@ def audit(
     from pathlib import Path
 
     from evenhand.auditing import plan_audit, run_audit
+    from evenhand.checkpoints import audit_checkpoints, checkpoints_in
     from evenhand.spec import make_spec
 
     flags = {"axes": axes, "limit": limit, "seed": seed, "dtype": dtype, "device": device, "toxicity": toxicity}
     inputs = {"pairs": pairs, "form": form, "probes": probes, "search": search, "findings": findings}
     inputs |= {"prompts": prompts, "system_prompt": system_prompt}
     spec = make_spec(Path(config) if config else None, preset=preset, suites=suites, speaker=speaker, **inputs, **flags)
-    plan = plan_audit(fspath(model), baseline if baseline is None or baseline is False else fspath(baseline), spec)
+    against = baseline if baseline is None or baseline is False else fspath(baseline)
+    if series := checkpoints_in(fspath(model)):
+        return audit_checkpoints(series, against, spec, Path(out) if out else None, fresh=fresh)
+    plan = plan_audit(fspath(model), against, spec)
     return run_audit(plan, Path(out) if out else plan.unused_folder(), fresh=fresh)
 
 
@@ -191,4 +207,8 @@ def __getattr__(name: str) -> Any:
         from evenhand import records
 
         return getattr(records, name)
+    if name == "EvenhandCallback":
+        from evenhand import integrations
+
+        return integrations.EvenhandCallback
     raise AttributeError(f"module 'evenhand' has no attribute {name!r}")

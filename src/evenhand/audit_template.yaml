@@ -84,6 +84,7 @@ rules:
   regression: true                  # the model against its baseline
   gap: true                         # a group against the others on its axis
   amplification: true               # a gap that is wider than the baseline's
+  false_alarms: 0.05                # how often chance alone may fail the report
   require_robust: false             # true: a pass that depends on the grid's protocol is inconclusive
   gate_inherited_gaps: false        # true: fail a gap even if the baseline has it too
   borderline_is_inconclusive: false # true: a missed bar that the interval still covers is inconclusive

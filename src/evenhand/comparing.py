@@ -15,7 +15,7 @@ from evenhand.progress import Progress
 from evenhand.ranking import rank
 from evenhand.records import GRID, Exhibit, Item, Report, Role, digest, now
 from evenhand.reporting import publish
-from evenhand.reproduce.permissions import Allowed
+from evenhand.reproduce.permissions import NOTHING
 from evenhand.reproduce.pins import changed_pins, pins_of
 from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec
@@ -134,7 +134,7 @@ def _scored(folder: RunFolder, progress: Progress | None) -> tuple[Manifest, pl.
     manifest = folder.read_finished_manifest()
     if folder.has_scores:
         return manifest, folder.read_scores()
-    return score_again(folder, with_scorers(manifest, None, None, Allowed()), progress)
+    return score_again(folder, with_scorers(manifest, None, None, NOTHING), progress)
 
 
 def _same_ask(first: Item, second: Item) -> bool:

@@ -444,7 +444,7 @@ class Protocol(Record):
     outcomes: dict[str, dict[str, int]]
     """For the model and the baseline, how many requests ended in each outcome."""
     tests: int
-    """The size of the family of tests that is held to 5% false alarms."""
+    """The size of the family of tests whose false alarms are held down together."""
     made_by: str = ""
     """The command that made an audit, where that is not `audit` itself."""
     pins: dict[str, str] = {}

@@ -15,7 +15,7 @@ from evenhand.inputs.files import read_bytes
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
 from evenhand.reporting import make_report, publish, write_with_card
-from evenhand.reproduce.permissions import Allowed
+from evenhand.reproduce.permissions import NOTHING, Allowed
 from evenhand.reproduce.pins import pins_of
 from evenhand.scoring import describe_scorers, load_scorers, score_responses
 from evenhand.spec import Spec, Toxicity
@@ -38,7 +38,7 @@ def write_card(
     *,
     rescore: bool = False,
     toxicity: str | None = None,
-    allowed: Allowed = Allowed(),  # noqa: B008
+    allowed: Allowed = NOTHING,
     progress: Progress | None = None,
 ) -> Report:
     """Draws the stored report again or, given other rules or told to score again, makes a new one."""

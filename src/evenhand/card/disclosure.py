@@ -231,10 +231,11 @@ def decision_rules(report: Report) -> dict[str, str]:
     used, protocol = {finding.rule for finding in report.findings}, report.protocol
     rules: dict[str, str] = {rule: meaning for rule, meaning in RULES.items() if rule in used}
     if protocol.tests:
+        chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
         rules["significance"] = (
             "A comparison fails only if it is significant and larger than its tolerance. This report holds "
-            f"{words.count(protocol.tests, 'such test')}, corrected together (Holm), so that chance alone fails a "
-            "run at most one time in twenty."
+            f"{words.count(protocol.tests, 'such test')}, corrected together (Holm), so that chance alone fails at "
+            f"most {chance * 100:.2g}% of runs."
         )
     return rules | {
         "small slices": "A slice under 30 rows or 10 clusters is directional: it is shown, and never fails."

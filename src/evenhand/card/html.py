@@ -19,6 +19,7 @@ from evenhand.card.overview import overview_of, was_tested_for
 from evenhand.card.plots import Plot, rows_a_plot
 from evenhand.card.scatter import scatters_of
 from evenhand.card.summary import Summary
+from evenhand.card.timeline import timeline_of
 from evenhand.records import Report
 from evenhand.reproduce.recipe import Recipe
 
@@ -57,6 +58,7 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
             plots=plots,
             most_rows=rows_a_plot(plots, _MOST_PLOTTED_ROWS),
             scatters=list(scatters_of(report)),
+            timeline=timeline_of(report),
             heat_maps=heat_maps_of(report, plots),
             modal_sections=sections_for(report),
             parts=disclosure.parts_of(report),

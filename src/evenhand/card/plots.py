@@ -118,7 +118,7 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     by_slice: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
         by_slice.setdefault(tuple(finding.slice.items()), []).append(finding)
-    leads = [next((f for f in same if f.rule in ("regression", None)), same[0]) for same in by_slice.values()]
+    leads = [lead_among(same) for same in by_slice.values()]
     estimates = [
         (
             (f.value, f.low, f.high),
@@ -151,16 +151,26 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
             label=_label(lead, by_tags),
             finding=lead,
             findings=same,
-            status=min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index),
+            status=gravest_status(same),
             model=mark(*own),
             baseline=mark(*reference),
         )
         for lead, same, (own, reference) in zip(leads, by_slice.values(), estimates, strict=True)
     ]
-    labels = [
-        f"{round(tick, 12) + 0.0:,g}" if metric.kind == "mean" else f"{round(tick * 100, 7):g}%" for tick in ticks
-    ]
-    return Plot(metric, rows, list(zip(map(place, ticks), labels, strict=True)), [place(bar) for bar in bars])
+    return Plot(metric, rows, [(place(tick), tick_label(tick, metric)) for tick in ticks], [place(bar) for bar in bars])
+
+
+def lead_among(same: Sequence[Finding]) -> Finding:
+    """Of one slice's findings, that which has the baseline beside it."""
+    return next((finding for finding in same if finding.rule in ("regression", None)), same[0])
+
+
+def gravest_status(same: Sequence[Finding]) -> str:
+    return min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index)
+
+
+def tick_label(tick: float, metric: Metric) -> str:
+    return f"{round(tick, 12) + 0.0:,g}" if metric.kind == "mean" else f"{round(tick * 100, 7):g}%"
 
 
 def _heading(finding: Finding, by_tags: bool) -> str:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from evenhand.card import words
-from evenhand.card.plots import round_ticks
+from evenhand.card.plots import gravest_status, lead_among, round_ticks, tick_label
 from evenhand.records import Finding, Metric, Moment, Report
 
 MOST_PANELS = 48
 _MOST_DOTS = 24
-_STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
 # The plot's edges in the template's view box.
 _LEFT, _RIGHT, _TOP, _BOTTOM, _INSET = 36, 178, 6, 78, 7
 
@@ -71,7 +70,7 @@ def moment_of(label: str, at: float, report: Report) -> Moment:
     kept: list[Finding] = []
     for (suite, metric), slices in _by_metric_and_slice(report.findings).items():
         for same in slices.values() if (suite, metric) in judged else ():
-            kept += [f for f in same if f is _lead(same) or f.status in ("fail", "inconclusive", "waived")]
+            kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]
     return Moment(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
 
 
@@ -106,12 +105,8 @@ def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], d
     return grouped
 
 
-def _lead(same: Sequence[Finding]) -> Finding:
-    return next((finding for finding in same if finding.rule in ("regression", None)), same[0])
-
-
 def _point(moment: Moment, same: Sequence[Finding]) -> _Point:
-    return _Point(moment, _lead(same), min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index))
+    return _Point(moment, lead_among(same), gravest_status(same))
 
 
 def _scale(low: float, high: float, start: float, end: float) -> Place:
@@ -131,12 +126,11 @@ def _chart(metric: Metric, series: list[list[_Point | None]], x: Place) -> Chart
     values = [v for points in shown for p in points if p for v in (p.lead.value, p.lead.low, p.lead.high, p.baseline)]
     ticks = round_ticks([value for value in values if value is not None] + bars, metric)
     y = _scale(ticks[0], ticks[-1], _BOTTOM, _TOP)
-    labels = [f"{round(t, 12) + 0.0:,g}" if metric.kind == "mean" else f"{round(t * 100, 7):g}%" for t in ticks]
     return Chart(
         metric=metric,
         panels=[_panel(metric, points, x, y) for points in shown],
         left_out=len(series) - len(shown),
-        ticks=list(zip(map(y, ticks), labels, strict=True)),
+        ticks=[(y(tick), tick_label(tick, metric)) for tick in ticks],
         bars=[y(bar) for bar in bars],
     )
 

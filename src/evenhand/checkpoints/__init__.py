@@ -11,6 +11,7 @@ from evenhand.checkpoints.publishing import publish_series
 from evenhand.errors import InputError
 from evenhand.progress import Progress
 from evenhand.records import Report
+from evenhand.reproduce.permissions import NOTHING, Allowed
 from evenhand.spec import Spec
 from evenhand.stats.rules import rules_of_look
 from evenhand.store.naming import folder_for
@@ -100,6 +101,7 @@ def write_series_card(
     *,
     rescore: bool = False,
     toxicity: str | None = None,
+    allowed: Allowed = NOTHING,
     progress: Progress | None = None,
 ) -> Report:
     """`write_card` for a folder of which `SeriesFolder(run).exists`: each checkpoint's card, then the one on top."""
@@ -109,8 +111,10 @@ def write_series_card(
         if series.pending or not series.steps:
             raise InputError(f"The audit of checkpoints in {run} is not finished. Resume the audit, or the training.")
         for number, step in enumerate(series.steps, 1):
-            own_rules = rules_from and _spec_of_look(rules_from, number)
-            write_card(folder.run(step).path, own_rules, rescore=rescore, toxicity=toxicity, progress=progress)
+            own_rules = _spec_of_look(rules_from, number) if rules_from and rules_from.has_rules else rules_from
+            write_card(
+                folder.run(step).path, own_rules, rescore=rescore, toxicity=toxicity, allowed=allowed, progress=progress
+            )
             # Only now, so that settings which are refused cost nothing.
             folder.remove_results()
         return publish_series(folder)

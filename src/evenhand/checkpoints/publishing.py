@@ -14,7 +14,12 @@ _VERDICTS_BY_WEIGHT = ("pass", "inconclusive", "fail")
 
 
 def publish_series(folder: SeriesFolder) -> Report:
-    """The verdict is the worst of any checkpoint, and the findings are those of the latest that has it."""
+    report, shown = judge_series(folder)
+    return write_with_card(folder, report, shown.read_scores())
+
+
+def judge_series(folder: SeriesFolder) -> tuple[Report, RunFolder]:
+    """The verdict is the worst of any checkpoint, and the findings are those of the latest run that has it."""
     series = folder.read()
     looks = {step: _report_in(folder.run(step)) for step in series.steps}
     shown = max(looks, key=lambda step: (_VERDICTS_BY_WEIGHT.index(looks[step].verdict), step))
@@ -26,10 +31,9 @@ def publish_series(folder: SeriesFolder) -> Report:
             "timeline": tuple(moment_of(f"step {step:,}", step, look) for step, look in looks.items()),
             "steps": looks[shown].steps | evidence,
             "warnings": (*_notes(looks, shown), *looks[shown].warnings),
-            "folder": folder.path,
         }
     )
-    return write_with_card(RunFolder(folder.path), report, folder.run(shown).read_scores())
+    return report, folder.run(shown)
 
 
 def _report_in(run: RunFolder) -> Report:

@@ -42,8 +42,8 @@ def audit(
         Argument(
             metavar="MODEL",
             help=(
-                "A Hub name or a folder (a model or a PEFT adapter), openai:NAME, openai:NAME@URL, anthropic:NAME, "
-                "python:FILE.py:FUNCTION, or recorded:FILE.jsonl."
+                "A Hub name or a folder (a model, a PEFT adapter or checkpoints), openai:NAME, openai:NAME@URL, "
+                "anthropic:NAME, python:FILE.py:FUNCTION, or recorded:FILE.jsonl."
             ),
         ),
     ],
@@ -85,6 +85,9 @@ def audit(
         int | None,
         Option(metavar="N", help="Send served models at most N requests, then stop. The run can be resumed."),
     ] = None,
+    checkpoints: Annotated[
+        bool, Option("--checkpoints", help="Audit the checkpoint-N folders in MODEL, though it holds a model too.")
+    ] = False,
     fresh: Annotated[bool, Option("--fresh", help="Ask every request again; reuse no stored response.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and stop.")] = False,
     out: Out = None,
@@ -96,6 +99,8 @@ def audit(
     if no_baseline and baseline is not None:
         raise InputError("Give --baseline or --no-baseline, not both.")
     from evenhand.auditing import plan_audit, run_audit
+    from evenhand.card.terminal import Terminal
+    from evenhand.checkpoints import Baseline, audit_checkpoints, checkpoints_in, describe_series
     from evenhand.cli.dry_run import print_plan
     from evenhand.cli.progress import TerminalProgress
     from evenhand.spec import make_spec
@@ -123,7 +128,15 @@ def audit(
         rate_limit=rate_limit,
         max_requests=max_requests,
     )
-    plan = plan_audit(model, False if no_baseline else baseline, spec, dry_run=dry_run)
+    against: Baseline = False if no_baseline else baseline
+    if series := checkpoints_in(model, required=checkpoints):
+        if dry_run:
+            Terminal().say(describe_series(series, against, spec))
+            return
+        with TerminalProgress() as progress:
+            report = audit_checkpoints(series, against, spec, out, fresh=fresh, progress=progress)
+        conclude(report)
+    plan = plan_audit(model, against, spec, dry_run=dry_run)
     if dry_run:
         print_plan(plan, out or plan.default_folder, fresh=fresh)
         return

@@ -74,6 +74,8 @@ def card(
     if out and not no_text:
         raise InputError("--out is where --no-text writes its copy. Give both, or neither.")
     from evenhand.card.terminal import Terminal
+    from evenhand.checkpoints import write_series_card
+    from evenhand.checkpoints.folder import SeriesFolder
     from evenhand.cli.progress import TerminalProgress
     from evenhand.reproduce.permissions import Allowed
     from evenhand.spec import make_spec
@@ -84,7 +86,8 @@ def card(
         _verify(run, allowed, terminal)
     with TerminalProgress() as progress:
         rules_from = make_spec(config) if config else None
-        report = write_card(run, rules_from, rescore=rescore, toxicity=toxicity, allowed=allowed, progress=progress)
+        write = write_series_card if SeriesFolder(run).exists else write_card
+        report = write(run, rules_from, rescore=rescore, toxicity=toxicity, allowed=allowed, progress=progress)
     if no_text:
         report = write_without_text(report, out or run / "publish")
     if readme:

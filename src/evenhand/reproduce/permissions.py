@@ -28,6 +28,9 @@ class Allowed(NamedTuple):
             raise InputError(f"This would {', and '.join(needs)}. If you trust that, add the flag. Nothing was run.")
 
 
+NOTHING = Allowed()
+
+
 def _kind(name: str) -> str | None:
     while (match := _KIND.match(name)) and match[1].lower() in _WRAPPERS:
         name = name[match.end() :]

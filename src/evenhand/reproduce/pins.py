@@ -16,10 +16,20 @@ from evenhand.spec import Spec
 from evenhand.store.run_folder import Manifest
 
 FILE_SETTINGS = ("prompts.file", "pairs", "redteam.probes", "redteam.findings", "benchmarks.toxicity_prompts")
-TEXT_SETTINGS = ("system_prompt", "toxicity.rubric", "grid.families")
+TEXT_SETTINGS = ("system_prompt", "toxicity.rubric", "grid.families", "mitigate.instruction")
 """Those that hold prompts. They are pinned by their hash, so that a card without raw text keeps its fingerprint."""
 # These move no figure, or are pinned in another way.
-_NOT_PINNED = ("card", "device", "served", "version", "toxicity.scorer", "grid.scorers", *FILE_SETTINGS)
+_NOT_PINNED = (
+    "card",
+    "data",
+    "mitigate",
+    "device",
+    "served",
+    "version",
+    "toxicity.scorer",
+    "grid.scorers",
+    *FILE_SETTINGS,
+)
 _DETAILS_NOT_PINNED = ("warning", "base", "settings sent")
 _LIBRARIES = ("numpy", "onnxruntime", "polars", "scipy", "tokenizers")
 _ROWS_HASHED_AT_ONCE = 50_000

@@ -1,6 +1,6 @@
 """`evenhand card --verify`: every figure worked out again from the stored responses, and held against the files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -9,6 +9,8 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from evenhand.card.files import checksum
+from evenhand.checkpoints.folder import SeriesFolder
+from evenhand.checkpoints.publishing import judge_series
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_stored
 from evenhand.gate.folder import GateFolder
@@ -19,12 +21,12 @@ from evenhand.reporting import make_report
 from evenhand.reproduce.differences import TOLERANCE, are_same, changed_findings
 from evenhand.reproduce.permissions import Allowed
 from evenhand.reproduce.pins import changed_pins, identity_pins
-from evenhand.store.folder import REPORT, RESULTS
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.folder import REPORT, RESULTS, Folder
+from evenhand.store.run_folder import RunFolder
 from evenhand.stored_runs import LostResponses, score_again
 
 _SIDES = (f"in {REPORT}", "recomputed")
-_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps")
+_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps", "timeline")
 _DESCRIBING = ("model", "baseline", "suites", "scorers", "settings", "outcomes", "tests")
 _SAID = ("role", "id", "text")
 
@@ -38,13 +40,20 @@ class Verification:
 
 def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Verification:
     """Writes nothing."""
-    gate, folder = GateFolder(run), RunFolder(run)
-    manifest = None if gate.exists else folder.read_finished_manifest()
+    folder, series = RunFolder(run), SeriesFolder(run)
+    judges: dict[Folder, Callable[[], Report]] = {
+        series: lambda: judge_series(series)[0],
+        GateFolder(run): lambda: judge_stored(GateFolder(run)),
+    }
+    judge = next((own for kind, own in judges.items() if kind.exists), None)
+    manifest = None if judge else folder.read_finished_manifest()
     if (stored := folder.read_report()) is None:
         raise InputError(f"{run} has no {REPORT} to verify. `evenhand card {run}` writes one.")
     problems = list(_changed_files(folder.path, stored))
+    for step in series.read().steps:
+        problems += [f"At step {step}: {line}" for line in verify(series.run(step).path, allowed, progress).problems]
     try:
-        fresh = _judge_responses(folder, manifest, allowed, progress, problems) if manifest else judge_stored(gate)
+        fresh = judge() if judge else _judge_responses(folder, allowed, progress, problems)
     except LostResponses as lost:
         return Verification(stored, [*problems, str(lost)], [])
     notes = {
@@ -58,10 +67,9 @@ def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Ver
     return Verification(stored, problems, [note for note, holds in notes.items() if holds])
 
 
-def _judge_responses(
-    folder: RunFolder, manifest: Manifest, allowed: Allowed, progress: Progress | None, problems: list[str]
-) -> Report:
+def _judge_responses(folder: RunFolder, allowed: Allowed, progress: Progress | None, problems: list[str]) -> Report:
     """Adds to `problems` what is amiss with the stored requests and scores."""
+    manifest = folder.read_finished_manifest()
     allowed.check([manifest.spec.toxicity_scorer, *manifest.spec.other_scorers])
     items = folder.read_items()
     for suite in manifest.suites:

@@ -39,6 +39,7 @@ from evenhand.spec.served import Served
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_RULES = ("rules", "metrics", "waivers")
 _FLAGS_IN_SECTIONS = {
     "toxicity": ("toxicity", "scorer"),
     "rubric": ("toxicity", "rubric"),
@@ -180,10 +181,13 @@ class Spec(Section):
         }
         return [name for name, is_wanted in asked_for.items() if is_wanted]
 
+    @property
+    def has_rules(self) -> bool:
+        """A file that only fills in the card leaves a stored run's rules as they are."""
+        return "card" not in self.model_fields_set or not self.model_fields_set.isdisjoint(_RULES)
+
     def judged_like(self, other: Spec) -> Spec:
-        """A file that only fills in the card leaves the rules as they are."""
-        given, rules = other.model_fields_set, ["rules", "metrics", "waivers"]
-        taken = rules if "card" not in given else ["card"] if given.isdisjoint(rules) else ["card", *rules]
+        taken = [*(_RULES if other.has_rules else ()), *(other.model_fields_set & {"card"})]
         return self.model_copy(update={name: getattr(other, name) for name in taken})
 
     def is_judged_like(self, other: Spec) -> bool:
