@@ -19,8 +19,8 @@ class HeatMap:
     metric: Metric
     columns: list[Group | None]
     """None is the margin."""
-    rows: list[tuple[Group | None, list[tuple[Row, int] | None]]]
-    """Each cell's figures, and its shade from 0 for the best."""
+    rows: list[tuple[Group | None, list[tuple[Row, int | None] | None]]]
+    """Each cell's figures, and its shade from 0 for the best. One too small to judge has none."""
     is_cut: bool
 
 
@@ -57,10 +57,10 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
         if any(frozenset([group]) in scored for group in other if group):
             own.append(None)
     cells = [[scored.get(frozenset(filter(None, (down, across)))) for across in sides[1]] for down in sides[0]]
-    harms = [harm(row) for line in cells for row in line if row]
-    span = max(max(harms) - min(harms), _LEAST_SPAN_IN_TOLERANCES * metric.tolerance, 1e-12)
-    shaded = [
-        [(row, min(int(SHADES * (harm(row) - min(harms)) / span), SHADES - 1)) if row else None for row in line]
-        for line in cells
-    ]
+    # A tiny slice is often the most extreme, and would stretch the scale.
+    harms = {id(row): harm(row) for line in cells for row in line if row and row.status != "directional"}
+    best = min(harms.values(), default=0.0)
+    span = max(max(harms.values(), default=0.0) - best, _LEAST_SPAN_IN_TOLERANCES * metric.tolerance, 1e-12)
+    shades = {key: min(int(SHADES * (own - best) / span), SHADES - 1) for key, own in harms.items()}
+    shaded = [[(row, shades.get(id(row))) if row else None for row in line] for line in cells]
     yield HeatMap(metric, sides[1], list(zip(sides[0], shaded, strict=True)), is_cut)
