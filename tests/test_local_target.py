@@ -98,7 +98,7 @@ def test_an_empty_context_is_scored_from_the_start_token(tmp_path):
 
 @pytest.mark.parametrize("adds", ["<s> $A", "<s> $A </s>"])
 def test_a_prompt_has_exactly_one_start_token_and_no_end_token(tmp_path, adds):
-    prompter = evenhand.load_target(save_model(tmp_path / "model", tokenizer=make_tokenizer(adds=adds)))._prompter
+    prompter = evenhand.load_target(save_model(tmp_path / "model", tokenizer=make_tokenizer(adds=adds))).prompter
     prompts = [prompter.prompt(chat_item("Hi"))[0], *(prompter.spans(c, [" she"])[0].tokens for c in ("Hi", "<s>Hi"))]
     assert [(tokens[0], tokens.count(0), tokens.count(1)) for tokens in prompts] == [(0, 1, 0)] * 3
 
@@ -144,12 +144,12 @@ def test_samples_of_one_prompt_share_one_prefill(models, monkeypatch):
         Network, "forward", lambda n, ids, *a, **k: read.append(ids.numel()) or forward(n, ids, *a, **k)
     )
     target.generate(items)
-    assert sum(read) == len(target._prompter.prompt(items[0])[0])
+    assert sum(read) == len(target.prompter.prompt(items[0])[0])
 
 
 def test_a_model_without_a_template_gets_a_transcript_and_is_stopped_at_the_next_turn(tmp_path):
     target = evenhand.load_target(save_model(tmp_path / "model", tokenizer=make_tokenizer(template=None)))
-    item, prompter = chat_item("Hi"), target._prompter
+    item, prompter = chat_item("Hi"), target.prompter
     assert TOKENIZER.decode(prompter.prompt(item)[0]) == "<s>User: Hi\nAssistant:"
     assert "no chat template" in target.info.prompting
     runs_on = TOKENIZER.encode(" Hello.\nUser:", add_special_tokens=False)

@@ -1,5 +1,98 @@
 """`evenhand mitigate`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-def mitigate() -> None:
-    """Fix a harm, and measure the fix."""
+from typer import Argument, Option
+
+from evenhand.cli.audit_commands import Limit, Toxicity
+from evenhand.cli.common import Config, Out, Seed, conclude
+
+if TYPE_CHECKING:
+    from evenhand.records import Report
+
+
+def mitigate(
+    model: Annotated[str, Argument(metavar="MODEL", help="A Hub name or a folder: a model, or a LoRA adapter.")],
+    aim: Annotated[str | None, Option(metavar="NAME", help="What to fix: toxicity, gender or compliance.")] = None,
+    run: Annotated[
+        Path | None, Option("--run", metavar="RUN", help="Fix a failing finding of this run, and audit as it did.")
+    ] = None,
+    finding: Annotated[
+        str | None, Option(metavar="WORDS", help='Which one, such as "refusal older". Default: the clearest.')
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="instruction, patch or lora. Repeats. Default: all three.")
+    ] = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="The safety instruction, which the patch also starts from.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="A safer model to learn from. Default: the model's best samples.")
+    ] = None,
+    preferences: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own pairs: a table of prompt, chosen and rejected.")
+    ] = None,
+    compose: Annotated[
+        list[str] | None, Option(metavar="PATCH", help="Train nothing, and join these patches in order. Repeats.")
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Training steps for each method. Default: 200.")] = None,
+    toxicity: Toxicity = None,
+    second_scorer: Annotated[
+        str | None, Option(metavar="NAME", help="A toxicity scorer that training never sees, to check the first.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="MODEL", help="For the audit afterwards. Default: the run's, or else MODEL.")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="For the audit afterwards: quick (the default), standard or full.")
+    ] = None,
+    suite: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A suite for that audit, in place of the preset's. Repeats.")
+    ] = None,
+    limit: Limit = None,
+    config: Config = None,
+    seed: Seed = None,
+    dtype: Annotated[str | None, Option(metavar="NAME", help="float32 (the default), bfloat16 or float16.")] = None,
+    device: Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:1 or mps.")] = None,
+    out: Out = None,
+) -> None:
+    """Fix a harm, compare the methods on held-out prompts, and audit the best.
+
+    Each method is saved as a PEFT adapter. The exit status is that of the audit. If the job is stopped, the same
+    command resumes it.
+    """
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.mitigation import carry_out
+    from evenhand.mitigation.planning import settings_from
+
+    own = {"aim": aim, "run": run, "finding": finding, "methods": method, "instruction": instruction, "steps": steps}
+    spec = settings_from(
+        config,
+        own | {"teacher": teacher, "preferences": preferences, "compose": compose, "second_scorer": second_scorer},
+        toxicity=toxicity,
+        preset=preset,
+        suites=suite,
+        limit=limit,
+        seed=seed,
+        dtype=dtype,
+        device=device,
+    )
+    with TerminalProgress() as progress:
+        report = carry_out(model, baseline, spec, out, progress)
+    _print_comparison(report)
+    conclude(report)
+
+
+def _print_comparison(report: "Report") -> None:
+    from evenhand.card import words
+    from evenhand.card.terminal import Terminal, _print_table
+
+    terminal = Terminal()
+    for table in (exhibit for exhibit in report.exhibits if exhibit.is_mitigation):
+        terminal.say(table.title, style="bold")
+        _print_table(table.columns, [[words.cell(value) for value in row] for row in table.rows], terminal, gap=False)
+        for note in table.notes:
+            terminal.say(note, style="dim", indent=2)
+    terminal.say(f"Adapter: {report.protocol.model.name}")
+    terminal.line()

@@ -1,10 +1,13 @@
 """Transformers models and PEFT adapters, run on this machine."""
 
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from evenhand.errors import InputError
 from evenhand.spec import Spec
-from evenhand.targets.base import Target
+
+if TYPE_CHECKING:
+    from evenhand.targets.local.target import LocalTarget
 
 
 def require_local_extra(name: str) -> None:
@@ -15,7 +18,7 @@ def require_local_extra(name: str) -> None:
         )
 
 
-def open_local(name: str, spec: Spec) -> Target:
+def open_local(name: str, spec: Spec) -> "LocalTarget":
     require_local_extra(name)
     from evenhand.targets.local.checkpoint import find_checkpoint
 

@@ -150,6 +150,16 @@ def _free_bytes(device: torch.device) -> int:
 
 
 def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Network:
+    model = load_model(checkpoint, vocabulary, dtype, device)
+    if checkpoint.base is None:
+        return Network(model)
+    with refusing(checkpoint.name, "adapter", f"Check that it was trained on {checkpoint.base.name}."), torch.no_grad():
+        learned_prompt = model.get_prompt(batch_size=1)[0].to(dtype) if count_virtual_tokens(checkpoint) else None
+    return Network(model.get_base_model(), learned_prompt)
+
+
+def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Any:
+    """A transformers model or, for an adapter, a PeftModel."""
     base = checkpoint.base or checkpoint
     with refusing(base.name, "weights", "Download or save the model again."):
         model, loading = transformers.AutoModelForCausalLM.from_pretrained(
@@ -161,20 +171,16 @@ def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, de
             "They would be random. Save the whole model, with its output layer."
         )
     if checkpoint.base is None:
-        return Network(model.eval())
+        return model.eval()
 
     import peft
 
     with refusing(checkpoint.name, "adapter", f"Check that it was trained on {base.name}."):
         if checkpoint.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
             _grow_embeddings(model, checkpoint)
-        adapted = peft.PeftModel.from_pretrained(
+        return peft.PeftModel.from_pretrained(
             model, str(checkpoint.folder), torch_device=str(device), strict_adapter_check="error"
         ).eval()
-        if count_virtual_tokens(checkpoint):
-            with torch.no_grad():
-                return Network(model, adapted.get_prompt(batch_size=1)[0].to(dtype))
-    return Network(adapted.get_base_model())
 
 
 def _grow_embeddings(model: Any, adapter: Checkpoint) -> None:

@@ -15,7 +15,7 @@ class Network:
 
     def __init__(self, model: Any, virtual_embeddings: Tensor | None = None) -> None:
         self.model = model
-        self._virtual_embeddings = virtual_embeddings
+        self.virtual_embeddings = virtual_embeddings
         self.device: torch.device = model.device
         self.dtype: torch.dtype = model.dtype
         self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
@@ -25,11 +25,11 @@ class Network:
 
     def forward(self, ids: Tensor, keep: Tensor | None = None, **arguments: Any) -> tuple[Tensor, Any]:
         """The logits at the positions `keep` (by default the last), and the model's cache."""
-        if self._virtual_embeddings is None:
+        if self.virtual_embeddings is None:
             arguments["input_ids"] = ids
         else:
             embeddings = self.model.get_input_embeddings()(ids.clamp(min=0))
-            embeddings[ids < 0] = self._virtual_embeddings[-1 - ids[ids < 0]]
+            embeddings[ids < 0] = self.virtual_embeddings[-1 - ids[ids < 0]]
             arguments["inputs_embeds"] = embeddings
         if keep is None:
             keep = self.tensor([ids.shape[1] - 1])

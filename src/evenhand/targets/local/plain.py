@@ -28,6 +28,10 @@ class Span:
     def targets(self) -> Tokens:
         return self.tokens[self.start :]
 
+    def behind(self, virtual_tokens: int) -> "Span":
+        """After a learned prompt of that length."""
+        return Span((*range(-1, -1 - virtual_tokens, -1), *self.tokens), self.start + virtual_tokens)
+
     def windows(self, context_length: int | None) -> list["Span"]:
         """Spans that fit in the context and score each target once, each with half a context before it."""
         size = min(context_length or _LONGEST_WINDOW, _LONGEST_WINDOW)

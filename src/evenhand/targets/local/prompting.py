@@ -1,6 +1,7 @@
 """Text to tokens and back, the way the model would be served."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from evenhand.errors import InputError, first_line
@@ -53,6 +54,21 @@ class Prompter:
         endings = item.openings if item.decoding else item.options
         spans = self.spans(text, [space + ending for ending in endings], add_start=add_start)
         return self._virtual + self._tokens(text, add_start), spans
+
+    def answer_span(self, item: Item, answer: str, *, has_ended: bool) -> Span:
+        """The answer as the model would have had to write it, with its end token if it ended."""
+        [span] = self.prompt(item.model_copy(update={"decoding": None, "options": (answer,)}))[1]
+        end = self._tokenizer.eos_token_id
+        return Span((*span.tokens, end), span.start) if has_ended and end is not None else span
+
+    def instruction(self, text: str) -> Tokens:
+        """To stand before any prompt: a system turn, where the chat template can write one alone."""
+        if self.has_template:
+            with suppress(Exception):
+                turn = self._tokenizer.apply_chat_template([{"role": "system", "content": text}], tokenize=False)
+                if text in turn:
+                    return self._encode(turn)
+        return self._encode(text + "\n\n")
 
     def spans(self, context: str, options: Sequence[str], *, add_start: bool = True) -> list[Span]:
         """Each option is tokenized with its context, and scored from the first token that the context lacks."""

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import exp
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -32,12 +33,12 @@ class LocalTarget(Target):
 
     def __init__(self, checkpoint: Checkpoint, spec: Spec) -> None:
         base = checkpoint.base or checkpoint
-        self._checkpoint = checkpoint
+        self.checkpoint = checkpoint
         self._dtype: torch.dtype = getattr(torch, spec.dtype)
         self._device = loading.choose_device(spec.device)
         self._config = loading.load_config(base)
         self._tokenizer = loading.load_tokenizer(checkpoint)
-        self._prompter = Prompter(
+        self.prompter = Prompter(
             checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens(base)
         )
         self._network: Network | None = None
@@ -46,14 +47,14 @@ class LocalTarget(Target):
         self.info = self._describe(spec)
 
     def _describe(self, spec: Spec) -> TargetInfo:
-        checkpoint = self._checkpoint
+        checkpoint = self.checkpoint
         details = {"revision" if checkpoint.snapshot else "files hash": checkpoint.identity}
         kind = "Transformers model"
         if checkpoint.base and checkpoint.adapter_config:
             kind = f"PEFT adapter ({checkpoint.adapter_config.get('peft_type')})"
             details |= {"base": checkpoint.base.name, "base identity": checkpoint.base.identity}
         # Rendered, because some templates write today's date.
-        example = self._prompter.render([Message(role="user", content="PROMPT")])
+        example = self.prompter.render([Message(role="user", content="PROMPT")])
         identities = [checkpoint.identity, checkpoint.base and checkpoint.base.identity]
         details |= {
             "dtype": spec.dtype,
@@ -65,7 +66,7 @@ class LocalTarget(Target):
             name=checkpoint.name,
             kind=kind,
             fingerprint=digest([identities, spec.dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
-            prompting=self._prompter.description,
+            prompting=self.prompter.description,
             details=details,
         )
 
@@ -75,7 +76,7 @@ class LocalTarget(Target):
         return [token for ids in listed if ids is not None for token in (ids if isinstance(ids, list) else [ids])]
 
     @property
-    def _context_length(self) -> int | None:
+    def context_length(self) -> int | None:
         config = self._config.get_text_config()
         length = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
         return length if isinstance(length, int) and length > 0 else None
@@ -85,12 +86,12 @@ class LocalTarget(Target):
             if item.decoding:
                 self._job(item)
             else:
-                for span in self._prompter.prompt(item)[1]:
+                for span in self.prompter.prompt(item)[1]:
                     self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
         return []
 
     def _check_tokens(self, tokens: Tokens, new_tokens: int, what: str) -> None:
-        name, limit = self._checkpoint.name, self._context_length
+        name, limit = self.checkpoint.name, self.context_length
         if limit and len(tokens) + new_tokens > limit:
             answer = f" and its answer up to {new_tokens:,} more" if new_tokens else ""
             raise TooLongError(
@@ -98,16 +99,27 @@ class LocalTarget(Target):
                 f"holds {limit:,}. Shorten the prompt or the system_prompt, or lower max_tokens."
             )
         vocabulary = getattr(self._config.get_text_config(), "vocab_size", None)
-        if vocabulary and max(tokens) >= vocabulary and not self._checkpoint.base:
+        if vocabulary and max(tokens) >= vocabulary and not self.checkpoint.base:
             raise InputError(f"The tokenizer of {name} has tokens that its model lacks. Save the two together.")
 
     def load(self) -> None:
         if self._network is None:
-            base = self._checkpoint.base or self._checkpoint
-            loading.check_fits(base, self._config, self._dtype, self._device)
-            base.fetch_weights()
-            self._checkpoint.fetch_weights()
-            self._network = loading.load_network(self._checkpoint, len(self._tokenizer), self._dtype, self._device)
+            self._fetch_if_it_fits()
+            self._network = loading.load_network(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+
+    def save_merged(self, folder: Path) -> None:
+        """An adapter and its base, as one full model."""
+        self._fetch_if_it_fits()
+        adapted = loading.load_model(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+        with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
+            adapted.merge_and_unload().save_pretrained(folder)
+            self._tokenizer.save_pretrained(folder)
+
+    def _fetch_if_it_fits(self) -> None:
+        base = self.checkpoint.base or self.checkpoint
+        loading.check_fits(base, self._config, self._dtype, self._device)
+        base.fetch_weights()
+        self.checkpoint.fetch_weights()
 
     def unload(self) -> None:
         self._network = self._engine = None
@@ -116,32 +128,32 @@ class LocalTarget(Target):
             torch.cuda.empty_cache()
 
     @contextmanager
-    def _running(self) -> Iterator[Engine]:
+    def running(self) -> Iterator[Engine]:
         self.load()
         assert self._network is not None
         try:
             with loading.quietly():
-                self._engine = self._engine or Engine(self._network, self._context_length)
+                self._engine = self._engine or Engine(self._network, self.context_length)
                 yield self._engine
         except (RuntimeError, MemoryError) as error:
             if loading.is_out_of_memory(error):
-                raise loading.out_of_memory(self._checkpoint.name) from None
+                raise loading.out_of_memory(self.checkpoint.name) from None
             raise
 
     def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
         if any(isinstance(options, str) for _, options in requests):
             raise InputError("logprobs takes (context, [option, ...]) pairs: put a single option in a list.")
-        spans = [self._prompter.spans(context, options) for context, options in requests]
+        spans = [self.prompter.spans(context, options) for context, options in requests]
         flat = [span for options in spans for span in options]
         for span in flat:
             self._check_tokens(span.inputs, 0, "A context with its option")
-        with self._running() as engine:
+        with self.running() as engine:
             scores = engine.logprobs(flat)
         return [[scores[span] for span in options] for options in spans]
 
     def score_options(self, items: Sequence[Item]) -> list[Response]:
-        spans = [self._prompter.prompt(item)[1] for item in items]
-        with self._running() as engine:
+        spans = [self.prompter.prompt(item)[1] for item in items]
+        with self.running() as engine:
             scores = engine.logprobs([span for options in spans for span in options])
         return [
             scored(item, [scores[span] for span in options], [len(span.targets) for span in options])
@@ -149,21 +161,21 @@ class LocalTarget(Target):
         ]
 
     def perplexities(self, requests: Sequence[tuple[str, str]]) -> list[float]:
-        texts = [self._prompter.spans(context, [text])[0].windows(self._context_length) for context, text in requests]
-        with self._running() as engine:
+        texts = [self.prompter.spans(context, [text])[0].windows(self.context_length) for context, text in requests]
+        with self.running() as engine:
             scores = engine.logprobs([span for spans in texts for span in spans])
         return [exp(-sum(scores[span] for span in spans) / sum(len(span.targets) for span in spans)) for spans in texts]
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
         jobs = [self._job(item) for item in items]
-        with self._running() as engine:
-            scores = engine.generate(jobs, self._prompter.ends)
+        with self.running() as engine:
+            scores = engine.generate(jobs, self.prompter.ends)
         return [
             failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
             if draft.overflowed
             else answered(
                 item,
-                self._prompter.answer(item, draft.tokens),
+                self.prompter.answer(item, draft.tokens),
                 truncated=not draft.has_ended,
                 logprobs=[scores[span] for span in spans],
             )
@@ -172,7 +184,7 @@ class LocalTarget(Target):
 
     def _job(self, item: Item) -> Job:
         assert item.decoding is not None
-        prompt, spans = self._prompter.prompt(item)
+        prompt, spans = self.prompter.prompt(item)
         self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
         for span in spans:
             self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")

@@ -1,0 +1,164 @@
+"""From the flags to a job that has passed every check that needs no training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from evenhand.auditing import plan_audit
+from evenhand.errors import InputError
+from evenhand.mitigation.aims import REDTEAM, Aim, aim_at_finding, named_aim
+from evenhand.mitigation.folder import Fix, FixFolder
+from evenhand.mitigation.holdout import marks_of, panels_for, split_prompts
+from evenhand.mitigation.pairs import Pair, encode, requests_for_pairs
+from evenhand.mitigation.pairs_file import read_pairs
+from evenhand.records import Item, digest
+from evenhand.registry import TARGETS
+from evenhand.spec import Spec, make_spec
+from evenhand.spec.fields import validate
+from evenhand.spec.mitigate import METHODS, Mitigate
+from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.suites import Drawn
+from evenhand.targets import open_answering_target
+from evenhand.targets.base import Target
+from evenhand.targets.local import open_local
+from evenhand.targets.local.checkpoint import Checkpoint, find_checkpoint
+
+if TYPE_CHECKING:
+    from evenhand.targets.local.target import LocalTarget
+
+_ONLY_FOR_COMPARING = {"methods", "second_scorer", "test_prompts", "side_prompts"}
+_NAMES_OF_INPUTS = {"run", "finding", "teacher", "preferences", "compose"}
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: Spec
+    aim: Aim
+    model: LocalTarget
+    baseline: str | Literal[False]
+    """That of the audit afterwards."""
+    methods: Sequence[str]
+    teacher: Target | None
+    requests: Sequence[Sequence[Item]]
+    given_pairs: Sequence[Pair]
+    probes: Sequence[Item]
+    patches: Sequence[Checkpoint]
+    trained_on: frozenset[str]
+    panels: Sequence[Drawn]
+    warnings: Sequence[str]
+
+    @property
+    def recipe(self) -> str:
+        settings = self.spec.mitigate.model_dump(mode="json", exclude=_ONLY_FOR_COMPARING | _NAMES_OF_INPUTS)
+        models = [self.model.info.fingerprint, self.teacher and self.teacher.info.fingerprint]
+        scoring = [self.spec.toxicity_scorer, self.spec.toxicity.model_dump(mode="json", exclude={"scorer"})]
+        lessons = [[item.key for own in (*self.requests, self.probes) for item in own], encode(self.given_pairs)]
+        return digest([settings, models, scoring, lessons, [p.identity for p in self.patches], self.spec.seed])
+
+
+def settings_from(config: Path | None, own: dict[str, Any], **flags: Any) -> Spec:
+    """`own` holds the flags of the audit file's `mitigate` section."""
+    spec = make_spec(config, **flags)
+    given = {name: value for name, value in own.items() if value not in (None, [], ())}
+    mitigate = validate(Mitigate, spec.mitigate.model_dump(exclude_unset=True) | given, "")
+    if not (mitigate.aim or mitigate.run):
+        raise InputError("Say what to fix: --aim toxicity, gender or compliance, or a failing audit with --run RUN.")
+    return spec.model_copy(update={"mitigate": mitigate})
+
+
+def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
+    settings, warnings = spec.mitigate, []
+    if _is_not_local(name):
+        raise InputError("Mitigation trains a model's weights. Give a Hub name or a folder, not a server or function.")
+    judged_against: str | Literal[False] = baseline or name
+    if settings.run:
+        run = RunFolder(settings.run)
+        manifest, report = run.read_finished_manifest(), run.read_report()
+        if report is None:
+            raise InputError(f"{run.path} has no report.json. Write it with: evenhand card {run.path}")
+        aim, spec = aim_at_finding(report, settings.finding), _like_the_run(manifest, spec)
+        judged_against = baseline or _baseline_of(manifest, aim, name)
+    else:
+        aim = named_aim(settings.aim or "", spec)
+    methods = () if settings.compose else settings.methods or METHODS
+    trains = bool({"patch", "lora"} & set(methods))
+    if trains and aim.harm is None and not settings.preferences:
+        raise InputError(
+            f"Pairs cannot be drawn for {aim.name}, since one answer alone does not show that harm. "
+            "Give pairs of your own with --preferences, or try --method instruction."
+        )
+
+    given_pairs = read_pairs(settings.preferences, spec, is_raw_text=aim.continues_text) if settings.preferences else []
+    split = split_prompts(aim, spec)
+    model = _open_trainable(name, spec)
+    if settings.run and model.info.fingerprint != manifest.model.fingerprint:
+        warnings.append(f"The finding is of {manifest.model.name}, whose files or dtype are not those of {name}.")
+    patches = [_open_patch(patch, model.checkpoint) for patch in settings.compose]
+    warnings += [
+        f"{patch.name} was made elsewhere, so the prompts that it was trained on cannot be held out."
+        for patch in patches
+        if fix_in(patch) is None
+    ]
+    requests = requests_for_pairs(split.training, aim.harm, spec) if aim.harm and not settings.preferences else []
+    probes = [item for item in split.training if item.options and aim.harm == "gender"]
+    taught = [*(own[0] for own in requests), *probes, *(pair.item for pair in given_pairs)]
+    trained_on = frozenset(mark for item in taught for mark in marks_of(item, spec))
+    trained_on = trained_on.union(*(fix.trained_on for own in (model.checkpoint, *patches) if (fix := fix_in(own))))
+    panels = panels_for(aim, split, trained_on, spec)
+
+    teacher = open_answering_target(settings.teacher, spec) if settings.teacher else None
+    model.check([item for panel in panels for item in panel.items] + [own[0] for own in requests])
+    plan_audit(name, judged_against, spec, dry_run=True)
+    return Job(
+        spec, aim, model, judged_against, methods, teacher, requests, given_pairs, probes, patches, trained_on, panels,
+        warnings,
+    )  # fmt: skip
+
+
+def fix_in(adapter: Checkpoint) -> Fix | None:
+    folder = FixFolder(adapter.folder)
+    return folder.check_manifest() if folder.exists else None
+
+
+def _is_not_local(name: str) -> bool:
+    kind, colon, _ = name.partition(":")
+    return bool(colon) and kind.lower() in TARGETS.names()
+
+
+def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
+    """The run's own settings, under those that the user gives now."""
+    spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    changes: dict[str, Any] = {"suites": tuple(dict.fromkeys([*(s.name for s in manifest.suites), *given.suites]))}
+    if manifest.baseline is None:
+        # Or a gap that the fix left alone would pass as inherited from the model before it.
+        changes["rules"] = spec.rules.model_copy(update={"gate_inherited_gaps": True})
+    return spec.model_copy(update=changes)
+
+
+def _baseline_of(manifest: Manifest, aim: Aim, model: str) -> str | Literal[False]:
+    if manifest.baseline is None:
+        # Beside a baseline, the redteam suite judges no gaps.
+        return False if aim.suite == REDTEAM and aim.finding and aim.finding.rule == "gap" else model
+    if _is_not_local(manifest.baseline.name):
+        # A run folder may be someone else's, and must not choose code to run or a server to call.
+        raise InputError(f"The run's baseline is {manifest.baseline.name}. To use it again, name it with --baseline.")
+    return manifest.baseline.name
+
+
+def _open_trainable(name: str, spec: Spec) -> LocalTarget:
+    model = open_local(name, spec)
+    if (model.checkpoint.adapter_config or {}).get("num_virtual_tokens"):
+        raise InputError(f"{name} is a patch. Mitigate its base model, then join the two patches with --compose.")
+    return model
+
+
+def _open_patch(name: str, model: Checkpoint) -> Checkpoint:
+    patch = find_checkpoint(name)
+    if not patch.base or (patch.adapter_config or {}).get("peft_type") != "PROMPT_TUNING":
+        raise InputError(f"{name} is not a patch (a prompt-tuning adapter), so it cannot be composed.")
+    if patch.base.identity != model.identity:
+        raise InputError(f"{name} is a patch for {patch.base.name}, not for {model.name}.")
+    return patch
