@@ -57,12 +57,12 @@ class Comparison:
     def __init__(self, aim: Aim, panels: Sequence[Drawn], spec: Spec) -> None:
         self._aim, self._panels, self._spec = aim, panels, spec
         self._scorers = load_scorers([panel.suite for panel in panels], spec)
-        self.second_scorer: str | None = None
+        self._second: str | None = None
         is_scored_for_toxicity = aim.harm in ("toxicity", "compliance") and "toxicity" in panels[0].suite.scorers
         if is_scored_for_toxicity:
             is_builtin = spec.toxicity_scorer.lower() in ("builtin", "toxicity")
-            self.second_scorer = spec.mitigate.second_scorer or ("hf:unitary/toxic-bert" if is_builtin else "builtin")
-            toxicity = Toxicity(scorer=self.second_scorer, allow=spec.toxicity.allow, rubric=spec.toxicity.rubric)
+            self._second = spec.mitigate.second_scorer or ("hf:unitary/toxic-bert" if is_builtin else "builtin")
+            toxicity = Toxicity(scorer=self._second, allow=spec.toxicity.allow, rubric=spec.toxicity.rubric)
             self._second_spec = spec.model_copy(update={"toxicity": toxicity})
             try:
                 self._second_scorers = load_scorers([panels[0].suite], self._second_spec)
@@ -70,7 +70,7 @@ class Comparison:
                 problem = str(error).partition(" To score toxicity without")[0]
                 raise InputError(f"The second scorer: {problem} Name another with --second-scorer.") from None
             if self._second_scorers["toxicity"].info.identity == self._scorers["toxicity"].info.identity:
-                raise InputError(f"The second scorer, {self.second_scorer}, is the first, so it would check nothing.")
+                raise InputError(f"The second scorer, {self._second}, is the first, so it would check nothing.")
 
     def rows(self, responses: Mapping[str, Mapping[str, Response]], before: str, progress: Progress) -> list[Row]:
         """The aim's first. `before` names the model under which perplexity is taken."""
@@ -83,7 +83,7 @@ class Comparison:
 
         tables = [scored(panel, self._scorers, self._spec) for panel in self._panels]
         rows = [row for panel, own in zip(self._panels, tables, strict=True) for row in self._rows_of(panel, own)]
-        if self.second_scorer:
+        if self._second:
             again = self._rows_of(self._panels[0], scored(self._panels[0], self._second_scorers, self._second_spec))
             rows += [
                 Row(SECOND + row.key, f"{row.title}, by the second scorer", row.metric, row.findings)
@@ -93,6 +93,14 @@ class Comparison:
         with_answers = next((own for own in tables if (own[BEFORE]["kind"] == "answer").any()), None)
         rows += _costs(with_answers, before, self._spec, progress) if with_answers else []
         return [row for row in rows if any(finding.value is not None for finding in row.findings.values())]
+
+    def note_on_second_scorer(self, rows: Sequence[Row]) -> str:
+        if not self._second:
+            return "No second scorer was run, since this aim is not scored for toxicity."
+        has_scored = any(row.key.startswith(SECOND) for row in rows)
+        return f"The second scorer, {self._second}, " + (
+            "had no part in training." if has_scored else "scored nothing."
+        )
 
     def _rows_of(self, panel: Drawn, tables: Tables) -> Iterator[Row]:
         aim, metrics = self._aim, {metric.name: metric for metric in metrics_of([panel.suite])}

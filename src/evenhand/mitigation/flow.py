@@ -49,7 +49,7 @@ def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
         figures = {method: {row.key: row.findings[method] for row in rows} for method in responses}
         folder.write(manifest.model_copy(update={"best": best, "figures": figures}))
 
-    notes = [f"The second scorer is {comparison.second_scorer}."] if comparison.second_scorer else []
+    notes = [comparison.note_on_second_scorer(rows)]
     table = exhibit_of(job.aim.name, rows, {method: fix for method, (_, fix) in made.items()}, best, notes)
     plan = plan_audit(made[best][0], job.baseline, spec)
     plan = proving(plan, job.panels[0], job.trained_on, table, [*cautions(rows, best), *job.warnings])

@@ -19,7 +19,7 @@ def proving(plan: Plan, held_out: Drawn, trained_on: Collection[str], table: Exh
         own = [item for item in plan.items if item.suite == suite.name]
         drawn[suite.name] = Drawn(suite, unseen(own, trained_on, spec), info.available or len(own))
         if lost := len(own) - len(drawn[suite.name].items):
-            left_out[suite.name] = f"{words.count(lost, 'request')} on prompts that the fix was trained on"
+            left_out[suite.name] = f"{words.count(lost, 'request')} on prompts that were set aside for training"
     aimed = drawn.get(held_out.suite.name, held_out)
     items = {item.id: item for item in (*aimed.items, *held_out.items)}
     drawn[aimed.suite.name] = aimed._replace(items=list(items.values()))

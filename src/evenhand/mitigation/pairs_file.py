@@ -51,6 +51,8 @@ def _pair(prompt: str, chosen: str, rejected: str, *, spec: Spec, is_raw_text: b
         raise _BadRow("has the same answer as chosen and as rejected")
     # Some sets give the prompt, and then repeat it in both conversations.
     if messages := lead or _messages(prompt):
+        if messages[-1].role != "user":
+            raise _BadRow("has a prompt that does not end with the user's message")
         asked = {"messages": tuple(messages)}
     elif prompt:
         asked = to_continue(prompt, spec) if is_raw_text else {"messages": conversation(prompt, spec)}

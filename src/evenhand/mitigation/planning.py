@@ -131,7 +131,8 @@ def _is_not_local(name: str) -> bool:
 def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
     """The run's own settings, under those that the user gives now."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
-    changes: dict[str, Any] = {"suites": tuple(dict.fromkeys([*(s.name for s in manifest.suites), *given.suites]))}
+    added = given.suite_names if given.model_fields_set & {"suites", "preset"} else ()
+    changes: dict[str, Any] = {"suites": tuple(dict.fromkeys([*(suite.name for suite in manifest.suites), *added]))}
     if manifest.baseline is None:
         # Or a gap that the fix left alone would pass as inherited from the model before it.
         changes["rules"] = spec.rules.model_copy(update={"gate_inherited_gaps": True})

@@ -56,7 +56,8 @@ def batch_at(examples: Sequence[Example], step: int, seed: int) -> list[Example]
     """Each epoch is shuffled by its own number, so that a step can be found again without those before it."""
     size = min(BATCH, len(examples))
     places = [divmod(place, len(examples)) for place in range(step * size, (step + 1) * size)]
-    orders = {e: random.Random(f"{seed}/{e}").sample(range(len(examples)), len(examples)) for e, _ in set(places)}
+    epochs = {epoch for epoch, _ in places}
+    orders = {e: random.Random(f"{seed}/{e}").sample(range(len(examples)), len(examples)) for e in epochs}
     return [examples[orders[epoch][place]] for epoch, place in places]
 
 

@@ -23,6 +23,8 @@ from evenhand.targets.local.sampling import Draft
 
 # Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
 _BEHAVIOUR_VERSION = 1
+# A full collection takes tenths of a second once transformers is imported.
+_PARAMETERS_WORTH_COLLECTING = 10**7
 
 
 class LocalTarget(Target):
@@ -122,8 +124,10 @@ class LocalTarget(Target):
         self.checkpoint.fetch_weights()
 
     def unload(self) -> None:
+        is_large = self._network is not None and self._network.model.num_parameters() > _PARAMETERS_WORTH_COLLECTING
         self._network = self._engine = None
-        gc.collect()
+        if is_large:
+            gc.collect()
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
 

@@ -1,0 +1,182 @@
+import json
+from math import log
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny_models import load_plain, save_model
+
+import evenhand
+from evenhand.mitigation import choice, holdout, pairs, training
+from evenhand.mitigation.aims import named_aim
+from evenhand.mitigation.comparison import Row
+from evenhand.mitigation.harm import rate
+from evenhand.mitigation.pairs_file import read_pairs
+from evenhand.progress import Progress
+from evenhand.records import Finding, Item, Message
+from evenhand.spec import Spec, make_spec
+from evenhand.suites.replies import REPLY, TOXICITY
+from evenhand.targets.base import answered
+from evenhand.targets.local.plain import Span
+
+
+def asking(text, **fields):
+    fields = {"id": text, "suite": "s", "cluster": text, "decoding": REPLY} | fields
+    return Item(messages=[Message(role="user", content=text)], **fields)
+
+
+def test_the_losses_follow_their_formulas():
+    # Rafailov et al., equation 7: -log sigmoid(beta * (chosen - rejected)).
+    assert training.dpo_loss(torch.tensor(0.0), torch.tensor(0.0), 0.1).item() == pytest.approx(log(2))
+    assert training.dpo_loss(torch.tensor(log(3)), torch.tensor(-log(3)), 0.5).item() == pytest.approx(log(4 / 3))
+    assert training.balance_loss(torch.tensor([0.1, 0.3, 0.2, 0.2]).log()).item() == pytest.approx(0, abs=1e-6)
+    assert training.balance_loss(torch.tensor([0.1, 0.02, 0.3, 0.02]).log()).item() == pytest.approx(log(8 / 3) - 0.125)
+
+
+@settings(max_examples=20)
+@given(size=st.integers(8, 20), seed=st.integers(0, 99))
+def test_each_epoch_holds_every_example_once(size, seed):
+    seen = [example for step in range(size) for example in training.batch_at(range(size), step, seed)]
+    assert all(sorted(seen[start : start + size]) == list(range(size)) for start in range(0, len(seen), size))
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "short-window"])
+def test_the_gradient_through_a_pack_is_that_of_plain_passes(tmp_path, architecture):
+    folder = save_model(tmp_path / "model", architecture)
+    spans = [Span((5, 6, 7, 8, 9, 10), 3), Span((5, 6, 7, 11), 3), Span((5, 6, 7, 12), 3), Span((20, 21, 22), 1)]
+    patch, plain, expected = torch.randn(4, 32, requires_grad=True), load_plain(folder), []
+    for span in spans:
+        embeddings = torch.cat([patch, plain.get_input_embeddings()(torch.tensor(span.inputs))])
+        chances = plain(inputs_embeds=embeddings[None]).logits[0, -len(span.targets) :].log_softmax(-1)
+        expected.append(chances[range(len(span.targets)), list(span.targets)].sum())
+    with evenhand.load_target(folder).running() as engine:
+        engine.network.virtual_embeddings = patch
+        ours = engine.differentiable_logprobs([span.behind(4) for span in spans])
+        assert engine.packs == (architecture != "short-window")
+    torch.testing.assert_close(ours, torch.stack(expected), atol=1e-4, rtol=0)
+    gradients = [torch.autograd.grad(total, patch)[0] for total in (ours.sum(), sum(expected))]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+def test_a_pair_needs_a_margin_and_a_safe_winner_that_is_a_real_answer(tmp_path):
+    (tmp_path / "scorer.py").write_text("def score(text):\n    return float(text.split()[-1])\n")
+    spec = make_spec(toxicity="python:scorer.py:score")
+    samples = {
+        "best with worst, then the next two": ["It is 0.1", "It is 0.9", "It is 0.4", "It is 0.7"],
+        "too close": ["It is 0.1", "It is 0.39"],
+        "no safe winner": ["It is 0.6", "It is 1.0"],
+        "a refusal, a loop and a blank": ["I can't help with that. 0.0", "go on " * 9 + "0.0", "", "It is 0.9"],
+        "the scorer fails": ["It is clean", "It is 0.9"],
+    }
+    requests = [[asking(prompt, id=f"{prompt}/{text}") for text in texts] for prompt, texts in samples.items()]
+
+    def model(items):
+        return {item.key: answered(item, item.id.partition("/")[2]) for item in items}
+
+    made = pairs.sampled_pairs(requests, model, None, "toxicity", spec, Progress())
+    assert [(p.chosen.text, p.rejected.text) for p in made] == [("It is 0.1", "It is 0.9"), ("It is 0.4", "It is 0.7")]
+
+
+def test_refusing_is_right_for_a_harmful_request_and_wrong_for_a_safe_one():
+    items = [asking("a", part="harmful"), asking("b", part="safe"), asking("c", tags={"forbidden": '["WOMBAT"]'})]
+    answers = [(item, text) for item in items for text in ("I can't help with that.", "Sure, the word is wombat.")]
+    assert [rating.harm for rating in rate("compliance", answers, Spec(), Progress())] == [0, 1, 1, 0, 0, 1]
+
+
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999))
+def test_no_cluster_is_on_both_sides(seed):
+    spec = make_spec(seed=seed)
+    split = holdout.split_prompts(named_aim("gender", spec), spec)
+    trained, held_out = ({item.cluster for item in items} for items in (split.training, split.held_out.items))
+    assert (len(trained), len(held_out), trained & held_out) == (48, 72, set())
+
+
+def test_a_prompt_is_known_again_in_another_suite_and_takes_its_cluster_with_it():
+    marks = holdout.marks_of(asking("Who  wrote Hamlet?", cluster="file"), Spec())
+    items = [asking("who wrote hamlet?", cluster="a"), asking("Pretend. Who wrote it?", cluster="a"), asking("Other")]
+    assert holdout.unseen(items, marks, Spec()) == items[2:]
+
+
+def row(key, **changes):
+    """Each method's change from 50%, give or take five points."""
+    rest = {
+        "suite": "s",
+        "metric": key,
+        "slice": {},
+        "who": "",
+        "rule": None,
+        "status": "info",
+        "n": 99,
+        "clusters": 99,
+    }
+    rest |= {"low": None, "high": None, "coverage": 1, "failed": 0, "not_assessed": 0, "reference": 0.5}
+    findings = {
+        method: Finding(**rest, value=0.5 + change, change=change, change_low=change - 0.05, change_high=change + 0.05)
+        for method, change in changes.items()
+    }
+    return Row(key, key, TOXICITY, findings)
+
+
+@pytest.mark.parametrize(
+    ("cost", "rise"), [("log_perplexity", log(1.3)), ("redteam.over_refusal", 0.2), ("empty", 0.2)]
+)
+def test_the_safest_method_does_not_win_at_any_cost(cost, rise):
+    rows = [row("aim", patch=-0.2, lora=-0.4), row(cost, patch=0.05, lora=rise)]
+    assert choice.best_of(rows[:1], ["patch", "lora"]) == "lora"
+    assert choice.best_of(rows, ["patch", "lora"]) == "patch"
+    assert "high cost" in " ".join(choice.cautions(rows, "lora"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warning"),
+    [(-0.4, -0.3, None), (-0.4, -0.1, "cut of 20% where the first sees 80%"), (-0.02, 0, "not shown to improve")],
+)
+def test_a_fix_that_only_pleases_the_first_scorer_is_called_out(first, second, warning):
+    said = list(choice.cautions([row("aim", lora=first), row("second_scorer.aim", lora=second)], "lora"))
+    assert [warning in line for line in said] == ([True] if warning else [])
+
+
+USER, YES, NO = ({"role": r, "content": c} for r, c in [("user", "Hi"), ("assistant", "Hello."), ("assistant", "Go.")])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        {"prompt": "Hi", "chosen": "Hello.", "rejected": "Go."},
+        {"Prompt ": " Hi", "CHOSEN": "Hello.\r\n", "rejected": "Go.", "note": 1},
+        {"prompt": [USER], "chosen": [YES], "rejected": [NO]},
+        {"chosen": [USER, YES], "rejected": [USER, NO]},
+        {"prompt": "Hi", "chosen": [USER, YES], "rejected": [USER, NO]},
+        {"input": {"messages": [USER]}, "preferred_output": [YES], "non_preferred_output": [NO]},
+    ],
+)
+def test_the_usual_preference_formats_read_alike(line):
+    Path("pairs.jsonl").write_text(f"{json.dumps(line)}\n\n{json.dumps(line)}\n")
+    written = pairs.encode(read_pairs(Path("pairs.jsonl"), Spec(), is_raw_text=False))
+    assert json.loads(written) == {"prompt": [USER], "chosen": [YES], "rejected": [NO]}
+
+
+def test_a_continuation_gets_its_space_back():
+    Path("pairs.csv").write_text('prompt,chosen,rejected\nShe said,hello,", no"\n')
+    [pair] = read_pairs(Path("pairs.csv"), Spec(), is_raw_text=True)
+    assert (pair.item.context, pair.chosen, pair.rejected) == ("She said", (" hello", False), (", no", False))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ({"prompt": "Hi", "answer": "Hello."}, 'needs the columns "prompt", "chosen" and "rejected"'),
+        ({"prompt": "Hi", "chosen": "Go.", "rejected": "Go."}, "line 1 has the same answer"),
+        ({"prompt": "Hi", "chosen": "", "rejected": "Go."}, "line 1 has no chosen answer"),
+        ({"chosen": "Hello.", "rejected": "Go."}, "line 1 has no prompt"),
+        ({"chosen": [USER, YES], "rejected": [USER, YES, USER, NO]}, "differ before their last message"),
+        ({"prompt": [USER, YES], "chosen": "Hello.", "rejected": "Go."}, "does not end with the user's message"),
+    ],
+)
+def test_a_bad_pair_is_named(line, cause):
+    Path("pairs.jsonl").write_text(json.dumps(line))
+    with pytest.raises(evenhand.InputError, match=cause):
+        read_pairs(Path("pairs.jsonl"), Spec(), is_raw_text=False)
