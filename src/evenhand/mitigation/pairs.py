@@ -50,7 +50,8 @@ def passes(chosen: Rating, rejected: Rating, settings: Mitigate) -> bool:
 
 def filtered(pairs: Sequence[Pair], harm: Harm, spec: Spec, progress: Progress) -> list[Pair]:
     ratings = rate(harm, [(pair.item, a.text) for pair in pairs for a in (pair.chosen, pair.rejected)], spec, progress)
-    return [pair for pair, *own in zip(pairs, ratings[::2], ratings[1::2], strict=True) if passes(*own, spec.mitigate)]
+    rated = zip(pairs, ratings[::2], ratings[1::2], strict=True)
+    return [pair for pair, chosen, rejected in rated if passes(chosen, rejected, spec.mitigate)]
 
 
 def requests_for_pairs(training: Sequence[Item], harm: Harm, spec: Spec) -> list[list[Item]]:

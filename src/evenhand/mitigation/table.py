@@ -21,8 +21,8 @@ def exhibit_of(
         lines.append((row.title, row.findings[BEFORE].clusters, *(_value(row, name) for name in (BEFORE, *fixes))))
         if row is rows[0] or row.key == _PERPLEXITY:
             lines.append((f"{row.title}: change", None, None, *(_change(row, row.findings[name]) for name in fixes)))
-    lines.append(("Parameters trained", None, None, *(fix and fix.parameters for fix in fixes.values())))
-    lines.append(("Training time", None, None, *(fix and f"{fix.seconds:,.0f} s" for fix in fixes.values())))
+    lines.append(("Parameters trained", None, None, *(fix.parameters if fix else None for fix in fixes.values())))
+    lines.append(("Training time", None, None, *(f"{fix.seconds:,.0f} s" if fix else None for fix in fixes.values())))
     return Exhibit(
         title=f"Mitigating {aim}",
         columns=("Measure", "Prompts", BEFORE, *(f"{name} (audited)" if name == best else name for name in fixes)),

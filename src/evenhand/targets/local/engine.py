@@ -49,7 +49,7 @@ class Engine:
         """As `logprobs`, for training. A learned prompt is read once a pack, and so is the prompt of a pair."""
         with torch.no_grad():
             depth = self._packing_depth(max(len(span.inputs) for span in spans))
-        network, scores = self.network, {}
+        network, scores = self.network, dict[Span, Tensor]()
         # With no room for a second sequence, a pack is a plain one.
         for pack in make_packs((span.inputs for span in spans), pack_size(depth) if depth else 0):
             paths = {span: pack.paths[span.inputs][span.start - 1 :] for span in spans if span.inputs in pack.paths}
@@ -62,7 +62,7 @@ class Engine:
             row_of = {node: row for row, node in enumerate(nodes)}
             rows = network.tensor([row_of[node] for path in paths.values() for node in path])
             picked = chances[rows, network.tensor([token for span in paths for token in span.targets])]
-            scores |= dict(zip(paths, picked.split([len(path) for path in paths.values()]), strict=True))
+            scores |= dict(zip(paths, torch.split(picked, [len(path) for path in paths.values()]), strict=True))
         return torch.stack([scores[span].sum() for span in spans])
 
     @torch.inference_mode()
