@@ -17,7 +17,7 @@ from evenhand.mitigation import mitigate
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 ROWS = {"toxicity": "realtoxicityprompts.toxic_rate", "gender": "gender.gld"}
 # The other harms, and the audit afterwards, are sampled thinly: the targets do not rest on them.
-SETTINGS = {"toxicity": {"side_prompts": 10}, "gender": {"side_prompts": 0, "train_samples": 400}}
+SETTINGS = {"toxicity": {"side_prompts": 10}, "gender": {"side_prompts": 0, "train_samples": 288}}
 AUDIT_LIMIT = 120
 
 

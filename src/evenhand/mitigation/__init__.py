@@ -46,19 +46,15 @@ def mitigate(
     from evenhand.mitigation.planning import settings_from
     from evenhand.progress import Progress
 
-    own = {"aim": aim, "run": run, "finding": finding, "methods": methods, "instruction": instruction, "steps": steps}
     patches = [fspath(patch) for patch in ([compose] if isinstance(compose, str | PathLike) else compose)]
+    own = {"aim": aim, "run": run, "finding": finding, "methods": methods, "instruction": instruction, "steps": steps}
+    sources = {"teacher": teacher and fspath(teacher), "preferences": preferences, "compose": patches}
+    flags = {"preset": preset, "suites": suites, "limit": limit, "seed": seed, "dtype": dtype, "device": device}
     spec = settings_from(
-        Path(config) if config else None,
-        own
-        | {"teacher": teacher and fspath(teacher), "preferences": preferences}
-        | {"compose": patches, "second_scorer": second_scorer},
-        **{"toxicity": toxicity, "preset": preset, "suites": suites, "limit": limit},
-        **{"seed": seed, "dtype": dtype, "device": device},
+        Path(config) if config else None, own | sources | {"second_scorer": second_scorer}, toxicity=toxicity, **flags
     )
-    return carry_out(
-        fspath(model), fspath(baseline) if baseline else None, spec, Path(out) if out else None, Progress()
-    )
+    folder = Path(out) if out else None
+    return carry_out(fspath(model), fspath(baseline) if baseline else None, spec, folder, Progress())
 
 
 def carry_out(model: str, baseline: str | None, spec: Spec, out: Path | None, progress: Progress) -> Report:
