@@ -46,7 +46,7 @@ def _change(row: Row, finding: Finding) -> str | None:
         return None
     figures = (figure for figure in (finding.change, finding.change_low, finding.change_high) if figure is not None)
     change, *ends = (
-        f"{expm1(x):+.0%}" if row.key == _PERPLEXITY else words.difference(x, row.metric, signed=True, unit=not place)
+        f"{expm1(x):+z.0%}" if row.key == _PERPLEXITY else words.difference(x, row.metric, signed=True, unit=not place)
         for place, x in enumerate(figures)
     )
     return f"{change} ({' to '.join(ends)})" if ends else change
