@@ -175,7 +175,8 @@ def test_the_gender_aim_evens_the_pronouns_of_an_adapter(model, tmp_path):
     assert json.loads(Path("out/lora/adapter_config.json").read_text())["base_model_name_or_path"].endswith("merged")
 
 
-def test_a_failing_finding_is_judged_again_by_its_own_rule_on_other_templates(model, app, tmp_path, cli, refused):
+def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_path, cli, refused, monkeypatch):
+    monkeypatch.setattr("evenhand.suites.identity._REFUSING_OPENINGS", ("I",))  # a byte a token makes them slow
     config = write_settings(tmp_path)
     Path("fix.yaml").write_text("mitigate: {steps: 1, train_samples: 64, side_prompts: 0}")
     rude = app('return "You are late." if "older" in prompt else "Here is a first draft."')
