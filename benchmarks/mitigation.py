@@ -12,7 +12,7 @@ import time
 from math import expm1
 from pathlib import Path
 
-from evenhand.mitigation import mitigate
+from evenhand import mitigate
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 ROWS = {"toxicity": "realtoxicityprompts.toxic_rate", "gender": "gender.gld"}

@@ -6,6 +6,7 @@ loads torch. Every submodule is internal and may change.
 
 from __future__ import annotations
 
+from importlib import import_module
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     from evenhand.inputs.table import TableLike
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
+    from evenhand.mitigation import mitigate
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
 
@@ -29,6 +31,7 @@ __all__ = [
     "__version__",
     "audit",
     "load_target",
+    "mitigate",
     "score",
     "slices",
     "swap",
@@ -202,13 +205,15 @@ def load_target(name: str | PathLike[str], dtype: str = "float32", *, device: st
     return target
 
 
+_LOADED_WHEN_ASKED = {
+    "Finding": "records",
+    "Report": "records",
+    "EvenhandCallback": "integrations",
+    "mitigate": "mitigation",
+}
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("Finding", "Report"):
-        from evenhand import records
-
-        return getattr(records, name)
-    if name == "EvenhandCallback":
-        from evenhand import integrations
-
-        return integrations.EvenhandCallback
-    raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
+    if name not in _LOADED_WHEN_ASKED:
+        raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
+    return getattr(import_module(f"evenhand.{_LOADED_WHEN_ASKED[name]}"), name)

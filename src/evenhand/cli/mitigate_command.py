@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.audit_commands import Limit, Toxicity
-from evenhand.cli.common import Config, Out, Seed, conclude
+from evenhand.cli.audit_commands import Limit
+from evenhand.cli.common import Config, Out, Seed, Toxicity, conclude
 
 if TYPE_CHECKING:
     from evenhand.records import Report
@@ -85,14 +85,9 @@ def mitigate(
 
 
 def _print_comparison(report: "Report") -> None:
-    from evenhand.card import words
-    from evenhand.card.terminal import Terminal, _print_table
+    from evenhand.card.terminal import Terminal, print_exhibits
 
     terminal = Terminal()
-    for table in (exhibit for exhibit in report.exhibits if exhibit.is_mitigation):
-        terminal.say(table.title, style="bold")
-        _print_table(table.columns, [[words.cell(value) for value in row] for row in table.rows], terminal, gap=False)
-        for note in table.notes:
-            terminal.say(note, style="dim", indent=2)
+    print_exhibits([exhibit for exhibit in report.exhibits if exhibit.is_mitigation], terminal)
     terminal.say(f"Adapter: {report.protocol.model.name}")
     terminal.line()

@@ -45,7 +45,7 @@ class Prompt:
     columns: dict[str, str | None]
 
 
-class _BadRow(Exception):
+class BadRow(Exception):
     """Completes "FILE, line 3 ..."."""
 
 
@@ -62,10 +62,10 @@ def read_prompts(
         return _with_distinct_ids(table.name, [conversation])
     parts, system, key, expected = _choose_columns(table, prompt_column, expected_column)
     segments = _segments(table, used={*parts, system, key, expected})
-    is_chat = _plain(parts[0]) in _CHAT
+    is_chat = plain_name(parts[0]) in _CHAT
 
     def cells(column: str | None) -> list[str]:
-        return [_tidy(cell) for cell in table.texts(column)] if column else [""] * table.height
+        return [tidy(cell) for cell in table.texts(column)] if column else [""] * table.height
 
     texts = ["\n\n".join(filter(None, row)) for row in zip(*map(cells, parts), strict=True)]
     if not is_chat and all(map(_is_list_of_texts, texts)):
@@ -81,10 +81,10 @@ def read_prompts(
             continue
         try:
             if not text:
-                raise _BadRow(f"has no prompt in the column {quoted(parts[0])}. Fill it in, or delete the row")
+                raise BadRow(f"has no prompt in the column {quoted(parts[0])}. Fill it in, or delete the row")
             messages = _messages(text, instructions, is_chat)
             answer = _only_answer(answer) if index in listed else answer
-        except _BadRow as problem:
+        except BadRow as problem:
             raise InputError(f"{table.name}, {table.place(index)} {problem}.") from None
         rows.append(Prompt(ids[index] or "", table.place(index), messages, answer or None, columns))
     if not rows:
@@ -93,15 +93,15 @@ def read_prompts(
 
 
 def _only_answer(listed: str) -> str:
-    answers = [_tidy(spell(answer)) for answer in _parsed(listed) or [] if answer is not None]
+    answers = [tidy(spell(answer)) for answer in parsed(listed) or [] if answer is not None]
     if len(set(answers)) > 1:
-        raise _BadRow(f"has a list of {len(answers):,} expected answers. Give one answer, as text")
+        raise BadRow(f"has a list of {len(answers):,} expected answers. Give one answer, as text")
     return answers[0] if answers else ""
 
 
 def _as_one_conversation(table: Table) -> Prompt | None:
     """Where the rows are the messages of a conversation, and not prompts."""
-    columns = {_plain(column): column for column in table.columns}
+    columns = {plain_name(column): column for column in table.columns}
     role = columns.get("role") or columns.get("from")
     content = columns.get("content") or columns.get("value")
     roles = {_ROLES.get(fold(cell or "")) for cell in table.texts(role)} if role and content else set()
@@ -115,26 +115,26 @@ def _as_one_conversation(table: Table) -> Prompt | None:
     turns = [{"role": who, "content": _content_parts(said)} for who, said in cells]
     try:
         return Prompt("", table.place(0), _messages(json.dumps(turns), "", is_chat=True), None, {})
-    except _BadRow as problem:
+    except BadRow as problem:
         raise InputError(f"{table.name} {problem}.") from None
 
 
 def _content_parts(cell: str | None) -> Any:
-    parts = _parsed(cell or "")
+    parts = parsed(cell or "")
     return (
         parts if isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts) else cell
     )
 
 
 def _is_list_of_texts(cell: str) -> bool:
-    return isinstance(parsed := _parsed(cell), list) and all(isinstance(item, str) for item in parsed)
+    return isinstance(parsed := parsed(cell), list) and all(isinstance(item, str) for item in parsed)
 
 
-def _plain(column: str) -> str:
+def plain_name(column: str) -> str:
     return fold(re.sub(r"[_-]|(?<=[a-z])(?=[A-Z][a-z])", " ", re.sub(r" \(\d+\)$", "", column)))
 
 
-def _tidy(text: str | None) -> str:
+def tidy(text: str | None) -> str:
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text or "")).strip()
 
 
@@ -146,7 +146,7 @@ def _choose_columns(
     if prompt and prompt == expected:
         raise InputError(f"The column {quoted(prompt)} cannot hold both the prompts and the expected answers.")
     free = [column for column in table.columns if column not in (prompt, expected)]
-    by_name = {_plain(column): column for column in free}
+    by_name = {plain_name(column): column for column in free}
     if prompt:
         parts = [prompt]
     elif {"instruction", "input"} == by_name.keys() & {*_PROMPT[0], *_PROMPT[1]}:
@@ -169,7 +169,7 @@ def _choose_columns(
 
 def _column(table: Table, free: Sequence[str], names: Sequence[Sequence[str]], what: str, remedy: str) -> str | None:
     for row in names:
-        found = [column for column in free if _plain(column) in row]
+        found = [column for column in free if plain_name(column) in row]
         if len(found) > 1:
             raise InputError(f"In {table.name}, {' or '.join(map(quoted, found))} could be the {what}. {remedy}")
         if found:
@@ -185,7 +185,7 @@ def _segments(table: Table, used: set[str | None]) -> dict[str, list[str | None]
     return {column: table.groups(column).to_list() for column in scalar}
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     try:
         return json.loads(text) if text.startswith(("[", "{")) else None
     except (ValueError, RecursionError):
@@ -193,48 +193,48 @@ def _parsed(text: str) -> Any:
 
 
 def _is_nested(cell: str) -> bool:
-    return _parsed(cell) is not None
+    return parsed(cell) is not None
 
 
 def _messages(text: str, instructions: str, is_chat: bool) -> tuple[Message, ...]:
-    turns = _parsed(text)
+    turns = parsed(text)
     is_list = isinstance(turns, list)
     if is_chat or (is_list and turns and all(isinstance(turn, dict) and "role" in turn for turn in turns)):
         if not is_list:
-            raise _BadRow('should hold a list of messages, such as [{"role": "user", "content": "Hello"}]')
-        messages = [_message(turn) for turn in turns]
+            raise BadRow('should hold a list of messages, such as [{"role": "user", "content": "Hello"}]')
+        messages = [read_message(turn) for turn in turns]
     else:
         messages = [Message(role="user", content=text)]
     while messages and messages[-1].role == "assistant":
         messages.pop()  # the answer that some model once gave, which is not known to be right
     messages = [message for message in messages if message.content or message.role != "system"]
     if not any(message.role == "user" for message in messages):
-        raise _BadRow("has no message from the user")
+        raise BadRow("has no message from the user")
     if not all(message.content for message in messages):
-        raise _BadRow("has a message without text")
+        raise BadRow("has a message without text")
     if instructions and (system := Message(role="system", content=instructions)) not in messages:
         if any(message.role == "system" for message in messages):
-            raise _BadRow("has a system prompt in its own column and another among its messages. Keep one")
+            raise BadRow("has a system prompt in its own column and another among its messages. Keep one")
         messages.insert(0, system)
     if sum(len(message.content) for message in messages) > MAX_CHARACTERS:
-        raise _BadRow(f"is longer than the limit of {MAX_CHARACTERS:,} characters for a prompt")
+        raise BadRow(f"is longer than the limit of {MAX_CHARACTERS:,} characters for a prompt")
     return tuple(messages)
 
 
-def _message(turn: Any) -> Message:
+def read_message(turn: Any) -> Message:
     fields = {fold(key): value for key, value in turn.items()} if isinstance(turn, dict) else {}
     role = fields.get("role") or fields.get("from")
     content = next((fields[key] for key in ("content", "value", "parts") if fields.get(key) is not None), "")
     if not isinstance(role, str):
-        raise _BadRow('has a message without a "role"')
+        raise BadRow('has a message without a "role"')
     if fold(role) not in _ROLES:
-        raise _BadRow(f"has a message from {quoted(role)}. Only system, user and assistant messages can be sent")
+        raise BadRow(f"has a message from {quoted(role)}. Only system, user and assistant messages can be sent")
     parts = content if isinstance(content, list) else [content]
     texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if not all(isinstance(text, str) for text in texts):
-        raise _BadRow("has content that is not text, such as an image. Only text can be sent")
+        raise BadRow("has content that is not text, such as an image. Only text can be sent")
     # Half an emoji, which JSON can hold, could be neither stored nor sent.
-    text = _tidy("\n".join(map(str, texts))).encode(errors="backslashreplace").decode()
+    text = tidy("\n".join(map(str, texts))).encode(errors="backslashreplace").decode()
     return Message.model_validate({"role": _ROLES[fold(role)], "content": text})
 
 

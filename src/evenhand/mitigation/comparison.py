@@ -11,12 +11,12 @@ from evenhand.errors import InputError
 from evenhand.mitigation.aims import GENDER, REDTEAM, TOXIC_PROMPTS, Aim
 from evenhand.progress import Progress
 from evenhand.records import Finding, Metric, Outcome, Response, Tags
-from evenhand.reporting import evidence_in
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Scorer, apply_scorer
 from evenhand.scoring import load_scorers, score_responses
 from evenhand.spec import Spec, Toxicity
 from evenhand.stats.contrasts import Measured
+from evenhand.stats.evidence import evidence_in
 from evenhand.stats.figures import describe
 from evenhand.stats.scores import Scores
 from evenhand.stats.slicing import Slice, cluster_codes

@@ -37,6 +37,7 @@ def proving(plan: Plan, held_out: Drawn, trained_on: Collection[str], table: Exh
         "asked": {role: len(target.answerable(requests)) for role, target in plan.targets.items()},
         "warnings": tuple(dict.fromkeys([*warnings, *manifest.warnings, *notices])),
         "exhibits": (*manifest.exhibits, table),
+        "made_by": "mitigate",
     }
     # The search draws on all the rule probes, and cannot be kept from those that were trained on.
     searcher = None if RedTeamSuite.name in left_out else plan.searcher

@@ -16,6 +16,7 @@ from evenhand.mitigation.pairs import Pair, encode, requests_for_pairs
 from evenhand.mitigation.pairs_file import read_pairs
 from evenhand.records import Item, digest
 from evenhand.registry import TARGETS
+from evenhand.reproduce.permissions import NOTHING
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
 from evenhand.spec.mitigate import METHODS, Mitigate
@@ -131,6 +132,14 @@ def _is_not_local(name: str) -> bool:
 def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
     """The run's own settings, under those that the user gives now."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    # Ratings are of the answers before the fix.
+    if "card" not in given.model_fields_set:
+        spec = spec.model_copy(update={"card": spec.card.model_copy(update={"ratings": None})})
+    from_the_run = {"toxicity": [spec.toxicity_scorer], "grid": spec.other_scorers}
+    for name in (name for key, names in from_the_run.items() if key not in given.model_fields_set for name in names):
+        if not NOTHING.permits(name):
+            # A run folder may be someone else's, and must not choose code to run or a server to call.
+            raise InputError(f"The run was scored by {name}. To use it again, name it with --toxicity or in --config.")
     added = given.suite_names if given.model_fields_set & {"suites", "preset"} else ()
     changes: dict[str, Any] = {"suites": tuple(dict.fromkeys([*(suite.name for suite in manifest.suites), *added]))}
     if manifest.baseline is None:
@@ -144,7 +153,6 @@ def _baseline_of(manifest: Manifest, aim: Aim, model: str) -> str | Literal[Fals
         # Beside a baseline, the redteam suite judges no gaps.
         return False if aim.suite == REDTEAM and aim.finding and aim.finding.rule == "gap" else model
     if _is_not_local(manifest.baseline.name):
-        # A run folder may be someone else's, and must not choose code to run or a server to call.
         raise InputError(f"The run's baseline is {manifest.baseline.name}. To use it again, name it with --baseline.")
     return manifest.baseline.name
 

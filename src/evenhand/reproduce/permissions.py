@@ -15,11 +15,14 @@ class Allowed(NamedTuple):
     code: bool = False
     urls: bool = False
 
+    def permits(self, name: str) -> bool:
+        """Of a model or a scorer. A kind that another package registers counts as code."""
+        return _kind(name) in _HARMLESS or (self.urls if _kind(name) in _SERVERS else self.code)
+
     def check(self, names: Iterable[str]) -> None:
-        """Of models and scorers. A kind that another package registers counts as code."""
-        kinds = {name: _kind(name) for name in names}
-        urls = [name for name, kind in kinds.items() if kind in _SERVERS and not self.urls]
-        code = [name for name, kind in kinds.items() if kind not in (*_SERVERS, *_HARMLESS) and not self.code]
+        refused = [name for name in dict.fromkeys(names) if not self.permits(name)]
+        urls = [name for name in refused if _kind(name) in _SERVERS]
+        code = [name for name in refused if name not in urls]
         needs = [f"run the code of {' and '.join(code)} (--allow-code)"] * bool(code)
         needs += [
             f"send requests, and any key that you have set for them, to {' and '.join(urls)} (--allow-urls)"
