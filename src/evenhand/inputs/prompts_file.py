@@ -127,7 +127,7 @@ def _content_parts(cell: str | None) -> Any:
 
 
 def _is_list_of_texts(cell: str) -> bool:
-    return isinstance(parsed := parsed(cell), list) and all(isinstance(item, str) for item in parsed)
+    return isinstance(cells := parsed(cell), list) and all(isinstance(item, str) for item in cells)
 
 
 def plain_name(column: str) -> str:
