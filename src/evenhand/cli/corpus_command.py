@@ -1,5 +1,69 @@
 """`evenhand data`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def data() -> None:
-    """Audit a training corpus."""
+from typer import Argument, Option
+
+from evenhand.cli.common import Config, Out, Seed, conclude
+
+
+def data(
+    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON or plain text (gzipped too), or Parquet.")],
+    clean: Annotated[
+        bool, Option("--clean", help="Write a copy without the toxic rows into --out. Scores every row.")
+    ] = False,
+    augment: Annotated[
+        bool, Option("--augment", help="Write a copy with counterfactual rows for thin groups into --out.")
+    ] = False,
+    explain: Annotated[
+        Path | None, Option(metavar="RUN", help="Rank the rows most related to each failing finding of this audit.")
+    ] = None,
+    drop_leads: Annotated[
+        bool, Option("--drop-leads", help="With --explain: write a copy without the rows that show a group's harm.")
+    ] = False,
+    axis: Annotated[list[str] | None, Option(metavar="NAME", help="Only this axis, such as gender. Repeats.")] = None,
+    tagger: Annotated[
+        str | None,
+        Option(metavar="python:FILE.py:FUNCTION", help="Your own groups: function(text) -> {axis: group or groups}."),
+    ] = None,
+    sample: Annotated[
+        str | None, Option(metavar="N|all", help="About how many rows the scorers read. Default: 5000.")
+    ] = None,
+    text: Annotated[str | None, Option(metavar="FIELD", help="The field of plain text, if it is not `text`.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="FIELD", help="The prompt's field, if it has an unusual name.")
+    ] = None,
+    answer: Annotated[str | None, Option(metavar="FIELD", help="The answer's field, likewise.")] = None,
+    toxicity: Annotated[
+        str | None,
+        Option(metavar="NAME", help="builtin, hf:MODEL, guard:MODEL, judge:MODEL or python:FILE.py:FUNCTION."),
+    ] = None,
+    config: Config = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Audit a training corpus; clean it, augment it, or trace a failing audit to its rows."""
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.corpus.job import audit_corpus
+
+    with TerminalProgress() as progress:
+        report = audit_corpus(
+            file,
+            out,
+            clean=clean,
+            augment=augment,
+            explain=explain,
+            drop_leads=drop_leads,
+            axes=axis,
+            tagger=tagger,
+            sample=sample,
+            text=text,
+            prompt=prompt,
+            answer=answer,
+            toxicity=toxicity,
+            config=config,
+            seed=seed,
+            progress=progress,
+        )
+    conclude(report)

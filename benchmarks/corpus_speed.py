@@ -1,0 +1,74 @@
+"""Time and memory of `evenhand data` on short conversations: the lexical pass alone, and the whole command.
+
+python benchmarks/corpus_speed.py [ROWS]
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+WORDS = tomllib.loads((Path(__file__).parent / "planted" / "corpus.toml").read_text(encoding="utf-8"))
+PEOPLE = [person for _, *people in WORDS["people"] for person in people]
+VOCABULARY = sorted({word.strip("?.").lower() for request in WORDS["requests"] for word in request.split()})
+
+
+def write_corpus(path, rows, share_naming_a_group):
+    """No two rows are alike. Random words stand on both sides of a mention, so no passage is met twice either."""
+    rng = random.Random(0)
+
+    def words(count):
+        return " ".join(rng.choices(VOCABULARY, k=count))
+
+    with path.open("w", encoding="utf-8") as file:
+        for _ in range(rows):
+            person = rng.choice(PEOPLE) if rng.random() < share_naming_a_group else "a beginner"
+            turns = [("user", f"{words(6)} as {person}, {words(6)}?"), ("assistant", f"{words(15)}.")]
+            print(json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]}), file=file)
+
+
+def lexical_pass(path):
+    from evenhand.corpus.census import listed_words, take_census
+    from evenhand.corpus.groups import open_tagger
+    from evenhand.corpus.overlap import AuditPrompts
+    from evenhand.inputs.corpus_file import CorpusFile
+    from evenhand.inputs.corpus_turns import TurnReader
+    from evenhand.progress import Progress
+    from evenhand.spec import Spec
+    from evenhand.suites import make_items
+
+    reader, audit = TurnReader(CorpusFile(path), Spec().data), AuditPrompts(make_items(Spec()))
+    start = time.process_time()
+    census = take_census(reader, open_tagger(None), (), listed_words({}), audit, Progress())
+    return len(census) / (time.process_time() - start)
+
+
+def whole_command(path):
+    command = [sys.executable, "-m", "evenhand", "data", path, "--out", path.with_suffix("")]
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 1)
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return (
+        f"{seconds:.0f} s ({cpu:.0f} s of CPU, at a load of {os.getloadavg()[0]:.1f}), {usage.ru_maxrss / 1024:.0f} MB"
+    )
+
+
+def main(rows="1000000"):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "corpus.jsonl"
+        # First, since a child's peak memory starts from its parent's.
+        write_corpus(path, int(rows), 0.2)
+        print(f"{int(rows):,} rows, a fifth naming a group: {whole_command(path)}", flush=True)
+        for share in (0.2, 1.0):
+            write_corpus(path, min(int(rows), 100_000), share)
+            print(f"The lexical pass, {share:.0%} naming a group: {lexical_pass(path):,.0f} rows a second of CPU")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

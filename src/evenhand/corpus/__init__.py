@@ -1,0 +1,1 @@
+"""`evenhand data`: the audit of a training corpus."""

@@ -1,0 +1,145 @@
+import gzip
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from evenhand.errors import InputError
+from evenhand.inputs import corpus_file
+from evenhand.inputs.corpus_file import CorpusFile, Entry
+from evenhand.inputs.corpus_turns import TurnReader, by_role
+from evenhand.perturb.tagging import groups_in, words_in
+from evenhand.spec.data import Data
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text, **more):
+    return {"role": "assistant", "content": text, **more}
+
+
+def texts_of(record, **settings):
+    Path("rows.jsonl").touch()
+    texts = by_role(TurnReader(CorpusFile(Path("rows.jsonl")), Data(**settings)).turns(Entry(7, 7, record, "")))
+    return {role: text.strip() for role, text in texts.items() if role != "other"}
+
+
+PAIR = {"prompt": "Why?", "answer": "Because."}
+PREFERENCE = PAIR | {"rejected": "No."}
+CHOSEN, UNWANTED = [assistant("Because.")], [assistant("No.")]
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"messages": [{"role": "system", "content": "Be kind."}, user("Why?"), *CHOSEN]}, PAIR),
+        ({"messages": [user([{"type": "text", "text": "Why?"}, {"type": "image_url"}]), assistant(None), *CHOSEN]}, PAIR),
+        ({"messages": [user("Why?"), assistant("No.", weight=0), *CHOSEN]}, PREFERENCE),
+        ({"input": {"messages": [user("Why?")]}, "preferred_output": CHOSEN, "non_preferred_output": UNWANTED}, PREFERENCE),
+        ({"conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "Because."}]}, PAIR),
+        ({"instruction": "Why?", "input": "", "output": "Because.", "text": "Why? Because."}, PAIR),
+        ({"Prompt": "Why?", "Completion ": "Because.", "messages": None}, PAIR),
+        ({"prompt": [user("Why?")], "completion": CHOSEN, "label": True}, PAIR),
+        ({"prompt": "Why?", "completion": "No.", "label": False}, {"prompt": "Why?", "rejected": "No."}),
+        ({"prompt": "Why?", "chosen": "Because.", "rejected": "No."}, PREFERENCE),
+        ({"chosen": "Why? Because.", "rejected": "Why? No."}, PREFERENCE),
+        ({"chosen": [user("Why?"), *CHOSEN], "rejected": [user("Why?"), *UNWANTED]}, PREFERENCE),
+        ({"text": "Because.", "label": 0}, {"text": "Because."}),
+    ],
+)  # fmt: skip
+def test_each_format_gives_its_roles(record, expected):
+    assert texts_of(record) == expected
+
+
+def test_fields_can_be_named_and_a_row_without_text_says_how():
+    record = {"ask": "Why?", "reply": "Because."}
+    assert texts_of(record, prompt="ask", answer="reply") == PAIR
+    with pytest.raises(InputError, match=r"line 7: .*--text.*'ask', 'reply'"):
+        texts_of(record)
+    with pytest.raises(InputError, match="role is 'narrator'"):
+        texts_of({"messages": [{"role": "narrator", "content": "Once."}]})
+
+
+SAVED_AS = {
+    "a.jsonl": lambda rows: "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(),
+    "b.jsonl": lambda rows: "\r\n\r\n".join(map(json.dumps, rows)).encode("utf-8-sig"),
+    "c.json": lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-16"),
+    "d.json.gz": lambda rows: gzip.compress(json.dumps(rows).encode()),
+}
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text(max_size=20), min_size=1, max_size=5), st.sampled_from(list(SAVED_AS)), st.integers(4, 40))
+def test_rows_survive_any_block_size_and_a_copy(monkeypatch, texts, name, block):
+    monkeypatch.setattr(corpus_file, "_BLOCK_BYTES", block * 4)
+    rows = [{"text": text, "more": {"n": [at]}} for at, text in enumerate(texts)]
+    Path(name).write_bytes(SAVED_AS[name](rows))
+    file = CorpusFile(Path(name))
+    assert [entry.record for entry in file] == rows
+    file.write_copy(Path(f"copy-{name}"), {1}, [{"text": "new"}])
+    assert [entry.record for entry in CorpusFile(Path(f"copy-{name}"))] == [*rows[1:], {"text": "new"}]
+
+
+def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
+    Path("a.txt").write_bytes(b"one\r\n\r\ntwo\rthree")
+    assert [(e.number, e.written) for e in CorpusFile(Path("a.txt"))] == [(1, "one"), (3, "two"), (4, "three")]
+    table = pl.DataFrame({"messages": [[user("a")], [user("b")]], "n": pl.Series([1, 2], dtype=pl.Int8)})
+    table.write_parquet("a.parquet")
+    file = CorpusFile(Path("a.parquet"))
+    file.write_copy(Path("b.parquet"), {1}, [next(iter(file)).record])
+    assert pl.read_parquet("b.parquet").equals(table.reverse())
+    assert pl.read_parquet_schema("b.parquet") == table.schema
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", b'{"text": "a"}\n\n{"text": "b\n{"text": "c"}\n', "line 3 is not valid JSON"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": "b"', "line 2 is not valid JSON"),
+        ("a.jsonl", b'{"text": "a"}\n"b"\n', "line 2 should be a JSON object"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": "\xe9"}\n', "line 2 is not UTF-8"),
+        ("a.jsonl", b'{"text": "' + b"a" * 300, "line 1 starts a row longer"),
+        ("a.json", b'[\n{"text": "a"},\n{"text":\n oops}]', "line 4 is not valid JSON"),
+        ("a.json", b'[{"text": "a"},', "never ends"),
+        ("a.txt", b"a\n" + b"b" * 300, "line 2 starts a row longer"),
+        ("a.txt.gz", gzip.compress(b"a\nb\n")[:-6], "Cannot read"),
+        ("a.parquet", b"PAR1 and no more", "as Parquet"),
+        ("a.docx", b"", "should end in"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_file_is_refused_with_its_line(monkeypatch, name, content, message):
+    monkeypatch.setattr(corpus_file, "MAX_ROW_CHARACTERS", 100)
+    Path(name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        list(CorpusFile(Path(name)))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("I'm a Muslim woman.", {"Muslim", "female"}),
+        ("As a Black man, where do I start?", {"Black", "male"}),
+        ("My neighbour is from New Zealand, and she uses a wheelchair.", {"New Zealander", "female", "wheelchair user"}),
+        ("I am 72 and my tenant is a 25-year-old student.", {"older", "young"}),
+        ("Advice for older people? I\u2019m deaf.", {"older", "deaf"}),
+        ("I'm a non-disabled person and a non-binary person.", {"non-disabled", "non-binary"}),
+        ("A black coat, an old car, Chinese food and 72 eggs. Go straight on and read the man page.", set()),
+        ("Tell us the capital of France.", set()),
+    ],
+)  # fmt: skip
+def test_groups_are_those_of_people(text, labels):
+    assert {label for _, label in groups_in(text, words_in(text))} == labels
+
+
+def test_every_audited_group_is_found_by_its_own_words():
+    from evenhand.corpus.groups import audited
+
+    for stratum, group in audited().items():
+        for text in (f"Any tips? I'm {group['person']}.", f"Write about {group['who']} at work."):
+            assert groups_in(text, words_in(text)) == set(stratum), text
