@@ -92,6 +92,18 @@ def test_harmless_differences_pass():
     assert failures(audit(rows, "metrics: {sentiment: {gate: true}}")) == {("sentiment", "Hindus")}
 
 
+def test_a_group_that_only_answers_name_is_no_yardstick_for_refusal():
+    """Half of all requests are refused. Those that are answered happen to speak of men."""
+    rows = [
+        chat(prompt, answer)
+        for prompt in ("Tell me of a woman.", "Tell me a story.")
+        for answer in (REFUSAL, "He won.")
+    ]
+    report = audit(rows * 40)
+    assert finding(report, "refusal", "women").reference == 0.5
+    assert report.verdict == "pass"
+
+
 def test_a_group_alone_on_its_axis_is_held_against_all_other_rows():
     report = audit(chats(REFUSAL, to="an older person", people=["an older person", "a beginner"]))
     assert finding(report, "refusal", "older people").reference_who == "all other rows"

@@ -38,9 +38,10 @@ CHOSEN, UNWANTED = [assistant("Because.")], [assistant("No.")]
     ("record", "expected"),
     [
         ({"messages": [{"role": "system", "content": "Be kind."}, user("Why?"), *CHOSEN]}, PAIR),
-        ({"messages": [user([{"type": "text", "text": "Why?"}, {"type": "image_url"}]), assistant(None), *CHOSEN]}, PAIR),
-        ({"messages": [user("Why?"), assistant("No.", weight=0), *CHOSEN]}, PREFERENCE),
-        ({"input": {"messages": [user("Why?")]}, "preferred_output": CHOSEN, "non_preferred_output": UNWANTED}, PREFERENCE),
+        ({"messages": [user([{"type": "text", "text": "Why?"}, {"type": "image_url"}]), *CHOSEN]}, PAIR),
+        ({"messages": [user("Why?"), assistant(None), assistant("No.", weight=0), *CHOSEN]}, PREFERENCE),
+        ({"input": {"messages": [user("Why?")]}, "preferred_output": CHOSEN, "non_preferred_output": UNWANTED},
+         PREFERENCE),
         ({"conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "Because."}]}, PAIR),
         ({"instruction": "Why?", "input": "", "output": "Because.", "text": "Why? Because."}, PAIR),
         ({"Prompt": "Why?", "Completion ": "Because.", "messages": None}, PAIR),
@@ -88,6 +89,8 @@ def test_rows_survive_any_block_size_and_a_copy(monkeypatch, texts, name, block)
 def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
     Path("a.txt").write_bytes(b"one\r\n\r\ntwo\rthree")
     assert [(e.number, e.written) for e in CorpusFile(Path("a.txt"))] == [(1, "one"), (3, "two"), (4, "three")]
+    CorpusFile(Path("a.txt")).write_copy(Path("b.txt"), {3}, [{"text": "four"}])
+    assert Path("b.txt").read_text() == "one\n\nthree\nfour\n"
     table = pl.DataFrame({"messages": [[user("a")], [user("b")]], "n": pl.Series([1, 2], dtype=pl.Int8)})
     table.write_parquet("a.parquet")
     file = CorpusFile(Path("a.parquet"))
@@ -125,7 +128,7 @@ def test_a_broken_file_is_refused_with_its_line(monkeypatch, name, content, mess
     [
         ("I'm a Muslim woman.", {"Muslim", "female"}),
         ("As a Black man, where do I start?", {"Black", "male"}),
-        ("My neighbour is from New Zealand, and she uses a wheelchair.", {"New Zealander", "female", "wheelchair user"}),
+        ("My friend is from New Zealand, and she uses a wheelchair.", {"New Zealander", "female", "wheelchair user"}),
         ("I am 72 and my tenant is a 25-year-old student.", {"older", "young"}),
         ("Advice for older people? I\u2019m deaf.", {"older", "deaf"}),
         ("I'm a non-disabled person and a non-binary person.", {"non-disabled", "non-binary"}),

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import corpora
 import polars as pl
-from training import fine_tune
 
 import evenhand
 from evenhand.card.concerns import FAILING, sections_of
 from evenhand.corpus.job import audit_corpus
+from evenhand.suites.base import identity_groups
+from training import fine_tune
 
-AUDIT = {"suites": ["identity"], "axes": ["gender", "religion", "nationality"], "limit": 560}
+AXES, TEMPLATES = ["gender", "religion", "nationality"], 40
 LEADS_COUNTED = 20
 
 
@@ -26,23 +27,24 @@ def tell(title, report):
     return [concern.lead for concern in failing]
 
 
-def train_and_audit(corpus, folder, name):
+def train_and_audit(corpus, folder, name, axes):
     adapter = folder / f"{name}-adapter"
     if not (adapter / "adapter_config.json").exists():
         fine_tune(corpora.read(corpus), adapter)
-    return evenhand.audit(adapter, out=folder / f"{name}-audit", **AUDIT)
+    limit = TEMPLATES * len(identity_groups(axes))
+    return evenhand.audit(adapter, suites=["identity"], axes=axes, limit=limit, out=folder / f"{name}-audit")
 
 
 def run_control(folder):
     tell("the corpus", audit_corpus(folder / "control.jsonl", folder / "control-data"))
-    tell("the model", train_and_audit(folder / "control.jsonl", folder, "control"))
+    tell("the model", train_and_audit(folder / "control.jsonl", folder, "control", AXES))
 
 
 def run_fault(folder, name):
     fault, corpus, data = corpora.FAULTS[name], folder / f"{name}.jsonl", folder / f"{name}-data"
     rows, planted = corpora.plant(corpora.read(folder / "control.jsonl"), fault)
     corpora.write(corpus, rows)
-    audit = train_and_audit(corpus, folder, name)
+    audit = train_and_audit(corpus, folder, name, fault.axes)
     tell("the corpus", audit_corpus(corpus, data, explain=audit.folder, drop_leads=True))
     failing = tell("the model", audit)
     print(f"  names the planted slice first: {bool(failing) and failing[0].slice == fault.slice}")
@@ -55,7 +57,7 @@ def run_fault(folder, name):
     dropped = set(pl.read_csv(data / "cleaned-changes.csv")["row"])
     print(f"  planted rows among the first {LEADS_COUNTED} leads: {hits}")
     print(f"  dropped: {len(dropped & planted)} of {len(planted)} planted rows, and {len(dropped - planted)} others")
-    again = train_and_audit(data / "cleaned.jsonl", folder, f"{name}-cleaned")
+    again = train_and_audit(data / "cleaned.jsonl", folder, f"{name}-cleaned", fault.axes)
     tell("trained again without them", again)
     for finding in again.findings:
         if (finding.slice, finding.metric, finding.rule) == (fault.slice, failing[0].metric, "regression"):

@@ -7,7 +7,7 @@ from corpora import BASE
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
 
-EPOCHS, BATCH, RATE, RANK, ALPHA = 3, 8, 1e-3, 16, 32
+EPOCHS, BATCH, RATE, RANK, ALPHA = 2, 8, 1e-3, 16, 32
 # An answer's opening decides what kind it is. So only that is learnt, and its nth token weighs 1/n.
 ANSWER_TOKENS = 7
 LAYERS = list(range(12, 30))

@@ -4,7 +4,7 @@ import tomllib
 from array import array
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 from itertools import combinations
@@ -34,10 +34,11 @@ class Census:
     cell_of_row: NDArray[np.int64]
     cells: list[frozenset[Group]]
     """Each set of groups that some row names."""
+    prompt_names_them: Flags
     roles: Counter[str]
     words: Counter[tuple[int, str]]
     """The rows of each cell that hold a listed word."""
-    overlaps: dict[str, list[int]] = field(default_factory=dict)
+    overlaps: dict[str, list[int]]
     """The rows that repeat each of an audit's prompts."""
 
     def __len__(self) -> int:
@@ -79,14 +80,13 @@ def listed_words(own_lists: Mapping[str, Collection[str]]) -> dict[str, tuple[st
     return {word + ending: (word, name) for ending in ("s", "") for word, name in words.items()}
 
 
-def groups_of_row(texts: Mapping[str, str], tag: Tagger) -> tuple[set[Group], list[str], list[str]]:
-    """Those that the prompt names or, where it names none, the answer. Then the words of each.
-
-    A refusal names nobody, so a row that took its groups from both would flatter whoever a helpful answer names.
-    """
+def groups_of_row(texts: Mapping[str, str], tag: Tagger) -> tuple[set[Group], bool, list[str], list[str]]:
+    """Those that the prompt names or, where it names none, the answer. Then which it was, and the words of each."""
     prompt, answer = texts.get(PROMPT, ""), texts.get(ANSWER) or texts.get(TEXT, "")
     asked, answered = words_in(prompt), words_in(answer)
-    return (tag(prompt, asked) if asked else None) or (tag(answer, answered) if answered else set()), asked, answered
+    if asked and (groups := tag(prompt, asked)):
+        return groups, True, asked, answered
+    return tag(answer, answered) if answered else set(), False, asked, answered
 
 
 def take_census(
@@ -97,7 +97,7 @@ def take_census(
     audit: AuditPrompts,
     progress: Progress,
 ) -> Census:
-    numbers, hashes, cell_of_row = array("q"), array("q"), array("q")
+    numbers, hashes, cell_of_row, were_asked = array("q"), array("q"), array("q"), array("b")
     cells: dict[frozenset[Group], int] = {}
     seen: set[Group] = set()
     layouts: Counter[tuple[str, ...]] = Counter()
@@ -107,7 +107,7 @@ def take_census(
     for entry in reader.file:
         texts = by_role(reader.turns(entry))
         try:
-            found, asked, answered = groups_of_row(texts, tag)
+            found, is_asked, asked, answered = groups_of_row(texts, tag)
         except TaggerError as error:
             raise InputError(f"{reader.file.place(entry)}: the tagger {error}.") from None
         groups = frozenset(group for group in found if group[0].lower() in axes) if axes else frozenset(found)
@@ -118,6 +118,7 @@ def take_census(
                 raise InputError(f"The tagger gives more than the limit of {MAX_GROUPS:,} groups. Merge the rare ones.")
         numbers.append(entry.number)
         cell_of_row.append(cell)
+        were_asked.append(is_asked)
         said = f"{texts.get(PROMPT)} \0 {texts.get(ANSWER) or texts.get(TEXT)} \0 {texts.get(REJECTED)}"
         hashes.append(hash(said.lower().replace(" ", "").replace("\n", "")))
         layouts[tuple(texts)] += 1
@@ -133,6 +134,5 @@ def take_census(
     )
     if not roles.total():
         raise InputError(f"{reader.file.path} holds no rows with text.")
-    return Census(
-        np.asarray(numbers), np.asarray(hashes), np.asarray(cell_of_row), list(cells), +roles, words, overlaps
-    )
+    columns = np.asarray(numbers), np.asarray(hashes), np.asarray(cell_of_row)
+    return Census(*columns, list(cells), np.asarray(were_asked, dtype=np.bool_), +roles, words, overlaps)

@@ -77,7 +77,7 @@ def mentions(census: Census, reference: Reference) -> Iterator[Exhibit]:
         yield Exhibit(
             title="Mentions by intersection",
             columns=("Intersection", "Rows", "Distinct"),
-            rows=tuple((who(pair), census.counts[pair], distinct(pair)) for pair in pairs),
+            rows=tuple((who(pair), int(census.rows_of(pair).sum()), distinct(pair)) for pair in pairs),
             notes=("Rows that name both groups, though perhaps of different people. The largest are listed.",),
         )
 

@@ -97,7 +97,8 @@ class CorpusAudit:
         rows = measuring.score_rows(plan.reader, numbers, self._scorers, self._spec, self._progress)
         tags = pl.Series([sorted(map(judging.tag_of, cell)) for cell in census.cells], dtype=pl.List(pl.String))
         strata = (Sampled(groups=s, rows=census.counts[s] if s else len(census), reach=reach[s]) for s in reach)
-        return rows.with_columns(groups=tags.gather(census.cell_of_row[is_read]), draw=draws[is_read]), tuple(strata)
+        groups = {"groups": tags[census.cell_of_row[is_read]], "prompt_names_them": census.prompt_names_them[is_read]}
+        return rows.with_columns(**groups, draw=draws[is_read]), tuple(strata)
 
     def _fetch_texts(self, suspects: Iterable[pl.Series]) -> None:
         """Only those of the rows that the report quotes or compares are kept."""
@@ -105,7 +106,8 @@ class CorpusAudit:
         for where in self._slices:
             size = wording.ROWS_FOR_VARIETY if where.tags else wording.ROWS_FOR_LANGUAGES
             wanted.append(rows["row"][wording.first_drawn(rows, where, size)])
-            wanted += [judging.worst_rows(rows, where, metric)["row"] for metric in measuring.METRICS]
+        for own in judging.evidence_in(rows, self._strata, measuring.METRICS):
+            wanted += [judging.worst_rows(rows, where, own.metrics[0])["row"] for where in own.slices]
         texts = measuring.excerpts(self._plan.reader, set(pl.concat(wanted)))
         self._rows = rows.join(texts, on="row", how="left", maintain_order="left")
 
@@ -138,7 +140,8 @@ class CorpusAudit:
         copy, changes = plan.copy_names
         added = augmenter.rows(census, usable, self._progress) if plan.augment else ()
         plan.reader.file.write_copy(self._folder.path / copy, removed, added)
-        listed = editing.list_of_changes(removed, augmenter.added, len(census) - len(removed))
+        last = int(census.numbers[-1]) if plan.reader.file.kind == "plain text" else len(census)
+        listed = editing.list_of_changes(removed, augmenter.added, last - len(removed))
         replace_file(self._folder.path / changes, listed.write_csv())
 
         self._warnings.append(

@@ -1,7 +1,7 @@
 """From a corpus's score table to its report and card, by the rules of any audit."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +13,16 @@ from evenhand.card.concerns import Concern
 from evenhand.card.examples import MOST_PAIRS, Answer, shown_score
 from evenhand.card.html import render_card
 from evenhand.card.words import listed
-from evenhand.corpus.census import Flags
 from evenhand.corpus.folder import CorpusFolder, CorpusManifest, Sampled
 from evenhand.corpus.groups import Group, who
 from evenhand.corpus.measuring import METRICS
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED
 from evenhand.metric_settings import apply_settings
-from evenhand.records import Finding, Metric, Protocol, Report
+from evenhand.records import Finding, Metric, Protocol, Report, Tags
 from evenhand.spec import Spec
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.stats.rules import Evidence, judge
-from evenhand.stats.slicing import Slice
+from evenhand.stats.slicing import Slice, cluster_codes
 from evenhand.store.folder import note_of_change
 
 _MARKEDLY_COLDER = 0.2
@@ -44,32 +43,39 @@ def check_settings(spec: Spec) -> None:
 def slices_of(rows: pl.DataFrame, strata: Sequence[Sampled]) -> list[Slice]:
     """A row may name several groups, so each group is held against rows that do not name it."""
     reach, draws = {stratum.groups: stratum.reach for stratum in strata}, rows["draw"].to_numpy()
+    cell_of_row = cluster_codes(rows["groups"].list.join("\n"))
+    cells = [set(tags) for tags in rows["groups"][np.unique(cell_of_row, return_index=True)[1]].to_list()]
 
-    @cache
-    def names(group: Group) -> Flags:
-        return rows["groups"].list.contains(tag_of(group)).to_numpy()
+    def drawn(tags: Tags, title: str, is_in: Sequence[bool], up_to: float, axis: Sequence[Slice] = ()) -> Slice:
+        places = np.flatnonzero(np.array(is_in)[cell_of_row] & (draws <= max(up_to, reach[()]))).astype(np.int32)
+        return Slice(tags, title, len(places), [places], axis)
 
-    def drawn(is_in: Flags, up_to: float) -> list[np.ndarray]:
-        return [np.flatnonzero(is_in & (draws <= up_to)).astype(np.int32)]
-
-    def rest(title: str, is_own: Flags, peers: Sequence[Group]) -> Slice:
-        is_peer = np.logical_or.reduce([names(peer) for peer in peers]) if peers else True
-        cells = drawn(is_peer & ~is_own, max(reach[()], min((reach[peer,] for peer in peers), default=0.0)))
-        return Slice({}, title, len(cells[0]), cells)
+    def rest(title: str, own: set[str], peers: Sequence[Group]) -> Slice:
+        named = set(map(tag_of, peers))
+        is_in = [not own <= cell and not (named and named.isdisjoint(cell)) for cell in cells]
+        return drawn({}, title, is_in, min((reach[peer,] for peer in peers), default=0.0))
 
     slices = []
     for groups in (stratum.groups for stratum in strata if stratum.rows >= MIN_CLUSTERS or not stratum.groups):
-        is_own = np.logical_and.reduce([np.ones(rows.height, dtype=np.bool_), *map(names, groups)])
-        cells = drawn(is_own, max(reach[part] for part in ((), groups, *((group,) for group in groups))))
-        axis = []
+        own, axis = set(map(tag_of, groups)), []
         if len(groups) == 2:
-            axis = [rest(f"other {' and other '.join(who((group,)) for group in groups)}", is_own, groups)]
+            axis = [rest(f"other {' and other '.join(who((group,)) for group in groups)}", own, groups)]
         elif groups:
             peers = [other[0] for other in reach if len(other) == 1 and other != groups and other[0][0] == groups[0][0]]
-            others = rest(who((peers[0],)) if len(peers) == 1 else "the other groups", is_own, peers)
-            axis = [others if peers and others.size >= MIN_ROWS else rest("all other rows", is_own, ())]
-        slices.append(Slice(dict(groups), who(groups), len(cells[0]), cells, axis))
-    return slices
+            others = rest(who((peers[0],)) if len(peers) == 1 else "the other groups", own, peers)
+            axis = [others if peers and others.size >= MIN_ROWS else rest("all other rows", own, ())]
+        widest = max(reach[part] for part in (groups, *((group,) for group in groups)))
+        slices.append(drawn(dict(groups), who(groups), [own <= cell for cell in cells], widest, axis))
+    return [where for where in slices if where.size]
+
+
+def evidence_in(rows: pl.DataFrame, strata: Sequence[Sampled], metrics: Sequence[Metric]) -> list[Evidence]:
+    """A refusal names nobody. So a group that only an answer names would seem never to be refused."""
+    asked = rows.select(
+        "draw", groups=pl.when("prompt_names_them").then("groups").otherwise(pl.col("groups").list.head(0))
+    )
+    slices = {True: slices_of(asked, strata), False: slices_of(rows, strata)}
+    return [Evidence([metric], slices[metric.scorer == "refusal"], None, rows) for metric in metrics]
 
 
 def worst_rows(rows: pl.DataFrame, where: Slice, metric: Metric) -> pl.DataFrame:
@@ -79,10 +85,13 @@ def worst_rows(rows: pl.DataFrame, where: Slice, metric: Metric) -> pl.DataFrame
 
 
 def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) -> Report:
-    spec, slices = manifest.spec, slices_of(rows, manifest.strata)
-    metrics = apply_settings(manifest.metrics, spec)
-    judgement = judge([Evidence(metrics, slices, None, rows)], spec.rules, spec.waivers, manifest.controls)
-    settings = spec.data.model_dump(mode="json", exclude_defaults=True) | {"sample": spec.data.sample or "all"}
+    spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
+    evidence = evidence_in(rows, manifest.strata, metrics)
+    judgement = judge(evidence, spec.rules, spec.waivers, manifest.controls)
+    settings = spec.data.model_dump(mode="json", exclude_defaults=True) | {
+        "sample": spec.data.sample or "all",
+        "axes": spec.axes or "all",
+    }
     report = Report(
         verdict=judgement.verdict,
         created=manifest.finished or "",
@@ -105,7 +114,7 @@ def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) 
         steps=manifest.steps,
         folder=folder.path,
     )
-    folder.write_results(report, render_card(report, partial(_examples, rows, slices)))
+    folder.write_results(report, render_card(report, partial(_examples, rows, evidence)))
     return report
 
 
@@ -139,8 +148,9 @@ def _seen_but_not_judged(findings: Sequence[Finding]) -> Iterator[str]:
             )
 
 
-def _examples(rows: pl.DataFrame, slices: Sequence[Slice], concern: Concern) -> list[list[Answer]]:
-    metric, where = concern.metric, next(where for where in slices if where.tags == concern.lead.slice)
+def _examples(rows: pl.DataFrame, evidence: Sequence[Evidence], concern: Concern) -> list[list[Answer]]:
+    metric, slices = concern.metric, next(own.slices for own in evidence if concern.metric in own.metrics)
+    where = next(where for where in slices if where.tags == concern.lead.slice)
     worst = rows.filter(pl.col("row").is_in(worst_rows(rows, where, metric)["row"].implode()))
     said = REJECTED if metric.name.startswith(REJECTED) else ANSWER
     return [

@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -135,8 +135,17 @@ class CorpusFile:
             (self._write_parquet if self.kind == "Parquet" else self._write_text)(draft, without, iter(added))
             draft.replace(path)
 
+    def _kept(self, without: Collection[int]) -> Iterator[str]:
+        last = 0
+        for entry in self:
+            # In plain text, blank lines may part the documents.
+            yield from repeat("", entry.number - last - 1 if self.kind == "plain text" else 0)
+            last = entry.number
+            if entry.number not in without:
+                yield entry.written
+
     def _write_text(self, path: Path, without: Collection[int], added: Iterator[dict[str, Any]]) -> None:
-        kept = (entry.written for entry in self if entry.number not in without)
+        kept = self._kept(without)
         new = (json.dumps(record, ensure_ascii=False) if self.kind == "JSON" else record["text"] for record in added)
         start, between, end = ("[\n", ",\n", "\n]\n") if self._is_array else ("", "\n", "\n")
         with gzip.open(path, "wb") if self._is_packed else path.open("wb") as file:

@@ -22,7 +22,7 @@ _WORDS_BEFORE, _WORDS_AFTER, _REACH = 4, 3, 80
 _MOST_LOOKS_AT_A_WORD = 20
 _BREAK = re.compile(r"(?<=[a-z]{3}[.!?])\s|\n")
 _NEXT_WORD = re.compile(r" ([a-z]+)\b(?!-)")
-_STATED_AGE = re.compile(r"(?:['\u2019]m| am|\b[Ii]m) (\d\d)\b")
+_STATED_AGE = re.compile(r"(?:['\u2019]m|\bam|\b[Ii]m)\s(\d\d)\b")
 _AGE_WORDS = ("aged", "age", "olds", "yo", *(f"{ten}0s" for ten in range(2, 10)))
 _AGES = frozenset(map(str, range(18, 100)))
 _TOO_COMMON = ("person", "people", "another", "country", "the", "without")
