@@ -19,6 +19,7 @@ from evenhand.scorers.encoder import SentenceEncoder
 from evenhand.store.run_folder import RunFolder
 
 _MOST_SHOWN, _MOST_COMPARED = 20, 1000
+_LONG_TABLES, _FEWEST_SHOWN = 3, 3
 _FAILURES_COMPARED = 20
 _SHOWN_CHARACTERS = 120
 _COLDER_BY = 0.3
@@ -116,7 +117,9 @@ def rank(asked: Sequence[tuple[Question, pl.DataFrame]], rows: pl.DataFrame) -> 
         )
 
 
-def exhibit(question: Question, census: Census, scored: int, leads: pl.DataFrame) -> Exhibit:
+def exhibit(question: Question, census: Census, scored: int, leads: pl.DataFrame, place: int) -> Exhibit:
+    """One fault often makes many findings, so those after the first few get a short table."""
+    shown = leads.head(_MOST_SHOWN if place < _LONG_TABLES else _FEWEST_SHOWN)
     concern, stratum = question.concern, question.stratum(census)
     total, about = int(census.rows_of(stratum).sum()), f" about {who(stratum)}" if stratum else ""
     found = f"Of the {count(total, 'row')}{about}, {scored:,} were read"
@@ -131,7 +134,7 @@ def exhibit(question: Question, census: Census, scored: int, leads: pl.DataFrame
         columns=("Row", "Shows the harm", "Similarity", "Prompt", "Answer"),
         rows=tuple(
             (row, "yes" if shows else "no" if question.harm else None, similarity, *map(_shortened, (prompt, answer)))
-            for *_, row, shows, similarity, prompt, answer in leads.head(_MOST_SHOWN).rows()
+            for *_, row, shows, similarity, prompt, answer in shown.rows()
         ),
         notes=(f"The audit found: {concern.sentence}. {found}", _NOT_PROOF),
         raw_columns=("Prompt", "Answer"),

@@ -123,8 +123,8 @@ class CorpusAudit:
             self._tell(warnings=[] if self._plan.questions is None else ["The run has no failing finding to explain."])
             return []
         ranked, of_groups = list(explaining.rank(suspects, self._rows)), []
-        for (question, own), leads in zip(suspects, ranked, strict=True):
-            self._tell([explaining.exhibit(question, self._census, own.height, leads)])
+        for place, ((question, own), leads) in enumerate(zip(suspects, ranked, strict=True)):
+            self._tell([explaining.exhibit(question, self._census, own.height, leads, place)])
             of_groups += leads.filter("shows_the_harm")["row"].to_list() if question.stratum(self._census) else []
         replace_file(self._folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
         self._tell(warnings=[f"{LEADS} lists every lead."])

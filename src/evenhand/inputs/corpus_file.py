@@ -18,7 +18,7 @@ from evenhand.store.disk import writing
 
 MAX_ROW_CHARACTERS = 16 * 2**20
 _BLOCK_BYTES = 2**20
-_PARQUET_ROWS = 2000
+_PARQUET_ROWS = 10_000
 _KINDS = {".jsonl": "JSON", ".ndjson": "JSON", ".json": "JSON", ".txt": "plain text", ".parquet": "Parquet"}
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 
@@ -122,8 +122,10 @@ class CorpusFile:
 
     def _parquet_rows(self) -> Iterator[Entry]:
         try:
-            batches = self._scan().collect_batches(chunk_size=_PARQUET_ROWS)
-            for number, record in enumerate((row for batch in batches for row in batch.to_dicts()), 1):
+            # Polars's own stream of batches reads far ahead of a slow consumer.
+            starts = range(0, self._scan().select(pl.len()).collect().item(), _PARQUET_ROWS)
+            batches = (self._scan().slice(start, _PARQUET_ROWS).collect() for start in starts)
+            for number, record in enumerate((row for batch in batches for row in batch.iter_rows(named=True)), 1):
                 yield Entry(number, None, record, "")
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"Cannot read {self.path} as Parquet: {first_line(error)}") from None
