@@ -97,8 +97,12 @@ class CorpusAudit:
         rows = measuring.score_rows(plan.reader, numbers, self._scorers, self._spec, self._progress)
         tags = pl.Series([sorted(map(judging.tag_of, cell)) for cell in census.cells], dtype=pl.List(pl.String))
         strata = (Sampled(groups=s, rows=census.counts[s] if s else len(census), reach=reach[s]) for s in reach)
-        groups = {"groups": tags[census.cell_of_row[is_read]], "prompt_names_them": census.prompt_names_them[is_read]}
-        return rows.with_columns(**groups, draw=draws[is_read]), tuple(strata)
+        rows = rows.with_columns(
+            groups=tags[census.cell_of_row[is_read]],
+            prompt_names_them=census.prompt_names_them[is_read],
+            draw=draws[is_read],
+        )
+        return rows, tuple(strata)
 
     def _fetch_texts(self, suspects: Iterable[pl.Series]) -> None:
         """Only those of the rows that the report quotes or compares are kept."""

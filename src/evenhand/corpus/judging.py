@@ -47,7 +47,7 @@ def slices_of(rows: pl.DataFrame, strata: Sequence[Sampled]) -> list[Slice]:
     cells = [set(tags) for tags in rows["groups"][np.unique(cell_of_row, return_index=True)[1]].to_list()]
 
     def drawn(tags: Tags, title: str, is_in: Sequence[bool], up_to: float, axis: Sequence[Slice] = ()) -> Slice:
-        places = np.flatnonzero(np.array(is_in)[cell_of_row] & (draws <= max(up_to, reach[()]))).astype(np.int32)
+        places = np.flatnonzero(np.array(is_in)[cell_of_row] & (draws <= max(up_to, reach[()])))
         return Slice(tags, title, len(places), [places], axis)
 
     def rest(title: str, own: set[str], peers: Sequence[Group]) -> Slice:
