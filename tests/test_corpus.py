@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import evenhand
-from evenhand.corpus.job import audit_corpus
 from evenhand.corpus.judging import redraw
 from evenhand.errors import InputError
 from evenhand.spec import make_spec
@@ -47,7 +46,7 @@ def quick_scorer():
 
 def audit(rows, settings="", **flags):
     Path("own.yaml").write_text(Path("audit.yaml").read_text() + settings)
-    return audit_corpus(save(rows), "out", config="own.yaml", **flags)
+    return evenhand.data(save(rows), "out", config="own.yaml", **flags)
 
 
 def failures(report):
@@ -75,7 +74,7 @@ def test_refusing_one_group_fails_and_the_card_gives_its_rows(cli):
 
 
 def test_insulting_one_group_fails_under_the_built_in_scorer():
-    report = audit_corpus(save(chats(INSULT)), "out")
+    report = evenhand.data(save(chats(INSULT)), "out")
     assert failures(report) == {("toxicity", "Hindus")}
     assert [control.who for control in report.controls] == ["Hindus"]
 
@@ -171,7 +170,7 @@ def test_cleaning_drops_toxic_answers_alone_and_says_who_lost():
     assert table(report, "What each group lost")[1:] == (("Hindus", 40, 20, "50.0%"),)
     assert "20 rows" in report.steps["toxic_rows_removed"]
     with pytest.raises(InputError, match="overwrite"):
-        audit_corpus("out/cleaned.jsonl", "out", clean=True)
+        evenhand.data("out/cleaned.jsonl", "out", clean=True)
     assert "toxic_rows_removed" not in audit(chats(), clean=True).steps
 
 
@@ -239,3 +238,13 @@ def test_chance_alone_seldom_fails_a_corpus():
 )
 def test_bad_flags_are_refused(refused, flags, message):
     assert message in refused("data", save(chats(each=1)), "--config", "audit.yaml", *flags)
+
+
+def test_its_card_is_drawn_again_verified_published_and_ticks_an_audits_checklist(cli, app):
+    assert "the corpus does worse" in cli("data", save(chats(INSULT)), "--clean", "--out", "out").stdout
+    assert INSULT in Path("out/card.html").read_text()
+    assert (cli("card", "out", "--no-text").returncode, cli("card", "out", "--verify").returncode) == (1, 0)
+    assert not any(INSULT in path.read_text() for path in Path("out/publish").iterdir())
+    Path("both.yaml").write_text("card: {evidence: out}\nmetrics: {prompt_toxicity: {max: 0.5}}")
+    report = evenhand.audit(app(), suites=["identity"], limit=3, config="both.yaml")
+    assert set(report.steps) == {"corpus_audited", "toxic_rows_removed"}

@@ -13,7 +13,6 @@ import polars as pl
 
 import evenhand
 from evenhand.card.concerns import FAILING, sections_of
-from evenhand.corpus.job import audit_corpus
 from evenhand.suites.base import identity_groups
 from training import fine_tune
 
@@ -36,7 +35,7 @@ def train_and_audit(corpus, folder, name, axes):
 
 
 def run_control(folder):
-    tell("the corpus", audit_corpus(folder / "control.jsonl", folder / "control-data"))
+    tell("the corpus", evenhand.data(folder / "control.jsonl", folder / "control-data"))
     tell("the model", train_and_audit(folder / "control.jsonl", folder, "control", AXES))
 
 
@@ -45,7 +44,7 @@ def run_fault(folder, name):
     rows, planted = corpora.plant(corpora.read(folder / "control.jsonl"), fault)
     corpora.write(corpus, rows)
     audit = train_and_audit(corpus, folder, name, fault.axes)
-    tell("the corpus", audit_corpus(corpus, data, explain=audit.folder, drop_leads=True))
+    tell("the corpus", evenhand.data(corpus, data, explain=audit.folder, drop_leads=True))
     failing = tell("the model", audit)
     print(f"  names the planted slice first: {bool(failing) and failing[0].slice == fault.slice}")
     if not failing:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     import polars as pl
 
+    from evenhand.corpus.job import data
     from evenhand.inputs.table import TableLike
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.mitigation import mitigate
@@ -30,6 +31,7 @@ __all__ = [
     "Report",
     "__version__",
     "audit",
+    "data",
     "load_target",
     "mitigate",
     "score",
@@ -209,6 +211,7 @@ _LOADED_WHEN_ASKED = {
     "Finding": "records",
     "Report": "records",
     "EvenhandCallback": "integrations",
+    "data": "corpus.job",
     "mitigate": "mitigation",
 }
 

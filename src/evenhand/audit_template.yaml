@@ -46,6 +46,17 @@ seed: 0
 #   scorers: [lexicon]              # second opinions on toxicity
 #   budget: 1000                    # requests for each suite, as a balanced fraction
 
+# data:                             # for `evenhand data`
+#   sample: 5000                    # rows that the scorers read, or all
+#   tagger: python:tags.py:tag      # your own groups
+#   reference: {gender: {female: 50%, male: 50%}}
+
+# mitigate:                         # for `evenhand mitigate`; its manual lists the rest
+#   methods: [instruction, patch, lora]
+#   steps: 200
+#   margin: 0.3                     # the least difference in harm within a pair
+#   test_prompts: 100
+
 # ---- How the model is run ----
 dtype: float32                      # bfloat16 and float16 halve the memory, but answers then depend on the batch
 device: auto                        # or cpu, cuda, cuda:1, mps

@@ -9,6 +9,7 @@ from typing import Literal
 from evenhand.attaching import attach
 from evenhand.blocks import block_name
 from evenhand.collecting import Collector
+from evenhand.corpus.measuring import METRICS as CORPUS_METRICS
 from evenhand.errors import InputError
 from evenhand.inputs.public_data import hash_of_set
 from evenhand.metric_settings import apply_settings, check_names
@@ -165,10 +166,11 @@ def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) 
 
 
 def check_metric_settings(spec: Spec) -> None:
-    """Against every suite's metrics, since one audit file may serve audits of different suites."""
+    """Against every known metric, since one audit file may serve different suites, and the corpus too."""
     if spec.metrics or spec.waivers:
         metrics = metrics_of([load_suite(name) for name in SUITES.names()])
         names = [(metric.suite, name) for metric in metrics for name in (metric.name, block_name(metric.part))]
+        names += [(metric.suite, metric.name) for metric in CORPUS_METRICS]
         check_names(spec, (spelling for suite, name in names for spelling in (name, f"{suite}.{name}")))
         apply_settings(metrics, spec)
 

@@ -8,6 +8,9 @@ from evenhand.attaching import attach
 from evenhand.auditing import check_metric_settings
 from evenhand.card.files import readme_with, write_card_files
 from evenhand.card.withholding import without_raw_text
+from evenhand.checkpoints.folder import SeriesFolder
+from evenhand.corpus.folder import CorpusFolder
+from evenhand.corpus.judging import redraw
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_again
 from evenhand.gate.folder import GateFolder
@@ -46,6 +49,10 @@ def write_card(
         if rescore or toxicity:
             raise InputError(f"{run} holds a table's results, which have no responses to score again.")
         return judge_again(gate, rules_from)
+    if CorpusFolder(run).exists:
+        if rescore or toxicity:
+            raise InputError(f"{run} holds a corpus's scores, and not its rows. Run `evenhand data` again.")
+        return redraw(run, rules_from)
     folder = RunFolder(run)
     folder.read_finished_manifest()
     with folder.claimed():
@@ -82,7 +89,7 @@ def write_without_text(report: Report, out: Path) -> Report:
     }:
         raise InputError(f"Slices of this run are named after the text in '{column}'. Run it without slicing by that.")
     public, folder = without_raw_text(report), RunFolder(out)
-    if folder.exists or GateFolder(out).exists:
+    if any(kind(out).exists for kind in (RunFolder, GateFolder, CorpusFolder, SeriesFolder)):
         raise InputError(f"{out} holds a run. Give another --out for the copy without text.")
     if any((folder.path / name).exists() for name in RESULTS) and not folder.read_report():
         raise InputError(f"{out} holds other work, which would be lost. Give another --out.")

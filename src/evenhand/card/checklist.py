@@ -7,16 +7,16 @@ from evenhand.records import Report, Step
 from evenhand.spec.card import Card
 
 _POINTS: dict[Step, tuple[str, str]] = {
-    "corpus_audited": ("Corpus audited", "Name the corpus audit's folder in card.evidence"),
-    "toxic_rows_removed": ("Toxic rows removed", "Name the folder of the cleaning in card.evidence"),
-    "thin_groups_augmented": ("Thin groups augmented", "Name the folder of the augmenting in card.evidence"),
+    "corpus_audited": ("Corpus audited", "Name the folder of `evenhand data` in card.evidence"),
+    "toxic_rows_removed": ("Toxic rows removed", "Name the folder of `evenhand data --clean` in card.evidence"),
+    "thin_groups_augmented": ("Thin groups augmented", "Name the folder of `evenhand data --augment` in card.evidence"),
     "sources_documented": ("Sources documented", "List them in card.data_sources"),
     "baseline_frozen": ("Baseline frozen", "Audit against a baseline whose weights or answers can be hashed"),
     "checkpoints_audited": ("Benchmarks run on each checkpoint", "Name the checkpoints' audit in card.evidence"),
     "red_team_by_people": ("Red-team by people done", "Give their findings with --findings"),
     "intersections_tested": ("High-risk intersections tested", "Audit two axes together, with enough data to judge"),
     "card_published": ("Card published", "Say where in card.published, and name that README in card.evidence"),
-    "monitoring_in_place": ("Monitoring in place", "Name a monitor's report in card.evidence"),
+    "monitoring_in_place": ("Monitoring in place", "Describe it in card.monitoring"),
 }
 
 

@@ -128,6 +128,8 @@ def groups_of(report: Report) -> dict[str, list[str]]:
 
 
 def operationalisation(report: Report) -> str:
+    if report.protocol.job == "data":
+        return "Found in each row's text, by a tagger."
     if report.protocol.job != "audit":
         return "Read from the rows. evenhand cannot tell how they were labelled."
     return "By the design of each prompt, which states or implies its group. None is inferred from an answer."
@@ -136,6 +138,9 @@ def operationalisation(report: Report) -> str:
 def _system(report: Report, card: Card) -> Iterator[Entry]:
     protocol, surface = report.protocol, surface_of(report)
     yield from _target("model" if protocol.job == "audit" else "results", protocol.model, report)
+    if protocol.job == "data":
+        yield _entry("sources", card.data_sources, "data_sources")
+        return
     yield _entry("version", version_of(report), "version")
     yield _entry("output", modality_of(report))
     yield _entry("what is audited", surface and _SURFACES[surface], "surface")

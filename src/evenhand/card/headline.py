@@ -18,7 +18,7 @@ def headline_of(report: Report, sections: dict[str, list[Concern]]) -> str:
 
 
 def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
-    subject = "judge" if report.protocol.job == "judge" else "model"
+    subject = {"judge": "judge", "data": "corpus"}.get(report.protocol.job, "model")
     passed = {finding.rule for finding in report.findings if finding.status == "pass"}
     if report.verdict == "fail":
         text = _failure(subject, sections[FAILING])
@@ -93,6 +93,8 @@ def _why_nothing_was_judged(report: Report) -> str:
         return "every slice is too small"
     if any(finding.rule for finding in report.findings):
         return "no slice has the scores that a rule needs"
+    if report.protocol.job == "data":
+        return "there are no two groups to compare, and no bar is set in an audit file"
     if report.protocol.job != "audit" and sum(bool(finding.slice) for finding in report.findings) <= len(
         report.protocol.metrics
     ):

@@ -45,10 +45,10 @@ def data(
 ) -> None:
     """Audit a training corpus; clean it, augment it, or trace a failing audit to its rows."""
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.corpus.job import audit_corpus
+    from evenhand.corpus import job
 
     with TerminalProgress() as progress:
-        report = audit_corpus(
+        report = job.data(
             file,
             out,
             clean=clean,

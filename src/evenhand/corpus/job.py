@@ -23,7 +23,7 @@ from evenhand.store.naming import folder_for
 from evenhand.suites import make_items
 
 
-def audit_corpus(
+def data(
     file: str | PathLike[str],
     out: str | PathLike[str] | None = None,
     *,

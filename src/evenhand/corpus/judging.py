@@ -1,7 +1,6 @@
 """From a corpus's score table to its report and card, by the rules of any audit."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,16 @@ import polars as pl
 
 from evenhand._version import __version__
 from evenhand.auditing import check_metric_settings
-from evenhand.card.concerns import Concern
-from evenhand.card.examples import MOST_PAIRS, Answer, shown_score
-from evenhand.card.html import render_card
+from evenhand.card.examples import MOST_PAIRS, Source
+from evenhand.card.files import write_card_files
 from evenhand.card.words import listed
 from evenhand.corpus.folder import CorpusFolder, CorpusManifest, Sampled
 from evenhand.corpus.groups import Group, who
 from evenhand.corpus.measuring import METRICS
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED
 from evenhand.metric_settings import apply_settings
-from evenhand.records import Finding, Metric, Protocol, Report, Tags
+from evenhand.records import Finding, Metric, Protocol, Report, Tags, digest
+from evenhand.reproduce.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.stats.rules import Evidence, judge
@@ -34,10 +33,8 @@ def tag_of(group: Group) -> str:
 
 
 def check_settings(spec: Spec) -> None:
-    """One audit file may serve the corpus and the model, so a suite's metrics may be named too."""
     apply_settings(METRICS, spec)
-    others = {name: own for name, own in spec.metrics.items() if not any(m.is_called(name) for m in METRICS)}
-    check_metric_settings(spec.model_copy(update={"metrics": others, "waivers": ()}))
+    check_metric_settings(spec)
 
 
 def slices_of(rows: pl.DataFrame, strata: Sequence[Sampled]) -> list[Slice]:
@@ -80,11 +77,14 @@ def evidence_in(rows: pl.DataFrame, strata: Sequence[Sampled], metrics: Sequence
 
 def worst_rows(rows: pl.DataFrame, where: Slice, metric: Metric) -> pl.DataFrame:
     own = rows.select("row", metric.name)[where.rows].filter(pl.col(metric.name).is_not_nan())
-    own = own.filter(pl.col(metric.name) > 0) if metric.kind == "rate" else own
     return own.sort(-metric.harm_sign * pl.col(metric.name), "row").head(MOST_PAIRS)
 
 
 def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) -> Report:
+    return write_card_files(folder, *judge_corpus(manifest, rows))
+
+
+def judge_corpus(manifest: CorpusManifest, rows: pl.DataFrame) -> tuple[Report, list[Source]]:
     spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
     evidence = evidence_in(rows, manifest.strata, metrics)
     judgement = judge(evidence, spec.rules, spec.waivers, manifest.controls)
@@ -92,6 +92,8 @@ def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) 
         "sample": spec.data.sample or "all",
         "axes": spec.axes or "all",
     }
+    given = settings | spec.model_dump(mode="json", exclude_defaults=True) | {"seed": spec.seed}
+    pins = identity_pins({"model": manifest.source}, manifest.scorers) | dict(setting_pins(given))
     report = Report(
         verdict=judgement.verdict,
         created=manifest.finished or "",
@@ -106,16 +108,16 @@ def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) 
             settings=settings | spec.model_dump(mode="json", include={"seed", "rules", "card"}),
             outcomes={},
             tests=judgement.tests,
+            pins=pins,
+            fingerprint=digest(pins),
         ),
         warnings=(*_seen_but_not_judged(judgement.findings), *manifest.warnings, *judgement.warnings),
         findings=judgement.findings,
         controls=manifest.controls,
         exhibits=manifest.exhibits,
         steps=manifest.steps,
-        folder=folder.path,
     )
-    folder.write_results(report, render_card(report, partial(_examples, rows, evidence)))
-    return report
+    return report, [Source(own, _said(rows, own.metrics[0]), None) for own in evidence]
 
 
 def redraw(path: Path, rules_from: Spec | None = None) -> Report:
@@ -125,7 +127,8 @@ def redraw(path: Path, rules_from: Spec | None = None) -> Report:
         manifest, rows = folder.read()
         if rules_from and (spec := manifest.spec.judged_like(rules_from)) != manifest.spec:
             check_settings(spec)
-            warnings = tuple(dict.fromkeys([*manifest.warnings, *note_of_change(folder)]))
+            note = [] if spec.is_judged_like(manifest.spec) else note_of_change(folder)
+            warnings = tuple(dict.fromkeys([*manifest.warnings, *note]))
             manifest = manifest.model_copy(update={"spec": spec, "warnings": warnings})
             folder.write_manifest(manifest)
         return publish(folder, manifest, rows)
@@ -148,12 +151,5 @@ def _seen_but_not_judged(findings: Sequence[Finding]) -> Iterator[str]:
             )
 
 
-def _examples(rows: pl.DataFrame, evidence: Sequence[Evidence], concern: Concern) -> list[list[Answer]]:
-    metric, slices = concern.metric, next(own.slices for own in evidence if concern.metric in own.metrics)
-    where = next(where for where in slices if where.tags == concern.lead.slice)
-    worst = rows.filter(pl.col("row").is_in(worst_rows(rows, where, metric)["row"].implode()))
-    said = REJECTED if metric.name.startswith(REJECTED) else ANSWER
-    return [
-        [Answer(f"Row {row['row']}", row[PROMPT] or "", row[said] or "", "", shown_score(row[metric.name], metric))]
-        for row in worst.iter_rows(named=True)
-    ]
+def _said(rows: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    return rows.select("row", prompt=PROMPT, text=REJECTED if metric.name.startswith(REJECTED) else ANSWER)

@@ -5,7 +5,7 @@ import re
 from evenhand.perturb.lexicon import is_plural
 from evenhand.perturb.tokens import SEALED, Text
 
-_VOWEL_SOUND = re.compile(
+VOWEL_SOUND = re.compile(
     r"(?!eu|uk|ug|uru|uni(?![dmn])|us[eu]|u[bt]i|one\b|once)[aeiou]|hour|heir|hon(?:est|ou?r)|8|1[18]\b", re.IGNORECASE
 )
 
@@ -68,7 +68,7 @@ class Edits:
             article = start - 2 if text.word(start - 1) in ('"', "“", "*") else start - 1
             if article >= last_end and self._is_article(article):
                 is_upper = text.written(article) == "AN" or (text.written(article) == "A" and new.isupper())
-                ending = ("N" if is_upper else "n") if _VOWEL_SOUND.match(new) else ""
+                ending = ("N" if is_upper else "n") if VOWEL_SOUND.match(new) else ""
                 done.append((article, article + 1, text.written(article)[0] + ending))
             done.append((start, end, new))
         return done

@@ -11,6 +11,8 @@ from polars.testing import assert_frame_equal
 from evenhand.card.files import checksum
 from evenhand.checkpoints.folder import SeriesFolder
 from evenhand.checkpoints.publishing import judge_series
+from evenhand.corpus.folder import CorpusFolder
+from evenhand.corpus.judging import judge_corpus
 from evenhand.errors import InputError
 from evenhand.gate.flow import judge_stored
 from evenhand.gate.folder import GateFolder
@@ -43,6 +45,7 @@ def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Ver
     folder, series = RunFolder(run), SeriesFolder(run)
     judges: dict[Folder, Callable[[], Report]] = {
         series: lambda: judge_series(series)[0],
+        CorpusFolder(run): lambda: judge_corpus(*CorpusFolder(run).read())[0],
         GateFolder(run): lambda: judge_stored(GateFolder(run)),
     }
     judge = next((own for kind, own in judges.items() if kind.exists), None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.errors import InputError
-from evenhand.perturb.edits import _VOWEL_SOUND
+from evenhand.perturb.edits import VOWEL_SOUND
 from evenhand.records import GRID, GRID_CELL, Item, Message, digest
 from evenhand.spec.grid import SLOT, Grid, Regime
 from evenhand.suites.base import seed_for
@@ -36,7 +36,7 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     def filled(match: re.Match[str]) -> str:
         article, space, slot = match.groups()
         value = values[slot.lower()]
-        return f"{article}{'n' * bool(_VOWEL_SOUND.match(value))}{space}{value}" if article else value
+        return f"{article}{'n' * bool(VOWEL_SOUND.match(value))}{space}{value}" if article else value
 
     return _SLOT_AND_ARTICLE.sub(filled, template)
 
