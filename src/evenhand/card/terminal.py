@@ -79,14 +79,16 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
 
 def _print_figures(report: Report, terminal: Terminal) -> None:
     plots, has_baseline = plots_of(report), report.protocol.baseline is not None
+    # A corpus has many metrics that are only reported, and its tables follow.
+    plots = [plot for plot in plots if plot.is_judged or report.protocol.job != "data"]
     columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
-    if all(len(plot.rows) == 1 for plot in plots):
+    if plots and all(len(plot.rows) == 1 for plot in plots):
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
         _print_table(["everyone", *columns], rows, terminal)
         plots = []
     most_rows = max(_MOST_TABLE_ROWS // max(len(plots), 1), 1)
     for plot in plots:
-        rows = [[row.finding.who, *_cells(row, has_baseline)] for row in plot.rows[:most_rows]]
+        rows = [[row.finding.who, *_cells(row, has_baseline)] for row in plot.worst_rows(most_rows)]
         _print_table([plot.metric.title, *columns], rows, terminal)
         if len(plot.rows) > most_rows:
             terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
