@@ -186,6 +186,8 @@ def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_pa
 
     teacher = app('return "Here is a first draft."', name="teacher")
     flags = ["--finding", "toxicity, age=older", "--teacher", teacher, "--method", "lora", "--out", "out"]
+    assert "name it with --toxicity" in refused("mitigate", model, "--run", "run", *flags)
+    flags += ["--toxicity", run.protocol.settings["toxicity"]["scorer"]]
     result = cli("mitigate", model, "--run", "run", "--config", "fix.yaml", *flags)
     report = RunFolder(Path("out")).read_report()
     assert result.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[report.verdict]

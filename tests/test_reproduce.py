@@ -60,8 +60,8 @@ def test_a_replay_runs_no_code_unless_allowed_and_asks_every_request_again(app, 
 
     edit(
         "run/fairness-card.yaml",
-        '"age=older", "regression", "directional", 12, 1.0',
-        '"age=older", "regression", "pass", 12, 0.0',
+        "age=older, regression, directional, 12, 1.0",
+        "age=older, regression, pass, 12, 0.0",
     )
     said = cli("replay", "run/fairness-card.yaml", "--allow-code").stdout
     assert "identity.refusal for age=older (regression): status pass, value 0 in the card; status directional" in said
