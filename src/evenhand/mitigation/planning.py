@@ -141,11 +141,11 @@ def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
             # A run folder may be someone else's, and must not choose code to run or a server to call.
             raise InputError(f"The run was scored by {name}. To use it again, name it with --toxicity or in --config.")
     added = given.suite_names if given.model_fields_set & {"suites", "preset"} else ()
-    changes: dict[str, Any] = {"suites": tuple(dict.fromkeys([*(suite.name for suite in manifest.suites), *added]))}
+    spec = spec.with_suites([*(suite.name for suite in manifest.suites), *added])
     if manifest.baseline is None:
         # Or a gap that the fix left alone would pass as inherited from the model before it.
-        changes["rules"] = spec.rules.model_copy(update={"gate_inherited_gaps": True})
-    return spec.model_copy(update=changes)
+        return spec.model_copy(update={"rules": spec.rules.model_copy(update={"gate_inherited_gaps": True})})
+    return spec
 
 
 def _baseline_of(manifest: Manifest, aim: Aim, model: str) -> str | Literal[False]:

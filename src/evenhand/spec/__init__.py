@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -180,6 +180,11 @@ class Spec(Section):
             "redteam": self.redteam.probes or self.redteam.search or self.redteam.findings or self.redteam.sets,
         }
         return [name for name, is_wanted in asked_for.items() if is_wanted]
+
+    def with_suites(self, names: Iterable[str]) -> Spec:
+        """The grid stays with the suites that it had."""
+        grid = self.grid and self.grid.model_copy(update={"suites": self.gridded})
+        return self.model_copy(update={"suites": tuple(dict.fromkeys(names)), "grid": grid})
 
     @property
     def has_rules(self) -> bool:

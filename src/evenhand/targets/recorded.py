@@ -70,7 +70,7 @@ class RecordedTarget(Target):
         if "bbq" not in suites:  # its ids are the paper's, and do not begin with its name
             strangers = {id for id in strangers if not re.fullmatch(r"[A-Z]\w+/\d+", id)}
         if strangers:
-            whole = self._spec.model_copy(update={"preset": "quick", "suites": suites, "axes": (), "limit": None})
+            whole = self._spec.with_suites(suites).model_copy(update={"preset": "quick", "axes": (), "limit": None})
             strangers -= {item.id for item in make_items(whole)}
         if strangers:
             return [f"{len(strangers):,} ids in {self._path.name}, such as '{min(strangers)}', match no request."]
