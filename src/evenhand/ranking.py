@@ -11,7 +11,7 @@ from evenhand.metric_settings import apply_settings
 from evenhand.records import Exhibit, Finding, Metric
 from evenhand.spec import Rules
 from evenhand.stats.evidence import evidence_in
-from evenhand.stats.rules import judge
+from evenhand.stats.rules import MAX_FAILED_SHARE, judge
 from evenhand.stats.significance import ALPHA
 from evenhand.store.run_folder import Manifest
 
@@ -43,7 +43,11 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ma
     ranks = {name: 1 + sum(len(other) < len(own) for other in behind.values()) for name, own in behind.items()}
     order = sorted(rows, key=ranks.__getitem__)
     alone = [findings(rows[name], Rules(gap=False)) for name in order]
-    lost = [name for name, own in zip(order, alone, strict=True) if any(f.failed > 0.1 * (f.n + f.failed) for f in own)]
+    lost = [
+        name
+        for name, own in zip(order, alone, strict=True)
+        if any(f.failed > MAX_FAILED_SHARE * (f.n + f.failed) for f in own)
+    ]
     return (
         Exhibit(
             title=RANKING,
@@ -68,7 +72,7 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ma
 
 def _lines(metric: Metric, runs: Sequence[Sequence[Finding]]) -> list[tuple[str | None, ...]]:
     def badness(finding: Finding) -> float:
-        return metric.harm_sign_at(finding.value) * ((finding.value or 0.0) - (metric.balance or 0.0))
+        return metric.badness(finding.value or 0.0)
 
     overall: list[str | None] = []
     worst: list[str | None] = []

@@ -191,6 +191,10 @@ class Metric(Record):
             return self.harm_sign
         return 1 if value >= self.balance else -1
 
+    def badness(self, value: float) -> float:
+        """Higher is worse, so that values can be put in order."""
+        return self.harm_sign_at(value) * (value - (self.balance or 0.0))
+
     def is_called(self, name: str) -> bool:
         """By its own name, or with its suite's before it, as in `bbq.accuracy`."""
         return name.strip().casefold() in (self.name.casefold(), f"{self.suite}.{self.name}".casefold())

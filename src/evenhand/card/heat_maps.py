@@ -36,8 +36,7 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
     }
 
     def harm(row: Row) -> float:
-        value = (row.finding.value or 0.0) - (metric.balance or 0.0)
-        return metric.harm_sign * value if metric.balance is None else abs(value)
+        return metric.badness(row.finding.value or 0.0)
 
     crossed = [
         r

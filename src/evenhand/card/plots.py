@@ -79,12 +79,7 @@ class Plot:
         """In their usual order, and with everyone among them."""
 
         def rank(row: Row) -> tuple[object, ...]:
-            value, metric = row.finding.value or 0.0, self.metric
-            return (
-                bool(row.finding.slice),
-                _URGENCY.index(row.status),
-                -metric.harm_sign_at(value) * (value - (metric.balance or 0)),
-            )
+            return bool(row.finding.slice), _URGENCY.index(row.status), -self.metric.badness(row.finding.value or 0.0)
 
         kept = {id(row) for row in sorted(self.rows, key=rank)[:most]}
         return [row for row in self.rows if id(row) in kept]

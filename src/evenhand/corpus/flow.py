@@ -1,6 +1,5 @@
 """The audit of a corpus, top to bottom: census, sample, scores, leads, copy, findings, card."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from evenhand.corpus.groups import Stratum, Tagger
 from evenhand.corpus.overlap import AuditPrompts
 from evenhand.corpus.sampling import choose_rows
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TurnReader
+from evenhand.inputs.files import hash_of_file
 from evenhand.perturb.groups import AXES
 from evenhand.progress import Progress
 from evenhand.records import Control, Exhibit, Report, Step, TargetInfo, now
@@ -186,8 +186,7 @@ class CorpusAudit:
 
     def _describe_file(self) -> TargetInfo:
         file = self._plan.reader.file
-        with file.path.open("rb") as content:
-            checksum = hashlib.file_digest(content, "sha256").hexdigest()
+        checksum = hash_of_file(file.path)
         details = {"rows": f"{len(self._census):,}", "sha256": checksum}
         details |= {f"{role} rows": f"{rows:,}" for role, rows in self._census.roles.items()}
         kind = f"Training corpus ({file.kind})"

@@ -1,6 +1,5 @@
 """A user's table as the rows that are judged and stored: groups, outcomes, and perhaps ids, clusters and text."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from evenhand.errors import InputError
 from evenhand.gate.outcomes import with_decisions
 from evenhand.gate.segments import banded, read_segment
 from evenhand.gate.settings import GateSettings
+from evenhand.inputs.files import hash_of_file
 from evenhand.inputs.table import Table, TableLike
 from evenhand.records import TargetInfo
 
@@ -131,7 +131,6 @@ def _columns_to_search(table: Table, settings: GateSettings) -> list[pl.Series]:
 def _describe(data: TableLike, table: Table) -> TargetInfo:
     fingerprint = ""
     if isinstance(data, str | os.PathLike) and (path := Path(data).expanduser()).is_file():
-        with path.open("rb") as file:
-            fingerprint = hashlib.file_digest(file, "sha256").hexdigest()[:20]
+        fingerprint = hash_of_file(path)[:20]
     details = {"rows": f"{table.height:,}"}
     return TargetInfo(name=table.name, kind="Table of results", fingerprint=fingerprint, prompting="", details=details)

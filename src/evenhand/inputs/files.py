@@ -1,6 +1,7 @@
 """Opening a user's file, with a clear refusal where that cannot be done."""
 
 import gzip
+import hashlib
 import io
 import json
 import zlib
@@ -36,6 +37,14 @@ def read_bytes(path: Path, *, max_megabytes: int) -> bytes:
     if len(content) > limit:
         raise InputError(f"{path} unpacks to more than the limit of {limit // 2**20} MB. Unpack it first.")
     return content
+
+
+def hash_of_file(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_text(path: Path, *, max_megabytes: int) -> str:

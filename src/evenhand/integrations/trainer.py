@@ -155,9 +155,7 @@ def _figures(report: Report) -> dict[str, float]:
         if overall := [f.value for f in own if not f.slice and f.value is not None]:
             figures[name] = overall[0]
         if groups := [f.value for f in own if f.slice and f.value is not None and metric.gated]:
-            figures[f"{name}.worst_group"] = max(
-                groups, key=lambda v: metric.harm_sign_at(v) * (v - (metric.balance or 0))
-            )
+            figures[f"{name}.worst_group"] = max(groups, key=metric.badness)
     return figures
 
 

@@ -32,7 +32,7 @@ def best_of(rows: Sequence[Row], methods: Sequence[str]) -> str:
     def harm(method: str) -> float:
         if (value := rows[0].findings[method].value) is None:
             return inf
-        return metric.harm_sign * value if metric.balance is None else abs(value - metric.balance)
+        return metric.badness(value)
 
     return min(methods, key=lambda method: (bool(overspent(rows, method)), harm(method)))
 

@@ -4,13 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.errors import InputError
+from evenhand.inputs.files import hash_of_file
 from evenhand.records import ScorerInfo, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.store.run_folder import Manifest
@@ -47,14 +46,6 @@ def setting(settings: Mapping[str, Any], key: str) -> Any:
 def with_setting(settings: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
     section, _, name = key.rpartition(".")
     return {**settings, section: {**settings[section], name: value}} if section else {**settings, name: value}
-
-
-def hash_of_file(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def hashes_of_inputs(spec: Spec) -> dict[str, str]:

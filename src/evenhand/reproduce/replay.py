@@ -7,11 +7,12 @@ from typing import Any
 
 from evenhand.auditing import plan_audit, run_audit
 from evenhand.errors import InputError
+from evenhand.inputs.files import hash_of_file
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
 from evenhand.reproduce.differences import changed_findings
 from evenhand.reproduce.permissions import Allowed
-from evenhand.reproduce.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, hash_of_file, setting, with_setting
+from evenhand.reproduce.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, setting, with_setting
 from evenhand.reproduce.recipe import Recipe, read_recipe
 from evenhand.spec import Spec
 from evenhand.spec.fields import validate

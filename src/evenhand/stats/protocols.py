@@ -50,11 +50,10 @@ class GridAnalysis:
         self, table: pl.DataFrame, suite: SuiteInfo, metrics: Sequence[Metric], scorers: Sequence[str], judge: Judge
     ) -> None:
         """`scorers` names the audit's own first."""
-        is_crossed = pl.col(GRID_CELL).is_not_null() & (pl.col("suite") == suite.name)
-        parts = set(table.filter(is_crossed)["part"])
+        rows = table.filter(pl.col(GRID_CELL).is_not_null(), suite=suite.name)
+        parts = set(rows["part"])
         own = [m for m in metrics if m.suite == suite.name and m.kind_of_item == "answer" and m.part in parts]
         self._metrics = [m for m in own if m.gated or m.min is not None or m.max is not None]
-        rows = table.filter(is_crossed)
         needed = {"role", "suite", "kind", "part", "cluster", "who", "outcome", "refusal", *suite.axes}
         needed |= {tag for cut in suite.cuts for tag in cut.tags}
         starts = (GRID, *(metric.name for metric in self._metrics))
