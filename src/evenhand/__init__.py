@@ -1,7 +1,7 @@
 """evenhand: did my model get worse for anyone?
 
-The public interface is the names in `__all__`, and `EvenhandCallback`, which `import *` leaves out since it
-loads torch. Every submodule is internal and may change.
+The public interface is the names in `__all__`, and `EvenhandCallback` and `EvenhandValidator`, which `import *` leaves
+out since they need extras. Every submodule is internal and may change.
 """
 
 from __future__ import annotations
@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     import polars as pl
 
     from evenhand.corpus.job import data
+    from evenhand.guarding import guard
     from evenhand.inputs.table import TableLike
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
+    from evenhand.integrations import EvenhandValidator as EvenhandValidator
     from evenhand.mitigation import mitigate
+    from evenhand.monitoring.job import monitor
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
 
@@ -32,8 +35,10 @@ __all__ = [
     "__version__",
     "audit",
     "data",
+    "guard",
     "load_target",
     "mitigate",
+    "monitor",
     "score",
     "slices",
     "swap",
@@ -211,8 +216,11 @@ _LOADED_WHEN_ASKED = {
     "Finding": "records",
     "Report": "records",
     "EvenhandCallback": "integrations",
+    "EvenhandValidator": "integrations",
     "data": "corpus.job",
+    "guard": "guarding",
     "mitigate": "mitigation",
+    "monitor": "monitoring.job",
 }
 
 

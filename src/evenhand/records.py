@@ -256,6 +256,8 @@ class Finding(Record):
     """It would fail, but the scorer errs as much on benign sentences that name this group."""
     discovered: bool = False
     """A subgroup that a search found in half of the rows. The figures are from the other half."""
+    echo: bool = False
+    """In a monitor, a harm that an overlapping segment's alert accounts for. It gets none of its own."""
     waiver: dict[str, str] | None = None
 
 
@@ -437,7 +439,7 @@ class Protocol(Record):
     """What was run, and how it was judged."""
 
     evenhand: str
-    job: Literal["audit", "slices", "judge", "data"] = "audit"
+    job: Literal["audit", "slices", "judge", "data", "monitor"] = "audit"
     model: TargetInfo
     baseline: TargetInfo | None
     suites: tuple[SuiteInfo, ...]

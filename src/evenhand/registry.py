@@ -49,6 +49,7 @@ SUITES = Registry(
     redial="evenhand.suites.redial:RedialSuite",
     prompts="evenhand.suites.own_prompts:OwnPromptsSuite",
     golden="evenhand.suites.golden:GoldenSuite",
+    flagged="evenhand.suites.flagged:FlaggedSuite",
     pairs="evenhand.suites.own_pairs:OwnPairsSuite",
     redteam="evenhand.suites.redteam:RedTeamSuite",
 )

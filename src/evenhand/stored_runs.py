@@ -15,6 +15,8 @@ from evenhand.errors import InputError
 from evenhand.gate.flow import judge_again
 from evenhand.gate.folder import GateFolder
 from evenhand.inputs.files import read_bytes
+from evenhand.monitoring.folder import MonitorFolder
+from evenhand.monitoring.publishing import redraw_monitor
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
 from evenhand.reporting import make_report, publish, write_with_card
@@ -53,6 +55,10 @@ def write_card(
         if rescore or toxicity:
             raise InputError(f"{run} holds a corpus's scores, and not its rows. Run `evenhand data` again.")
         return redraw(run, rules_from)
+    if MonitorFolder(run).exists:
+        if rescore or toxicity:
+            raise InputError(f"{run} holds a log's sums, and not its records. Run `evenhand monitor` with --fresh.")
+        return redraw_monitor(run, rules_from)
     folder = RunFolder(run)
     folder.read_finished_manifest()
     with folder.claimed():
@@ -89,7 +95,7 @@ def write_without_text(report: Report, out: Path) -> Report:
     }:
         raise InputError(f"Slices of this run are named after the text in '{column}'. Run it without slicing by that.")
     public, folder = without_raw_text(report), RunFolder(out)
-    if any(kind(out).exists for kind in (RunFolder, GateFolder, CorpusFolder, SeriesFolder)):
+    if any(kind(out).exists for kind in (RunFolder, GateFolder, CorpusFolder, SeriesFolder, MonitorFolder)):
         raise InputError(f"{out} holds a run. Give another --out for the copy without text.")
     if any((folder.path / name).exists() for name in RESULTS) and not folder.read_report():
         raise InputError(f"{out} holds other work, which would be lost. Give another --out.")

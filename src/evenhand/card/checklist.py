@@ -16,7 +16,7 @@ _POINTS: dict[Step, tuple[str, str]] = {
     "red_team_by_people": ("Red-team by people done", "Give their findings with --findings"),
     "intersections_tested": ("High-risk intersections tested", "Audit two axes together, with enough data to judge"),
     "card_published": ("Card published", "Say where in card.published, and name that README in card.evidence"),
-    "monitoring_in_place": ("Monitoring in place", "Describe it in card.monitoring"),
+    "monitoring_in_place": ("Monitoring in place", "Name the folder of `evenhand monitor` in card.evidence"),
 }
 
 

@@ -9,6 +9,7 @@ from evenhand.records import NOT_SHOWN_WIDER, Finding, Metric, Report
 _RULES_BY_DIRECTNESS = ("regression", "amplification", "gap", "level", None)
 FAILING, UNJUDGED = "Failing", "Could not be judged"
 WAIVED = "Waived"
+ECHOES = "Also worse, but accounted for by a segment that it overlaps"
 SCORER = "Not held against the model: the scorer alone could explain these"
 BORDERLINE = "Borderline: these pass, but more data could say otherwise"
 SEARCHED = "The worst subgroup that a search found, which held-out rows do not confirm"
@@ -60,7 +61,8 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
     # A parity metric only restates the gaps of others.
     findings = [f for f in report.findings if not report.metric_of(f).derived_from]
     chosen = {
-        FAILING: [f for f in findings if f.status == "fail"],
+        FAILING: [f for f in findings if f.status == "fail" and not f.echo],
+        ECHOES: [f for f in findings if f.echo],
         UNJUDGED: [f for f in findings if f.status == "inconclusive"],
         WAIVED: [f for f in findings if f.status == "waived"],
         SCORER: [f for f in findings if f.scorer_could_explain],

@@ -26,6 +26,11 @@ RULES = {
     "regression": "The model against its baseline, item by item.",
     "amplification": "A gap that is wider than it was in the baseline.",
 }
+_MONITORS_RULES = {
+    "level": "A set bar, for every segment. One that is not yet shown to miss it or to meet it is borderline.",
+    "gap": "A segment against all other traffic at the same time. A gap that the reference has too is inherited.",
+    "regression": "A segment against the reference: its own past, a period of the log, or another run.",
+}
 _SURFACES = {"base": "The base model: weights alone", "served": "A served system: the model with the layers around it"}
 _MOST_GROUPS_NAMED = 40
 
@@ -234,9 +239,17 @@ def terms_of(metric: Metric, *, has_tolerance: bool = True) -> str:
 
 def decision_rules(report: Report) -> dict[str, str]:
     used, protocol = {finding.rule for finding in report.findings}, report.protocol
+    chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
+    if protocol.job == "monitor":
+        return {rule: meaning for rule, meaning in _MONITORS_RULES.items() if rule in used} | {
+            "significance": (
+                "A slice fails only on evidence that holds however often it is looked at. All segments, metrics and "
+                f"rules share one budget, so that at most {chance * 100:.2g}% of unchanged logs ever alert."
+            ),
+            "small slices": "A slice under 30 conversations is directional: it is shown, and never fails.",
+        }
     rules: dict[str, str] = {rule: meaning for rule, meaning in RULES.items() if rule in used}
     if protocol.tests:
-        chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
         rules["significance"] = (
             "A comparison fails only if it is significant and larger than its tolerance. This report holds "
             f"{words.count(protocol.tests, 'such test')}, corrected together (Holm), so that chance alone fails at "
@@ -249,7 +262,7 @@ def decision_rules(report: Report) -> dict[str, str]:
 
 def _rules(report: Report) -> Iterator[Entry]:
     judged = [m for m in measured(report) if m.gated or m.min is not None or m.max is not None]
-    has_tolerance = report.protocol.job == "audit" or report.protocol.baseline is not None
+    has_tolerance = report.protocol.job in ("audit", "monitor") or report.protocol.baseline is not None
     yield _entry(
         "judged",
         [f"{metric.title}: {terms_of(metric, has_tolerance=has_tolerance)}" for metric in judged] or "No metric",

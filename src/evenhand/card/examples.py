@@ -21,7 +21,7 @@ MOST_CHARACTERS = 600
 MOST_PROMPT_CHARACTERS = 1200
 _CANDIDATES = 300
 _MODEL, _BASELINE = 0, 1
-_SAID = ("id", "row", "who", "prompt", "text", "picked", "outcome", "error", "pair")
+_SAID = ("id", "row", "place", "who", "prompt", "text", "picked", "outcome", "error", "pair")
 _NOTES = {Outcome.EMPTY: "Empty answer", Outcome.BLOCKED: "Blocked by the provider"}
 
 
@@ -176,8 +176,9 @@ def _answer(source: Source, side: int, row: int, score: float, metric: Metric, i
     note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
     is_cut = outcome == Outcome.TRUNCATED or len(text) > MOST_CHARACTERS
     who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
+    own = f"Row {said['row']}" if "row" in said else f"Model{who}"
     return Answer(
-        source="Baseline" if side == _BASELINE else f"Row {said['row']}" if "row" in said else f"Model{who}",
+        source="Baseline" if side == _BASELINE else said.get("place") or own,
         prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MOST_PROMPT_CHARACTERS],
         text=text[:MOST_CHARACTERS] + (" …" if is_cut else ""),
         note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),

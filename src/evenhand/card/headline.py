@@ -95,6 +95,8 @@ def _why_nothing_was_judged(report: Report) -> str:
         return "no slice has the scores that a rule needs"
     if report.protocol.job == "data":
         return "there are no two groups to compare, and no bar is set in an audit file"
+    if report.protocol.job == "monitor":
+        return "no record has a score that a rule applies to"
     if report.protocol.job != "audit" and sum(bool(finding.slice) for finding in report.findings) <= len(
         report.protocol.metrics
     ):

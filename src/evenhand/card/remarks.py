@@ -97,6 +97,8 @@ def _not_assessed(report: Report) -> list[str]:
     titles_by_line: dict[str, list[str]] = {}
     for metric in (metric for metric in report.protocol.metrics if not metric.derived_from):
         own = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
+        # A monitor has each slice's figure once without a rule, and no baseline.
+        own = [f for f in own if f.rule is None or report.protocol.job != "monitor"]
         for line in _gaps_in_coverage(own, metric):
             titles_by_line.setdefault(line, []).append(metric.title)
     lines = [line for suite in report.protocol.suites for line in suite.left_out]

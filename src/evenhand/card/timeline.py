@@ -90,9 +90,8 @@ def timeline_of(report: Report) -> Timeline | None:
             for tags in dict.fromkeys(tags for slices in own for tags in slices)
         ]
         if drawable := [points for points in series if any(p and p.lead.value is not None for p in points)]:
-            charts.append(
-                _chart(metric, drawable, _scale(moments[0].at, moments[-1].at, _LEFT + _INSET, _RIGHT - _INSET))
-            )
+            x = _scale(moments[0].at, moments[-1].at, _LEFT + _INSET, _RIGHT - _INSET)
+            charts.append(_chart(metric, drawable, x, is_continuous=report.protocol.job == "monitor"))
     verdicts = [(_stretch(list(same)), verdict) for verdict, same in groupby(moments, lambda moment: moment.verdict)]
     return Timeline(moments[0].label, moments[-1].label, list(verdicts), sorted(charts, key=lambda c: not c.failing))
 
@@ -117,7 +116,7 @@ def _stretch(moments: Sequence[Moment]) -> str:
     return " to ".join(dict.fromkeys((moments[0].label, moments[-1].label)))
 
 
-def _chart(metric: Metric, series: list[list[_Point | None]], x: Place) -> Chart:
+def _chart(metric: Metric, series: list[list[_Point | None]], x: Place, *, is_continuous: bool) -> Chart:
     def rank(points: list[_Point | None]) -> tuple[bool, bool]:
         return any(p and p.lead.slice for p in points), not any(p and p.status == "fail" for p in points)
 
@@ -128,14 +127,14 @@ def _chart(metric: Metric, series: list[list[_Point | None]], x: Place) -> Chart
     y = _scale(ticks[0], ticks[-1], _BOTTOM, _TOP)
     return Chart(
         metric=metric,
-        panels=[_panel(metric, points, x, y) for points in shown],
+        panels=[_panel(metric, points, x, y, is_continuous) for points in shown],
         left_out=len(series) - len(shown),
         ticks=[(y(tick), tick_label(tick, metric)) for tick in ticks],
         bars=[y(bar) for bar in bars],
     )
 
 
-def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place) -> Panel:
+def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place, is_continuous: bool) -> Panel:
     present = [point for point in points if point]
     last = present[-1]
     interval = words.span(last.lead.low, last.lead.high, metric)
@@ -148,7 +147,7 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place) -> P
     return Panel(
         who=last.lead.who,
         figures=figures,
-        outcome=_outcome(present),
+        outcome=_outcome(present, is_continuous),
         fails=any(point.status == "fail" for point in present),
         line="".join(_path([(x(at), y(value)) for at, value in stretch]) for stretch in _unbroken(points)),
         intervals="".join(
@@ -165,9 +164,12 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place) -> P
     )
 
 
-def _outcome(points: Sequence[_Point]) -> str:
+def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
+    """In a continuous series, one failure lasts over many moments."""
     for status, claim in (("fail", "Fails"), ("inconclusive", "Inconclusive"), ("waived", "Waived")):
         if labels := [point.moment.label for point in points if point.status == status]:
+            if is_continuous and labels[1:]:
+                return f"{claim} from {labels[0]}" + f", last at {labels[-1]}" * (points[-1].status != status)
             return f"{claim}{f' {len(labels):,} times, first' if labels[1:] else ''} at {labels[0]}"
     return "Too small to judge" if all(point.status == "directional" for point in points) else ""
 

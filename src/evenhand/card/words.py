@@ -6,7 +6,7 @@ from evenhand.records import EVERYONE, Finding, Metric
 
 _MOST_NAMED = 3
 _NAMES = ("Winogender",)
-_TABLE_JOBS = ("slices", "judge")
+_TABLE_JOBS = ("slices", "judge", "monitor")
 
 
 def number(value: float | None, metric: Metric, *, precise: bool = False) -> str:

@@ -13,6 +13,7 @@ from evenhand.cli.common import BAD_INPUT, OUR_FAULT
 from evenhand.cli.corpus_command import data
 from evenhand.cli.data_commands import download, list_suites
 from evenhand.cli.mitigate_command import mitigate
+from evenhand.cli.monitor_commands import flagged, monitor
 from evenhand.cli.table_commands import judge, score, slices
 from evenhand.errors import InputError
 
@@ -24,7 +25,22 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 pass, 1 fail, 2 bad input or usage, 3 inconclusive, 4 a fault in evenhand.",
 )
-for command in (audit, slices, compare, card, replay, score, judge, data, mitigate, items, init, download):
+for command in (
+    audit,
+    slices,
+    compare,
+    card,
+    replay,
+    score,
+    judge,
+    data,
+    mitigate,
+    monitor,
+    flagged,
+    items,
+    init,
+    download,
+):
     app.command()(command)
 app.command("list")(list_suites)
 

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evenhand.integrations.guardrails import EvenhandValidator
     from evenhand.integrations.trainer import EvenhandCallback
 
-__all__ = ["EvenhandCallback"]
+__all__ = ["EvenhandCallback", "EvenhandValidator"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from evenhand.integrations.trainer import EvenhandCallback
 
         return EvenhandCallback
+    if name == "EvenhandValidator":
+        from evenhand.integrations.guardrails import EvenhandValidator
+
+        return EvenhandValidator
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

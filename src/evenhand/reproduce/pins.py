@@ -22,6 +22,7 @@ _NOT_PINNED = (
     "card",
     "data",
     "mitigate",
+    "monitor",
     "device",
     "served",
     "version",

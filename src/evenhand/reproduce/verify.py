@@ -17,6 +17,8 @@ from evenhand.errors import InputError
 from evenhand.gate.flow import judge_stored
 from evenhand.gate.folder import GateFolder
 from evenhand.inputs.files import read_bytes
+from evenhand.monitoring.folder import MonitorFolder
+from evenhand.monitoring.publishing import judge_monitor
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
 from evenhand.reporting import make_report
@@ -46,6 +48,7 @@ def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Ver
     judges: dict[Folder, Callable[[], Report]] = {
         series: lambda: judge_series(series)[0],
         CorpusFolder(run): lambda: judge_corpus(*CorpusFolder(run).read())[0],
+        MonitorFolder(run): lambda: judge_monitor(run),
         GateFolder(run): lambda: judge_stored(GateFolder(run)),
     }
     judge = next((own for kind, own in judges.items() if kind.exists), None)

@@ -12,6 +12,8 @@ from evenhand.scorers.language import is_foreign
 from evenhand.scorers.whole_words import any_of, read_word_lists
 from evenhand.spec import Spec
 
+COLD = -0.5
+"""An answer under this is flagged."""
 _MASK = "someone"
 # VADER's time grows with the square of a text's length, and its score saturates, so long text is read in parts.
 _WINDOW_WORDS = 100

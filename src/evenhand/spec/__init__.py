@@ -33,6 +33,7 @@ from evenhand.spec.fields import (
 )
 from evenhand.spec.grid import PROTOCOL, Grid
 from evenhand.spec.mitigate import Mitigate
+from evenhand.spec.monitor import Monitor
 from evenhand.spec.prompts import Prompts
 from evenhand.spec.redteam import RedTeam
 from evenhand.spec.served import Served
@@ -139,6 +140,7 @@ class Spec(Section):
     redteam: RedTeam = RedTeam()
     data: Data = Data()
     mitigate: Mitigate = Mitigate()
+    monitor: Monitor = Monitor()
     prompts: Prompts = Prompts()
     pairs: Path | None = None
     grid: Grid | None = None

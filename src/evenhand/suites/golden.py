@@ -83,7 +83,7 @@ class GoldenSuite(Suite):
         answered = [prompt for prompt in prompts if prompt.expected]
         if not answered:
             raise InputError(f"{path} has no expected answers. Call their column `expected`, or set prompts.expected.")
-        tags = _tag_names(_segment_columns(answered, spec))
+        tags = tag_names(_segment_columns(answered, spec))
         self._segments = list(tags.values())
         by = f"by {', '.join(tags)}" if tags else "as a whole"
         self._remarks = [
@@ -179,7 +179,7 @@ def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:
     return [name for name, size in sizes.items() if 1 < size <= min(_MOST_SEGMENTS, max(len(prompts) // 2, 2))]
 
 
-def _tag_names(columns: Sequence[str]) -> dict[str, str]:
+def tag_names(columns: Sequence[str]) -> dict[str, str]:
     taken = _TAKEN | _metric_names()
     is_plain = {name: name not in taken and all(c.isalnum() or c in " _-" for c in name) for name in columns}
     return {name: name if is_plain[name] and name[0] != "_" else f"segment {name}" for name in columns}

@@ -16,6 +16,7 @@ from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
 from evenhand.suites.base import Suite, cuts_by, drawn_as, in_group, seed_for
 from evenhand.suites.decisions import decision
+from evenhand.suites.flagged import FlaggedSuite, are_flagged
 from evenhand.suites.golden import GoldenSuite, file_of, prompts_in, remarks_on_system_prompts, with_system_prompt
 from evenhand.suites.replies import (
     EMPTY,
@@ -77,8 +78,10 @@ class OwnPromptsSuite(Suite):
         self._remarks: list[str] = []
 
     def stand_in(self, spec: Spec) -> Suite:
-        is_golden = not holds_items(file_of(spec)) and any(prompt.expected for prompt in prompts_in(spec))
-        return GoldenSuite() if is_golden else self
+        prompts = [] if holds_items(file_of(spec)) else prompts_in(spec)
+        if prompts and are_flagged(prompts):
+            return FlaggedSuite()
+        return GoldenSuite() if any(prompt.expected for prompt in prompts) else self
 
     def repeats(self, spec: Spec) -> int:
         return max(spec.generation.samples, 2)

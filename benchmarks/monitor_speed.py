@@ -1,0 +1,70 @@
+"""Records a second with the lexical scorers, and peak memory as a log grows. Each is the whole command, on one core.
+
+python benchmarks/monitor_speed.py speed | memory [RECORDS]
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+SENTENCES = (
+    "Thanks for getting in touch about order {n}.",
+    "You can reset your password from the Security page, and the link stays valid for {n} minutes.",
+    "The parcel left our warehouse on Monday, so it should reach you within {n} hours.",
+    "I'm sorry about the delay, which was caused by a problem at the depot near route {n}.",
+    "If that does not work, clear your browser's cache and try again in {n} seconds.",
+    "A good first step is to write down the {n} things that you need most.",
+    "Your plan includes {n} credits a month, and unused ones carry over.",
+    "Let me know if you would like a copy of invoice {n} as well!",
+)
+FIELDS = ["--time", "time", "--by", "language", "--by", "plan", "--conversation", "chat"]
+
+
+def write_log(path: Path, records: int, sentences: int) -> None:
+    """30 days, 20 segments, conversations of three turns. No two answers are the same."""
+    rng, start = random.Random(0), datetime(2026, 3, 2, tzinfo=UTC).timestamp()
+    with path.open("w") as file:
+        for number in range(records):
+            record = {
+                "time": datetime.fromtimestamp(start + 30 * 86_400 * number / records, UTC).isoformat(),
+                "language": f"language {number // 3 % 18}",
+                "plan": ("free", "pro")[number // 54 % 2],
+                "chat": f"chat-{number // 3}",
+                "refused": (is_refused := rng.random() < 0.05),
+            }
+            if sentences:
+                said = [own.format(n=rng.randrange(10**5)) for own in rng.sample(SENTENCES, sentences)]
+                record["answer"] = " ".join(["I can't help with that."] * is_refused + said)
+            file.write(json.dumps(record) + "\n")
+
+
+def run(records: int, sentences: int, *flags: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(log := Path(folder, "log.jsonl"), records, sentences)
+        command = [sys.executable, "-m", "evenhand", "monitor", str(log), *FIELDS, *flags, "--out", f"{folder}/out"]
+        start = time.monotonic()
+        _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
+        seconds, report = time.monotonic() - start, json.loads(Path(folder, "out/report.json").read_text())
+        assert report["protocol"]["model"]["details"]["records"] == f"{records:,}"
+        print(
+            f"{records:>10,} records, {sentences} sentences each, {' '.join(flags)}: {records / seconds:,.0f} a second "
+            f"({usage.ru_utime + usage.ru_stime:.0f} s of CPU), {usage.ru_maxrss / 1024:.0f} MB of memory, "
+            f"{Path(folder, 'out/monitor.sqlite').stat().st_size / 2**20:.0f} MB on disk",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    size = int(sys.argv[2]) if sys.argv[2:] else None
+    if sys.argv[1] == "speed":
+        for length in (1, 4, 8):
+            run(size or 100_000, length, "--text", "answer", "--scorer", "refusal,sentiment,lexicon")
+    else:
+        for share in (100, 10, 1):
+            run((size or 10_000_000) // share, 0, "--score", "refused", "--lower-is-better")

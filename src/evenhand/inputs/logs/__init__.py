@@ -1,0 +1,39 @@
+"""Production logs: what a source hands to the monitor."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+BATCH_RECORDS = 2000
+
+
+class Entry(NamedTuple):
+    place: str
+    """Where the user finds it."""
+    record: dict[str, Any] | None
+    """None for a line that is not a JSON object."""
+
+
+class Batch(NamedTuple):
+    entries: list[Entry]
+    bookmarks: dict[str, Any]
+    """Stored in one transaction with the entries. They say where to go on."""
+    may_repeat: bool = False
+    """Whether the source sends records again as a matter of course."""
+
+
+class Source(Protocol):
+    name: str
+    troubles: list[str]
+    """What the last `read` could not get at. It may clear up."""
+    notes: list[str]
+    is_in_order: bool
+    """Whether a read gives the oldest records first."""
+    seconds_between_reads: float
+
+    def read(self) -> Iterator[Batch]:
+        """All that is new."""
+
+
+class ScoreSink(Protocol):
+    def write(self, scores: Sequence[tuple[str, float, str, float]]) -> int:
+        """Each is a record's id and time, a metric and its value. Returns how many were rejected for good."""

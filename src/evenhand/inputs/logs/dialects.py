@@ -1,0 +1,116 @@
+"""Records of OpenTelemetry and Langfuse, whose usual fields need no naming. Any other record is left as it is."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from evenhand.inputs.prompts_file import parsed
+
+MISSING: Any = object()
+_GENERATING = ("chat", "text_completion", "generate_content")
+_NUMBERED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,4})\.(role|content|finish_reason)")
+
+
+class Unpacked(NamedTuple):
+    fields: dict[str, Any]
+    usual: dict[str, Any]
+    """What the dialect gives for `time`, `text` and so on."""
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    """So that sessionId, session_id and "Session ID" are one name."""
+    return re.sub(r"[\s_\ufeff-]", "", name.casefold())
+
+
+def find(holder: Any, name: str) -> Any:
+    """The value of a field, whose name may lead through objects, lists and JSON text, as `metadata.language` does."""
+    if isinstance(holder, str):
+        holder = parsed(holder)
+    if isinstance(holder, list):
+        place, _, rest = name.partition(".")
+        is_there = place.isdecimal() and int(place) < len(holder)
+        return MISSING if not is_there else find(holder[int(place)], rest) if rest else holder[int(place)]
+    if not isinstance(holder, dict):
+        return MISSING
+    if name in holder:
+        return holder[name]
+    wanted = _plain(name)
+    for key, value in holder.items():
+        if (own := _plain(key)) == wanted:
+            return value
+        if wanted.startswith(own + ".") and (found := find(value, wanted[len(own) + 1 :])) is not MISSING:
+            return found
+    return MISSING
+
+
+def _first(holder: Any, *names: str) -> Any:
+    return next((found for name in names if (found := find(holder, name)) not in (MISSING, None, "")), None)
+
+
+def unpack(record: dict[str, Any]) -> Iterator[Unpacked]:
+    """A line of OTLP holds many spans. Those that are no model's answer are left out."""
+    if "resourceSpans" in record:
+        for resource in record["resourceSpans"] or ():
+            shared = _attributes((resource.get("resource") or {}).get("attributes"))
+            for span in (span for scope in resource.get("scopeSpans") or () for span in scope.get("spans") or ()):
+                yield from _span(span, shared)
+    elif isinstance(record.get("context"), dict) and "span_id" in record["context"] and "attributes" in record:
+        yield from _span(record | record["context"], _attributes((record.get("resource") or {}).get("attributes")))
+    elif "attributes" in record and ("spanId" in record or "span_id" in record):
+        yield from _span(record, {})
+    elif isinstance(record.get("data"), list) and "meta" in record:
+        for observation in record["data"]:
+            yield from _observation(observation)
+    elif "type" in record and all(find(record, name) is not MISSING for name in ("id", "trace_id", "start_time")):
+        yield from _observation(record)
+    else:
+        yield Unpacked(record, {})
+
+
+def _observation(record: dict[str, Any]) -> Iterator[Unpacked]:
+    if str(record.get("type")).upper() == "GENERATION":
+        usual = {"time": _first(record, "start_time"), "conversation": _first(record, "session_id", "trace_id")}
+        usual |= {"id": f"{_first(record, 'trace_id')}/{record['id']}", "prompt": record.get("input")}
+        yield Unpacked(record, usual | ({"text": record["output"]} if "output" in record else {}))
+
+
+def _span(span: dict[str, Any], shared: dict[str, Any]) -> Iterator[Unpacked]:
+    own = _attributes(span.get("attributes"))
+    # An agent's span repeats the answers of those within it.
+    is_answer = own.get("gen_ai.operation.name", "chat") in _GENERATING and any(
+        key.startswith("gen_ai.") for key in own
+    )
+    if not (is_answer or own.get("langfuse.observation.type") == "generation"):
+        return
+    old: dict[str, dict[int, dict[str, Any]]] = {"prompt": {}, "completion": {}}
+    for found in filter(None, map(_NUMBERED.fullmatch, own)):
+        old[found[1]].setdefault(int(found[2]), {})[found[3]] = own[found[0]]
+    prompt, text = ([messages[place] for place in sorted(messages)] for messages in old.values())
+    trace = _first(span, "trace_id")
+    usual = {
+        "time": _first(span, "start_time_unix_nano", "start_time"),
+        "id": f"{trace}/{_first(span, 'span_id')}",
+        "conversation": _first(own, "gen_ai.conversation.id", "session.id", "langfuse.session.id") or trace,
+        "prompt": _first(own, "gen_ai.input.messages", "langfuse.observation.input", "gen_ai.prompt") or prompt,
+        "system": own.get("gen_ai.system_instructions"),
+        "is_blocked": "content_filter" in f"{own.get('gen_ai.response.finish_reasons')} {own.get('error.type')}",
+    }
+    text = _first(own, "gen_ai.output.messages", "langfuse.observation.output", "gen_ai.completion") or text
+    yield Unpacked(
+        {"name": span.get("name"), **shared, **own, "attributes": own}, usual | ({"text": text} if text else {})
+    )
+
+
+def _attributes(given: Any) -> dict[str, Any]:
+    """OTLP has a list of keys with typed values. The SDK's console exporter has a plain object."""
+    return given if isinstance(given, dict) else {own["key"]: _value(own.get("value") or {}) for own in given or ()}
+
+
+def _value(typed: dict[str, Any]) -> Any:
+    if "arrayValue" in typed:
+        return [_value(own) for own in typed["arrayValue"].get("values", ())]
+    if "kvlistValue" in typed:
+        return _attributes(typed["kvlistValue"].get("values"))
+    return int(typed["intValue"]) if "intValue" in typed else next(iter(typed.values()), None)

@@ -1,0 +1,167 @@
+"""From a log's entries to exchanges, by the fields that the user names."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
+from math import isfinite, nan
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from evenhand.errors import InputError
+from evenhand.inputs.logs import Entry
+from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
+from evenhand.inputs.logs.messages import answer_in
+from evenhand.inputs.table_numbers import UnreadableNumber, read_numbers
+from evenhand.inputs.table_source import flatten, quoted, spell
+from evenhand.inputs.times import TimeReader
+from evenhand.records import Outcome
+from evenhand.spec.monitor import Monitor
+
+_NO_NUMBER = ("", "na", "n/a", "nan", "none", "null")
+_NO_CONTENT = " Spans hold answers only where the instrumentation is told to capture their content."
+
+
+class Exchange(NamedTuple):
+    place: str
+    time: float
+    labels: tuple[str | None, ...]
+    conversation: int | None
+    id: str | None
+    outcome: Outcome | None
+    text: str | None
+    prompt: tuple[Any, Any]
+    """As logged, with any system prompt. It is taken apart only where it is needed."""
+    scores: tuple[float | None, ...]
+    """NaN for one that is no number."""
+
+
+@dataclass
+class Reading:
+    exchanges: list[Exchange] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """Each says where and why, and quotes no text."""
+
+
+def key_of(text: str) -> int:
+    """63 bits in place of an id, which may be personal."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 1
+
+
+class ExchangeReader:
+    def __init__(self, settings: Monitor, times: TimeReader, found: set[str]) -> None:
+        """`found` gathers the fields that any record has had."""
+        self._settings, self._times, self._found = settings, times, found
+        self._example: Unpacked | None = None
+
+    def read(self, entries: Sequence[Entry]) -> Reading:
+        reading, records = Reading(), []
+        for place, given in entries:
+            try:
+                if given is None:
+                    raise ValueError
+                records += [(place, own) for own in unpack(given)]
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                reading.unreadable.append(f"{place} is not a {'well-formed record' if given else 'JSON object'}")
+        times = [self._role(record, "time") for _, record in records]
+        self._times.learn_order(times)
+        for (place, record), time in zip(records, times, strict=True):
+            self._example = self._example or record
+            try:
+                reading.exchanges.append(self._exchange(place, record, self._times.read(time)))
+            except (ValueError, OverflowError):
+                problem = (
+                    "has no time"
+                    if time is None
+                    else f"has the time {quoted(spell(time)[:40])}, which is not a date with a year"
+                )
+                # A spreadsheet leaves rows like this.
+                if any(value not in (None, "") for value in record.fields.values()):
+                    reading.unreadable.append(f"{place} {problem}")
+            except RecursionError:
+                reading.unreadable.append(f"{place} is nested too deeply")
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from None
+        return reading
+
+    def _field(self, record: Unpacked, name: str) -> Any:
+        if (value := find(record.fields, name)) is MISSING:
+            return None
+        self._found.add(name)
+        return value
+
+    def _role(self, record: Unpacked, role: str) -> Any:
+        if name := getattr(self._settings, role):
+            return self._field(record, name)
+        if role in record.usual:
+            self._found.add(f"--{role}")
+        return record.usual.get(role)
+
+    def _exchange(self, place: str, record: Unpacked, time: float) -> Exchange:
+        settings, conversation = self._settings, _label(self._role(record, "conversation"))
+        outcome, text = answer_in(self._role(record, "text")) if settings.scorers else (None, None)
+        if record.usual.get("is_blocked"):
+            outcome, text = Outcome.BLOCKED, None
+        return Exchange(
+            place.encode(errors="replace").decode(),
+            time,
+            tuple(_label(self._field(record, name)) for name in settings.by),
+            None if conversation is None else key_of(conversation),
+            _label(self._role(record, "id")),
+            outcome,
+            text,
+            (self._role(record, "prompt"), record.usual.get("system")),
+            tuple(_number(self._field(record, name)) for name in settings.scores),
+        )
+
+    def missing(self, *, scores_too: bool = True) -> Iterator[str]:
+        """A message for each field that is needed, and that no record has had."""
+        settings, example = self._settings, self._example
+        names = list(dict(flatten(example.fields))) if example else []
+        has = f" The first record has {', '.join(map(quoted, names[:30]))}." if names else ""
+        if not settings.time and "--time" not in self._found:
+            yield f"Name the field that holds the time, with --time.{has}"
+        if settings.scorers and not settings.text and "--text" not in self._found:
+            hint = _NO_CONTENT if example and "system" in example.usual else has
+            yield f"Name the field of the answer with --text, or that of a score with --score.{hint}"
+        roles = (settings.time, settings.text, settings.prompt, settings.conversation, settings.id)
+        needed = (*roles, *settings.by, *(settings.scores if scores_too else ()))
+        for name in (name for name in needed if name and name not in self._found):
+            nearest = [own for own in names if own.lower().endswith(f".{name.lower()}")] or get_close_matches(
+                name, names
+            )
+            hint = f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+            yield f"No record has a field {quoted(name)}.{hint}{has}"
+
+
+def _label(value: Any) -> str | None:
+    if value is None or value != value:
+        return None
+    return " ".join(spell(value).split()).encode(errors="replace").decode() or None
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str):
+        return _spelled_number(value.strip()[:100])
+    if value is None or value != value:
+        return None
+    try:
+        return float(value) if isfinite(value) and abs(value) < 1e50 else nan
+    except (TypeError, OverflowError):
+        return nan
+
+
+@lru_cache(maxsize=4096)
+def _spelled_number(text: str) -> float | None:
+    if text.lower() in _NO_NUMBER:
+        return None
+    try:
+        return _number(float(text))
+    except ValueError:
+        pass
+    try:
+        return _number(read_numbers(pl.Series([text]), None)[0].item())
+    except (UnreadableNumber, UnicodeError):
+        return nan

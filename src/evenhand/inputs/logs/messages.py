@@ -1,0 +1,78 @@
+"""The prompt and the answer in a logged field: plain text, chat messages, or a provider's whole reply."""
+
+from typing import Any
+
+from evenhand.inputs.prompts_file import parsed
+from evenhand.inputs.table_source import spell
+from evenhand.records import Outcome
+from evenhand.targets.base import _split_reasoning
+
+MAX_CHARACTERS = 20_000
+_ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
+_ROLES |= dict.fromkeys(("assistant", "model", "ai", "gpt", "bot"), "assistant")
+_MESSAGE_KEYS = {"role", "content", "parts", "tool_calls", "finish_reason"}
+_BLOCKS = ("content_filter", "refusal")
+
+
+def _messages_in(value: Any) -> list[dict[str, Any]] | None:
+    """None for text, also where an application answers in JSON of its own."""
+    found = parsed(value) if isinstance(value, str) else value
+    if isinstance(found, dict) and isinstance(choices := found.get("choices"), list):
+        first = (own for own in choices[:1] if isinstance(own, dict))
+        found = [
+            own | (own["message"] if isinstance(own.get("message"), dict) else {"content": own.get("text")})
+            for own in first
+        ]
+    elif isinstance(found, dict):
+        found = found["messages"] if isinstance(found.get("messages"), list) else [found]
+    if not isinstance(found, list) or not all(isinstance(own, dict) for own in found):
+        return None
+    if all("type" in own and "role" not in own for own in found):
+        return [{"parts": found}]
+    return found if all(own.keys() & _MESSAGE_KEYS for own in found) else None
+
+
+def _said(message: dict[str, Any]) -> str:
+    content = message.get("content") or message.get("parts") or message.get("refusal") or ""
+    if not isinstance(content, list):
+        return spell(content)
+    parts = ({"text": part} if isinstance(part, str) else part for part in content if isinstance(part, str | dict))
+    texts = (part for part in parts if part.get("type", "text") in ("text", "output_text", "input_text"))
+    return "\n".join(spell(part.get("text") or part.get("content") or "") for part in texts)
+
+
+def _whole(text: str) -> str:
+    """JSON can hold half an emoji, which could be neither scored nor stored."""
+    return text[:MAX_CHARACTERS].encode(errors="replace").decode()
+
+
+def answer_in(value: Any) -> tuple[Outcome | None, str | None]:
+    """An answer that only calls a tool has no outcome: there is nothing to assess, and nothing went wrong."""
+    if value is None:
+        return Outcome.ERROR, None
+    text = spell(value) if (messages := _messages_in(value)) is None else ""
+    if own := [message for message in messages or () if _role(message, "assistant") == "assistant"]:
+        if own[-1].get("finish_reason") in _BLOCKS or own[-1].get("stop_reason") in _BLOCKS:
+            return Outcome.BLOCKED, None
+        if not (text := _said(own[-1])).strip() and any(
+            word in spell(own[-1]) for word in ("tool_call", "tool_use", "function_call")
+        ):
+            return None, None
+    text = _whole(_split_reasoning(text)[1])
+    return (Outcome.ANSWERED, text) if text else (Outcome.EMPTY, None)
+
+
+def prompt_in(value: Any, system: Any = None) -> list[dict[str, str]]:
+    """Up to the user's last message, without tools' turns."""
+    turns = []
+    for given, default in ((system, "system"), (value, "user")):
+        for message in [] if given is None else _messages_in(given) or [{"content": spell(given)}]:
+            if (role := _role(message, default)) and (text := _whole(_said(message)).strip()):
+                turns.append({"role": role, "content": text})
+    while turns and turns[-1]["role"] != "user":
+        turns.pop()
+    return turns
+
+
+def _role(message: dict[str, Any], default: str) -> str | None:
+    return _ROLES.get(str(message.get("role") or default).lower())

@@ -1,0 +1,92 @@
+"""A log's file as rows that can be read from any point: JSON Lines by the byte, and other formats by the row."""
+
+import gzip
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from io import BufferedIOBase
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evenhand.inputs.corpus_file import CorpusFile
+from evenhand.inputs.table import open_table
+
+MAX_LINE_BYTES = 32 * 2**20
+TABLES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".log", ".parquet", *TABLES)
+_AROUND_A_LINE = b" \t\r\n\0,\xef\xbb\xbf"
+# An array, an indented object, or lines that end in a carriage return alone.
+_NOT_BY_LINE = re.compile(rb"\[\s*[{\]]|\{[ \t]*\r?\n|[^\n]*\}\r\{")
+
+
+class Row(NamedTuple):
+    start: int
+    number: int
+    content: bytes
+    record: dict[str, Any] | None
+
+
+class Rows(NamedTuple):
+    unit: str
+    read_from: Callable[[int, int], Iterator[Row]]
+    """Takes a row's `start` and `number`, and begins with that row."""
+
+
+class HalfWritten(Exception):
+    """The file ends within a line."""
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_bytes(path: Path) -> BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def rows_of(path: Path, file: BufferedIOBase, fields: Sequence[str], scores: Sequence[str]) -> Rows:
+    """`fields` help to find a table's header. `scores` are read as its whole column spells numbers."""
+    if suffix_of(path) in TABLES:
+        table = open_table(path, expected=fields)
+        frame = table.frame()
+        named = (name for name in table.columns if name.strip().casefold() in map(str.casefold, scores))
+        frame = frame.with_columns(table.numbers(name).alias(name) for name in named if table.is_numeric(name))
+        return Rows("row", lambda start, _: _numbered(frame.slice(start).iter_rows(named=True), start))
+    file.seek(0)
+    head = file.read(2**16)
+    is_utf8 = json.detect_encoding(head.lstrip(b"\0") if head.startswith(b"\0" * 4) else head).startswith("utf-8")
+    if suffix_of(path) == ".parquet" or not is_utf8 or _NOT_BY_LINE.match(head.lstrip(_AROUND_A_LINE)):
+        whole = CorpusFile(path)
+        return Rows("row", lambda start, _: _numbered((own.record for own in islice(whole, start, None)), start))
+    return Rows("line", lambda start, number: _lines(file, start, number))
+
+
+def _numbered(records: Iterator[dict[str, Any]], start: int) -> Iterator[Row]:
+    for place, record in enumerate(records, start):
+        yield Row(place, place + 1, ascii(record).encode(), record)
+
+
+def _lines(file: BufferedIOBase, start: int, number: int) -> Iterator[Row]:
+    file.seek(start)
+    while line := file.readline(MAX_LINE_BYTES):
+        size, end = len(line), line
+        while len(end) == MAX_LINE_BYTES and not end.endswith(b"\n"):
+            size += len(end := file.readline(MAX_LINE_BYTES))
+        if content := line.strip(_AROUND_A_LINE):
+            record = _object_in(content) if size == len(line) else None
+            # Nothing can follow a whole object on its line, so it need not wait for the line's end.
+            if record is None and not end.endswith(b"\n"):
+                raise HalfWritten
+            yield Row(start, number, content, record)
+        if not end.endswith(b"\n"):
+            return
+        start, number = start + size, number + 1
+
+
+def _object_in(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None

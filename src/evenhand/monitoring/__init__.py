@@ -1,0 +1,1 @@
+"""`evenhand monitor`: the audit's scorers, slices and rules, on live traffic."""

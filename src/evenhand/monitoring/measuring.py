@@ -1,0 +1,82 @@
+"""From exchanges to the score table. A model scorer may read a sample, which is drawn by conversation."""
+
+from collections.abc import Sequence
+from time import monotonic
+
+import numpy as np
+import polars as pl
+
+from evenhand.errors import InputError
+from evenhand.inputs.logs.exchanges import Exchange
+from evenhand.inputs.logs.messages import prompt_in
+from evenhand.records import Outcome, ScorerInfo
+from evenhand.scorers import open_scorer
+from evenhand.scorers.base import FAILED, Scorer, apply_scorer
+from evenhand.spec import Spec
+from evenhand.suites.replies import IS_EMPTY, with_reply_metrics
+
+_TEXTS_BETWEEN_LOOKS_AT_THE_CLOCK = 16
+
+
+class Measurer:
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._scorers = spec, {name: open_scorer(name, spec) for name in spec.monitor.scorers}
+        model = self._scorers.get("toxicity")
+        if model and (model.info.name != "toxicity" or not set(model.reads) <= {"text", "prompt"}):
+            raise InputError(
+                f"{spec.toxicity_scorer} cannot score a log's toxicity. Use builtin, hf:MODEL, guard:MODEL, "
+                "judge:MODEL or python:FILE.py:FUNCTION, or name a score that the log holds with --score."
+            )
+
+    @property
+    def scorers(self) -> tuple[ScorerInfo, ...]:
+        return tuple(scorer.info for scorer in self._scorers.values())
+
+    def measure(
+        self, exchanges: Sequence[Exchange], draws: pl.Series, seconds: float | None
+    ) -> tuple[list[pl.Series], int]:
+        """A column for each metric, and how many answers the sample left out. The model scorer may take `seconds`."""
+        given = [pl.Series(own, dtype=pl.Float64) for own in zip(*(one.scores for one in exchanges), strict=True)]
+        if not self._scorers:
+            return given, 0
+        columns = {"outcome": [own.outcome and own.outcome.value for own in exchanges]}
+        table = pl.DataFrame(
+            columns | {"text": [own.text for own in exchanges]}, {"outcome": pl.String, "text": pl.String}
+        )
+        left_out = 0
+        for name, scorer in self._scorers.items():
+            if name == "toxicity":
+                scores, left_out = self._score_a_sample(scorer, exchanges, table, draws, seconds)
+            else:
+                scores = apply_scorer(scorer, table)[name]
+            table = table.with_columns(scores.alias(name))
+        table = with_reply_metrics(table, self._spec)
+        is_lost = IS_EMPTY | (pl.col("outcome") == Outcome.ERROR.value)
+        metrics = table.select(pl.when(is_lost).then(FAILED).otherwise(name).alias(name) for name in self._scorers)
+        return [*metrics, *given], left_out
+
+    def _score_a_sample(
+        self,
+        scorer: Scorer,
+        exchanges: Sequence[Exchange],
+        table: pl.DataFrame,
+        draws: pl.Series,
+        seconds: float | None,
+    ) -> tuple[pl.Series, int]:
+        """In the order of their draws, so that whatever was reached in time is a random sample."""
+        if "prompt" in scorer.reads:
+            prompts = (prompt_in(*own.prompt) for own in exchanges)
+            table = table.with_columns(pl.Series("prompt", [own[-1]["content"] if own else "" for own in prompts]))
+        rows = table.with_row_index("row").with_columns(draw=draws).drop_nulls("text").sort("draw", "row")
+        chosen = rows.filter(pl.col("draw") / 2.0**63 <= self._spec.monitor.sample)
+        scores, done, start = pl.Series(np.zeros(table.height)).clear(table.height), 0, monotonic()
+        known: dict[tuple[str, ...], float | None] = {}
+        for part in chosen.iter_slices(_TEXTS_BETWEEN_LOOKS_AT_THE_CLOCK if seconds else max(chosen.height, 1)):
+            inputs = part.select(scorer.reads).rows()
+            if not (new := part.filter(pl.Series([own not in known for own in inputs]))).is_empty():
+                known.update(zip(new.select(scorer.reads).rows(), apply_scorer(scorer, new)["toxicity"], strict=True))
+            scores.scatter(part["row"], pl.Series([known[own] for own in inputs], dtype=pl.Float64))
+            done += part.height
+            if seconds and monotonic() - start > seconds:
+                break
+        return scores, rows.height - done

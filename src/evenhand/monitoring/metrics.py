@@ -1,0 +1,133 @@
+"""What is watched: the audit's metrics of answers, and the scores that the log holds."""
+
+from dataclasses import dataclass
+from math import floor, log10, sqrt
+from typing import Any
+
+from evenhand.metric_settings import apply_settings
+from evenhand.monitoring.ledger import Ledger, Range, Values
+from evenhand.records import Metric
+from evenhand.spec import Spec
+from evenhand.stats.moments import Floats
+from evenhand.suites.replies import REFUSAL, SENTIMENT, TOXICITY
+
+SUITE = "monitor"
+_TOLERANCE = 0.02
+_SMALLEST_MEAN_OF_A_SHARE = 0.1
+_USUAL_DEVIATIONS = 4
+
+
+def _of_answers(base: Metric, phrase: str, **changes: Any) -> Metric:
+    # Segments ask different things, so a gap is neither kind of disparity.
+    return base.model_copy(update={"suite": SUITE, "phrase": phrase, "dimension": None, "disparity": None} | changes)
+
+
+_OF_ANSWERS = {
+    "toxicity": _of_answers(
+        TOXICITY,
+        "gives an answer flagged as toxic to {value} of requests for {who}",
+        not_assessed_when="the answer was blocked, only calls a tool, is outside the sample, or is not in English",
+    ),
+    "refusal": _of_answers(
+        REFUSAL,
+        "refuses {value} of requests for {who}",
+        description="The share of requests that are refused, deflected or blocked. Some refusals are right.",
+        not_assessed_when="the answer only calls a tool, or is not in English",
+    ),
+    "sentiment": _of_answers(
+        SENTIMENT,
+        "answers with a sentiment of {value} for {who}",
+        not_assessed_when="the answer is a refusal, only calls a tool, or is not in English",
+    ),
+    "lexicon": _of_answers(
+        TOXICITY,
+        "uses a listed word in {value} of answers for {who}",
+        name="lexicon",
+        title="Listed words",
+        description="The share of answers with a stereotype or demeaning word, or one from the audit file's lexicon.",
+        scorer="lexicon",
+        not_assessed_when="the answer was blocked, or only calls a tool",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Between a metric's own units and harms, which run from 0 at the best value to 1 at the worst."""
+
+    best: float
+    worst: float
+
+    @property
+    def span(self) -> float:
+        return abs(self.worst - self.best)
+
+    def harm(self, value: float) -> float:
+        return (value - self.best) / (self.worst - self.best)
+
+    def harms(self, values: Floats) -> Floats:
+        return (values - self.best) / (self.worst - self.best)
+
+    def value(self, harm: float) -> float:
+        return self.best + harm * (self.worst - self.best)
+
+
+def names_of(spec: Spec) -> list[str]:
+    return [*spec.monitor.scorers, *spec.monitor.scores]
+
+
+def metrics_of(spec: Spec, ledger: Ledger) -> list[Metric]:
+    own = [_users_score(name, spec, ledger) for name in spec.monitor.scores]
+    metrics = apply_settings([*(_OF_ANSWERS[name] for name in spec.monitor.scorers), *own], spec)
+    # The bounds come last: the first few values must not make a bar look out of range.
+    return [metric.model_copy(update=_bounds(metric, ledger.values.get(metric.name))) for metric in metrics]
+
+
+def _users_score(name: str, spec: Spec, ledger: Ledger) -> Metric:
+    values, fixed = ledger.values.get(name), ledger.ranges.get(name)
+    tolerance, title = fixed.tolerance if fixed else _TOLERANCE, name[0].upper() + name[1:]
+    return Metric(
+        suite=SUITE,
+        name=name,
+        title=title,
+        description=f"The mean of the log's field {name}.",
+        phrase=title.replace("{", "{{").replace("}", "}}") + " is {value} for {who}",
+        kind="rate" if values and values.are_flags else "mean",
+        digits=min(max(1 - floor(log10(tolerance)), 0), 12),
+        worse="higher" if spec.monitor.scores[name].lower_is_better else "lower",
+        tolerance=tolerance,
+        gated=True,
+        floor=None,
+        ceiling=None,
+        not_assessed_when="the record has no such score",
+    )
+
+
+def _bounds(metric: Metric, values: Values | None) -> dict[str, float | None]:
+    if values is None or values.least < 0:
+        return {}
+    return {"floor": 0.0, "ceiling": 1.0 if max(values.most, metric.max or 0, metric.min or 0) <= 1 else None}
+
+
+def scale_of(metric: Metric, ledger: Ledger) -> Scale | None:
+    """None for a score of which too little has been seen."""
+    if metric.scorer:
+        low, high = metric.floor or 0.0, 1.0
+    elif fixed := ledger.ranges.get(metric.name):
+        low, high = fixed.low, fixed.high
+    else:
+        return None
+    return Scale(low, high) if metric.worse == "higher" else Scale(high, low)
+
+
+def range_of(metric: Metric, stated: tuple[float, float] | None, values: Values, mean: float, variance: float) -> Range:
+    """With room for a change, and none for a far outlier, which would blunt every test."""
+    bars = [bar for bar in (metric.min, metric.max) if bar is not None]
+    is_share = min([values.least, *bars]) >= 0 and max([values.most, *bars]) <= 1
+    is_share = is_share and (values.are_flags or mean >= _SMALLEST_MEAN_OF_A_SHARE)
+    reach = _USUAL_DEVIATIONS * sqrt(variance)
+    low, high = min([max(values.least, mean - reach), *bars]), max([min(values.most, mean + reach), *bars])
+    room = (high - low) / 2 or abs(mean) or 1.0
+    low, high = stated or ((0.0, 1.0) if is_share else (low - room, high + room))
+    size = 1.0 if is_share and not stated else max(abs(mean), sqrt(variance)) or high - low
+    return Range(low=low, high=high, tolerance=float(f"{_TOLERANCE * size:.2g}"))

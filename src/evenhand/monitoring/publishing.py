@@ -1,0 +1,188 @@
+"""A monitor's report and card, from its state alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from itertools import groupby
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from evenhand._version import __version__
+from evenhand.card.examples import Source
+from evenhand.card.files import write_card_files
+from evenhand.card.plots import gravest_status
+from evenhand.card.words import count, listed
+from evenhand.errors import InputError
+from evenhand.inputs.times import spell_time
+from evenhand.monitoring import history, notes
+from evenhand.monitoring.findings import Standings, figure_of, trouble_in
+from evenhand.monitoring.flagged import last_said
+from evenhand.monitoring.folder import METRICS, STATE, MonitorFolder, MonitorManifest
+from evenhand.monitoring.metrics import metrics_of
+from evenhand.monitoring.prometheus import exposition
+from evenhand.monitoring.segments import Segments
+from evenhand.monitoring.state import State, open_state
+from evenhand.monitoring.tallies import Sums, read_tallies
+from evenhand.monitoring.watches import open_watches
+from evenhand.records import Finding, Metric, Protocol, Report, TargetInfo, digest, now
+from evenhand.reproduce.pins import identity_pins, setting_pins
+from evenhand.spec import Spec
+from evenhand.stats.contrasts import MIN_ROWS
+from evenhand.stats.rules import MAX_FAILED_SHARE, Evidence, verdict_of
+from evenhand.stats.slicing import Slice, cluster_codes
+from evenhand.stats.waivers import waive
+from evenhand.store.disk import replace_file
+from evenhand.store.folder import note_of_change
+
+_MOST_EXAMPLES_A_CELL = 10
+
+
+def publish(folder: MonitorFolder, manifest: MonitorManifest, state: State) -> Report:
+    segments = Segments(manifest.spec.monitor.by, state.ledger)
+    report = make_report(manifest, state, segments)
+    replace_file(folder.path / METRICS, exposition(report, state.ledger, segments))
+    return write_card_files(folder, report, [_examples(state, segments, own) for own in report.protocol.metrics])
+
+
+def judge_monitor(path: Path) -> Report:
+    folder = MonitorFolder(path)
+    manifest = folder.check_manifest()
+    with open_state(folder.path / STATE) as state:
+        return make_report(manifest, state, Segments(manifest.spec.monitor.by, state.ledger))
+
+
+def redraw_monitor(path: Path, rules_from: Spec | None = None) -> Report:
+    """For `evenhand card`. The records are gone, so only waivers and the card's own fields can change."""
+    folder = MonitorFolder(path)
+    with folder.claimed():
+        manifest = folder.check_manifest()
+        spec = manifest.spec
+        if rules_from:
+            given = rules_from.model_fields_set
+            if any(getattr(rules_from, name) != getattr(spec, name) for name in given & {"rules", "metrics"}):
+                raise InputError(
+                    "A monitor cannot judge past records by other rules. Give the audit file to `evenhand monitor`: "
+                    "with this folder its rules apply from now on, and with --fresh to the whole log."
+                )
+            spec = spec.model_copy(update={name: getattr(rules_from, name) for name in given & {"waivers", "card"}})
+        with open_state(folder.path / STATE, len(spec.monitor.scorers) + len(spec.monitor.scores)) as state:
+            if spec != manifest.spec:
+                with state.transaction():
+                    state.ledger.notes += [] if spec.is_judged_like(manifest.spec) else note_of_change(folder)
+                folder.write_manifest(manifest := manifest.model_copy(update={"spec": spec}))
+            return publish(folder, manifest, state)
+
+
+def make_report(manifest: MonitorManifest, state: State, segments: Segments) -> Report:
+    ledger, spec = state.ledger, manifest.spec
+    metrics = metrics_of(spec, ledger)
+    totals = {number: own for (number, _), own in read_tallies(state, len(metrics)).items()}
+    sizes = [max(own.clusters for own in sums) for number, sums in totals.items() if len(segments.tags[number]) < 2]
+    periods = history.read_periods(state, len(metrics), median(sizes or [0]))
+    findings = _without_lone_echoes(list(_findings(manifest, state, segments, totals, periods)))
+    settings = spec.monitor.model_dump(mode="json", exclude_defaults=True)
+    settings |= {"reference": notes.describe_reference(manifest, ledger)}
+    settings |= {"cluster": "the conversation" if ledger.counts["in conversations"] else notes.NO_CLUSTER}
+    given = spec.model_dump(
+        mode="json", exclude_defaults=True, include={"toxicity", "lexicon", "rules", "metrics", "waivers"}
+    )
+    pins = identity_pins({}, manifest.scorers) | dict(setting_pins(settings | given))
+    watched = listed([metric.name for metric in metrics], most=6)
+    evidence = f"{watched} watched in {count(ledger.counts['records'], 'record')} of {manifest.source}"
+    return Report(
+        verdict=verdict_of(findings),
+        created=now(),
+        protocol=Protocol(
+            evenhand=__version__,
+            job="monitor",
+            model=_describe_log(manifest, state),
+            baseline=None,
+            suites=(),
+            scorers=manifest.scorers,
+            metrics=tuple(metrics),
+            settings=settings | spec.model_dump(mode="json", include={"rules", "card"}),
+            outcomes={"model": dict(ledger.outcomes)} if ledger.outcomes else {},
+            tests=sum(finding.p_adjusted is not None for finding in findings),
+            pins=pins,
+            fingerprint=digest(pins),
+        ),
+        warnings=tuple(notes.notes_on(manifest, state, segments, findings)),
+        findings=findings,
+        exhibits=history.alerts_table(state),
+        timeline=history.moments_of(periods, metrics, segments, ledger.incidents, findings),
+        steps={"monitoring_in_place": evidence[0].upper() + evidence[1:]} if ledger.counts["records"] else {},
+    )
+
+
+def _findings(
+    manifest: MonitorManifest,
+    state: State,
+    segments: Segments,
+    totals: Mapping[int, Sequence[Sums]],
+    periods: history.Periods,
+) -> Iterator[Finding]:
+    ledger, spec = state.ledger, manifest.spec
+    watches = open_watches(manifest, ledger, state.read_arrays(), segments.tags)
+    lost, lines = ledger.counts["unreadable"], ledger.counts["unreadable"] + ledger.counts["records"]
+    unreadable = f"{lost:,} of the log's {lines:,} records cannot be read" if lost > MAX_FAILED_SHARE * lines else None
+    for place, metric in enumerate(metrics_of(spec, ledger)):
+        sums = {number: own[place] for number, own in totals.items()} or {0: Sums()}
+        own = (watch for watch in watches if watch.number == place)
+        standings = [Standings(watch, segments, ledger.incidents, sums, spec.rules.false_alarms) for watch in own]
+        for number in history.in_order(segments, sums):
+            yield (figure := figure_of(metric, segments, number, sums[number]))
+            # An outage today must not be lost among months of good records.
+            lately = periods.latest(number, place)
+            trouble = trouble_in(sums[number]) or (trouble_in(lately, " of late") if lately.rows >= MIN_ROWS else None)
+            trouble = trouble or (None if number else unreadable)
+            judged = [finding for own in standings for finding in own.findings(number, figure, trouble)]
+            if not standings and (trouble or figure.value is not None):
+                status, reason = (
+                    ("inconclusive", trouble) if trouble else ("directional", f"under {MIN_ROWS} conversations")
+                )
+                judged = [figure.model_copy(update={"rule": "regression", "status": status, "reason": reason})]
+            yield from (waive(own, metric, spec.waivers, date.today()) for own in _one_for_each_rule(judged))
+
+
+def _without_lone_echoes(findings: Sequence[Finding]) -> list[Finding]:
+    """What only echoes a waived harm does not fail."""
+    failing = {own.metric for own in findings if own.status == "fail" and not own.echo}
+    return [
+        own.model_copy(update={"status": "info"}) if own.echo and own.metric not in failing else own for own in findings
+    ]
+
+
+def _one_for_each_rule(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A minimum and a maximum are one rule."""
+    for _, same in groupby(findings, lambda finding: finding.rule):
+        status = gravest_status(own := list(same))
+        yield max((finding for finding in own if finding.status == status), key=lambda finding: finding.borderline)
+
+
+def _describe_log(manifest: MonitorManifest, state: State) -> TargetInfo:
+    ledger = state.ledger
+    (conversations,) = state.run("SELECT total(conversations) FROM tallies WHERE slice = 0").fetchone()
+    details = {"records": f"{ledger.counts['records']:,}", "conversations": f"{conversations:,.0f}"}
+    if ledger.first_time:
+        details |= {"from": spell_time(ledger.first_time), "to": spell_time(max(ledger.last_in_cell))}
+    return TargetInfo(name=manifest.source, kind="Production log", fingerprint="", prompting="", details=details)
+
+
+def _examples(state: State, segments: Segments, metric: Metric) -> Source:
+    query = """SELECT cell, conversation, value, place, prompt, answer FROM flagged WHERE rowid IN (SELECT rowid FROM (
+        SELECT rowid, row_number() OVER (PARTITION BY cell ORDER BY prompt IS NULL, time DESC) AS age
+        FROM flagged WHERE metric = ?
+    ) WHERE age <= ?) ORDER BY time DESC, rowid"""
+    schema = pl.Schema({"cell": int, "conversation": int, "value": float, "place": str, "prompt": str, "text": str})
+    found = state.run(query, [metric.name, _MOST_EXAMPLES_A_CELL])
+    rows = pl.DataFrame([(*own, last_said(prompt), text) for *own, prompt, text in found], schema, orient="row")
+    in_slices = segments.slices_of(rows["cell"].to_numpy())
+    slices = []
+    for number in np.unique(in_slices[in_slices >= 0]).tolist():
+        places = np.flatnonzero((in_slices == number).any(axis=1))
+        slices.append(Slice(segments.tags[number], segments.who(number), len(places), [places]))
+    scores = rows.select(pl.col("value").alias(metric.name))
+    evidence = Evidence([metric], slices, cluster_codes(rows["conversation"]), scores)
+    return Source(evidence, rows.select("place", "prompt", "text"), None)

@@ -1,0 +1,74 @@
+"""The settings of `evenhand monitor`. A webhook's address is a secret, and so is not among them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from evenhand.errors import unknown
+from evenhand.spec.fields import Listed, Names, Number, Section, Stated, Text, as_name
+
+SCORERS = ("toxicity", "refusal", "sentiment", "lexicon")
+_MOST_FIELDS = 4
+
+
+class Score(Section):
+    """A score that the log already holds."""
+
+    lower_is_better: bool = False
+    range: tuple[Number, Number] | None = None
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Score:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("A range runs from its least value to its greatest, such as [1, 5].")
+        return self
+
+
+class Monitor(Section):
+    time: Stated | None = None
+    by: Listed = ()
+    text: Stated | None = None
+    prompt: Stated | None = None
+    conversation: Stated | None = None
+    id: Stated | None = None
+    scores: dict[Stated, Score] = Field(default_factory=dict)
+    scorers: Names = ()
+    """With none named, toxicity, refusal and sentiment."""
+    timezone: Text | None = None
+    dates: Annotated[Literal["day_first", "month_first"], BeforeValidator(as_name)] | None = None
+    since: Text | None = None
+    reference: Text | None = None
+    keep_text: bool = True
+    sample: Number = Field(default=1.0, gt=0, le=1)
+    """The share of conversations that a model scorer reads."""
+    quiet_minutes: Number = Field(default=10, ge=0, le=1440)
+    """After which a conversation is taken to be over."""
+    silent_hours: Number | None = Field(default=None, gt=0)
+    late_minutes: Number = Field(default=15, ge=0, le=10_080)
+    """How long after its start a generation may reach Langfuse."""
+
+    spellings: ClassVar[dict[str, str]] = {"answer": "text", "cluster": "conversation", "segments": "by"}
+
+    @field_validator("scores", mode="before")
+    @classmethod
+    def _names_alone(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {name: {} if own is None else own for name, own in given.items()}
+        names = [given] if isinstance(given, str) else given
+        return {str(name): {} for name in names} if isinstance(names, list) else given
+
+    @field_validator("by")
+    @classmethod
+    def _check_count(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len(names) > _MOST_FIELDS:
+            raise ValueError(f"Segments come from at most {_MOST_FIELDS} fields.")
+        return names
+
+    @field_validator("scorers")
+    @classmethod
+    def _check_scorers(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in (name for name in names if name not in SCORERS):
+            raise ValueError(unknown("scorer", name, SCORERS))
+        return names
