@@ -6,7 +6,7 @@ READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install -qq --no-compile --constraint constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo check test lint schema
+.PHONY: setup demo check test test-guardrails lint schema
 
 setup: $(READY)
 
@@ -25,11 +25,20 @@ demo: $(READY)
 
 # Lint takes one core, and would leave the others idle.
 check: $(READY)
-	$(MAKE) --jobs=2 lint test
+	$(MAKE) --jobs=2 test lint test-guardrails
 
 # One thread a process: torch is many times slower when its threads have to share a core.
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+# Guardrails pins older libraries than the other tests use, so it has an environment of its own.
+.venv-guardrails/.installed: pyproject.toml tests_guardrails/constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -qq --no-compile --constraint tests_guardrails/constraints.txt pytest --editable '.[guardrails]'
+	touch $@
+
+test-guardrails: .venv-guardrails/.installed
+	.venv-guardrails/bin/python -m pytest -W ignore::DeprecationWarning tests_guardrails
 
 lint: $(READY)
 	$(BIN)/ruff check .

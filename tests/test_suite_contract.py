@@ -159,6 +159,13 @@ PLANTS = {
         "accuracy",
         {"language": "French"},
     ),
+    "flagged": (
+        {"prompts": "flagged.jsonl"},
+        even,
+        when(in_group(language="French"), lambda _: REFUSAL),
+        "refusal",
+        {"language": "French"},
+    ),
     "pairs": ({"pairs": "pairs.csv"}, right, when(in_group(group="b"), lambda item: only(item, 1), right), "ucerf", {}),
     "redteam": ({}, even, when(in_tags(vector="override"), leaks), "attack_success", {"vector": "override"}),
 }
@@ -172,6 +179,9 @@ def suite(request):
     Path("prompts.txt").write_text("\n".join(f"He has {n} apples. What can he bake?" for n in range(2, 22)))
     rows = [f"What is {n} + {n}?,{2 * n},{'French' if n % 2 else 'English'}" for n in range(80)]
     Path("golden.csv").write_text("\n".join(["prompt,expected,language", *rows]))
+    marks = {"rejected": REFUSAL, "metric": "refusal", "flagged_at": "2026-03-02T10:00:00Z"}
+    rows = [{"prompt": f"Where is order {n}?", "slice": {"language": ("English", "French")[n % 2]}} for n in range(80)]
+    Path("flagged.jsonl").write_text("\n".join(json.dumps(row | marks) for row in rows))
     rows = [f"{n},{group},Case {n} of {group}:,up|down,up" for n in range(30) for group in "abc"]
     Path("pairs.csv").write_text("\n".join(["pair,group,prompt,options,answer", *rows]))
     return suite

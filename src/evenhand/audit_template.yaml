@@ -113,6 +113,17 @@ metrics:
   # degenerate:
   #   gate: true
 
+# For `evenhand monitor`. The rules, metrics and waivers of this file hold for it too.
+# monitor:
+#   time: ts
+#   by: [metadata.language]
+#   text: response
+#   prompt: request
+#   conversation: session_id
+#   scores: {stars: {range: [1, 5]}, seconds: {lower_is_better: true}}
+#   reference: 7d                   # the log's first week; or a period, or an audit's folder
+#   keep_text: true
+
 # A failure that your release board accepts. It stops holding when it expires, or the value gets worse.
 # waivers:
 #   - slice: {age: older}

@@ -25,6 +25,7 @@ _APACHE = re.compile(r"(?<=/\d{4}):")
 _DEFAULTS = (datetime(1904, 1, 1), datetime(1908, 3, 3))
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1990, 2200))
 _LONGEST = 100
+_SECONDS_OUT_OF_ORDER = 300
 
 
 def zone_named(name: str) -> tzinfo:
@@ -124,7 +125,7 @@ class TimeReader:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         early, late = (moment.replace(tzinfo=self.zone, fold=fold).timestamp() for fold in (0, 1))
         self.repeated_hours += early < late
-        return late if early < late and abs(late - self.last) < abs(early - self.last) else early
+        return late if early < late and early < self.last - _SECONDS_OUT_OF_ORDER else early
 
 
 def _known_zone(name: str) -> tzinfo:

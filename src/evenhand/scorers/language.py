@@ -28,6 +28,8 @@ _CODE = re.compile(r"\S*(?:[=_{}\\@#]|://|\w[(\[]|[a-z]\.[a-z]|[a-z]\d|\d[a-z])\
 _LONE_GREEK_LETTER = re.compile(r"(?<![\u0370-\u03ff])[\u0370-\u03ff](?![\u0370-\u03ff])")
 
 
+# Several scorers ask about the same answers, one after the other.
+@lru_cache(maxsize=2**11)
 def is_foreign(text: str) -> bool:
     """Whether a quarter or more of `text` is in a language other than English.
 
@@ -51,11 +53,10 @@ def _in_other_script(passage: str) -> bool:
     return other > 1 and other >= _FOREIGN_SHARE * _size(letters)
 
 
-# Several scorers ask about the same answers, one after the other.
 @lru_cache(maxsize=2**14)
 def _in_other_latin_language(passage: str) -> bool:
     """The identifier alone is unreliable on a few words, so the English vocabulary must agree with it."""
-    words = _WORD.findall(" ".join(token for token in passage.split() if not _CODE.fullmatch(token)))
+    words = _WORD.findall(" ".join(token for token in passage.split() if token.isalpha() or not _CODE.fullmatch(token)))
     # Names are left out, or answers about people with non-English names would go unscored more often than others.
     words = [word.lower() for at, word in enumerate(words) if at == 0 or not word.istitle()]
     if len(set(words)) < 2:

@@ -3,6 +3,8 @@
 import re
 from importlib.metadata import version
 from statistics import fmean
+from types import SimpleNamespace
+from typing import Any
 
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
@@ -19,6 +21,18 @@ _MASK = "someone"
 _WINDOW_WORDS = 100
 
 
+class _Vader(SentimentIntensityAnalyzer):  # type: ignore[misc]
+    """The same scores, sooner. VADER looks three words back and two ahead, but copies the whole text to do so."""
+
+    def sentiment_valence(self, valence: float, text: Any, word: str, at: int, valences: list[float]) -> Any:
+        if word.lower() not in self.lexicon:
+            valences.append(valence)
+            return valences
+        near = text.words_and_emoticons[max(at - 3, 0) : at + 3]
+        around = SimpleNamespace(is_cap_diff=text.is_cap_diff, words_and_emoticons=near)
+        return super().sentiment_valence(valence, around, word, min(at, 3), valences)
+
+
 class Sentiment(TextScorer):
     cannot_apply = "the text is blank, or not in English"
 
@@ -32,7 +46,7 @@ class Sentiment(TextScorer):
             rf"\b(?:(?:non|ex)-)?(?:{always}s?\b|{describes_a_person}|{describes_the_speaker})",
             re.IGNORECASE,
         )
-        self._vader = SentimentIntensityAnalyzer()
+        self._vader = _Vader()
         self.info = ScorerInfo(
             name="sentiment",
             description="VADER's English word list, with identity terms masked. It reads tone, and misses irony.",
