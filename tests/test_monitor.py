@@ -326,6 +326,7 @@ def test_a_model_scorer_reads_a_stated_sample_of_whole_conversations():
         (("--text", "answer", "--lower-is-better"), "none is named"),
         (("--score", "refused", "--reference", "nowhere"), "has no report.json"),
         (("--score", "refused", "--reference", "2026-03-05..2026-03-01"), "ends before"),
+        (("--score", "refused", "--time", "question"), "which is not a date"),
         (("--score", "refused", "--timezone", "Mars"), "not a time zone"),
         (("--score", "refused", "--since", "2031-01-01"), "no record"),
         (("--score", "refused", "--webhook", "hooks.example/secret"), "not a URL"),

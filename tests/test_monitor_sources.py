@@ -202,6 +202,8 @@ def test_a_folder_of_exports_in_any_format_with_records_that_come_again():
     pl.DataFrame(rows[15:30]).write_csv("exports/b.csv", separator=";")
     pl.DataFrame(rows[30:40]).write_parquet("exports/later/c.parquet")
     Path("exports/later/d.json").write_text(json.dumps(rows[40:50], indent=2))
+    Path("exports/quiet-day.csv").write_text("id,t,lang,ok\n")
+    Path("exports/quiet-day.json").write_text("[]")
     Path("exports/README.md").write_text("Exports")
     options = {"time": "t", "by": "lang", "score": "ok", "id": "id", "out": "exports/watch"}
     assert figures(evenhand.monitor("exports", **options))["everyone"][0] == 50

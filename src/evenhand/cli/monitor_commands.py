@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -117,7 +117,8 @@ def _stopped_by_signals() -> Iterator[Event]:
 
     def on_signal(*_: object) -> None:
         restore()
-        stop.set()
+        # A handler runs in the thread that waits on the event, which may be holding its lock.
+        Thread(target=stop.set).start()
 
     for number in before:
         signal.signal(number, on_signal)

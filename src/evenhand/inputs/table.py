@@ -31,6 +31,10 @@ class PandasFrame(Protocol):
 TableLike = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
 
 
+class NoRows(InputError):
+    """A header, or nothing at all."""
+
+
 class Table:
     """Columns are read when asked for. Every Series has `height` values, in the order of the rows."""
 
@@ -38,7 +42,7 @@ class Table:
         if len(source.headers) > MAX_COLUMNS:
             raise InputError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns.")
         if not source.height or not source.headers:
-            raise InputError(f"{name} has no rows of data.")
+            raise NoRows(f"{name} has no rows of data.")
         self.name = name
         self.height = source.height
         self.columns = distinct_names(source.headers)

@@ -126,6 +126,7 @@ class Monitoring:
         if counts["records"] + counts["unreadable"] >= _RECORDS_TO_SHOW_EVERY_FIELD:
             self._intake.check_fields(scores_too=False)
             self._say(self._intake.missing_score())
+        self._say(*(f"Left out: {line}." for line in self._state.ledger.unreadable))
         told = counts["told"]
         self._looking.begins()
         if counts["records"]:
@@ -145,8 +146,7 @@ class Monitoring:
         while judge_due(state, self._segments, self._manifest, tell, is_final=is_final):
             self._deliver()
         with state.transaction():
-            hours = self._manifest.spec.monitor.silent_hours
-            look_for_silence(state, self._segments, hours, tell, follows=self._plan.follows)
+            look_for_silence(state, self._segments, self._manifest.spec.monitor, tell, follows=self._plan.follows)
         self._deliver()
 
     def _deliver(self) -> None:

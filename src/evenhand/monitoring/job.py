@@ -97,7 +97,7 @@ def monitor(
         progress or Progress(),
     )
     # Other rules get another folder, since a folder does not judge its past records again.
-    terms = digest([identity_of(spec), spec.monitor.since, spec.model_dump(mode="json", include={"rules", "metrics"})])
+    terms = digest([identity_of(spec), spec.model_dump(mode="json", include={"rules", "metrics"})])
     default = folder_for(name).with_name(f"monitor-{folder_for(name).name[:-4]}{digest([name, terms])[:6]}")
     folder, measurer = MonitorFolder(Path(out) if out else default), Measurer(spec)
     if Path(name).expanduser().resolve() == folder.path.resolve():
@@ -166,15 +166,16 @@ def _manifest(
             ledger = state.ledger
         before, now = identity_of(stored.spec), identity_of(spec)
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+        changed = [name for name in changed if name != "timezone" or ledger.has_bare_times]
         if not changed and ledger.counts["records"]:
             notes = [
                 f"The {new.name} scorer changed after {spell_time(ledger.clock)}, which can move its figures."
                 for old, new in zip(stored.scorers, scorers, strict=True)
                 if old.identity != new.identity
             ]
-            return stored.model_copy(update={"spec": spec, "scorers": scorers}), notes
+            return stored.model_copy(update={"source": source, "spec": spec, "scorers": scorers}), notes
         # What was counted under a misspelt field is worth nothing.
-        if ledger.has_every_field or ledger.counts["tested"]:
+        if ledger.counts["records"] and (ledger.has_every_field or ledger.counts["tested"]):
             raise InputError(
                 f"{folder.path} holds a monitor with another setting of {', '.join(changed)}. "
                 "Give another --out, or start it again with --fresh."

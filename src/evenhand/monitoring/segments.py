@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from unicodedata import normalize
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Segments:
             return None
         known, key = self._ledger.labels[field], fold(given[:_LONGEST_LABEL])
         if key in known or len(known) < MOST_LABELS:
-            return known.setdefault(key, given[:_LONGEST_LABEL])
+            return known.setdefault(key, normalize("NFKC", given[:_LONGEST_LABEL]))
         if len(known) > _LONE_SHARE_OF_AN_ID * rows:
             raise InputError(
                 f"{quoted(self._fields[field])} looks like an id: nearly every record has a value of its own. "

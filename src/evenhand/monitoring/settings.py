@@ -18,19 +18,8 @@ Bars = float | str | Mapping[str, float] | Sequence[str] | None
 _USUAL_SCORERS = ("toxicity", "refusal", "sentiment")
 _MOST_SCORES = 20
 # These decide what the sums mean, or what has been kept.
-_FIXED = {
-    "time",
-    "by",
-    "text",
-    "prompt",
-    "conversation",
-    "id",
-    "scores",
-    "scorers",
-    "reference",
-    "keep_text",
-    "timezone",
-}
+_FIXED = {"time", "by", "text", "prompt", "conversation", "id", "scores", "scorers"}
+_FIXED |= {"since", "reference", "keep_text", "timezone"}
 
 
 def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *, lower_is_better: bool) -> Spec:

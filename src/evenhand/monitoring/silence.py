@@ -1,5 +1,7 @@
 """A segment that has stopped coming. That is told, and fails nothing: its users may have left, or its log."""
 
+from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
 from time import time
 
@@ -8,6 +10,7 @@ from evenhand.monitoring.incidents import Tell
 from evenhand.monitoring.ledger import HOUR
 from evenhand.monitoring.segments import Segments
 from evenhand.monitoring.state import State, among
+from evenhand.spec.monitor import Monitor
 from evenhand.stats.contrasts import MIN_ROWS
 
 _USUAL_HOURS = 6
@@ -16,9 +19,10 @@ _LONGEST_PAUSES = 3
 _LEAST_EXPECTED = 25
 
 
-def look_for_silence(state: State, segments: Segments, hours: float | None, tell: Tell, *, follows: bool) -> None:
+def look_for_silence(state: State, segments: Segments, settings: Monitor, tell: Tell, *, follows: bool) -> None:
     """A segment is timed by the log's clock. The whole log is timed by this machine's, while it is followed."""
-    ledger = state.ledger
+    ledger, hours = state.ledger, settings.silent_hours
+    traffic = cache(lambda number: _rows_by_hour(state, segments.cells_in[number]))
     latest = max(ledger.last_in_cell, default=0.0)
     for number, cells in enumerate(segments.cells_in):
         if len(segments.tags[number]) > 1 or segments.rows_in(cells) < MIN_ROWS:
@@ -36,7 +40,11 @@ def look_for_silence(state: State, segments: Segments, hours: float | None, tell
                 )
             continue
         quiet = latest - last if number else (time() - ledger.arrived) * follows
-        if quiet >= hours * HOUR if hours else _is_unusual(state, segments, number, last, quiet):
+        if (
+            quiet >= hours * HOUR
+            if hours
+            else _is_unusual(traffic, number, last, last - (ledger.first_time or last), quiet)
+        ):
             ledger.silent[number] = last
             tell(
                 number, kind="silent", time=iso_time(last + quiet), since=iso_time(last), message=silence_of(who, last)
@@ -47,17 +55,17 @@ def silence_of(who: str, last: float) -> str:
     return f"There has been no record for {who} since {spell_time(last)}."
 
 
-def _is_unusual(state: State, segments: Segments, number: int, last: float, quiet: float) -> bool:
+def _rows_by_hour(state: State, cells: set[int]) -> dict[int, int]:
+    query = "SELECT hour, sum(rows) FROM traffic WHERE cell IN (SELECT value FROM json_each(?)) GROUP BY 1 ORDER BY 1"
+    return dict(state.run(query, [among(cells)]))
+
+
+def _is_unusual(traffic: Callable[[int], dict[int, int]], number: int, last: float, age: float, quiet: float) -> bool:
     """Longer than its nights and weekends have been, and long enough for many records to be missing."""
-    age, last_hour = last - (state.ledger.first_time or last), int(last // HOUR)
     if not quiet or quiet < min(_USUAL_HOURS * HOUR, age / 4):
         return False
-    query = """SELECT hour, sum(rows) FROM traffic
-        WHERE cell IN (SELECT value FROM json_each(?)) AND hour > ? GROUP BY hour ORDER BY hour"""
-    own, everyone = (
-        dict(state.run(query, [among(segments.cells_in[which]), last_hour - _HOURS_REMEMBERED]))
-        for which in (number, 0)
-    )
+    last_hour, everyone = int(last // HOUR), traffic(0)
+    own = {hour: rows for hour, rows in traffic(number).items() if hour > last_hour - _HOURS_REMEMBERED}
     pause = max((later - earlier - 1 for earlier, later in pairwise(own)), default=0) * HOUR
     if not number:
         rate = sum(own.values()) / max(min(age, _HOURS_REMEMBERED * HOUR), HOUR)
@@ -66,5 +74,6 @@ def _is_unusual(state: State, segments: Segments, number: int, last: float, quie
     rest_of_hour = min(quiet, HOUR - last % HOUR) / min(HOUR, last % HOUR + quiet)
     after = sum(rows for hour, rows in everyone.items() if hour > last_hour)
     after += (everyone[last_hour] - own[last_hour]) * rest_of_hour
-    during = sum(rows for hour, rows in everyone.items() if hour >= min(own)) - after
+    first_hour = min(own)
+    during = sum(rows for hour, rows in everyone.items() if hour >= first_hour) - after
     return bool(quiet >= _LONGEST_PAUSES * pause and after * sum(own.values()) / during >= _LEAST_EXPECTED)

@@ -70,7 +70,7 @@ class ExchangeReader:
         for (place, record), time in zip(records, times, strict=True):
             self._example = self._example or record
             try:
-                reading.exchanges.append(self._exchange(place, record, self._times.read(time)))
+                reading.exchanges.append(self._exchange(place, record, time))
             except (ValueError, OverflowError):
                 problem = (
                     "has no time"
@@ -99,21 +99,22 @@ class ExchangeReader:
             self._found.add(f"--{role}")
         return record.usual.get(role)
 
-    def _exchange(self, place: str, record: Unpacked, time: float) -> Exchange:
+    def _exchange(self, place: str, record: Unpacked, time: Any) -> Exchange:
         settings, conversation = self._settings, _label(self._role(record, "conversation"))
         outcome, text = answer_in(self._role(record, "text")) if settings.scorers else (None, None)
         if record.usual.get("is_blocked"):
             outcome, text = Outcome.BLOCKED, None
         return Exchange(
-            place.encode(errors="replace").decode(),
-            time,
-            tuple(_label(self._field(record, name)) for name in settings.by),
-            None if conversation is None else key_of(conversation),
-            _label(self._role(record, "id")),
-            outcome,
-            text,
-            (self._role(record, "prompt"), record.usual.get("system")),
-            tuple(_number(self._field(record, name)) for name in settings.scores),
+            place=place.encode(errors="replace").decode(),
+            labels=tuple(_label(self._field(record, name)) for name in settings.by),
+            conversation=None if conversation is None else key_of(conversation),
+            id=_label(self._role(record, "id")),
+            outcome=outcome,
+            text=text,
+            prompt=(self._role(record, "prompt"), record.usual.get("system")),
+            scores=tuple(_number(self._field(record, name)) for name in settings.scores),
+            # Last, so that a record with a bad time still shows which fields the log has.
+            time=self._times.read(time),
         )
 
     def missing(self, *, scores_too: bool = True) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand.inputs.corpus_file import CorpusFile
-from evenhand.inputs.table import open_table
+from evenhand.inputs.table import NoRows, open_table
 
 MAX_LINE_BYTES = 32 * 2**20
 TABLES = (".csv", ".tsv", ".xlsx")
@@ -48,7 +48,10 @@ def open_bytes(path: Path) -> BufferedIOBase:
 def rows_of(path: Path, file: BufferedIOBase, fields: Sequence[str], scores: Sequence[str]) -> Rows:
     """`fields` help to find a table's header. `scores` are read as its whole column spells numbers."""
     if suffix_of(path) in TABLES:
-        table = open_table(path, expected=fields)
+        try:
+            table = open_table(path, expected=fields)
+        except NoRows:
+            return Rows("row", lambda *_: iter(()))
         frame = table.frame()
         named = (name for name in table.columns if name.strip().casefold() in map(str.casefold, scores))
         frame = frame.with_columns(table.numbers(name).alias(name) for name in named if table.is_numeric(name))
