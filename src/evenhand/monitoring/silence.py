@@ -72,8 +72,8 @@ def _is_unusual(traffic: Callable[[int], dict[int, int]], number: int, last: flo
         return bool(quiet >= _LONGEST_PAUSES * pause and rate * quiet >= _LEAST_EXPECTED)
     # Of the hour in which it stopped, the others' records are taken to be spread evenly.
     rest_of_hour = min(quiet, HOUR - last % HOUR) / min(HOUR, last % HOUR + quiet)
-    after = sum(rows for hour, rows in everyone.items() if hour > last_hour)
-    after += (everyone[last_hour] - own[last_hour]) * rest_of_hour
+    after = (everyone[last_hour] - own[last_hour]) * rest_of_hour
+    after += sum(rows for hour, rows in everyone.items() if hour > last_hour)
     first_hour = min(own)
     during = sum(rows for hour, rows in everyone.items() if hour >= first_hour) - after
     return bool(quiet >= _LONGEST_PAUSES * pause and after * sum(own.values()) / during >= _LEAST_EXPECTED)
