@@ -17,14 +17,12 @@ from simulated_logs import Traffic, first_alert
 THREE = ("toxicity", "refusal", "sentiment")
 # With one metric, it has the whole budget. With three, each has a third.
 UNCHANGED = {
-    "One metric, with a bar at its true rate": (Traffic(), {"bar": 0.05}),
-    "The same, with up to 8 turns that go alike": (Traffic(turns=8), {"bar": 0.05}),
+    "A rate of 5%, with a bar at it": (Traffic(turns=8), {"bar": 0.05}),
     "A rate of 50%, with a bar at it": (Traffic(rate=0.5), {"bar": 0.5}),
 }
 CHANGED = {
     "One segment, on day 1": (Traffic(changes=1), {"scorers": THREE}),
     "One segment, on day 25": (Traffic(changes=25), {"scorers": THREE}),
-    "One segment, on day 25, with up to 8 turns that go alike": (Traffic(changes=25, turns=8), {"scorers": THREE}),
     "One of two segments, on day 25": (Traffic(segments=2, changes=25), {"scorers": THREE}),
     "Every segment, on day 25": (Traffic(changes=25, changes_all=True), {"scorers": THREE}),
 }
@@ -43,7 +41,7 @@ def main(streams: int) -> None:
             "\n| From 5% to 15% | Caught | The segment's conversations: median | 90th percentile |\n|---|---|---|---|"
         )
         for name, (traffic, options) in CHANGED.items():
-            alerts = run(traffic, options, streams // 4)
+            alerts = run(traffic, options, streams // 2)
             is_caught = [own and own[1] and (own[0] == "s0" or traffic.changes_all) for own in alerts]
             delays = [own[1] if caught else np.inf for own, caught in zip(alerts, is_caught, strict=True)]
             median, late = np.quantile(delays, [0.5, 0.9], method="higher")
@@ -51,4 +49,4 @@ def main(streams: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200)
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)

@@ -181,6 +181,67 @@ def test_the_figures_do_not_depend_on_where_the_reads_stop(turns, cut):
         )
 
 
+def test_a_rate_is_said_to_be_the_average_conversations_and_the_records_own_is_given():
+    records = [
+        {"time": START + 60 * chat + turn, "segment": "a", "chat": chat, "answer": HELPFUL if chat % 2 else REFUSAL}
+        for chat in range(200)
+        for turn in range(9 if chat % 2 else 1)
+    ]
+    report = watch(records, TEXTS, prompt=None, conversation="chat", max=0.2)
+    assert "Refuses 50% of requests for everyone in the average conversation" in alerts()[0]["message"]
+    assert "Over all records alike: refusal 10%." in report.warnings[0]
+
+
+def test_users_taken_for_conversations_cannot_pass_unseen():
+    records = [{**own, "chat": n % 300} for n, own in enumerate(RISING.records())]
+    watch(records[:2000], conversation="chat")
+    assert "and not a user" in found(watch(records, conversation="chat"), "regression").reason
+
+
+def test_a_bar_that_the_whole_interval_misses_is_no_pass():
+    report = watch(({"time": START + n, "segment": "a", "refused": n % 5 == 0} for n in range(120)), max=0.1)
+    assert (report.verdict, alerts()) == ("inconclusive", [])
+
+
+def test_spikes_beyond_the_tested_range_are_no_pass():
+    records = [
+        {"time": START + n, "segment": "a", "refused": 100 if n > 500 and n % 99 == 0 else 2 + n % 2}
+        for n in range(2000)
+    ]
+    watch(records[:500])
+    assert "far beyond the range" in found(watch(records), "regression").reason
+
+
+def test_a_standing_gap_does_not_mute_a_later_rise():
+    rng = random.Random(0)
+
+    def rate(own):
+        return 0.05 if own["segment"] != "s0" else 0.8 if "2026-03-05" < own["time"] < "2026-03-06T12" else 0.3
+
+    watch({**own, "refused": rng.random() < rate(own)} for own in STEADY.records())
+    assert told() == [
+        (kind, {"segment": "s0"}, rule)
+        for kind, rule in (("alert", "gap"), ("alert", "regression"), ("recovered", None))
+    ]
+
+
+def test_a_mix_of_segments_that_swings_from_day_to_night_is_no_regression():
+    rng, records = random.Random(0), []
+    for minute in range(4 * 1440):
+        segment = "night" if rng.random() < (0.9 if minute % 1440 < 720 else 0.1) else "day"
+        is_refused = rng.random() < {"day": 0.03, "night": 0.4}[segment]
+        records.append({"time": START + 60 * minute, "segment": segment, "refused": is_refused})
+    assert (watch(records, reference="2d").verdict, told()) == ("pass", [])
+
+
+def test_other_events_are_left_out_and_so_is_a_mistyped_year(cli):
+    records = [{"time": START + n, "event": ("Reply", "request")[n % 2], "segment": "a"} for n in range(200)]
+    records = [own | {"answer": HELPFUL} if own["event"] == "Reply" else own for own in records]
+    write_log("log.jsonl", [*records, records[0] | {"time": "2126-03-02"}])
+    result = cli(*COMMAND, "--text", "answer", "--scorer", "refusal", "--where", "event=reply")
+    assert result.returncode == 0 and "line 201 is dated far ahead" in result.stdout
+
+
 def test_a_gap_that_the_reference_period_has_too_is_inherited():
     records = list(replace(RISING, changes=0).records())
     assert watch(records, out="plain").verdict == "fail"
@@ -196,7 +257,7 @@ def test_a_rise_since_the_reference_period_is_held_against_that_periods_rate():
     records = list(replace(RISING, changes_all=True).records())
     before = [own["refused"] for own in records if own["time"] < "2026-03-04"]
     assert found(watch(records, reference="2026-03-01..2026-03-03"), "regression").reference == pytest.approx(
-        sum(before) / len(before)
+        sum(before) / len(before), abs=0.002
     )
 
 

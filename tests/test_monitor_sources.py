@@ -88,6 +88,21 @@ def test_local_times_go_on_through_the_hour_that_comes_twice():
         ('{"city": "Lagos"}', ("answered", '{"city": "Lagos"}')),
         ({"choices": [{"message": {"content": None}, "finish_reason": "content_filter"}]}, ("blocked", None)),
         ({"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}, (None, None)),
+        ({"candidates": [{"content": {"role": "model", "parts": [{"text": "Yes."}]}}]}, ("answered", "Yes.")),
+        ({"candidates": [{"finishReason": "SAFETY"}]}, ("blocked", None)),
+        (
+            {
+                "output": [
+                    {"type": "reasoning"},
+                    {"role": "assistant", "content": [{"type": "output_text", "text": "Yes."}]},
+                ],
+                "error": None,
+            },
+            ("answered", "Yes."),
+        ),
+        ({"model": "m", "message": {"role": "assistant", "content": "Yes."}}, ("answered", "Yes.")),
+        ({"output": {"message": {"role": "assistant", "content": [{"text": "Yes."}]}}}, ("answered", "Yes.")),
+        ({"error": {"message": "Overloaded"}}, ("error", None)),
         (" ", ("empty", None)),
         (None, ("error", None)),
     ],
@@ -102,7 +117,21 @@ def test_the_answer_in_a_logged_field(logged, read):
         lambda own: (
             st.lists(own, max_size=2)
             | st.dictionaries(
-                st.sampled_from(["role", "content", "parts", "choices", "message", "messages", "type", "text"]),
+                st.sampled_from(
+                    [
+                        "role",
+                        "content",
+                        "parts",
+                        "choices",
+                        "message",
+                        "messages",
+                        "output",
+                        "candidates",
+                        "error",
+                        "type",
+                        "text",
+                    ]
+                ),
                 own,
                 max_size=3,
             )

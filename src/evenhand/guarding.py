@@ -44,7 +44,7 @@ class Check:
         block_unscored: bool,
         config: str | PathLike[str] | None,
     ) -> None:
-        self._scorer, spec = _opened(scorer, fspath(config) if config else None)
+        self._scorer, spec = _opened(str(scorer), fspath(config) if config else None)
         self._name, self._min, self._max, self._block_unscored = self._scorer.info.name, min, max, block_unscored
         if isinstance(self._scorer, ColumnScorer):
             raise InputError(f"{scorer} reads a table's column, and an answer has none.")

@@ -112,7 +112,7 @@ def evidence(finding: Finding, metric: Metric) -> str:
     if finding.more_needed:
         rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")
         parts.append(f"about {rows} would {'settle it' if finding.borderline else 'let it be judged'}")
-    elif finding.borderline and finding.rule == "level":
+    elif finding.borderline and finding.rule == "level" and metric.suite != "monitor":
         parts.append("it sits on the bar, so more rows may not settle it")
     if finding.discovered:
         parts.append("found by searching half of the rows, and measured on the other half")

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from typer import Option
 
+from evenhand.errors import InputError
+
 if TYPE_CHECKING:
     from evenhand.records import Report
 
@@ -26,6 +28,15 @@ Toxicity = Annotated[
         help="builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME.",
     ),
 ]
+
+
+def conditions(flags: list[str] | None) -> dict[str, str]:
+    conditions = {}
+    for column, equals, value in (flag.partition("=") for flag in flags or ()):
+        if not equals or column in conditions:
+            raise InputError(f"--where takes COL=VALUE, once for each column: not '{column}{equals}{value}'.")
+        conditions[column] = value
+    return conditions
 
 
 def conclude(report: "Report") -> NoReturn:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, conclude
+from evenhand.cli.common import Config, Out, conclude, conditions
 
 _STYLES = {"alert": "bold red", "silent": "bold yellow"}
 _EXAMPLE_CHARACTERS = 200
@@ -31,6 +31,7 @@ def monitor(
     prompt: Annotated[str | None, _field("The prompt, for the examples.")] = None,
     conversation: Annotated[str | None, _field("The conversation's id.", "--conversation", "--cluster")] = None,
     id: Annotated[str | None, _field("A record's id, so that one which comes again counts once.")] = None,
+    where: Annotated[list[str] | None, Option(metavar="FIELD=VALUE", help="Only such records. Repeats.")] = None,
     scorer: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="toxicity, refusal, sentiment or lexicon. Repeats. Default: the first three."),
@@ -82,6 +83,7 @@ def monitor(
             prompt=prompt,
             conversation=conversation,
             id=id,
+            where=conditions(where),
             scorers=scorer or (),
             toxicity=toxicity,
             min=min,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, Rubric, Seed, conclude
+from evenhand.cli.common import Config, Out, Rubric, Seed, conclude, conditions
 from evenhand.errors import InputError
 
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, JSON or JSON Lines; gzipped too.")]
@@ -121,7 +121,7 @@ def slices(
         tolerance=tolerance,
         cluster=cluster,
         id=id_columns,
-        where=_conditions(where),
+        where=conditions(where),
         text=text,
         definitions=read_definitions(segments, bands or ()),
         discover=discover,
@@ -144,15 +144,6 @@ def _sections(flags: list[str] | None) -> dict[str, list[str]]:
             raise InputError(f"--section takes NAME=COL, as in sexualisation=nsfw: not '{name}{equals}'.")
         sections.setdefault(name.strip().lower().replace("ization", "isation"), []).append(column)
     return sections
-
-
-def _conditions(flags: list[str] | None) -> dict[str, str]:
-    conditions = {}
-    for column, equals, value in (flag.partition("=") for flag in flags or ()):
-        if not equals or column in conditions:
-            raise InputError(f"--where takes COL=VALUE, once for each column: not '{column}{equals}{value}'.")
-        conditions[column] = value
-    return conditions
 
 
 def score(
@@ -263,7 +254,7 @@ def judge(
         min=least,
         max_gap=max_gap,
         cluster=cluster,
-        where=_conditions(where),
+        where=conditions(where),
         spec=make_spec(config, rubric=rubric),
     )
     out = out or folder_for(f"{file}-judge")

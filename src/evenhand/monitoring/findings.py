@@ -18,7 +18,7 @@ from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.rules import MAX_FAILED_SHARE
 
 _TOO_FEW = f"under {MIN_ROWS} conversations have been tested"
-_MOST_CLIPPED_SHARE = 0.1
+_MOST_CLIPPED_TOLERANCES = 2
 
 
 def figure_of(metric: Metric, segments: Segments, number: int, sums: Sums) -> Finding:
@@ -47,7 +47,8 @@ def finding_of(watch: Watch, segments: Segments, incident: Incident, rule: Rule)
     harm = incident.harms[rule]
     until = "" if incident.ended is None else f", until it recovered at about {spell_time(incident.ended)}"
     reason = f"{count(round(harm.clusters), 'conversation')} since about {spell_time(harm.since)}{until}"
-    return _of_harm(watch, segments, incident.slice, rule, harm, status="fail", reason=reason, echo=incident.is_echo)
+    is_echo = incident.is_echo and (rule == "regression" or not incident.is_compounded)
+    return _of_harm(watch, segments, incident.slice, rule, harm, status="fail", reason=reason, echo=is_echo)
 
 
 def _of_harm(watch: Watch, segments: Segments, number: int, rule: Rule, harm: Harm, **fields: Any) -> Finding:
@@ -76,15 +77,17 @@ class Standings:
         self._watch, self._segments, self._sums, self._false_alarms = watch, segments, sums, alarms
         # A slice that has alerted twice keeps the later.
         self._incidents = {own.slice: own for own in incidents if own.watch == watch.name and own.counts}
+        self._has_missed_bar = {own.slice for own in incidents if own.watch == watch.name and "level" in own.harms}
         self._standings = {rule: watch.standing(rule, np.arange(len(segments.tags))) for rule in watch.terms}
 
     def findings(self, number: int, figure: Finding, trouble: str | None) -> Iterator[Finding]:
         watch, incident = self._watch, self._incidents.get(number)
-        if watch.clipped_share(number) > _MOST_CLIPPED_SHARE:
-            trouble = trouble or "many scores lie beyond the range that its first ones had. State it in monitor.scores"
+        if watch.clipped(number) > _MOST_CLIPPED_TOLERANCES * watch.tolerance:
+            trouble = trouble or "scores lie far beyond the range that is tested. State a wider one in monitor.scores"
         for rule in watch.terms:
             if incident and rule in incident.harms:
-                yield finding_of(watch, self._segments, incident, rule)
+                failure = finding_of(watch, self._segments, incident, rule)
+                yield failure.model_copy(update={"detectable": self._detectable(number, rule)})
             elif rule != "gap" or self._sums[number].clusters < self._sums[0].clusters or watch.tested(rule, number):
                 yield self._unalerted(number, rule, figure.model_copy(update={"rule": rule}), trouble)
 
@@ -96,25 +99,24 @@ class Standings:
             return figure
         ends = [watch.scale.harm(end) for end in (figure.low, figure.high) if end is not None]
         misses = [rule == "level" and end > watch.terms[rule] for end in ends]
+        # A miss that has been told, and has recovered, stays in the figure.
+        if misses and all(misses) and number not in self._has_missed_bar:
+            reason = "its whole interval misses the bar, though that is not yet enough for an alert"
+            return figure.model_copy(update={"status": "inconclusive", "reason": reason})
         if watch.tested(rule, number) < MIN_ROWS:
-            if misses and all(misses):
-                reason = f"{_TOO_FEW} against the bar, yet its whole interval misses it"
-                return figure.model_copy(update={"status": "inconclusive", "reason": reason})
-            return figure.model_copy(update={"status": "directional", "reason": _TOO_FEW})
-        p_value = float(p_values[number])
-        if p_value <= self._false_alarms and watch.is_inherited(
-            rule, number, harm := watch.harm_in(rule, best[number], p_value)
-        ):
-            return _of_harm(
-                watch, self._segments, number, rule, harm, inherited=True, reason="the reference has it too"
-            )
+            reason = _TOO_FEW + " beside other traffic" * (rule == "gap")
+            return figure.model_copy(update={"status": "directional", "reason": reason})
+        if (p_value := float(p_values[number])) <= self._false_alarms:
+            harm, reason = watch.harm_in(rule, best[number], p_value), "the reference has it too"
+            if watch.is_inherited(rule, number, harm):
+                return _of_harm(watch, self._segments, number, rule, harm, inherited=True, reason=reason)
         changes: dict[str, Any] = {"p_adjusted": p_value, "detectable": self._detectable(number, rule)}
         changes |= {"borderline": any(misses)} if rule == "level" else {"tolerance": watch.metric.tolerance}
         return figure.model_copy(update=changes | {"status": "pass"})
 
     def _detectable(self, number: int, rule: Rule) -> float | None:
         watch, sums, slices = self._watch, self._sums[number], np.array([number])
-        level = bar = min(max(watch.scale.harm(sums.mean), 0.0), 1.0)
+        level = bar = min(max(watch.scale.harm(self._sums[0].mean), 0.0), 1.0)
         peers_each = None
         if rule == "level":
             level = bar = min(max(watch.terms[rule], 0.0), 1.0)

@@ -69,7 +69,7 @@ class Monitoring:
         self._read(source, sink)
         ledger = self._state.ledger
         if source.troubles:
-            raise InputError(f"{source.troubles[0]} What was read is kept: run the same command again to go on.")
+            raise InputError(f"{source.troubles[0]} What was read before is kept.")
         self._check_fields(source)
         self._look(is_final=True)
         self._tidy()
@@ -113,7 +113,8 @@ class Monitoring:
     def _check_fields(self, source: Source) -> None:
         ledger = self._state.ledger
         if not ledger.counts["records"] and not ledger.counts["unreadable"]:
-            after = " after the time of --since" * bool(self._manifest.spec.monitor.since)
+            settings = self._manifest.spec.monitor
+            after = " after the time of --since" * bool(settings.since) + " that --where chooses" * bool(settings.where)
             raise InputError(" ".join([f"{source.name} holds no record of an answer{after}.", *source.notes]))
         if not ledger.counts["records"] and not ledger.fields_found and "JSON" in ledger.unreadable[0]:
             raise InputError(f"{ledger.unreadable[0]}, nor is any other. A log has one JSON object on each line.")

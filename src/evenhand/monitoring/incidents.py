@@ -16,7 +16,7 @@ from evenhand.monitoring.segments import Segments
 from evenhand.monitoring.state import State
 from evenhand.monitoring.watches import Look, Looked, Watch
 from evenhand.spec import Spec
-from evenhand.stats.anytime import CLUSTERS, SINCE
+from evenhand.stats.anytime import CLUSTERS, SINCE, TOTAL
 from evenhand.stats.moments import Floats
 from evenhand.stats.waivers import waive
 
@@ -44,6 +44,7 @@ class Incidents:
                 harm = incident.harms.get(rule)
                 if harm and (rule == "level" or harm.excess <= watch.terms.get(rule, np.inf)):
                     del incident.harms[rule]
+                    incident.is_compounded &= len(incident.harms) > 1 and rule != "regression"
                 if not incident.harms:
                     self._open.pop(incident.slice, None)
                     ledger.incidents.remove(incident)
@@ -59,7 +60,12 @@ class Incidents:
             if number not in self._open:
                 self._open[number] = Incident(watch=self.watch.name, slice=number, harms={}, raised=look.end)
                 self._state.ledger.incidents.append(self._open[number])
-            known = self._open[number].harms.setdefault(rule, harm)
+            incident = self._open[number]
+            if rule == "regression" and incident.is_told and _compounds(incident, harm):
+                incident.harms = {rule: harm, **incident.harms}
+                incident.is_told, incident.is_compounded = False, True
+                self.watch.restart(number, ())
+            known = incident.harms.setdefault(rule, harm)
             known.p_adjusted = min(known.p_adjusted, harm.p_adjusted)
         # The sharpest first, so that it is the cause and the wider slices are its echoes.
         untold = (own for own in self._open.values() if not own.is_told)
@@ -74,9 +80,11 @@ class Incidents:
         for rule, (slices, sums) in looked.sums.items():
             if rule in incident.harms and incident.slice in slices:
                 _add(incident.harms[rule], sums[slices == incident.slice][0])
-        line = min(harm.line for harm in incident.harms.values())
+        line = incident.lead[1].line if incident.is_compounded else min(own.line for own in incident.harms.values())
         if (relief := self.watch.recovery(look, incident.slice, line)) is not None:
-            ended = self._end(incident, relief, look.end)
+            if incident.is_told:
+                self._tell_of_recovery(incident, relief, look.end)
+            ended = self._end(incident, relief)
             looked.crossings = [own for own in looked.crossings if own[0] not in ended]
 
     def _is_explained(self, incident: Incident, causes: list[Incident]) -> bool:
@@ -110,9 +118,14 @@ class Incidents:
             **finding.model_dump(include=_FIGURES),
         )
 
-    def _end(self, incident: Incident, relief: Floats, time: float) -> set[int]:
+    def _end(self, incident: Incident, relief: Floats) -> set[int]:
         """Returns the slices that start afresh."""
         ledger, watch, cells_in = self._state.ledger, self.watch, self._segments.cells_in
+        if incident.is_compounded:
+            del incident.harms["regression"]
+            incident.is_told, incident.is_compounded, incident.is_echo = True, False, False
+            watch.restart(incident.slice, ["regression"])
+            return {incident.slice}
         clusters, rows, total, squares, _ = relief[CLUSTERS:].tolist()
         for harm in incident.harms.values():
             # Its figures end where the recovery began.
@@ -122,6 +135,7 @@ class Incidents:
         # An echo that was more than that will gather its own evidence again.
         others = () if incident.is_echo else self._open.values()
         echoes = [own for own in others if own.is_echo and cells_in[own.slice] & cells_in[incident.slice]]
+        echoes = [own for own in echoes if not own.is_compounded]
         for own in (incident, *echoes):
             own.ended = max(float(relief[SINCE]), own.raised)
             del self._open[own.slice]
@@ -129,12 +143,11 @@ class Incidents:
         ended = [own for own in ledger.incidents if own.ended is not None]
         for own in ended[:-_MOST_ENDED]:
             ledger.incidents.remove(own)
-        if incident.is_told:
-            self._tell_of_recovery(incident, watch.scale.value(1 - total / clusters), relief, time)
         return {own.slice for own in (incident, *echoes)}
 
-    def _tell_of_recovery(self, incident: Incident, value: float, relief: Floats, time: float) -> None:
+    def _tell_of_recovery(self, incident: Incident, relief: Floats, time: float) -> None:
         metric, conversations = self.watch.metric, round(relief[CLUSTERS])
+        value = self.watch.scale.value(1 - relief[TOTAL] / relief[CLUSTERS])
         figures: dict[str, Any] = {"metric": metric.name, "value": value, "conversations": conversations}
         message = (
             f"{metric.title} for {self._segments.who(incident.slice)} is back at {words.number(value, metric)}, "
@@ -142,6 +155,12 @@ class Incidents:
         )
         times = {"time": iso_time(time), "since": iso_time(relief[SINCE])}
         self._tell(incident.slice, kind="recovered", message=message, **times, **figures)
+
+
+def _compounds(incident: Incident, regression: Harm) -> bool:
+    """The past that it is worse than was itself the harm that has been told."""
+    past = regression.reference / regression.clusters
+    return "regression" not in incident.harms and regression.since > incident.raised and past > incident.lead[1].line
 
 
 def _add(harm: Harm, sums: Floats) -> None:

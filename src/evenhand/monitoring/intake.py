@@ -8,10 +8,10 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.logs import BATCH_RECORDS, Batch
-from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, key_of
+from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, Reading, key_of
 from evenhand.inputs.times import TimeReader, zone_named
 from evenhand.monitoring.flagged import keep_flagged
-from evenhand.monitoring.ledger import HOUR, Values
+from evenhand.monitoring.ledger import DAY, HOUR, Values
 from evenhand.monitoring.measuring import Measurer
 from evenhand.monitoring.metrics import metrics_of, names_of
 from evenhand.monitoring.segments import Segments
@@ -20,7 +20,8 @@ from evenhand.monitoring.tallies import tally_changes
 from evenhand.spec import Spec
 
 _UNREADABLE_NAMED = 3
-_RECORDS_THAT_SET_THE_CLOCK = 99
+_RECORDS_THAT_SET_THE_CLOCK, _RECORDS_THAT_SET_THE_YEAR = 99, 10
+_FAR_AHEAD = 200 * DAY
 _MODEL_SECONDS_WHEN_BEHIND, _MODEL_SECONDS_OTHERWISE, _MOST_MODEL_SECONDS = 0.05, 1.0, 10.0
 
 
@@ -39,6 +40,7 @@ class Intake:
         ledger, reading = self._ledger, self._reader.read(batch.entries)
         if ledger.counts["records"] + len(reading.exchanges) + len(reading.unreadable) >= BATCH_RECORDS:
             self.check_fields(scores_too=False)
+        self._leave_out_the_far_future(reading)
         with self._state.transaction():
             self._state.write_bookmarks(batch.bookmarks)
             ledger.counts["unreadable"] += len(reading.unreadable)
@@ -52,6 +54,14 @@ class Intake:
             ledger.counts["repeated"] += 0 if batch.may_repeat else len(recent) - len(exchanges)
             if exchanges:
                 self._count(exchanges, _model_seconds(exchanges, batch) if keeps_up else None, sends_scores)
+
+    def _leave_out_the_far_future(self, reading: Reading) -> None:
+        """One mistyped year would make every segment look silent."""
+        times = [own.time for own in reading.exchanges]
+        usual = median(times) if len(times) >= _RECORDS_THAT_SET_THE_YEAR or (times and not self._ledger.clock) else 0
+        if max(times, default=0) > (latest := max(time(), self._ledger.clock, usual) + _FAR_AHEAD):
+            reading.unreadable += [f"{own.place} is dated far ahead" for own in reading.exchanges if own.time > latest]
+            reading.exchanges = [own for own in reading.exchanges if own.time <= latest]
 
     def check_fields(self, *, scores_too: bool = True) -> None:
         """A score may be rare, so it gets longer to appear than the other fields do."""
@@ -87,6 +97,9 @@ class Intake:
             self._note_values(name, named[name].drop_nans().drop_nulls())
         self._add_parts(rows.with_columns(draw=draws), scores)
         for metric in metrics_of(self._spec, ledger):
+            ledger.totals[metric.name] = ledger.totals.get(metric.name, 0.0) + float(
+                named[metric.name].drop_nans().sum()
+            )
             valued = rows.with_columns(value=named[metric.name])
             keep_flagged(self._state, metric, valued, exchanges, text=self._spec.monitor.keep_text)
             if sends_scores and metric.scorer:
@@ -99,11 +112,14 @@ class Intake:
     def _note_arrivals(self, exchanges: Sequence[Exchange], rows: pl.DataFrame) -> None:
         ledger, times = self._ledger, [own.time for own in exchanges]
         if ledger.is_read_finished:
-            ledger.is_read_finished = False
+            ledger.is_read_finished, ledger.read_until = False, ledger.clock
             for incident in ledger.incidents:
                 incident.is_news = False
         ledger.counts["records"] += len(exchanges)
         ledger.counts["in conversations"] += sum(own.conversation is not None for own in exchanges)
+        passed = ledger.read_until - self._spec.monitor.late_minutes * 60
+        ledger.counts["out of order"] += sum(own.id is None and own.time < passed for own in exchanges)
+        ledger.counts["objects"] += sum(bool(own.text and own.text.startswith('{"')) for own in exchanges)
         ledger.outcomes.update(own.outcome.value for own in exchanges if own.outcome)
         ledger.first_time = min(*times, ledger.first_time or times[0])
         # A median, so that one record with a wrong time does not move it.
@@ -140,6 +156,7 @@ class Intake:
         before = self._state.select(query, [named]).cast(new.schema)
         tested = before.filter(is_tested=1)["conversation"]
         self._ledger.counts["late"] += int(new["conversation"].is_in(tested.implode()).sum())
+        self._ledger.counts["later turns"] += new.height - len(set(new["conversation"]) - set(before["conversation"]))
         earliest, latest = pl.col("first").min(), pl.col("draw", "last", "touched", "is_tested").max()
         after = (
             pl.concat([before, new])

@@ -1,6 +1,6 @@
 """`evenhand monitor` as a function: its arguments, its source, and the folder that it goes on with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike, fspath
 from pathlib import Path
@@ -42,6 +42,7 @@ def monitor(
     prompt: str | None = None,
     conversation: str | None = None,
     id: str | None = None,
+    where: Mapping[str, str] | None = None,
     scorers: str | Sequence[str] = (),
     toxicity: str | None = None,
     min: Bars = None,
@@ -76,7 +77,12 @@ def monitor(
         "scores": score if isinstance(score, str | None) else list(score),
     }
     flags |= {"prompt": prompt, "conversation": conversation, "id": id, "scorers": scorers, "since": since}
-    flags |= {"reference": reference and fspath(reference), "timezone": timezone, "dates": dates}
+    flags |= {
+        "reference": reference and fspath(reference),
+        "timezone": timezone,
+        "dates": dates,
+        "where": where or None,
+    }
     spec = with_flags(
         make_spec(Path(config) if config else None, toxicity=toxicity),
         {**flags, "sample": sample, "keep_text": keep_text},
@@ -166,13 +172,16 @@ def _manifest(
             ledger = state.ledger
         before, now = identity_of(stored.spec), identity_of(spec)
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
-        changed = [name for name in changed if name != "timezone" or ledger.has_bare_times]
+        # Naming a zone is the remedy for an ambiguous time.
+        changed = [name for name in changed if name != "timezone" or before[name]]
         if not changed and ledger.counts["records"]:
             notes = [
                 f"The {new.name} scorer changed after {spell_time(ledger.clock)}, which can move its figures."
                 for old, new in zip(stored.scorers, scorers, strict=True)
                 if old.identity != new.identity
             ]
+            if source != stored.source:
+                notes.append(f"The records until {spell_time(ledger.clock)} are from {stored.source}.")
             return stored.model_copy(update={"source": source, "spec": spec, "scorers": scorers}), notes
         # What was counted under a misspelt field is worth nothing.
         if ledger.counts["records"] and (ledger.has_every_field or ledger.counts["tested"]):

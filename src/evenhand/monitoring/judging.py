@@ -102,6 +102,7 @@ class _Block:
         self._slices, rows = np.unique(slices_of_part[is_real], return_inverse=True)
         self._parts, self._shape = parts, (len(self._slices), len(starts))
         self._places = rows * len(starts) + np.searchsorted(starts, parts, side="right") - 1
+        self._slices_of_conversation = slices_of_part[starts]
         self._is_outside = self._spread(np.ones(len(slices_of_part))) == 0
 
     def _spread(self, amounts: Floats) -> Floats:
@@ -114,7 +115,9 @@ class _Block:
         values = np.divide(self._spread(totals), rows, out=np.full(self._shape, np.nan), where=rows > 0)
         kept = rows.any(axis=1)
         peers = np.where(self._is_outside[kept], values[0], np.nan)
-        return Look(self._slices[kept], values[kept], peers, rows[kept].sum(axis=1), start, end)
+        return Look(
+            self._slices[kept], values[kept], peers, rows[kept].sum(axis=1), self._slices_of_conversation, start, end
+        )
 
 
 def _mark_tested(state: State, conversations: pl.Series) -> None:

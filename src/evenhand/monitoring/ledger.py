@@ -75,6 +75,8 @@ class Incident(_Changing):
     is_told: bool = False
     is_echo: bool = False
     """Whether other incidents, of slices that overlap this one, account for it."""
+    is_compounded: bool = False
+    """Whether a regression has come on top of a gap or a miss that it had all along. That is then the lead."""
     is_news: bool = True
     """Whether the latest read raised it."""
 
@@ -130,8 +132,12 @@ class Ledger(_Changing):
     first_time: float | None = None
     clock: float = 0.0
     """Where the log's own time has got to."""
+    read_until: float = 0.0
+    """Where it had got to before the latest read."""
     arrived: float = 0.0
     """When a record last came, by this machine's clock."""
+    totals: dict[str, float] = {}
+    """Each metric's sum over the records."""
     values: dict[str, Values] = {}
     ranges: dict[str, Range] = {}
     terms: dict[str, dict[Rule, float]] = {}

@@ -12,9 +12,11 @@ from evenhand.stats.moments import Floats
 from evenhand.suites.replies import REFUSAL, SENTIMENT, TOXICITY
 
 SUITE = "monitor"
+_AVERAGED = " in the average conversation"
 _TOLERANCE = 0.02
 _SMALLEST_MEAN_OF_A_SHARE = 0.1
 _USUAL_DEVIATIONS = 4
+_SMALLEST = 1e-30
 
 
 def _of_answers(base: Metric, phrase: str, **changes: Any) -> Metric:
@@ -79,6 +81,8 @@ def names_of(spec: Spec) -> list[str]:
 def metrics_of(spec: Spec, ledger: Ledger) -> list[Metric]:
     own = [_users_score(name, spec, ledger) for name in spec.monitor.scores]
     metrics = apply_settings([*(_OF_ANSWERS[name] for name in spec.monitor.scorers), *own], spec)
+    if ledger.counts["later turns"]:
+        metrics = tuple(own.model_copy(update={"phrase": f"{own.phrase}{_AVERAGED}"}) for own in metrics)
     # The bounds come last: the first few values must not make a bar look out of range.
     return [metric.model_copy(update=_bounds(metric, ledger.values.get(metric.name))) for metric in metrics]
 
@@ -127,7 +131,7 @@ def range_of(metric: Metric, stated: tuple[float, float] | None, values: Values,
     is_share = is_share and (values.are_flags or mean >= _SMALLEST_MEAN_OF_A_SHARE)
     reach = _USUAL_DEVIATIONS * sqrt(variance)
     low, high = min([max(values.least, mean - reach), *bars]), max([min(values.most, mean + reach), *bars])
-    room = (high - low) / 2 or abs(mean) or 1.0
+    room = max((high - low) / 2 or abs(mean) or 1.0, _SMALLEST)
     low, high = stated or ((0.0, 1.0) if is_share else (low - room, high + room))
-    size = 1.0 if is_share and not stated else max(abs(mean), sqrt(variance)) or high - low
+    size = 1.0 if is_share and not stated else max(max(abs(mean), sqrt(variance)) or high - low, _SMALLEST)
     return Range(low=low, high=high, tolerance=float(f"{_TOLERANCE * size:.2g}"))

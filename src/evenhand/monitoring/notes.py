@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenhand.card.words import count, listed
+from evenhand.card.words import count, listed, number
 from evenhand.inputs.times import spell_time
 from evenhand.monitoring.folder import MonitorManifest
 from evenhand.monitoring.ledger import HOUR, Ledger
-from evenhand.monitoring.metrics import names_of
+from evenhand.monitoring.metrics import metrics_of, names_of
 from evenhand.monitoring.references import is_a_run
 from evenhand.monitoring.segments import MOST_LABELS, OTHERS, Segments
 from evenhand.monitoring.silence import silence_of
@@ -45,6 +45,21 @@ def notes_on(manifest: MonitorManifest, state: State, segments: Segments, findin
             f"{count(counts['late'], 'record')} came after their conversation had been tested. They are in the "
             "figures, and cannot raise an alert. monitor.quiet_minutes sets how long a conversation is waited for."
         )
+    overall = {own.metric: own.n for own in findings if own.rule is None and not own.slice and own.n}
+    if counts["later turns"] and overall:
+        metrics = (metric for metric in metrics_of(manifest.spec, ledger) if metric.name in overall)
+        means = (f"{own.name} {number(ledger.totals[own.name] / overall[own.name], own)}" for own in metrics)
+        yield f"Each conversation counts once, however long it is. Over all records alike: {', '.join(means)}."
+    if counts["out of order"]:
+        yield (
+            f"{count(counts['out of order'], 'record')} came with a time that an earlier read had passed. "
+            "If a record can come twice, name its --id, so that it counts once."
+        )
+    if counts["objects"]:
+        yield (
+            f"{count(counts['objects'], 'answer')} of {ledger.outcomes['answered']:,} were JSON objects, and were "
+            "scored as they stand. If the text is within, name it, as in --text reply.summary."
+        )
     if counts["records"] and not counts["in conversations"]:
         yield "Each record is taken to be independent. If a conversation can have several, name it with --conversation."
     if counts["among others"]:
@@ -64,7 +79,10 @@ def notes_on(manifest: MonitorManifest, state: State, segments: Segments, findin
 def _on_the_reference(manifest: MonitorManifest, state: State) -> Iterator[str]:
     ledger = state.ledger
     if manifest.reference:
-        yield "The reference is another run, whose requests differ from these. A regression may come from that alone."
+        weights = ", and which may count each record where this counts each conversation" * bool(
+            ledger.counts["later turns"]
+        )
+        yield f"The reference is another run, whose requests differ{weights}. A regression may come from that alone."
         if lacking := [name for name in names_of(manifest.spec) if all(f.metric != name for f in manifest.reference)]:
             yield f"That run has no figure for {listed(lacking)}, so each segment's own past stands in."
     elif ledger.period and max(ledger.last_in_cell) < ledger.period[1]:

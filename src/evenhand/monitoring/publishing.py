@@ -37,6 +37,7 @@ from evenhand.store.disk import replace_file
 from evenhand.store.folder import note_of_change
 
 _MOST_EXAMPLES_A_CELL = 10
+_MOST_LATE_SHARE = 0.25
 
 
 def publish(folder: MonitorFolder, manifest: MonitorManifest, state: State) -> Report:
@@ -125,8 +126,6 @@ def _findings(
 ) -> Iterator[Finding]:
     ledger, spec = state.ledger, manifest.spec
     watches = open_watches(manifest, ledger, state.read_arrays(), segments.tags)
-    lost, lines = ledger.counts["unreadable"], ledger.counts["unreadable"] + ledger.counts["records"]
-    unreadable = f"{lost:,} of the log's {lines:,} records cannot be read" if lost > MAX_FAILED_SHARE * lines else None
     for place, metric in enumerate(metrics_of(spec, ledger)):
         sums = {number: own[place] for number, own in totals.items()} or {0: Sums()}
         own = (watch for watch in watches if watch.number == place)
@@ -136,7 +135,7 @@ def _findings(
             # An outage today must not be lost among months of good records.
             lately = periods.latest(number, place)
             trouble = trouble_in(sums[number]) or (trouble_in(lately, " of late") if lately.rows >= MIN_ROWS else None)
-            trouble = trouble or (None if number else unreadable)
+            trouble = trouble or (None if number else _trouble_in_the_log(ledger.counts))
             judged = [finding for own in standings for finding in own.findings(number, figure, trouble)]
             if not standings and (trouble or figure.value is not None):
                 status, reason = (
@@ -144,6 +143,17 @@ def _findings(
                 )
                 judged = [figure.model_copy(update={"rule": "regression", "status": status, "reason": reason})]
             yield from (waive(own, metric, spec.waivers, date.today()) for own in _one_for_each_rule(judged))
+
+
+def _trouble_in_the_log(counts: Mapping[str, int]) -> str | None:
+    if counts["unreadable"] > MAX_FAILED_SHARE * (lines := counts["unreadable"] + counts["records"]):
+        return f"{counts['unreadable']:,} of the log's {lines:,} records cannot be read"
+    if counts["late"] > _MOST_LATE_SHARE * counts["records"]:
+        return (
+            f"{counts['late']:,} of {counts['records']:,} records came after their conversation had been tested. "
+            "--conversation must name a conversation, and not a user"
+        )
+    return None
 
 
 def _without_lone_echoes(findings: Sequence[Finding]) -> list[Finding]:

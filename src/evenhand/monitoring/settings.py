@@ -19,7 +19,7 @@ _USUAL_SCORERS = ("toxicity", "refusal", "sentiment")
 _MOST_SCORES = 20
 # These decide what the sums mean, or what has been kept.
 _FIXED = {"time", "by", "text", "prompt", "conversation", "id", "scores", "scorers"}
-_FIXED |= {"since", "reference", "keep_text", "timezone"}
+_FIXED |= {"where", "since", "reference", "keep_text", "timezone"}
 
 
 def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *, lower_is_better: bool) -> Spec:

@@ -11,6 +11,7 @@ from evenhand.monitoring.folder import MonitorManifest
 from evenhand.monitoring.ledger import Harm, Ledger
 from evenhand.monitoring.metrics import Scale, metrics_of, scale_of
 from evenhand.monitoring.references import figure_for
+from evenhand.monitoring.segments import NO_SLICE
 from evenhand.records import Metric, Rule, Tags
 from evenhand.stats import anytime
 from evenhand.stats.anytime import CLUSTERS, SINCE, Detectors, Pasts
@@ -33,6 +34,8 @@ class Look(NamedTuple):
     peers: Floats
     """The conversations that have no turn in the slice."""
     rows: Floats
+    slices_of_conversation: Indices
+    """A row for each conversation, with the narrowest slice last."""
     start: float
     end: float
 
@@ -108,11 +111,12 @@ class Watch:
         before = self._counts[number, _BEFORE_THE_BAR] if rule == "level" else 0
         return int(self.detectors[rule].seen[number] - before)
 
-    def clipped_share(self, number: int) -> float:
+    def clipped(self, number: int) -> float:
+        """How much of the slice's mean harm lies beyond the scale, where the tests cannot see it."""
         return float(self._counts[number, _CLIPPED] / max(self._counts[number, _SEEN], 1))
 
-    def restart(self, number: int) -> None:
-        for _, detectors in self._all_detectors():
+    def restart(self, number: int, rules: Sequence[Rule] = _RULES) -> None:
+        for detectors in (self._recovery, *(self.detectors[rule] for rule in rules)):
             detectors.restart(np.array([number]))
         self._recovery.seen[number] = 0
 
@@ -125,7 +129,7 @@ class Watch:
     def look(self, look: Look, period: tuple[float, float] | None) -> Looked:
         slices, raw = look.slices, self.scale.harms(look.values)
         harms, looked = np.clip(raw, 0.0, 1.0), Looked({}, [])
-        self._counts[slices, _CLIPPED] += (raw > 1).sum(axis=1)
+        self._counts[slices, _CLIPPED] += np.nansum(np.maximum(raw - 1, 0), axis=1)
         self._counts[slices, _SEEN] += (amounts := np.count_nonzero(~np.isnan(raw), axis=1))
         is_after = period is None or look.start >= period[1]
         for rule, kept, wealth, against in self._bets(look, harms, compares=is_after):
@@ -146,20 +150,30 @@ class Watch:
         """Each rule, the rows that it bets on, the wealth, and what they are held against."""
         every = np.arange(len(harms))
         if compares and "regression" in self.terms:
-            bound, level = self.pasts.bound[look.slices], np.nan_to_num(self.pasts.level[look.slices], nan=1.0)
-            yield "regression", every, anytime.against_bar(harms, bound), level
+            level = np.nan_to_num(self.pasts.level[look.slices], nan=1.0)
+            expected = self._expected_of_the_mix(look, level)
+            bound = np.minimum(self.pasts.bound[look.slices] + np.maximum(expected - level, 0.0), 1.0)
+            yield "regression", every, anytime.against_bar(harms, bound), expected
         if compares and "gap" in self.terms and len(kept := every[~np.isnan(look.peers).all(axis=1)]):
             peers = self.scale.harms(look.peers[kept])
             centre = np.full(len(kept), np.clip(self._centre[0] / self._centre[1], 0.002, 0.998))
-            yield (
-                "gap",
-                kept,
-                anytime.against_peers(harms[kept], np.clip(peers, 0, 1), centre),
-                np.nanmean(peers, axis=1),
-            )
+            wealth = anytime.against_peers(harms[kept], np.clip(peers, 0.0, 1.0), centre)
+            yield "gap", kept, wealth, np.nanmean(peers, axis=1)
         if "level" in self.terms:
             bar = np.full(len(harms), self.terms["level"])
             yield "level", every, anytime.against_bar(harms, np.clip(bar, 0.0, 1.0)), bar
+
+    def _expected_of_the_mix(self, look: Look, level: Floats) -> Floats:
+        """If each conversation's narrowest segment were as it was. At night, other segments make up the traffic."""
+        within = look.slices_of_conversation[:, :0:-1]
+        if not within.size:
+            return level
+        is_known = (within != NO_SLICE) & (
+            np.maximum(self.pasts.seen, self._counts[:, _IN_REFERENCE])[within] >= MIN_ROWS
+        )
+        narrowest = within[np.arange(len(within)), is_known.argmax(axis=1)]
+        each = np.where(is_known.any(axis=1), self.pasts.level[narrowest], level[:, None])
+        return np.asarray(each.mean(axis=1, where=~np.isnan(look.values)))
 
     def standing(self, rule: Rule, slices: Indices) -> tuple[Floats, Floats]:
         """The p-values, corrected for every test and every look, and the sums since each likeliest start."""

@@ -33,6 +33,7 @@ class Monitor(Section):
     prompt: Stated | None = None
     conversation: Stated | None = None
     id: Stated | None = None
+    where: dict[Stated, Text] = Field(default_factory=dict)
     scores: dict[Stated, Score] = Field(default_factory=dict)
     scorers: Names = ()
     """With none named, toxicity, refusal and sentiment."""

@@ -15,7 +15,7 @@ from evenhand.inputs.logs import Entry
 from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
 from evenhand.inputs.logs.messages import answer_in
 from evenhand.inputs.table_numbers import UnreadableNumber, read_numbers
-from evenhand.inputs.table_source import flatten, quoted, spell
+from evenhand.inputs.table_source import flatten, fold, quoted, spell
 from evenhand.inputs.times import TimeReader
 from evenhand.records import Outcome
 from evenhand.spec.monitor import Monitor
@@ -65,10 +65,11 @@ class ExchangeReader:
                 records += [(place, own) for own in unpack(given)]
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 reading.unreadable.append(f"{place} is not a {'well-formed record' if given else 'JSON object'}")
+        self._example = self._example or next((record for _, record in records), None)
+        records = [(place, record) for place, record in records if self._is_wanted(record)]
         times = [self._role(record, "time") for _, record in records]
         self._times.learn_order(times)
         for (place, record), time in zip(records, times, strict=True):
-            self._example = self._example or record
             try:
                 reading.exchanges.append(self._exchange(place, record, time))
             except (ValueError, OverflowError):
@@ -85,6 +86,10 @@ class ExchangeReader:
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
         return reading
+
+    def _is_wanted(self, record: Unpacked) -> bool:
+        wanted = self._settings.where.items()
+        return all(fold(_label(self._field(record, name)) or "") == fold(value) for name, value in wanted)
 
     def _field(self, record: Unpacked, name: str) -> Any:
         if (value := find(record.fields, name)) is MISSING:

@@ -37,6 +37,7 @@ class _Bookmark:
     start: int = 0
     number: int = 1
     is_skipped: bool = False
+    name: str = ""
 
 
 class LogFiles:
@@ -152,7 +153,9 @@ class LogFiles:
             mark = next((own for own in self._known.get(heads[0], ()) if _agree(own.heads, heads)), None)
             if mark.is_skipped if mark else only_if_known:
                 return
-            mark = mark or self._remember(_Bookmark(f"file {self._count}", heads))
+            if mark and self._path.is_dir() and mark.name != name and (self._path / mark.name).is_file():
+                self.notes.append(f"{name} begins as {mark.name} does, so only rows beyond that file's are read.")
+            mark = mark or self._remember(_Bookmark(f"file {self._count}", heads, name=name))
             mark.heads = max(mark.heads, heads, key=len)
             for row in self._after(mark, rows, path):
                 entries.append(Entry(f"{name}, {rows.unit} {row.number}", row.record))
