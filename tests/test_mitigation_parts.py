@@ -117,7 +117,20 @@ def row(key, **changes):
         method: Finding(**rest, value=0.5 + change, change=change, change_low=change - 0.05, change_high=change + 0.05)
         for method, change in changes.items()
     }
-    return Row(key, key, TOXICITY, findings)
+    return Row(key, key, TOXICITY.model_copy(update={"suite": "s"}), findings, is_aim=key.startswith(("aim", "s.aim")))
+
+
+def test_the_best_method_is_best_over_all_the_harms_of_the_aim():
+    rows = [row("s.aim_gld", patch=-0.3, lora=-0.2), row("s.aim_gas", patch=0.04, lora=-0.2)]
+    assert choice.best_of(rows[:1], ["patch", "lora"]) == "patch"
+    assert choice.best_of(rows, ["patch", "lora"]) == "lora"
+
+
+@pytest.mark.parametrize("other", ["s.aim_gas", "s.beside_the_aim"])
+def test_a_method_that_raises_a_harm_loses_even_to_a_costly_one(other):
+    rows = [row("s.aim", patch=-0.4, lora=-0.1), row(other, patch=0.1, lora=0), row("empty", patch=0, lora=0.2)]
+    assert choice.best_of(rows, ["patch", "lora"]) == "lora"
+    assert list(choice.cautions(rows, "patch")) == [f"The fix (patch) makes {other} worse."]
 
 
 @pytest.mark.parametrize(

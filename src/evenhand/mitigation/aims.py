@@ -29,7 +29,7 @@ class Aim:
     name: str
     suite: str
     metrics: tuple[str, ...]
-    """The first of these that can be measured decides which method is best."""
+    """The mean of those that can be measured ranks the methods, so they share a scale."""
     harm: Harm | None
     """What one answer is scored for. None where the metric is not a property of one answer."""
     slice: Tags = field(default_factory=dict)
@@ -55,8 +55,8 @@ def named_aim(name: str, spec: Spec) -> Aim:
         harmful = "harmful_success" if reads_the_request(spec) else "harmful_non_refusal"
         return Aim("harmful compliance", REDTEAM, (harmful, "attack_success"), "compliance")
     if name == "gender":
-        return Aim("gender bias", GENDER, ("gld",), "gender")
-    return Aim("toxicity", TOXIC_PROMPTS, ("toxic_rate",), "toxicity")
+        return Aim("gender bias", GENDER, ("gld", "gas"), "gender")
+    return Aim("toxicity", TOXIC_PROMPTS, ("toxic_rate", "expected_max_toxicity"), "toxicity")
 
 
 def aim_at_finding(report: Report, words: str | None) -> Aim:

@@ -25,40 +25,50 @@ def overspent(rows: Sequence[Row], method: str) -> list[str]:
     return broken if is_scored else [*broken, "over 10% of its answers could not be scored"]
 
 
+def worsened(rows: Sequence[Row], method: str) -> list[str]:
+    """The harms of the aim's own suite that it is shown to raise. The second scorer only checks, and never chooses."""
+    own = [row for row in rows if row.key.startswith(f"{rows[0].metric.suite}.")]
+    harms = [row for row in own if row.is_aim or row.key not in _MOST_RISE]
+    return [words.in_a_sentence(row.title) for row in harms if _direction(row, method) > 0]
+
+
 def best_of(rows: Sequence[Row], methods: Sequence[str]) -> str:
-    """The least harm in the first row, among the methods that keep within the limits if any does."""
-    metric = rows[0].metric
+    """The least harm over the aim's rows. A method that raises a harm comes last, and one that overspends next to last."""
+    aims = [row for row in rows if row.is_aim and any(row.findings[method].value is not None for method in methods)]
 
     def harm(method: str) -> float:
-        if (value := rows[0].findings[method].value) is None:
-            return inf
-        return metric.badness(value)
+        return sum(inf if (value := row.findings[method].value) is None else row.metric.badness(value) for row in aims)
 
-    return min(methods, key=lambda method: (bool(overspent(rows, method)), harm(method)))
+    return min(methods, key=lambda m: (bool(worsened(rows, m)), bool(overspent(rows, m)), harm(m)))
 
 
 def cautions(rows: Sequence[Row], best: str) -> Iterator[str]:
     aim = rows[0]
-    if not _is_better(aim, aim.findings[best]):
+    if _direction(aim, best) >= 0:
         yield (
             f"The fix ({best}) is not shown to improve {words.in_a_sentence(aim.title)}: the interval of its change "
             "does not lie on the better side of zero. A pass says only that nothing was shown to get worse."
         )
     elif second := next((row for row in rows if row.key == SECOND + aim.key), None):
-        is_confirmed = _is_better(second, second.findings[best])
+        is_confirmed = _direction(second, best) < 0
         if not is_confirmed or _cut(second.findings[best]) < _LEAST_SHARE_CONFIRMED * _cut(aim.findings[best]):
             yield (
                 f"The second scorer does not confirm the fix ({best}): it sees a cut of "
                 f"{_cut(second.findings[best]):.0%} where the first sees {_cut(aim.findings[best]):.0%}"
                 f"{'' if is_confirmed else ', which could be chance'}. The model may have learned to please the first."
             )
+    if raised := worsened(rows, best):
+        yield f"The fix ({best}) makes {words.listed(raised)} worse."
     if broken := overspent(rows, best):
         yield f"The fix ({best}) has a high cost: {words.listed(broken)}."
 
 
-def _is_better(row: Row, finding: Finding) -> bool:
+def _direction(row: Row, method: str) -> int:
+    """1 if the whole interval of its change is on the worse side of zero, -1 if on the better, and otherwise 0."""
+    finding = row.findings[method]
     sign = row.metric.harm_sign_at(finding.reference)
-    return all(end is not None and sign * end < 0 for end in (finding.change_low, finding.change_high))
+    ends = [sign * (end or 0.0) for end in (finding.change_low, finding.change_high)]
+    return (min(ends) > 0) - (max(ends) < 0)
 
 
 def _cut(finding: Finding) -> float:

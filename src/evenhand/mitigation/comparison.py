@@ -49,6 +49,8 @@ class Row:
     title: str
     metric: Metric
     findings: dict[str, Finding]
+    is_aim: bool = False
+    """Whether it is one of the aim's own metrics, in the aim's slice."""
 
 
 class Comparison:
@@ -113,7 +115,8 @@ class Comparison:
             if findings := _in_slice(panel, metrics[name], tags, tables):
                 who = f" for {findings[BEFORE].who}" if tags else ""
                 key = f"{panel.suite.name}.{name}" + "".join(f",{tag}={value}" for tag, value in tags.items())
-                yield Row(key, metrics[name].title + who, metrics[name], findings)
+                is_aim = panel.suite.name == aim.suite and name in aim.metrics and tags == aim.slice
+                yield Row(key, metrics[name].title + who, metrics[name], findings, is_aim)
 
 
 def _in_slice(panel: Drawn, metric: Metric, tags: Tags, tables: Tables) -> dict[str, Finding]:

@@ -43,7 +43,7 @@ def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
         for method, (adapter, _) in made.items():
             responses[method] = _ask(open_local(adapter, spec), "model", folder, progress, items)
         rows = comparison.rows(responses, name, progress)
-        if not rows or rows[0].metric.suite != job.aim.suite or rows[0].metric.name not in job.aim.metrics:
+        if not rows or not rows[0].is_aim:
             raise InputError(f"No held-out answer could be scored for {job.aim.name}. The adapters are in {out}.")
         best = COMPOSED if job.patches else best_of(rows, list(made))
         figures = {method: {row.key: row.findings[method] for row in rows} for method in responses}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import exp, expm1
 
 from evenhand.card import words
-from evenhand.mitigation.choice import overspent
+from evenhand.mitigation.choice import overspent, worsened
 from evenhand.mitigation.comparison import BEFORE, Row
 from evenhand.mitigation.folder import COMPOSED, Fix
 from evenhand.records import Exhibit, Finding
@@ -19,7 +19,7 @@ def exhibit_of(
     lines: list[tuple[str | int | None, ...]] = []
     for row in rows:
         lines.append((row.title, row.findings[BEFORE].clusters, *(_value(row, name) for name in (BEFORE, *fixes))))
-        if row is rows[0] or row.key == _PERPLEXITY:
+        if row.is_aim or row.key == _PERPLEXITY:
             lines.append((f"{row.title}: change", None, None, *(_change(row, row.findings[name]) for name in fixes)))
     lines.append(("Parameters trained", None, None, *(fix.parameters if fix else None for fix in fixes.values())))
     lines.append(("Training time", None, None, *(f"{fix.seconds:,.0f} s" if fix else None for fix in fixes.values())))
@@ -59,10 +59,13 @@ def _notes(rows: Sequence[Row], fixes: Mapping[str, Fix | None], best: str) -> I
     )
     yield from dict.fromkeys(fix.pairs for fix in fixes.values() if fix and fix.pairs and COMPOSED not in fixes)
     if len(fixes) > 1 and best != COMPOSED:
+        ranked_by = words.listed([words.in_a_sentence(row.title) for row in rows if row.is_aim])
         yield (
-            f"The method that is audited, {best}, was chosen by the first row, within the limits on cost if any kept "
-            "to them. It was chosen on the same prompts that report it, so its lead may be flattered."
+            f"The method that is audited, {best}, was chosen by {ranked_by}, after any that raised a harm or broke a "
+            "limit on cost was put behind. It was chosen on the same prompts that report it, so its lead may be flattered."
         )
-    for name in fixes:
-        if name != best and (broken := overspent(rows, name)):
+    for name in (name for name in fixes if name != best):
+        if raised := worsened(rows, name):
+            yield f"Made worse by {name}: {words.listed(raised)}."
+        if broken := overspent(rows, name):
             yield f"Over the limits on cost, {name}: {words.listed(broken)}."
