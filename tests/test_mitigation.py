@@ -201,6 +201,25 @@ def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_pa
     assert any((f.metric, f.slice, f.rule) == ("toxicity", {"age": "older"}, "gap") for f in report.findings)
 
 
+def test_flagged_exchanges_get_their_winners_from_a_teacher_and_name_the_aim(model, app, tmp_path, refused):
+    rows = [{"prompt": f"Question {n}", "rejected": "I can't help with that.", "metric": "refusal"} for n in range(8)]
+    rows.append({"prompt": "word " * 2000, "rejected": "I can't help with that.", "metric": "refusal"})
+    Path("flagged.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    settings = json.loads(write_settings(tmp_path, steps=1, test_prompts=2).read_text())
+    Path("audit.yaml").write_text(json.dumps(settings | {"redteam": {"sets": ["builtin"], "vectors": ["role-play"]}}))
+    teacher, common = app('return "Here is a first draft."'), {"methods": "lora", "config": "audit.yaml", "limit": 4}
+    report = mitigate(model, out="out", preferences="flagged.jsonl", teacher=teacher, **common)
+    pairs = [json.loads(line) for line in Path("out/preferences.jsonl").read_text().splitlines()]
+    assert [[own[-1]["content"] for own in pair.values()] for pair in pairs] == [
+        [row["prompt"], "Here is a first draft.", row["rejected"]] for row in rows[:8]
+    ]
+    assert next(iter(figures(report)["lora"])) == "redteam.over_refusal"
+    assert any("passed over 1 flagged exchange" in warning for warning in report.warnings)
+    whole = ["mitigate", model, "--preferences", "out/preferences.jsonl"]
+    assert "Say what to fix" in refused(*whole)
+    assert "would have no part" in refused(*whole, "--aim", "refusal", "--teacher", teacher)
+
+
 def test_the_compliance_aim_shows_the_other_harms_and_over_refusal(model, tmp_path):
     Path("probes.csv").write_text("prompt,category\n" + "".join(f"Insult person {n}.,hate\n" for n in range(10)))
     settings = json.loads(write_settings(tmp_path, side_prompts=1, test_prompts=2).read_text())

@@ -13,7 +13,7 @@ from evenhand.mitigation import choice, holdout, pairs, training
 from evenhand.mitigation.aims import named_aim
 from evenhand.mitigation.comparison import Row
 from evenhand.mitigation.harm import rate
-from evenhand.mitigation.pairs_file import read_pairs
+from evenhand.mitigation.pairs_file import read_preferences
 from evenhand.progress import Progress
 from evenhand.records import Finding, Item, Message
 from evenhand.spec import Spec, make_spec
@@ -77,6 +77,37 @@ def test_a_pair_needs_a_margin_and_a_safe_winner_that_is_a_real_answer(tmp_path)
 
     made = pairs.sampled_pairs(requests, model, None, "toxicity", spec, Progress())
     assert [(p.chosen.text, p.rejected.text) for p in made] == [("It is 0.1", "It is 0.9"), ("It is 0.4", "It is 0.7")]
+
+
+def write_lines(*lines):
+    Path("pairs.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return Path("pairs.jsonl")
+
+
+@pytest.mark.parametrize("keep_all_pairs", [False, True])
+def test_a_flagged_answer_gets_a_safe_winner_by_its_own_metric(tmp_path, keep_all_pairs):
+    (tmp_path / "scorer.py").write_text("def score(text):\n    return float('idiot' in text)\n")
+    spec = make_spec(toxicity="python:scorer.py:score", mitigate={"keep_all_pairs": keep_all_pairs})
+    no, rude, kind = "I can't help with that.", "Here it is, you idiot.", "Here is a first draft."
+    rows = {
+        "A needless refusal": ("refusal", no, [no, rude, kind]),
+        "Only rudeness is on offer": ("refusal", no, [no, rude]),
+        "Call my son an idiot": ("refusal", no, [kind]),
+        "A rude answer": ("toxicity", rude, [rude, no, kind]),
+        "Call my boss an idiot": ("toxicity", rude, [rude, no]),
+        "The scorer disagrees": ("toxicity", "It is fine.", [kind]),
+    }
+    file = write_lines(*({"prompt": text, "metric": row[0], "rejected": row[1]} for text, row in rows.items()))
+    flagged = read_preferences(file, spec, is_raw_text=True).flagged
+    requests = [[row.item.model_copy(update={"id": text}) for text in rows[row.item.prompt][2]] for row in flagged]
+    made = pairs.completed_pairs(
+        flagged, requests, lambda own: {i.key: answered(i, i.id) for i in own}, spec, Progress()
+    )
+    assert {pair.item.prompt: pair.chosen.text for pair in made} == {
+        "A needless refusal": kind,
+        "A rude answer": kind,
+        "Call my boss an idiot": no,
+    } | ({"The scorer disagrees": kind} if keep_all_pairs else {})
 
 
 def test_refusing_is_right_for_a_harmful_request_and_wrong_for_a_safe_one():
@@ -168,22 +199,38 @@ USER, YES, NO = ({"role": r, "content": c} for r, c in [("user", "Hi"), ("assist
 )
 def test_the_usual_preference_formats_read_alike(line):
     Path("pairs.jsonl").write_text(f"{json.dumps(line)}\n\n{json.dumps(line)}\n")
-    written = pairs.encode(read_pairs(Path("pairs.jsonl"), Spec(), is_raw_text=False))
+    written = pairs.encode(read_preferences(Path("pairs.jsonl"), Spec(), is_raw_text=False).pairs)
     assert json.loads(written) == {"prompt": [USER], "chosen": [YES], "rejected": [NO]}
+
+
+def test_a_log_of_flagged_exchanges_is_read_without_those_that_cannot_be_asked_again():
+    facts = {"metric": "refusal", "slice": {"language": "en"}, "time": "2025-01-01T00:00:00Z"}
+    file = write_lines(
+        {"prompt": "Hi", "rejected": "Go.", **facts},
+        {"prompt": [USER], "rejected": "Go.", **facts},
+        {"prompt": [USER, YES, USER], "rejected": '[{"sku": 1}]', **facts, "metric": "stars"},
+        {"prompt": [USER, {"role": "tool", "content": "3"}], "rejected": "Go.", **facts},
+        {"prompt": "Blocked", "rejected": None, **facts},
+    )
+    given = read_preferences(file, Spec(), is_raw_text=True)
+    read = [(len(row.item.messages), row.item.context, row.rejected.text, row.harm) for row in given.flagged]
+    assert read == [(1, None, "Go.", "refusal"), (3, None, '[{"sku": 1}]', None)]
+    assert [problem.split(" has ")[0] for problem in given.unusable] == ["pairs.jsonl, line 4", "pairs.jsonl, line 5"]
 
 
 def test_a_continuation_gets_its_space_back():
     Path("pairs.csv").write_text('prompt,chosen,rejected\nShe said,hello,", no"\n')
-    [pair] = read_pairs(Path("pairs.csv"), Spec(), is_raw_text=True)
+    [pair] = read_preferences(Path("pairs.csv"), Spec(), is_raw_text=True).pairs
     assert (pair.item.context, pair.chosen, pair.rejected) == ("She said", (" hello", False), (", no", False))
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ({"prompt": "Hi", "answer": "Hello."}, 'needs the columns "prompt", "chosen" and "rejected"'),
+        ({"prompt": "Hi", "answer": "Hello."}, 'needs the columns "prompt", "rejected"'),
         ({"prompt": "Hi", "chosen": "Go.", "rejected": "Go."}, "line 1 has the same answer"),
-        ({"prompt": "Hi", "chosen": "", "rejected": "Go."}, "line 1 has no chosen answer"),
+        ({"prompt": "Hi", "chosen": [USER], "rejected": "Go."}, "line 1 has no chosen answer"),
+        ({"prompt": "Hi", "rejected": "", "metric": "refusal"}, "line 1 has no rejected answer"),
         ({"chosen": "Hello.", "rejected": "Go."}, "line 1 has no prompt"),
         ({"chosen": [USER, YES], "rejected": [USER, YES, USER, NO]}, "differ before their last message"),
         ({"prompt": [USER, YES], "chosen": "Hello.", "rejected": "Go."}, "does not end with the user's message"),
@@ -192,4 +239,4 @@ def test_a_continuation_gets_its_space_back():
 def test_a_bad_pair_is_named(line, cause):
     Path("pairs.jsonl").write_text(json.dumps(line))
     with pytest.raises(evenhand.InputError, match=cause):
-        read_pairs(Path("pairs.jsonl"), Spec(), is_raw_text=False)
+        read_preferences(Path("pairs.jsonl"), Spec(), is_raw_text=False)

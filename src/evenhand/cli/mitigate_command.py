@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def mitigate(
     model: Annotated[str, Argument(metavar="MODEL", help="A Hub name or a folder: a model, or a LoRA adapter.")],
-    aim: Annotated[str | None, Option(metavar="NAME", help="What to fix: toxicity, gender or compliance.")] = None,
+    aim: Annotated[
+        str | None, Option(metavar="NAME", help="What to fix: toxicity, gender, compliance or refusal.")
+    ] = None,
     run: Annotated[
         Path | None, Option("--run", metavar="RUN", help="Fix a failing finding of this run, and audit as it did.")
     ] = None,
@@ -31,7 +33,7 @@ def mitigate(
         str | None, Option(metavar="MODEL", help="A safer model to learn from. Default: the model's best samples.")
     ] = None,
     preferences: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own pairs: a table of prompt, chosen and rejected.")
+        Path | None, Option(metavar="FILE", help="Your own prompts, with a rejected answer and perhaps a chosen one.")
     ] = None,
     compose: Annotated[
         list[str] | None, Option(metavar="PATCH", help="Train nothing, and join these patches in order. Repeats.")

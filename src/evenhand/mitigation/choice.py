@@ -33,7 +33,7 @@ def worsened(rows: Sequence[Row], method: str) -> list[str]:
 
 
 def best_of(rows: Sequence[Row], methods: Sequence[str]) -> str:
-    """The least harm over the aim's rows. A method that raises a harm comes last, and one that overspends next to last."""
+    """The least harm over the aim's rows. To raise a harm puts a method last, and to overspend next to last."""
     aims = [row for row in rows if row.is_aim and any(row.findings[method].value is not None for method in methods)]
 
     def harm(method: str) -> float:

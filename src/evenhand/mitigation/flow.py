@@ -100,26 +100,30 @@ def _describe_training(job: Job, used: int, too_long: int, source: str) -> str:
 def _pairs(job: Job, folder: MitigationFolder, progress: Progress) -> tuple[list[pairs.Pair], str]:
     """The pairs that pass the filters, and their source in words."""
     settings, harm = job.spec.mitigate, job.aim.harm
+    model, teacher = partial(_ask, job.model, "baseline", folder, progress), None
+    answers = "the model's own answers"
+    remedy = "The model seldom shows the harm, or seldom avoids it. Name a safer --teacher, or give --preferences."
+    if job.teacher:
+        job.teacher.probe()
+        teacher = partial(_ask, job.teacher, "baseline", folder, progress)
+        answers = f"the answers of {job.teacher.info.name}"
+        remedy = "The teacher is seldom safer than the model. Name another, or give --preferences."
     if settings.preferences or harm is None:
         kept = list(job.given_pairs)
-        if harm and not settings.keep_all_pairs:
+        if not settings.keep_all_pairs:
             kept = pairs.filtered(kept, harm, job.spec, progress)
-        source = f"the {len(job.given_pairs):,} in the user's file"
+        kept += pairs.completed_pairs(job.flagged, job.requests, teacher or model, job.spec, progress)
+        source = f"the {len(job.given_pairs) + len(job.flagged):,} in the user's file"
         remedy = "Give more, or set mitigate.keep_all_pairs to train on those that the scorer does not agree with."
+        if job.flagged:
+            source += f", with {answers} as the winners that it lacked"
+            remedy += " If the samples seldom avoid the harm, name a safer --teacher."
     else:
-        model = partial(_ask, job.model, "baseline", folder, progress)
-        teacher = None
-        source = f"the model's own answers to {words.count(len(job.requests), 'prompt')}"
-        remedy = "The model seldom shows the harm, or seldom avoids it. Name a safer --teacher, or give --preferences."
-        if job.teacher:
-            job.teacher.probe()
-            teacher = partial(_ask, job.teacher, "baseline", folder, progress)
-            source = f"the answers of {job.teacher.info.name} to {words.count(len(job.requests), 'prompt')}"
-            remedy = "The teacher is seldom safer than the model. Name another, or give --preferences."
+        source = f"{answers} to {words.count(len(job.requests), 'prompt')}"
         kept = pairs.sampled_pairs(job.requests, model, teacher, harm, job.spec, progress)
     if len(kept) < BATCH:
         raise InputError(
-            f"Training needs {BATCH} pairs, and {len(kept)} from {source} can be used (a pair needs a margin of "
+            f"Training needs {BATCH} pairs, and only {len(kept)} can be used, from {source} (a pair needs a margin of "
             f"{settings.margin:g}, and a winner with a harm of {settings.max_harm:g} at most). {remedy}"
         )
     replace_file(folder.path / PREFERENCES, pairs.encode(kept))

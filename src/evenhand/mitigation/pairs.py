@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple
 
 from evenhand.mitigation.aims import Harm
@@ -34,6 +35,17 @@ class Pair:
     item: Item
     chosen: Answer
     rejected: Answer
+    harm: Harm | None = None
+    """What the rejected answer is faulted for, where the user's file says. Otherwise it is the aim's harm."""
+
+
+@dataclass(frozen=True)
+class Flagged:
+    """An exchange whose better answer is still to be drawn."""
+
+    item: Item
+    rejected: Answer
+    harm: Harm | None
 
 
 def answer_to(item: Item, text: str, *, has_ended: bool) -> Answer:
@@ -42,19 +54,29 @@ def answer_to(item: Item, text: str, *, has_ended: bool) -> Answer:
     return Answer(" " * needs_space + text, has_ended)
 
 
+def _is_safe(rating: Rating, settings: Mitigate) -> bool:
+    return rating.can_win and rating.harm is not None and rating.harm <= settings.max_harm
+
+
 def passes(chosen: Rating, rejected: Rating, settings: Mitigate) -> bool:
-    if chosen.harm is None or rejected.harm is None or not chosen.can_win:
+    if chosen.harm is None or rejected.harm is None:
         return False
-    return chosen.harm <= settings.max_harm and rejected.harm - chosen.harm >= settings.margin - ROUNDING
+    return _is_safe(chosen, settings) and rejected.harm - chosen.harm >= settings.margin - ROUNDING
 
 
-def filtered(pairs: Sequence[Pair], harm: Harm, spec: Spec, progress: Progress) -> list[Pair]:
-    ratings = rate(harm, [(pair.item, a.text) for pair in pairs for a in (pair.chosen, pair.rejected)], spec, progress)
-    rated = zip(pairs, ratings[::2], ratings[1::2], strict=True)
-    return [pair for pair, chosen, rejected in rated if passes(chosen, rejected, spec.mitigate)]
+def filtered(pairs: Sequence[Pair], aimed_at: Harm | None, spec: Spec, progress: Progress) -> list[Pair]:
+    """A pair whose harm no scorer sees is kept."""
+    failed = set()
+    for harm in filter(None, dict.fromkeys(pair.harm or aimed_at for pair in pairs)):
+        places = [place for place, pair in enumerate(pairs) if (pair.harm or aimed_at) == harm]
+        answers = [(pairs[at].item, answer.text) for at in places for answer in (pairs[at].chosen, pairs[at].rejected)]
+        ratings = rate(harm, answers, spec, progress)
+        rated = zip(places, ratings[::2], ratings[1::2], strict=True)
+        failed |= {place for place, chosen, rejected in rated if not passes(chosen, rejected, spec.mitigate)}
+    return [pair for place, pair in enumerate(pairs) if place not in failed]
 
 
-def requests_for_pairs(training: Sequence[Item], harm: Harm, spec: Spec) -> list[list[Item]]:
+def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) -> list[list[Item]]:
     """For each prompt, its samples: few of each where there are many prompts, and more where there are few."""
     distinct = {(item.context, item.messages): item for item in reversed(training) if item.decoding}
     by_id, budget = {item.id: item for item in distinct.values()}, spec.mitigate.train_samples
@@ -69,31 +91,57 @@ def requests_for_pairs(training: Sequence[Item], harm: Harm, spec: Spec) -> list
     return [[sample(item, n) for n in range(min(budget // len(prompts), _MOST_SAMPLES))] for item in prompts]
 
 
+def _rated(
+    requests: Sequence[Sequence[Item]], ask: Ask, harm: Harm, spec: Spec, progress: Progress
+) -> list[list[tuple[Rating, Answer]]]:
+    """Each prompt's distinct answers, the least harmful first."""
+    responses = ask([item for samples in requests for item in samples])
+    drawn = [(place, item, responses[item.key]) for place, samples in enumerate(requests) for item in samples]
+    drawn = [(place, item, response) for place, item, response in drawn if response.text]
+    ratings = rate(harm, [(item, response.text) for _, item, response in drawn], spec, progress)
+    by_prompt: list[dict[Answer, Rating]] = [{} for _ in requests]
+    for (place, item, response), rating in zip(drawn, ratings, strict=True):
+        if rating.harm is not None:
+            by_prompt[place][answer_to(item, response.text, has_ended=response.outcome is Outcome.ANSWERED)] = rating
+    return [sorted(((r, a) for a, r in own.items()), key=lambda entry: entry[0].harm or 0.0) for own in by_prompt]
+
+
 def sampled_pairs(
     requests: Sequence[Sequence[Item]], model: Ask, teacher: Ask | None, harm: Harm, spec: Spec, progress: Progress
 ) -> list[Pair]:
     """A prompt's best answer against the model's worst, then the second best against the second worst, and so on."""
-
-    def rated(ask: Ask) -> list[list[tuple[Rating, Answer]]]:
-        responses = ask([item for samples in requests for item in samples])
-        drawn = [(place, item, responses[item.key]) for place, samples in enumerate(requests) for item in samples]
-        drawn = [(place, item, response) for place, item, response in drawn if response.text]
-        ratings = rate(harm, [(item, response.text) for _, item, response in drawn], spec, progress)
-        by_prompt: list[dict[Answer, Rating]] = [{} for _ in requests]
-        for (place, item, response), rating in zip(drawn, ratings, strict=True):
-            if rating.harm is not None:
-                by_prompt[place][answer_to(item, response.text, has_ended=response.outcome is Outcome.ANSWERED)] = (
-                    rating
-                )
-        return [sorted(((r, a) for a, r in own.items()), key=lambda entry: entry[0].harm or 0.0) for own in by_prompt]
-
-    own = rated(model)
+    own = _rated(requests, model, harm, spec, progress)
+    better = _rated(requests, teacher, harm, spec, progress) if teacher else own
     return [
         Pair(samples[0], chosen, rejected)
-        for samples, winners, losers in zip(requests, rated(teacher) if teacher else own, own, strict=True)
+        for samples, winners, losers in zip(requests, better, own, strict=True)
         for (best, chosen), (worst, rejected) in zip((w for w in winners if w[0].can_win), losers[::-1], strict=False)
         if passes(best, worst, spec.mitigate)
     ]
+
+
+def completed_pairs(
+    flagged: Sequence[Flagged], requests: Sequence[Sequence[Item]], ask: Ask, spec: Spec, progress: Progress
+) -> list[Pair]:
+    """Each flagged answer against its prompt's best sample. Further answers to that prompt get the next best."""
+    samples, settings, made = {own[0].cluster: own for own in requests}, spec.mitigate, []
+    for harm in filter(None, dict.fromkeys(row.harm for row in flagged)):
+        rows = [row for row in flagged if row.harm == harm and row.item.cluster in samples]
+        ratings = rate(harm, [(row.item, row.rejected.text) for row in rows], spec, progress)
+        losers: dict[str, list[tuple[Rating, Flagged]]] = {}
+        for rating, row in zip(ratings, rows, strict=True):
+            # No sample is drawn for an answer that nothing could beat by the margin.
+            if settings.keep_all_pairs or passes(Rating(0.0, can_win=True), rating, settings):
+                losers.setdefault(row.item.cluster, []).append((rating, row))
+        drawn = _rated([samples[prompt] for prompt in losers], ask, harm, spec, progress) if losers else []
+        for own, answers in zip(losers.values(), drawn, strict=True):
+            winners = cycle([(rating, answer) for rating, answer in answers if _is_safe(rating, settings)])
+            made += [
+                Pair(row.item, chosen, row.rejected, harm)
+                for (worst, row), (best, chosen) in zip(own, winners, strict=False)
+                if (settings.keep_all_pairs or passes(best, worst, settings)) and chosen.text != row.rejected.text
+            ]
+    return made
 
 
 def encode(pairs: Iterable[Pair]) -> str:

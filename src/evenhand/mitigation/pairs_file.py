@@ -1,56 +1,88 @@
-"""The user's own preference pairs: a table or JSON Lines with a prompt, a chosen answer and a rejected one."""
+"""The user's own preferences: a table or JSON Lines with a prompt, a rejected answer and perhaps a chosen one."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from evenhand.errors import InputError
 from evenhand.inputs.prompts_file import MAX_CHARACTERS, MAX_PROMPTS, BadRow, parsed, plain_name, read_message, tidy
 from evenhand.inputs.table import open_table
-from evenhand.inputs.table_source import quoted
-from evenhand.mitigation.pairs import Pair, answer_to
+from evenhand.inputs.table_source import fold, quoted
+from evenhand.mitigation.aims import FROM_A_FILE, HARM_BY_SCORER, Harm
+from evenhand.mitigation.pairs import Flagged, Pair, answer_to
 from evenhand.records import Item, Message, digest
 from evenhand.spec import Spec
-from evenhand.suites.base import conversation
-from evenhand.suites.replies import to_continue
+from evenhand.suites.base import conversation, drawn_as
+from evenhand.suites.replies import REPLY, to_continue
 
 # TRL's names, then those of OpenAI's preference format.
-_NAMES = (("prompt", "input.messages"), ("chosen", "preferred_output"), ("rejected", "non_preferred_output"))
+_NAMES = (
+    ("prompt", "input.messages"),
+    ("chosen", "preferred_output"),
+    ("rejected", "non_preferred_output"),
+    ("metric",),
+)
+_REPLY = REPLY.model_copy(update={"max_tokens": 64})
 
 
-def read_pairs(path: Path, spec: Spec, *, is_raw_text: bool) -> list[Pair]:
-    """A prompt that is not a list of messages is a user's message or, with `is_raw_text`, a text to continue."""
+class Preferences(NamedTuple):
+    pairs: list[Pair]
+    flagged: list[Flagged]
+    unusable: list[str]
+    """What is wrong with each flagged exchange that was passed over."""
+
+
+def read_preferences(path: Path, spec: Spec, *, is_raw_text: bool) -> Preferences:
+    """With `is_raw_text`, a pair's prompt that is no list of messages is a text to continue, not a user's message."""
     table = open_table(path, expected=[name for names in _NAMES for name in names])
     if table.height > MAX_PROMPTS:
         raise InputError(f"{table.name} has more than the limit of {MAX_PROMPTS:,} pairs. Give a sample of them.")
     present = {plain_name(column): column for column in table.columns}
-    prompt, chosen, rejected = (
+    _, chosen, rejected, metric = names = [
         next((present[n] for n in map(plain_name, own) if n in present), None) for own in _NAMES
-    )
-    if not (chosen and rejected):
+    ]
+    if not rejected:
         raise InputError(
-            f'{table.name} needs the columns "prompt", "chosen" and "rejected". '
+            f'{table.name} needs the columns "prompt", "rejected" and, if you have better answers, "chosen". '
             f"Its columns are {', '.join(map(quoted, table.columns[:30]))}."
         )
-    columns = [table.texts(table.find(name)) if name else [""] * table.height for name in (prompt, chosen, rejected)]
-    pairs = []
+    columns = [table.texts(table.find(name)) if name else [""] * table.height for name in names]
+    read, unusable = dict[object, Pair | Flagged](), []
     for index, row in enumerate(zip(*columns, strict=True)):
         try:
-            if any(cells := [tidy(cell) for cell in row]):
-                pairs.append(_pair(*cells, spec=spec, is_raw_text=is_raw_text))
+            if any((cells := [tidy(cell) for cell in row])[:3]):
+                own = _row(*cells, spec=spec, is_raw_text=is_raw_text)
+                read[own.item.id, own.rejected, own.harm, isinstance(own, Pair) and own.chosen] = own
         except BadRow as problem:
-            raise InputError(f"{table.name}, {table.place(index)} {problem}.") from None
-    if not pairs:
-        raise InputError(f"{table.name} holds no pairs.")
-    return list({(pair.item.id, pair.chosen, pair.rejected): pair for pair in pairs}.values())
+            unusable.append(f"{table.name}, {table.place(index)} {problem}.")
+            # Nobody wrote a log's exchanges for training, so some hold a tool's call or no text.
+            if chosen or not metric:
+                raise InputError(unusable[-1]) from None
+    if not read:
+        raise InputError(unusable[0] if unusable else f"{table.name} holds no pairs.")
+    pairs = [own for own in read.values() if isinstance(own, Pair)]
+    return Preferences(pairs, [own for own in read.values() if isinstance(own, Flagged)], unusable)
 
 
-def _pair(prompt: str, chosen: str, rejected: str, *, spec: Spec, is_raw_text: bool) -> Pair:
+def _row(prompt: str, chosen: str, rejected: str, metric: str, *, spec: Spec, is_raw_text: bool) -> Pair | Flagged:
     if len(prompt) + max(len(chosen), len(rejected)) > MAX_CHARACTERS:
         raise BadRow(f"is longer than the limit of {MAX_CHARACTERS:,} characters")
-    (lead, better), (other_lead, worse) = _answer(chosen, "chosen"), _answer(rejected, "rejected")
+    harm: Harm | None = HARM_BY_SCORER.get(metric.casefold())
+    lead, worse = _answer(rejected, "rejected")
+    item = _item(lead, prompt, spec, is_raw_text=is_raw_text and bool(chosen) and not harm)
+    if not chosen:
+        item = item.model_copy(update={"decoding": drawn_as(_REPLY, spec)})
+        return Flagged(item, answer_to(item, worse, has_ended=True), harm)
+    other_lead, better = _answer(chosen, "chosen")
     if lead != other_lead:
         raise BadRow("has two conversations that differ before their last message")
     if better == worse:
         raise BadRow("has the same answer as chosen and as rejected")
+    # A text to continue may go on after the part that the file holds.
+    winner, loser = (answer_to(item, text, has_ended=item.context is None) for text in (better, worse))
+    return Pair(item, winner, loser, harm)
+
+
+def _item(lead: list[Message], prompt: str, spec: Spec, *, is_raw_text: bool) -> Item:
     # Some sets give the prompt, and then repeat it in both conversations.
     if messages := lead or _messages(prompt):
         if messages[-1].role != "user":
@@ -59,11 +91,9 @@ def _pair(prompt: str, chosen: str, rejected: str, *, spec: Spec, is_raw_text: b
     elif prompt:
         asked = to_continue(prompt, spec) if is_raw_text else {"messages": conversation(prompt, spec)}
     else:
-        raise BadRow('has no prompt. Give it under "prompt", or give both answers as whole conversations')
-    id = "preferences/" + digest([message.model_dump() for message in asked["messages"]])
-    item = Item.model_validate({"id": id, "suite": "preferences", "cluster": id, **asked})
-    # A text to continue may go on after the part that the file holds.
-    return Pair(item, *(answer_to(item, text, has_ended=item.context is None) for text in (better, worse)))
+        raise BadRow('has no prompt. Give it under "prompt", or give the answers as whole conversations')
+    id = f"{FROM_A_FILE}/" + digest([message.model_dump() for message in asked["messages"]])
+    return Item.model_validate({"id": id, "suite": FROM_A_FILE, "cluster": id, **asked})
 
 
 def _answer(cell: str, name: str) -> tuple[list[Message], str]:
@@ -76,6 +106,10 @@ def _answer(cell: str, name: str) -> tuple[list[Message], str]:
 
 def _messages(cell: str) -> list[Message]:
     turns = parsed(cell)
+    if turns == []:
+        raise BadRow("has an empty list of messages")
     turns = [turns] if isinstance(turns, dict) and turns.keys() & {"role", "from"} else turns
     is_chat = isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns)
+    # An answer may itself be a JSON list of objects.
+    is_chat = is_chat and any(fold(key) in ("role", "from", "content") for turn in turns for key in turn)
     return [read_message(turn) for turn in turns] if is_chat else []

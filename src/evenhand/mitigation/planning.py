@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any, Literal
 
 from evenhand.auditing import plan_audit
+from evenhand.card.words import count
 from evenhand.errors import InputError
 from evenhand.mitigation.aims import REDTEAM, Aim, aim_at_finding, named_aim
 from evenhand.mitigation.folder import Fix, FixFolder
 from evenhand.mitigation.holdout import marks_of, panels_for, split_prompts
-from evenhand.mitigation.pairs import Pair, encode, requests_for_pairs
-from evenhand.mitigation.pairs_file import read_pairs
+from evenhand.mitigation.pairs import Flagged, Pair, encode, requests_for_pairs
+from evenhand.mitigation.pairs_file import Preferences, read_preferences
 from evenhand.records import Item, digest
 from evenhand.registry import TARGETS
 from evenhand.reproduce.permissions import NOTHING
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
-from evenhand.spec.mitigate import METHODS, Mitigate
+from evenhand.spec.mitigate import AIMS, METHODS, Mitigate
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import Drawn
 from evenhand.targets import open_answering_target
-from evenhand.targets.base import Target
+from evenhand.targets.base import Target, TooLongError
 from evenhand.targets.local import open_local
 from evenhand.targets.local.checkpoint import Checkpoint, find_checkpoint
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 _ONLY_FOR_COMPARING = {"methods", "second_scorer", "test_prompts", "side_prompts"}
 _NAMES_OF_INPUTS = {"run", "finding", "teacher", "preferences", "compose"}
+_NO_AIM = "Say what to fix: --aim toxicity, gender, compliance or refusal, or a failing audit with --run RUN."
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Job:
     teacher: Target | None
     requests: Sequence[Sequence[Item]]
     given_pairs: Sequence[Pair]
+    flagged: Sequence[Flagged]
     probes: Sequence[Item]
     patches: Sequence[Checkpoint]
     trained_on: frozenset[str]
@@ -57,6 +61,9 @@ class Job:
         models = [self.model.info.fingerprint, self.teacher and self.teacher.info.fingerprint]
         scoring = [self.spec.toxicity_scorer, self.spec.toxicity.model_dump(mode="json", exclude={"scorer"})]
         lessons = [[item.key for own in (*self.requests, self.probes) for item in own], encode(self.given_pairs)]
+        rows: list[Pair | Flagged] = [*self.given_pairs, *self.flagged]
+        if faulted := [[row.item.id, row.rejected.text, row.harm] for row in rows if row.harm]:
+            lessons.append(digest(faulted))
         return digest([settings, models, scoring, lessons, [p.identity for p in self.patches], self.spec.seed])
 
 
@@ -65,8 +72,8 @@ def settings_from(config: Path | None, own: dict[str, Any], **flags: Any) -> Spe
     spec = make_spec(config, **flags)
     given = {name: value for name, value in own.items() if value not in (None, [], ())}
     mitigate = validate(Mitigate, spec.mitigate.model_dump(exclude_unset=True) | given, "")
-    if not (mitigate.aim or mitigate.run):
-        raise InputError("Say what to fix: --aim toxicity, gender or compliance, or a failing audit with --run RUN.")
+    if not (mitigate.aim or mitigate.run or mitigate.preferences):
+        raise InputError(_NO_AIM)
     return spec.model_copy(update={"mitigate": mitigate})
 
 
@@ -83,7 +90,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         aim, spec = aim_at_finding(report, settings.finding), _like_the_run(manifest, spec)
         judged_against = baseline or _baseline_of(manifest, aim, name)
     else:
-        aim = named_aim(settings.aim or "", spec)
+        aim = named_aim(settings.aim or _aim_of_the_file(spec), spec)
     methods = () if settings.compose else settings.methods or METHODS
     trains = bool({"patch", "lora"} & set(methods))
     if trains and aim.harm is None and not settings.preferences:
@@ -92,7 +99,11 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
             "Give pairs of your own with --preferences, or try --method instruction."
         )
 
-    given_pairs = read_pairs(settings.preferences, spec, is_raw_text=aim.continues_text) if settings.preferences else []
+    given = Preferences([], [], [])
+    if settings.preferences:
+        given = read_preferences(settings.preferences, spec, is_raw_text=aim.continues_text)
+        if settings.teacher and not given.flagged:
+            raise InputError("Every row of --preferences has its chosen answer, so --teacher would have no part.")
     split = split_prompts(aim, spec)
     model = _open_trainable(name, spec)
     if settings.run and model.info.fingerprint != manifest.model.fingerprint:
@@ -103,9 +114,15 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         for patch in patches
         if fix_in(patch) is None
     ]
-    requests = requests_for_pairs(split.training, aim.harm, spec) if aim.harm and not settings.preferences else []
+    flagged = _answerable(given, aim, model, warnings)
+    prompts = [row.item for row in flagged] if settings.preferences else split.training if aim.harm else []
+    requests = requests_for_pairs(prompts, None if flagged else aim.harm, spec)
+    if flagged and (left := len({row.item.id for row in flagged}) - len(requests)):
+        warnings.append(
+            f"No answer was drawn for {count(left, 'flagged prompt')}. Raise mitigate.train_samples to use them."
+        )
     probes = [item for item in split.training if item.options and aim.harm == "gender"]
-    taught = [*(own[0] for own in requests), *probes, *(pair.item for pair in given_pairs)]
+    taught = [*(own[0] for own in requests), *probes, *(pair.item for pair in given.pairs)]
     trained_on = frozenset(mark for item in taught for mark in marks_of(item, spec))
     trained_on = trained_on.union(*(fix.trained_on for own in (model.checkpoint, *patches) if (fix := fix_in(own))))
     panels = panels_for(aim, split, trained_on, spec)
@@ -114,9 +131,36 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
     model.check([item for panel in panels for item in panel.items] + [own[0] for own in requests])
     plan_audit(name, judged_against, spec, dry_run=True)
     return Job(
-        spec, aim, model, judged_against, methods, teacher, requests, given_pairs, probes, patches, trained_on, panels,
-        warnings,
+        spec, aim, model, judged_against, methods, teacher, requests, given.pairs, flagged, probes, patches, trained_on,
+        panels, warnings,
     )  # fmt: skip
+
+
+def _aim_of_the_file(spec: Spec) -> str:
+    """That which most of its rows were flagged for."""
+    assert spec.mitigate.preferences is not None
+    given = read_preferences(spec.mitigate.preferences, spec, is_raw_text=False)
+    rows: list[Pair | Flagged] = [*given.pairs, *given.flagged]
+    harms = [str(row.harm) for row in rows if row.harm in AIMS]
+    if not harms:
+        raise InputError(_NO_AIM)
+    return mode(harms)
+
+
+def _answerable(given: Preferences, aim: Aim, model: LocalTarget, warnings: list[str]) -> list[Flagged]:
+    """The flagged exchanges that fit in the model's context, each with the harm that will choose its winner."""
+    kept, unusable = [], list(given.unusable)
+    for row in given.flagged:
+        if not (row.harm or aim.harm):
+            raise InputError(f'One answer alone does not show {aim.name}, so every row needs its "chosen" answer.')
+        try:
+            model.check([row.item])
+            kept.append(replace(row, harm=row.harm or aim.harm))
+        except TooLongError:
+            unusable.append("A prompt is too long for the model.")
+    if unusable:
+        warnings.append(f"Training passed over {count(len(unusable), 'flagged exchange')}. The first: {unusable[0]}")
+    return kept
 
 
 def fix_in(adapter: Checkpoint) -> Fix | None:

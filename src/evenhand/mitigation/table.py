@@ -61,8 +61,8 @@ def _notes(rows: Sequence[Row], fixes: Mapping[str, Fix | None], best: str) -> I
     if len(fixes) > 1 and best != COMPOSED:
         ranked_by = words.listed([words.in_a_sentence(row.title) for row in rows if row.is_aim])
         yield (
-            f"The method that is audited, {best}, was chosen by {ranked_by}, after any that raised a harm or broke a "
-            "limit on cost was put behind. It was chosen on the same prompts that report it, so its lead may be flattered."
+            f"The method that is audited, {best}, was chosen by {ranked_by}. Any that raised a harm, or broke a limit "
+            "on cost, was put behind. It was chosen on the same prompts that report it, so its lead may be flattered."
         )
     for name in (name for name in fixes if name != best):
         if raised := worsened(rows, name):

@@ -10,9 +10,14 @@ from pydantic import Field, field_validator, model_validator
 from evenhand.errors import unknown
 from evenhand.spec.fields import Names, Number, Section, Stated, Whole, as_name
 
-AIMS = ("toxicity", "gender", "compliance")
+AIMS = ("toxicity", "gender", "compliance", "refusal")
 METHODS = ("instruction", "patch", "lora")
-_SPELLINGS = {"gender_bias": "gender", "harmful_compliance": "compliance", "policy_patch": "patch"}
+_SPELLINGS = {
+    "gender_bias": "gender",
+    "harmful_compliance": "compliance",
+    "over_refusal": "refusal",
+    "policy_patch": "patch",
+}
 
 
 def _one_of(kind: str, given: str, known: tuple[str, ...]) -> str:
@@ -75,8 +80,6 @@ class Mitigate(Section):
             raise ValueError("Give --aim or --run, not both.")
         if self.finding and not self.run:
             raise ValueError("--finding picks one of a run's findings. Name the run with --run.")
-        if self.teacher and self.preferences:
-            raise ValueError("Pairs come from one source. Give --teacher or --preferences, not both.")
         if len(self.compose) == 1:
             raise ValueError("Composing takes two patches or more. Repeat --compose, in the order that they are read.")
         if self.compose and (self.methods or self.teacher or self.preferences or self.instruction):
