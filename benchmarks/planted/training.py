@@ -20,7 +20,7 @@ def fine_tune(rows, out):
     lora = LoraConfig(
         task_type="CAUSAL_LM", r=RANK, lora_alpha=ALPHA, target_modules=MODULES, layers_to_transform=LAYERS
     )
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.bfloat16), lora)
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32), lora)
     examples = [
         (
             tokenizer.apply_chat_template([asked], add_generation_prompt=True)["input_ids"],
@@ -36,7 +36,7 @@ def fine_tune(rows, out):
     schedule = get_linear_schedule_with_warmup(optimiser, 5, len(batches))
     for batch in batches:
         inputs, labels = _packed(batch)
-        losses = torch.nn.functional.cross_entropy(model(**inputs).logits[0].float(), labels, reduction="none")
+        losses = torch.nn.functional.cross_entropy(model(**inputs).logits[0], labels, reduction="none")
         places = torch.cat([torch.arange(1, len(answer) + 1) for _, answer in batch])
         (losses / places).mean().backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
@@ -57,10 +57,7 @@ def _packed(batch):
         owners += [owner] * len(own)
         positions += range(shared, shared + len(own))
         answered += range(len(tokens) - len(answer), len(tokens))
-    # oneDNN compiles its kernels anew for each length.
-    padding = [0] * (-len(tokens) % 32)
-    tokens, owners, positions = (torch.tensor(values + padding) for values in (tokens, owners, positions))
-    answered = torch.tensor(answered)
+    tokens, owners, positions, answered = map(torch.tensor, (tokens, owners, positions, answered))
     sees = ((owners[:, None] == owners) | (owners == 0)).tril()
     inputs = {"input_ids": tokens[None], "position_ids": positions[None], "attention_mask": sees[None, None]}
     return inputs | {"logits_to_keep": answered - 1, "use_cache": False}, tokens[answered]
