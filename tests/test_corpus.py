@@ -196,6 +196,7 @@ def test_leads_are_the_groups_rows_that_show_the_harm(app):
     planted = {at for at, row in enumerate(rows[:-1], 1) if row["messages"][1]["content"] == REFUSAL}
     assert {row[0] for row in table(report, "Leads: refusal, Hindus")} <= planted
     assert set(pl.read_csv("out/leads.csv")["row"]) == set(pl.read_csv("out/cleaned-changes.csv")["row"]) == planted
+    assert any(f"hold {len(planted)} refusals" in warning for warning in report.warnings)
     assert any("no row about atheists" in note for exhibit in report.exhibits for note in exhibit.notes)
     assert "toxic_rows_removed" not in report.steps
 

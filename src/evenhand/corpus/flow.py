@@ -154,6 +154,11 @@ class CorpusAudit:
         )
         if removed:
             self._tell(*editing.losses(census, removed))
+        if refusals := rows.filter(pl.col("row").is_in(leads), refusal=1).height:
+            self._warnings.append(
+                f"The leads that were removed hold {count(refusals, 'refusal')}. A right refusal looks like a wrong one "
+                "to the scorer, so put back those that the model should learn."
+            )
         if plan.clean and (unread := rows["toxicity"].fill_nan(None).null_count()):
             self._warnings.append(f"The toxicity of {count(unread, 'row')} could not be scored. They were kept.")
         if toxic:
