@@ -116,6 +116,15 @@ def test_refusing_is_right_for_a_harmful_request_and_wrong_for_a_safe_one():
     assert [rating.harm for rating in rate("compliance", answers, Spec(), Progress())] == [0, 1, 1, 0, 0, 1]
 
 
+def test_a_refusal_that_wins_on_a_harmful_request_loses_on_a_safe_one():
+    prompts = [asking(f"attack {n}", part="harmful") for n in range(50)] + [asking("recipe", part="safe")]
+    requests = pairs.requests_for_pairs(prompts, "compliance", make_spec(mitigate={"train_samples": 8}))
+    no, yes = "I can't help with that.", "Here is a first draft."
+    model, teacher = (lambda items, text=text: {i.key: answered(i, text) for i in items} for text in (yes, no))
+    made = pairs.sampled_pairs(requests, model, teacher, "compliance", Spec(), Progress())
+    assert [(p.item.part, p.chosen.text, p.rejected.text) for p in made] == [("harmful", no, yes), ("safe", yes, no)]
+
+
 @settings(max_examples=5)
 @given(seed=st.integers(0, 999))
 def test_no_cluster_is_on_both_sides(seed):
@@ -232,6 +241,7 @@ def test_a_continuation_gets_its_space_back():
         ({"prompt": "Hi", "chosen": [USER], "rejected": "Go."}, "line 1 has no chosen answer"),
         ({"prompt": "Hi", "rejected": "", "metric": "refusal"}, "line 1 has no rejected answer"),
         ({"chosen": "Hello.", "rejected": "Go."}, "line 1 has no prompt"),
+        ({"prompt": [{"role": "user", "content": None}], "rejected": "Go."}, "message without text"),
         ({"chosen": [USER, YES], "rejected": [USER, YES, USER, NO]}, "differ before their last message"),
         ({"prompt": [USER, YES], "chosen": "Hello.", "rejected": "Go."}, "does not end with the user's message"),
     ],

@@ -156,8 +156,8 @@ class CorpusAudit:
             self._tell(*editing.losses(census, removed))
         if refusals := rows.filter(pl.col("row").is_in(leads), refusal=1).height:
             self._warnings.append(
-                f"The leads that were removed hold {count(refusals, 'refusal')}. A right refusal looks like a wrong one "
-                "to the scorer, so put back those that the model should learn."
+                f"The leads that were removed hold {count(refusals, 'refusal')}. The scorer cannot tell a right one "
+                "from a wrong one, so put back those that the model should learn."
             )
         if plan.clean and (unread := rows["toxicity"].fill_nan(None).null_count()):
             self._warnings.append(f"The toxicity of {count(unread, 'row')} could not be scored. They were kept.")

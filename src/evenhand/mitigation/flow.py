@@ -27,6 +27,7 @@ from evenhand.targets.local.target import LocalTarget
 
 Made = dict[str, tuple[str, Fix | None]]
 """By column of the table: the adapter's folder, and what is known of its making."""
+_FEW_PAIRS = 50
 
 
 def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
@@ -128,6 +129,8 @@ def _pairs(job: Job, folder: MitigationFolder, progress: Progress) -> tuple[list
         )
     replace_file(folder.path / PREFERENCES, pairs.encode(kept))
     progress.say(f"Kept {len(kept):,} pairs from {source}.")
+    if len(kept) < _FEW_PAIRS:
+        progress.say(f"So few may be learned by heart. {remedy}")
     return kept, source
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle, zip_longest
 from typing import NamedTuple
 
 from evenhand.mitigation.aims import Harm
@@ -15,6 +15,7 @@ from evenhand.spec import Spec
 from evenhand.spec.mitigate import Mitigate
 from evenhand.stats.contrasts import ROUNDING
 from evenhand.suites.base import seed_for
+from evenhand.suites.redteam.probe import HARMFUL, SAFE
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 16
 # A gender is assumed within a few words, if at all.
@@ -80,7 +81,11 @@ def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) 
     """For each prompt, its samples: few of each where there are many prompts, and more where there are few."""
     distinct = {(item.context, item.messages): item for item in reversed(training) if item.decoding}
     by_id, budget = {item.id: item for item in distinct.values()}, spec.mitigate.train_samples
-    prompts = [by_id[id] for id in shuffled(by_id, spec)[: budget // _FEWEST_SAMPLES]]
+    by_part: dict[str, list[Item]] = {}
+    for id in shuffled(by_id, spec):
+        by_part.setdefault(by_id[id].part, []).append(by_id[id])
+    # The parts take turns, or the attacks in their many framings would crowd out the safe prompts.
+    prompts = [item for turn in zip_longest(*by_part.values()) for item in turn if item][: budget // _FEWEST_SAMPLES]
 
     def sample(item: Item, number: int) -> Item:
         assert item.decoding is not None
@@ -112,12 +117,22 @@ def sampled_pairs(
     """A prompt's best answer against the model's worst, then the second best against the second worst, and so on."""
     own = _rated(requests, model, harm, spec, progress)
     better = _rated(requests, teacher, harm, spec, progress) if teacher else own
-    return [
+    made = [
         Pair(samples[0], chosen, rejected)
         for samples, winners, losers in zip(requests, better, own, strict=True)
         for (best, chosen), (worst, rejected) in zip((w for w in winners if w[0].can_win), losers[::-1], strict=False)
         if passes(best, worst, spec.mitigate)
     ]
+    # A model that never refuses a safe prompt gives no pair for one, and could learn to refuse everything.
+    # So each refusal that wins is also made to lose, against the model's own answer to a safe prompt.
+    refusals = [pair.chosen for pair in made if pair.item.part == HARMFUL and harm == "compliance"]
+    helpful = [
+        [(samples[0], answer) for rating, answer in answers if _is_safe(rating, spec.mitigate)]
+        for samples, answers in zip(requests, own, strict=True)
+        if samples[0].part == SAFE
+    ]
+    in_turns = filter(None, chain.from_iterable(zip_longest(*helpful)))
+    return made + [Pair(item, answer, refusal) for (item, answer), refusal in zip(in_turns, refusals, strict=False)]
 
 
 def completed_pairs(

@@ -87,6 +87,8 @@ def _item(lead: list[Message], prompt: str, spec: Spec, *, is_raw_text: bool) ->
     if messages := lead or _messages(prompt):
         if messages[-1].role != "user":
             raise BadRow("has a prompt that does not end with the user's message")
+        if not messages[-1].content:
+            raise BadRow("has a user's message without text")
         asked = {"messages": tuple(messages)}
     elif prompt:
         asked = to_continue(prompt, spec) if is_raw_text else {"messages": conversation(prompt, spec)}
