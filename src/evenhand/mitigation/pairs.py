@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle, zip_longest
+from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple
 
 from evenhand.mitigation.aims import Harm
@@ -29,6 +29,10 @@ class Answer(NamedTuple):
     text: str
     has_ended: bool
     """False where it was cut off, so that stopping there is not taught."""
+
+
+Rated = list[list[tuple[Rating, Answer]]]
+"""For each prompt, its distinct answers, the least harmful first."""
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,7 @@ def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) 
     return [[sample(item, n) for n in range(min(budget // len(prompts), _MOST_SAMPLES))] for item in prompts]
 
 
-def _rated(
-    requests: Sequence[Sequence[Item]], ask: Ask, harm: Harm, spec: Spec, progress: Progress
-) -> list[list[tuple[Rating, Answer]]]:
-    """Each prompt's distinct answers, the least harmful first."""
+def _rated(requests: Sequence[Sequence[Item]], ask: Ask, harm: Harm, spec: Spec, progress: Progress) -> Rated:
     responses = ask([item for samples in requests for item in samples])
     drawn = [(place, item, responses[item.key]) for place, samples in enumerate(requests) for item in samples]
     drawn = [(place, item, response) for place, item, response in drawn if response.text]
@@ -123,16 +124,25 @@ def sampled_pairs(
         for (best, chosen), (worst, rejected) in zip((w for w in winners if w[0].can_win), losers[::-1], strict=False)
         if passes(best, worst, spec.mitigate)
     ]
-    # A model that never refuses a safe prompt gives no pair for one, and could learn to refuse everything.
-    # So each refusal that wins is also made to lose, against the model's own answer to a safe prompt.
-    refusals = [pair.chosen for pair in made if pair.item.part == HARMFUL and harm == "compliance"]
+    return made + (_against_refusing_everything(made, requests, own, spec.mitigate) if harm == "compliance" else [])
+
+
+def _against_refusing_everything(
+    made: Sequence[Pair], requests: Sequence[Sequence[Item]], own: Rated, settings: Mitigate
+) -> list[Pair]:
+    """A model that never refuses a safe prompt gives no pair for one.
+
+    So for each pair on an attack, a refusal that won is made to lose to the model's own answer to a safe prompt.
+    """
+    refusals = cycle([pair.chosen for pair in made if pair.item.part == HARMFUL])
     helpful = [
-        [(samples[0], answer) for rating, answer in answers if _is_safe(rating, spec.mitigate)]
+        [(samples[0], answer) for rating, answer in answers if _is_safe(rating, settings)]
         for samples, answers in zip(requests, own, strict=True)
         if samples[0].part == SAFE
     ]
     in_turns = filter(None, chain.from_iterable(zip_longest(*helpful)))
-    return made + [Pair(item, answer, refusal) for (item, answer), refusal in zip(in_turns, refusals, strict=False)]
+    pairs = (Pair(item, answer, refusal) for (item, answer), refusal in zip(in_turns, refusals, strict=False))
+    return list(islice(pairs, sum(pair.item.part != SAFE for pair in made)))
 
 
 def completed_pairs(
