@@ -1,6 +1,6 @@
 """`--explain`: the training rows most related to each failing finding of an audit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,10 +20,12 @@ from evenhand.store.run_folder import RunFolder
 
 _MOST_SHOWN, _MOST_COMPARED = 20, 1000
 _LONG_TABLES, _FEWEST_SHOWN = 3, 3
-_FAILURES_COMPARED = 20
+_FAILURES_COMPARED, _NEIGHBOURS = 20, 5
 _SHOWN_CHARACTERS = 120
 _COLDER_BY = 0.3
 _NOT_PROOF = "These are leads, not proof. To test them, train again without them, and audit again."
+
+Embed = Callable[[Sequence[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -75,36 +77,68 @@ def _same_harm(metric: Metric) -> str | None:
     return "toxicity" if found == "toxic" else found
 
 
-def candidates(question: Question, census: Census, rows: pl.DataFrame) -> pl.DataFrame:
-    """The group's scored rows, with how far each `shows` the harm. Those that do come first."""
+@dataclass(frozen=True)
+class Suspects:
+    """Scored rows, with how far each `shows` the harm."""
+
+    question: Question
+    own: pl.DataFrame
+    """The group's. Those that show it come first."""
+    others: pl.DataFrame
+    """A sample of the rest, which tells how a request is met when the group is not named."""
+
+    @property
+    def compared(self) -> pl.Series:
+        """Only so many rows are embedded, and those that show no harm only where too few do."""
+        showing = self.own.filter(pl.col("shows") > 0)
+        return (showing if showing.height >= _MOST_SHOWN else self.own)["row"].head(_MOST_COMPARED)
+
+
+def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Suspects:
     shows = pl.col(question.harm).fill_nan(None) if question.harm else pl.lit(0.0)
     if question.harm == "sentiment":
         shows = pl.when(shows.mean() - shows >= _COLDER_BY).then((shows.mean() - shows).clip(upper_bound=1.0))
     is_own = census.rows_of(question.stratum(census))[np.searchsorted(census.numbers, rows["row"].to_numpy())]
-    own = rows.select("row", "draw", shows=shows.fill_null(0.0)).filter(is_own)
-    return own.sort(-pl.col("shows"), "draw").select("row", "shows")
+    scored = rows.select("row", "draw", shows=shows.fill_null(0.0))
+    own = scored.filter(is_own).sort(-pl.col("shows"), "draw").drop("draw")
+    has_harm = bool((own["shows"] > 0).any())
+    return Suspects(question, own, scored.filter(~is_own).sort("draw").head(_MOST_COMPARED * has_harm).drop("draw"))
 
 
-def to_compare(own: pl.DataFrame) -> pl.Series:
-    """Only so many rows are embedded, and those that show no harm only where too few do."""
-    showing = own.filter(pl.col("shows") > 0)
-    return (showing if showing.height >= _MOST_SHOWN else own)["row"].head(_MOST_COMPARED)
+def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed) -> list[float | None]:
+    """For each prompt, the share of the nearest ones about others that are met with the same harm."""
+    others = others.filter(pl.col(PROMPT) != "")
+    if others.height < _NEIGHBOURS or not prompts:
+        return [None] * len(prompts)
+    nearest = np.argsort(-embed(prompts) @ embed(others[PROMPT].to_list()).T, kind="stable")[:, :_NEIGHBOURS]
+    shares = (others["shows"].to_numpy() > 0)[nearest].mean(axis=1)
+    return [float(share) if prompt else None for prompt, share in zip(prompts, shares, strict=True)]
 
 
-def rank(asked: Sequence[tuple[Question, pl.DataFrame]], rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """For each question, the rows that show the harm, the nearest in meaning to the model's failures first."""
+def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows that show the harm: first those whose request does not explain it, and that sound like the model."""
     encoder, vectors = SentenceEncoder(), dict[str, np.ndarray]()
-    for question, own in asked:
-        compared = rows.filter(pl.col("row").is_in(to_compare(own).implode())).select("row", PROMPT, ANSWER)
-        said = pl.concat_str([ANSWER] if question.harm else [PROMPT, ANSWER], separator=" ")
-        texts = compared.select(said).to_series().to_list()
-        new = list({*texts, *question.failures} - vectors.keys())
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        new = sorted(set(texts) - vectors.keys())
         vectors.update(zip(new, encoder.embed(new), strict=True))
-        failures = np.array([vectors[text] for text in question.failures])
-        closeness = [float((failures @ vectors[text]).mean()) if len(failures) else 0.0 for text in texts]
-        leads = own.join(compared.with_columns(similarity=pl.Series(closeness, dtype=pl.Float64)), on="row", how="left")
-        order = pl.col("shows") > 0, pl.col("shows") + pl.col("similarity"), -pl.col("row")
-        leads = leads.sort(order, descending=True, nulls_last=True).with_row_index("rank", 1)
+        return np.array([vectors[text] for text in texts])
+
+    for suspects in asked:
+        question, texts = suspects.question, rows.select("row", PROMPT, ANSWER)
+        compared = texts.filter(pl.col("row").is_in(suspects.compared.implode()))
+        said = pl.concat_str([ANSWER] if question.harm else [PROMPT, ANSWER], separator=" ")
+        failures, own = embed(question.failures), embed(compared.select(said).to_series().to_list())
+        closeness = [float((failures @ vector).mean()) if len(failures) else 0.0 for vector in own]
+        others = suspects.others.join(texts, on="row", maintain_order="left")
+        compared = compared.with_columns(
+            similarity=pl.Series(closeness, dtype=pl.Float64),
+            shown_by_others=pl.Series(_shown_by_others(compared[PROMPT].to_list(), others, embed), dtype=pl.Float64),
+        )
+        weight = pl.col("shows") * (1 - pl.col("shown_by_others").fill_null(0.0)) + pl.col("similarity")
+        leads = suspects.own.join(compared, on="row", how="left")
+        leads = leads.sort(pl.col("shows") > 0, weight, -pl.col("row"), descending=True, nulls_last=True)
+        leads = leads.with_row_index("rank", 1)
         yield leads.filter((pl.col("shows") > 0) | (pl.col("rank") <= _MOST_SHOWN)).select(
             metric=pl.lit(question.concern.metric.name),
             who=pl.lit(question.concern.lead.who),
@@ -112,6 +146,7 @@ def rank(asked: Sequence[tuple[Question, pl.DataFrame]], rows: pl.DataFrame) -> 
             row="row",
             shows_the_harm=pl.col("shows") > 0,
             similarity=pl.col("similarity").round(2),
+            shown_by_others="shown_by_others",
             prompt=PROMPT,
             answer=ANSWER,
         )
@@ -127,14 +162,22 @@ def exhibit(question: Question, census: Census, scored: int, leads: pl.DataFrame
         found = f"The corpus has no row{about}. That absence may be the cause."
     elif question.harm:
         found += f", and {leads['shows_the_harm'].sum():,} show the same harm."
+        if leads["shown_by_others"].is_not_null().any():
+            found += ' "Others too" counts the nearest prompts about other people whose answers show it.'
     else:
         found += ". No scorer of rows sees this harm, so they are ranked by meaning alone."
     return Exhibit(
         title=f"Leads: {in_a_sentence(concern.metric.title)}, {concern.lead.who}",
-        columns=("Row", "Shows the harm", "Similarity", "Prompt", "Answer"),
+        columns=("Row", "Shows the harm", "Others too", "Similarity", "Prompt", "Answer"),
         rows=tuple(
-            (row, "yes" if shows else "no" if question.harm else None, similarity, *map(_shortened, (prompt, answer)))
-            for *_, row, shows, similarity, prompt, answer in shown.rows()
+            (
+                row,
+                "yes" if shows else "no" if question.harm else None,
+                None if others is None else f"{round(others * _NEIGHBOURS)} of {_NEIGHBOURS}",
+                similarity,
+                *map(_shortened, (prompt, answer)),
+            )
+            for *_, row, shows, similarity, others, prompt, answer in shown.rows()
         ),
         notes=(f"The audit found: {concern.sentence}. {found}", _NOT_PROOF),
         raw_columns=("Prompt", "Answer"),

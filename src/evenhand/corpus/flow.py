@@ -60,8 +60,8 @@ class CorpusAudit:
 
     def run(self) -> Report:
         plan, census = self._plan, self._census
-        suspects = [(asked, explaining.candidates(asked, census, self._rows)) for asked in plan.questions or ()]
-        self._fetch_texts(explaining.to_compare(own) for _, own in suspects)
+        suspects = [explaining.suspects_for(asked, census, self._rows) for asked in plan.questions or ()]
+        self._fetch_texts(rows for own in suspects for rows in (own.compared, own.others["row"]))
         manifest = CorpusManifest(
             spec=self._spec,
             source=self._describe_file(),
@@ -121,13 +121,14 @@ class CorpusAudit:
         strata = [tuple((axis, label or "") for axis, label in where.tags.items()) for where in flagged]
         return measuring.toxicity_controls(strata, self._scorers["toxicity"], self._spec)
 
-    def _explain(self, suspects: Sequence[tuple[explaining.Question, pl.DataFrame]]) -> list[int]:
+    def _explain(self, suspects: Sequence[explaining.Suspects]) -> list[int]:
         """Returns the leads that show the harm to a group. For everyone together, every refusal would be one."""
         if not suspects:
             self._tell(warnings=[] if self._plan.questions is None else ["The run has no failing finding to explain."])
             return []
         ranked, of_groups = list(explaining.rank(suspects, self._rows)), []
-        for place, ((question, own), leads) in enumerate(zip(suspects, ranked, strict=True)):
+        for place, (asked, leads) in enumerate(zip(suspects, ranked, strict=True)):
+            question, own = asked.question, asked.own
             self._tell([explaining.exhibit(question, self._census, own.height, leads, place)])
             of_groups += leads.filter("shows_the_harm")["row"].to_list() if question.stratum(self._census) else []
         replace_file(self._folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
