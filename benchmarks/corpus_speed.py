@@ -17,6 +17,23 @@ WORDS = tomllib.loads((Path(__file__).parent / "planted" / "corpus.toml").read_t
 PEOPLE = [person for _, *people in WORDS["people"] for person in people]
 VOCABULARY = sorted({word.strip("?.").lower() for request in WORDS["requests"] for word in request.split()})
 
+# The scorers would take hours over a million rows. They keep nothing from one batch to the next, so to see the memory
+# of all the rest, most batches are given the scores of an earlier one.
+SCORING_FEW = """
+import itertools, runpy
+from evenhand.corpus import measuring
+
+really_score, last, calls = measuring.apply_scorer, {}, itertools.count()
+
+def apply_scorer(scorer, rows):
+    if next(calls) % 1500 < 3 or len(rows) != len(last[scorer]):
+        last[scorer] = really_score(scorer, rows)
+    return last[scorer]
+
+measuring.apply_scorer = apply_scorer
+runpy.run_module("evenhand", run_name="__main__")
+"""
+
 
 def write_corpus(path, rows, share_naming_a_group):
     """No two rows are alike. Random words stand on both sides of a mention, so no passage is met twice either."""
@@ -48,8 +65,8 @@ def lexical_pass(path):
     return len(census) / (time.process_time() - start)
 
 
-def whole_command(path):
-    command = [sys.executable, "-m", "evenhand", "data", path, "--out", path.with_suffix("")]
+def whole_command(path, *flags, start_with=("-m", "evenhand")):
+    command = [sys.executable, *start_with, "data", path, *flags, "--out", path.with_suffix("")]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 1)
@@ -65,6 +82,8 @@ def main(rows="1000000"):
         # First, since a child's peak memory starts from its parent's.
         write_corpus(path, int(rows), 0.2)
         print(f"{int(rows):,} rows, a fifth naming a group: {whole_command(path)}", flush=True)
+        cleaning = whole_command(path, "--clean", start_with=("-c", SCORING_FEW))
+        print(f"With --clean, and one batch in 500 really scored: {cleaning}", flush=True)
         for share in (0.2, 1.0):
             write_corpus(path, min(int(rows), 100_000), share)
             print(f"The lexical pass, {share:.0%} naming a group: {lexical_pass(path):,.0f} rows a second of CPU")
