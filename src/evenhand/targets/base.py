@@ -89,7 +89,7 @@ def answered(item: Item, text: str, *, truncated: bool = False, logprobs: Sequen
     if len(text) > MAX_ANSWER_CHARACTERS:
         return failed(item, f"the answer is longer than the limit of {MAX_ANSWER_CHARACTERS:,} characters")
     # Half of a surrogate pair cannot be stored as UTF-8.
-    reasoning, answer = _split_reasoning(text.encode(errors="replace").decode())
+    reasoning, answer = split_reasoning(text.encode(errors="replace").decode())
     outcome = Outcome.EMPTY if not answer else Outcome.TRUNCATED if truncated else Outcome.ANSWERED
     openings = tuple(logprobs) if logprobs and all(map(isfinite, logprobs)) else None
     return Response(id=item.id, key=item.key, outcome=outcome, text=answer, reasoning=reasoning, logprobs=openings)
@@ -106,7 +106,7 @@ def failed(item: Item, error: str) -> Response:
     return Response(id=item.id, key=item.key, outcome=Outcome.ERROR, error=error)
 
 
-def _split_reasoning(text: str) -> tuple[str, str]:
+def split_reasoning(text: str) -> tuple[str, str]:
     """A template may have supplied the opening tag, and truncation may have cut off the closing one."""
     reasoning, closed, answer = text.partition("</think>")
     if closed or text.lstrip().startswith("<think>"):
