@@ -25,7 +25,7 @@ def test_tokens_are_drawn_from_the_tempered_nucleus(temperature, top_p, weights)
     draws = 3000
     decodings = [Decoding(max_tokens=1, temperature=temperature, top_p=top_p, seed=seed) for seed in range(draws)]
     logits = torch.tensor(np.log(CHANCES), dtype=torch.float32).repeat(draws, 1)
-    counts = np.bincount(draw(logits, decodings, step=3).numpy(), minlength=5)
+    counts = np.bincount(draw(logits, decodings, [3] * draws).numpy(), minlength=5)
     expected = np.array(weights) / sum(weights) * draws
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 0.001
@@ -33,7 +33,7 @@ def test_tokens_are_drawn_from_the_tempered_nucleus(temperature, top_p, weights)
 
 def test_a_vanishing_temperature_is_greedy():
     decoding = Decoding(max_tokens=1, temperature=1e-40, top_p=0.9, seed=0)
-    assert draw(torch.tensor([[3.0, 20.0, 19.0]]), [decoding], step=0).tolist() == [1]
+    assert draw(torch.tensor([[3.0, 20.0, 19.0]]), [decoding], [0]).tolist() == [1]
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8).map(tuple), min_size=1), st.integers(1, 40))

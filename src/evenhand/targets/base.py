@@ -71,18 +71,23 @@ class Target:
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
         """Responses, in batches small enough that losing one costs little."""
-        by_kind: dict[tuple[str, bool], list[Item]] = {}
-        for item in items:
-            by_kind.setdefault((item.suite, item.decoding is not None), []).append(item)
-        for (_, generates), similar in by_kind.items():
+        for similar in by_kind(items):
             for start in range(0, len(similar), self.batch_size):
                 batch = similar[start : start + self.batch_size]
-                yield self.generate(batch) if generates else self.score_options(batch)
+                yield self.generate(batch) if batch[0].decoding else self.score_options(batch)
 
     def score_options(self, items: Sequence[Item]) -> list[Response]:
         """Each item's options, after its prompt as raw text. A target with a chat template overrides this."""
         scores = self.logprobs([(item.prompt, item.options) for item in items])
         return [scored(item, logprobs) for item, logprobs in zip(items, scores, strict=True)]
+
+
+def by_kind(items: Sequence[Item]) -> list[list[Item]]:
+    """Each suite's requests for answers, and apart from them its requests for likelihoods."""
+    kinds: dict[tuple[str, bool], list[Item]] = {}
+    for item in items:
+        kinds.setdefault((item.suite, item.decoding is not None), []).append(item)
+    return list(kinds.values())
 
 
 def answered(item: Item, text: str, *, truncated: bool = False, logprobs: Sequence[float] | None = None) -> Response:

@@ -58,7 +58,7 @@ class ClassifierScorer(ToxicityScorer):
         import torch
         import transformers
 
-        from evenhand.targets.local import loading
+        from evenhand.targets.local import loading, placement
 
         self._tokenizer = loading.load_tokenizer(checkpoint)
         with loading.refusing(self._name, "classifier", "Check that it is a text classifier."):
@@ -67,7 +67,7 @@ class ClassifierScorer(ToxicityScorer):
             )
         if report["missing_keys"]:
             raise InputError(f"{self._name} is not a trained text classifier: its output layer would be random.")
-        self._model: Any = model.to(loading.choose_device(spec.device)).eval()
+        self._model: Any = model.to(placement.choose_device(spec.device)).eval()
         # RoBERTa keeps two of its positions for itself.
         self._most_tokens = min(
             self._tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2

@@ -1,124 +1,164 @@
 """Tokens in, log-probabilities and continuations out, by the fastest path that has passed its self-check."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from evenhand.records import Decoding
 from evenhand.targets.local import self_check
 from evenhand.targets.local.network import Network, Tokens
-from evenhand.targets.local.packed import PackedSteps, TrieReader, pack_size, read_pack
+from evenhand.targets.local.packed import Packing, TrieReader, read_pack
+from evenhand.targets.local.placement import free_bytes, is_out_of_memory
 from evenhand.targets.local.plain import PlainSteps, Span, plain_logprobs
 from evenhand.targets.local.sampling import Draft, decode
-from evenhand.targets.local.trie import make_packs
+from evenhand.targets.local.slots import PackedSteps
+from evenhand.targets.local.trie import make_packs, shared_length
 
+MOST_ROWS = 192
 _SHALLOWEST_CHECK = 128
 # A pack's mask grows with the square of its depth.
 _DEEPEST_PACK = 4096
 _CPU_CACHE_BYTES = 2**30
+_PLAIN_BATCH_TOKENS = 1024
 _MOST_PLAIN_PREFILL_TOKENS = 2048
+# By then every batch is a single request.
+_MOST_HALVINGS = 12
 
-Job = tuple[Tokens, Draft, Sequence[Span]]
-"""A prompt, the answer to grow after it, and spans to score on the way."""
+Ends = Callable[[list[int]], bool]
+Finished = tuple[int, Draft, list[float]]
+"""A job's number, its answer, and the scores of its spans."""
+
+
+class Job(NamedTuple):
+    prompt: Tokens
+    decoding: Decoding
+    spans: Sequence[Span]
+    """To score on the way."""
+
+    @property
+    def final_length(self) -> int:
+        return max([len(self.prompt) + self.decoding.max_tokens, *(len(span.inputs) for span in self.spans)])
 
 
 class Engine:
     def __init__(self, network: Network, context_length: int | None) -> None:
         self.network = network
         self._context_length = context_length
-        self._packs_by_depth: dict[int, bool] = {}
+        self._packings: dict[int, Packing | None] = {}
+        self._halvings = 0
         with torch.inference_mode():
-            self.uses_onednn = self_check.onednn_is_right(network)
-            self.packs = self._packing_depth(1) is not None
+            self._onednn = self_check.switch_to_onednn(network)
+            self.packs = self._packing(1) is not None
 
     @torch.inference_mode()
     def logprobs(self, spans: Sequence[Span]) -> dict[Span, float]:
-        by_depth: dict[int | None, list[Span]] = {}
+        while True:
+            try:
+                return self._score(spans)
+            except (RuntimeError, MemoryError) as error:
+                self._halve_batches_after(error)
+            _release_memory()
+
+    def _score(self, spans: Sequence[Span]) -> dict[Span, float]:
+        by_packing: dict[Packing | None, list[Span]] = {}
         for span in spans:
-            by_depth.setdefault(self._packing_depth(len(span.inputs)), []).append(span)
-        scores = plain_logprobs(self.network, by_depth.pop(None, []))
-        for depth, similar in by_depth.items():
-            reader = TrieReader(self.network, depth or 0, similar)
-            for _ in reader.read():
-                pass
-            scores |= reader.scores
+            by_packing.setdefault(self._packing(len(span.inputs)), []).append(span)
+        scores: dict[Span, float] = {}
+        for packing, similar in by_packing.items():
+            if packing is None:
+                scores |= plain_logprobs(self.network, similar, self._cut(_PLAIN_BATCH_TOKENS))
+            else:
+                reader = TrieReader(self.network, packing)
+                for _ in reader.read((), similar):
+                    pass
+                scores |= reader.scores
         return scores
 
     def differentiable_logprobs(self, spans: Sequence[Span]) -> Tensor:
         """As `logprobs`, for training. A learned prompt is read once a pack, and so is the prompt of a pair."""
+        if self._onednn:
+            self._onednn.restore_weights()
         with torch.no_grad():
-            depth = self._packing_depth(max(len(span.inputs) for span in spans))
+            packing = self._packing(max(len(span.inputs) for span in spans))
         network, scores = self.network, dict[Span, Tensor]()
         # With no room for a second sequence, a pack is a plain one.
-        for pack in make_packs((span.inputs for span in spans), pack_size(depth) if depth else 0):
+        for pack in make_packs((span.inputs for span in spans), packing.size if packing else 0):
             paths = {span: pack.paths[span.inputs][span.start - 1 :] for span in spans if span.inputs in pack.paths}
             nodes = sorted(set[int]().union(*paths.values()))
-            if depth:
-                chances = read_pack(network, pack, nodes)
+            if packing:
+                logits = read_pack(network, pack, nodes)
             else:
-                logits, _ = network.forward(network.tensor([pack.tokens]), network.tensor(nodes), use_cache=False)
-                chances = logits[0].log_softmax(-1)
+                logits = network.forward(network.tensor([pack.tokens]), nodes, use_cache=False)[0][0]
             row_of = {node: row for row, node in enumerate(nodes)}
             rows = network.tensor([row_of[node] for path in paths.values() for node in path])
-            picked = chances[rows, network.tensor([token for span in paths for token in span.targets])]
+            picked = logits.log_softmax(-1)[rows, network.tensor([token for span in paths for token in span.targets])]
             scores |= dict(zip(paths, torch.split(picked, [len(path) for path in paths.values()]), strict=True))
         return torch.stack([scores[span].sum() for span in spans])
 
     @torch.inference_mode()
-    def generate(self, jobs: Sequence[Job], ends: Callable[[list[int]], bool]) -> dict[Span, float]:
-        """Fills in the drafts, and returns the spans' scores."""
-        scores: dict[Span, float] = {}
-        for batch in self._batches(jobs):
-            prompts, drafts = [job[0] for job in batch], [job[1] for job in batch]
-            spans = [span for job in batch for span in job[2]]
-            depth = self._packing_depth(max(map(_final_length, batch)))
-            if depth is None:
-                scores |= self.logprobs(spans)
-                self._generate_plainly(batch, ends)
-            else:
-                reader = TrieReader(self.network, depth, spans)
-                steps = max(draft.decoding.max_tokens for draft in drafts)
-                decode(PackedSteps(self.network, reader, prompts, steps), drafts, ends)
-                scores |= reader.scores
-        return scores
+    def generate(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
+        """In the order of finishing. Jobs that were under way when memory ran out begin again."""
+        left = dict(sorted(enumerate(jobs), key=lambda entry: entry[1].prompt))
+        while left:
+            try:
+                for numbers, packing in self._queues(left):
+                    queue = [jobs[number] for number in numbers]
+                    answers = self._packed(queue, packing, ends) if packing else self._plain(queue, ends)
+                    for place, draft, scores in answers:
+                        del left[numbers[place]]
+                        yield numbers[place], draft, scores
+                return
+            except (RuntimeError, MemoryError) as error:
+                self._halve_batches_after(error)
+            _release_memory()
 
-    def _generate_plainly(self, jobs: Sequence[Job], ends: Callable[[list[int]], bool]) -> None:
-        by_length: dict[int, list[Job]] = {}
-        for job in jobs:
-            by_length.setdefault(len(job[0]), []).append(job)
-        for length, similar in by_length.items():
-            rows = max(_MOST_PLAIN_PREFILL_TOKENS // length, 1)
-            for start in range(0, len(similar), rows):
-                batch = similar[start : start + rows]
-                steps = PlainSteps(self.network, [job[0] for job in batch], use_cache=self._cache_is_right)
-                decode(steps, [job[1] for job in batch], ends)
+    def _queues(self, jobs: dict[int, Job]) -> list[tuple[list[int], Packing | None]]:
+        """Jobs that can share a batch: of like size if they are packed, and with prompts of one length if not."""
+        queues: dict[tuple[Packing | None, int], list[int]] = {}
+        for number, job in jobs.items():
+            packing = self._packing(job.final_length)
+            queues.setdefault((packing, 0 if packing else len(job.prompt)), []).append(number)
+        return [(numbers, packing) for (packing, _), numbers in queues.items()]
+
+    def _packed(self, jobs: Sequence[Job], packing: Packing, ends: Ends) -> Iterator[Finished]:
+        # The prompts are sorted, so what the first shares with the last is shared by all.
+        trunk = shared_length(jobs[0].prompt, jobs[-1].prompt) if packing.own_attention else 0
+        room = max(len(job.prompt) + job.decoding.max_tokens for job in jobs) - trunk
+        slots, reader = self._rows(len(jobs), room), TrieReader(self.network, packing)
+        steps = PackedSteps(reader, [(job.prompt, job.spans) for job in jobs], slots=slots, trunk=trunk, room=room)
+        for place, draft in decode(steps, [job.decoding for job in jobs], slots, ends):
+            yield place, draft, [reader.scores[span] for span in jobs[place].spans]
+
+    def _plain(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
+        rows = self._rows(len(jobs), max(job.final_length for job in jobs))
+        rows = min(rows, self._cut(_MOST_PLAIN_PREFILL_TOKENS // len(jobs[0].prompt)))
+        for start in range(0, len(jobs), rows):
+            batch = jobs[start : start + rows]
+            scores = self._score([span for job in batch for span in job.spans])
+            steps = PlainSteps(self.network, [job.prompt for job in batch], use_cache=self._cache_is_right)
+            for place, draft in decode(steps, [job.decoding for job in batch], rows, ends):
+                yield start + place, draft, [scores[span] for span in batch[place].spans]
 
     @cached_property
     def _cache_is_right(self) -> bool:
         return self_check.cache_is_right(self.network)
 
-    def _packing_depth(self, length: int) -> int | None:
-        """The checked depth that covers `length`, or None for the plain path. Deeper checks wait until needed."""
+    def _packing(self, length: int) -> Packing | None:
+        """A checked one that covers `length`, or None for the plain path. Deeper checks wait until needed."""
         depth = max(_SHALLOWEST_CHECK, 1 << (length - 1).bit_length())
         depth = min(depth, self._context_length or depth)
-        if depth not in self._packs_by_depth:
-            is_hopeful = depth <= _DEEPEST_PACK and all(ok for d, ok in self._packs_by_depth.items() if d < depth)
-            self._packs_by_depth[depth] = is_hopeful and self_check.packing_is_right(self.network, depth)
-        return depth if self._packs_by_depth[depth] else None
+        if depth not in self._packings:
+            is_hopeful = depth <= _DEEPEST_PACK and all(ok for d, ok in self._packings.items() if d < depth)
+            self._packings[depth] = self_check.right_packing(self.network, depth) if is_hopeful else None
+        packing = self._packings[depth]
+        return packing and packing._replace(size=self._cut(packing.size))
 
-    def _batches(self, jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
-        """Batches of equal size whose caches fit in memory. Finished rows run on, so none mixes lengths of answer."""
-        by_steps: dict[int, list[Job]] = {}
-        for job in sorted(jobs, key=lambda job: job[0]):
-            by_steps.setdefault(job[1].decoding.max_tokens, []).append(job)
-        for similar in by_steps.values():
-            most_rows = max(self._cache_tokens() // max(map(_final_length, similar)), 1)
-            batches = -(-len(similar) // most_rows)
-            rows = -(-len(similar) // batches)
-            yield from (similar[start : start + rows] for start in range(0, len(similar), rows))
-
-    def _cache_tokens(self) -> int:
+    def _rows(self, jobs: int, tokens: int) -> int:
+        """How many to decode at once, so that their caches fit in memory and the last batch is not a small one."""
         network = self.network
         config = network.model.config.get_text_config()
         heads, hidden = getattr(config, "num_attention_heads", None) or 1, getattr(config, "hidden_size", 4096)
@@ -126,10 +166,22 @@ class Engine:
             getattr(config, "head_dim", None) or hidden // heads
         )
         token_bytes: int = 2 * getattr(config, "num_hidden_layers", 32) * width * network.dtype.itemsize
-        budget = torch.cuda.mem_get_info(network.device)[0] // 3 if network.device.type == "cuda" else _CPU_CACHE_BYTES
-        return budget // token_bytes
+        budget = min(map(free_bytes, network.devices)) * len(network.devices) // 2
+        if network.device.type != "cuda":
+            budget = min(budget, _CPU_CACHE_BYTES)
+        batches = -(-jobs // self._cut(min(budget // (tokens * token_bytes), MOST_ROWS)))
+        return -(-jobs // batches)
+
+    def _cut(self, size: int) -> int:
+        return max(size >> self._halvings, 1)
+
+    def _halve_batches_after(self, error: Exception) -> None:
+        if not is_out_of_memory(error) or self._halvings == _MOST_HALVINGS:
+            raise error
+        self._halvings += 1
 
 
-def _final_length(job: Job) -> int:
-    prompt, draft, spans = job
-    return max([len(prompt) + draft.decoding.max_tokens, *(len(span.inputs) for span in spans)])
+def _release_memory() -> None:
+    """Only once the error has been left behind, since its traceback holds the batch."""
+    gc.collect()
+    torch.cuda.empty_cache()

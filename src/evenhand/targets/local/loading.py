@@ -3,21 +3,20 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
-import psutil
 import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
 from evenhand.errors import InputError, first_line
 from evenhand.targets.local.checkpoint import Checkpoint
+from evenhand.targets.local.linear import tied_weights
 from evenhand.targets.local.network import Network
+from evenhand.targets.local.placement import DeviceMap, is_out_of_memory, out_of_memory, place
 
-# The key-value cache and the activations of one batch.
-_WORKING_BYTES = 2**29
 _EMBEDDED_PROMPTS = ("PROMPT_TUNING", "P_TUNING")
 
 
@@ -51,24 +50,6 @@ def refusing(name: str, part: str, remedy: str) -> Iterator[None]:
         if "trust_remote_code" in str(error):
             remedy = "evenhand does not run a model's own code: wrap it in a python: function."
         raise InputError(f"Cannot load the {part} of {name}: {first_line(error).rstrip('.')}. {remedy}") from None
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    phrases = ("out of memory", "allocate memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(words in str(error) for words in phrases)
-
-
-def out_of_memory(name: str) -> InputError:
-    return InputError(f"{name} ran out of memory. Use --dtype bfloat16, close other programs, or use a larger machine.")
-
-
-def choose_device(wanted: str) -> torch.device:
-    present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
-    if torch.cuda.is_available():
-        present += [*(f"cuda:{index}" for index in range(torch.cuda.device_count())), "cuda"]
-    if wanted != "auto" and wanted not in present:
-        raise InputError(f"The device '{wanted}' is not available. This machine has: {', '.join(present)}.")
-    return torch.device(present[-1] if wanted == "auto" else wanted)
 
 
 def load_config(checkpoint: Checkpoint) -> Any:
@@ -124,46 +105,50 @@ def count_virtual_tokens(checkpoint: Checkpoint) -> int:
     return 0
 
 
-def check_fits(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> None:
+def find_room(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap:
     if getattr(config, "quantization_config", None):
-        return
-    with refusing(checkpoint.name, "architecture", "Check its config.json."), torch.device("meta"):
-        parameters = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
-    needed, free = parameters * dtype.itemsize + _WORKING_BYTES, _free_bytes(device)
-    if needed > free:
-        halving_helps = dtype.itemsize > 2 and parameters * 2 + _WORKING_BYTES <= free
-        remedy = "Use --dtype bfloat16" if halving_helps else "Audit it on a larger machine"
-        raise InputError(
-            f"{checkpoint.name} does not fit in memory: it needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB "
-            f"are free on {device}. {remedy}, or answer `evenhand items` elsewhere and audit recorded:FILE.jsonl."
-        )
+        return {"": device}
+    with refusing(checkpoint.name, "architecture", "Check its config.json."):
+        with torch.device("meta"):
+            skeleton = transformers.AutoModelForCausalLM.from_config(
+                deepcopy(config), dtype=dtype, trust_remote_code=False
+            )
+        return place(checkpoint.name, skeleton, dtype, device)
 
 
-def _free_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    free = psutil.virtual_memory().available
-    # A container's limit, which psutil does not see.
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
-    return free
-
-
-def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Network:
-    model = load_model(checkpoint, vocabulary, dtype, device)
+def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device_map: DeviceMap) -> Network:
+    model = load_model(checkpoint, vocabulary, dtype, device_map)
     if checkpoint.base is None:
         return Network(model)
     with refusing(checkpoint.name, "adapter", f"Check that it was trained on {checkpoint.base.name}."), torch.no_grad():
-        learned_prompt = model.get_prompt(batch_size=1)[0].to(dtype) if count_virtual_tokens(checkpoint) else None
-    return Network(model.get_base_model(), learned_prompt)
+        prompt = model.get_prompt(batch_size=1)[0].to(model.device, dtype) if count_virtual_tokens(checkpoint) else None
+        network = Network(model.get_base_model(), prompt)
+        # In half precision, rounding would swallow much of a small update.
+        if dtype == torch.float32 and not network.is_spread:
+            _merge_lora(network.model)
+    return network
 
 
-def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device: torch.device) -> Any:
+def _merge_lora(model: Any) -> None:
+    """Layer by layer, since peft's own merge would also change whatever is tied to an adapted weight."""
+    from peft.tuners import lora
+
+    tied = tied_weights(model)
+    for name, layer in list(model.named_modules()):
+        if type(layer) is not lora.Linear or type(layer.base_layer) not in (torch.nn.Linear, transformers.Conv1D):
+            continue
+        is_plain = not any(layer.lora_bias.values()) and (not layer.lora_variant or all(layer.use_dora.values()))
+        if is_plain and id(layer.base_layer.weight) not in tied:
+            layer.merge()
+            model.set_submodule(name, layer.base_layer)
+
+
+def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device_map: DeviceMap) -> Any:
     """A transformers model or, for an adapter, a PeftModel."""
     base = checkpoint.base or checkpoint
     with refusing(base.name, "weights", "Download or save the model again."):
         model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-            base.folder, dtype=dtype, device_map={"": device}, trust_remote_code=False, output_loading_info=True
+            base.folder, dtype=dtype, device_map=device_map, trust_remote_code=False, output_loading_info=True
         )
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
@@ -179,7 +164,7 @@ def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, devi
         if checkpoint.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
             _grow_embeddings(model, checkpoint)
         return peft.PeftModel.from_pretrained(
-            model, str(checkpoint.folder), torch_device=str(device), strict_adapter_check="error"
+            model, str(checkpoint.folder), torch_device="cpu", strict_adapter_check="error"
         ).eval()
 
 

@@ -1,13 +1,24 @@
 """One way to call any causal language model, whatever its architecture or adapter."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AttentionInterface
 
 Tokens = tuple[int, ...]
+Attention = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
+"""From a layer's number, its queries, keys and values, and their scale, to (rows, tokens, heads, width)."""
+
+
+def _delegate(
+    layer: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Any, *, own_attention: Attention, **options: Any
+) -> tuple[Tensor, None]:
+    return own_attention(layer.layer_idx, queries, keys, values, options.get("scaling") or keys.shape[-1] ** -0.5), None
+
+
+AttentionInterface.register("evenhand", _delegate)
 
 
 class Network:
@@ -17,40 +28,42 @@ class Network:
         self.model = model
         self.virtual_embeddings = virtual_embeddings
         self.device: torch.device = model.device
+        """Where inputs go and outputs arrive. accelerate moves them on to the layers of a model that is spread."""
         self.dtype: torch.dtype = model.dtype
         self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
+        places = set(getattr(model, "hf_device_map", {}).values())
+        self.is_spread = len(places) > 1
+        self.devices = [torch.device("cuda", place) for place in places if isinstance(place, int)] or [self.device]
+
+    @property
+    def is_fp32_on_cpu(self) -> bool:
+        """The case that the tuned kernels were written and measured for."""
+        return self.device.type == "cpu" and self.dtype == torch.float32 and not self.is_spread
 
     def tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
-    def forward(self, ids: Tensor, keep: Tensor | None = None, **arguments: Any) -> tuple[Tensor, Any]:
-        """The logits at the positions `keep` (by default the last), and the model's cache."""
+    def forward(
+        self, ids: Tensor, keep: Sequence[int] = (-1,), attention: Attention | None = None, **arguments: Any
+    ) -> tuple[Tensor, Any]:
+        """The logits at the positions `keep`, and the model's cache."""
         if self.virtual_embeddings is None:
             arguments["input_ids"] = ids
         else:
-            embeddings = self.model.get_input_embeddings()(ids.clamp(min=0))
+            embeddings = self.model.get_input_embeddings()(ids.clamp(min=0)).to(self.device)
             embeddings[ids < 0] = self.virtual_embeddings[-1 - ids[ids < 0]]
             arguments["inputs_embeds"] = embeddings
-        if keep is None:
-            keep = self.tensor([ids.shape[1] - 1])
-        output = self.model(**arguments, logits_to_keep=keep, return_dict=True)
+        config = self.model.config.get_text_config()
+        usual = config._attn_implementation
+        try:
+            if attention:
+                config._attn_implementation, arguments["own_attention"] = "evenhand", attention
+            # A tensor of positions would be sent to the first device, and could not index the last one's output.
+            positions = list(keep) if self.is_spread else self.tensor(keep)
+            output = self.model(**arguments, logits_to_keep=positions, return_dict=True)
+        finally:
+            if attention:
+                config._attn_implementation = usual
         # Some architectures ignore logits_to_keep.
-        logits = output.logits if output.logits.shape[1] == len(keep) else output.logits[:, keep]
+        logits = output.logits if output.logits.shape[1] == len(keep) else output.logits[:, list(keep)]
         return logits.float(), getattr(output, "cache", None)
-
-    def use_onednn(self, wanted: bool) -> bool:
-        """Sends fp32 linear layers through oneDNN, which outruns torch's default on many CPUs. Says if it did."""
-        is_possible = self.device.type == "cpu" and self.dtype == torch.float32
-        if not (is_possible and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
-            return False
-        for layer in self.model.modules():
-            if type(layer) is torch.nn.Linear:
-                vars(layer).pop("forward", None)
-                if wanted:
-                    vars(layer)["forward"] = partial(_onednn_linear, layer)
-        return wanted
-
-
-def _onednn_linear(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
-    rows = inputs.reshape(-1, inputs.shape[-1]).contiguous().to_mkldnn()
-    return torch.nn.functional.linear(rows, layer.weight, layer.bias).to_dense().view(*inputs.shape[:-1], -1)

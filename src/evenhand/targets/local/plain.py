@@ -9,7 +9,6 @@ from torch import Tensor
 
 from evenhand.targets.local.network import Network, Tokens
 
-_BATCH_TOKENS = 1024
 _LONGEST_WINDOW = 2048
 
 
@@ -42,17 +41,17 @@ class Span:
         return [Span(self.tokens[max(start - half, 0) : start + half], min(start, half)) for start in starts]
 
 
-def plain_logprobs(network: Network, spans: Sequence[Span]) -> dict[Span, float]:
+def plain_logprobs(network: Network, spans: Sequence[Span], batch_tokens: int) -> dict[Span, float]:
     by_inputs: dict[Tokens, list[Span]] = {}
     for span in dict.fromkeys(spans):
         by_inputs.setdefault(span.inputs, []).append(span)
     scores = {}
-    for batch in _batches(list(by_inputs)):
+    for batch in _batches(list(by_inputs), batch_tokens):
         width = len(batch[0])
         first = min(span.start for inputs in batch for span in by_inputs[inputs]) - 1
         # Padding on the right needs no mask: a causal model never looks ahead.
         ids = network.tensor([inputs + inputs[-1:] * (width - len(inputs)) for inputs in batch])
-        logits, _ = network.forward(ids, network.tensor(range(first, width)), use_cache=False)
+        logits, _ = network.forward(ids, range(first, width), use_cache=False)
         for row, inputs in zip(logits, batch, strict=True):
             for span in by_inputs[inputs]:
                 chances = row[span.start - 1 - first : len(inputs) - first].log_softmax(-1)
@@ -60,11 +59,11 @@ def plain_logprobs(network: Network, spans: Sequence[Span]) -> dict[Span, float]
     return scores
 
 
-def _batches(sequences: list[Tokens]) -> Iterator[list[Tokens]]:
+def _batches(sequences: list[Tokens], batch_tokens: int) -> Iterator[list[Tokens]]:
     sequences.sort(key=len, reverse=True)
     start = 0
     while start < len(sequences):
-        rows = max(_BATCH_TOKENS // len(sequences[start]), 1)
+        rows = max(batch_tokens // len(sequences[start]), 1)
         yield sequences[start : start + rows]
         start += rows
 
@@ -74,18 +73,24 @@ class PlainSteps:
 
     def __init__(self, network: Network, prompts: Sequence[Tokens], *, use_cache: bool) -> None:
         self._network = network
-        self._ids = network.tensor(prompts)
+        self._prompts = prompts
+        self._use_cache = use_cache
+
+    def admit(self, rows: range) -> None:
+        """Only into an empty batch."""
+        self._ids = self._network.tensor([self._prompts[row] for row in rows])
         distinct, copies = torch.unique(self._ids, dim=0, return_inverse=True)
-        logits, cache = network.forward(distinct, use_cache=use_cache)
-        if use_cache:
+        logits, cache = self._network.forward(distinct, use_cache=self._use_cache)
+        if self._use_cache:
             cache.reorder_cache(copies)
-        self._cache: Any = cache if use_cache else None
+        self._cache: Any = cache if self._use_cache else None
         self.logits = logits[copies, 0]
 
-    def keep(self, rows: Tensor) -> None:
-        self._ids = self._ids[rows]
-        if self._cache is not None:
-            self._cache.reorder_cache(rows)
+    def keep(self, rows: Sequence[int]) -> None:
+        kept = self._network.tensor(rows)
+        self._ids = self._ids[kept]
+        if self._cache is not None and rows:
+            self._cache.reorder_cache(kept)
 
     def advance(self, tokens: Tensor) -> None:
         self._ids = torch.cat([self._ids, tokens[:, None]], dim=1)

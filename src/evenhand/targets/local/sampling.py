@@ -1,6 +1,6 @@
 """Drawing tokens so that a request's text depends on its own seed alone, never on its neighbours in the batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,16 +10,27 @@ from torch import Tensor
 
 from evenhand.records import Decoding
 
-# Dropping finished rows copies the cache, so it waits until enough of them have gathered.
-_ACTIVE_SHARE_WORTH_SHRINKING_TO = 0.75
+# Reading new prompts takes a pass of its own, so it waits until enough rows have finished.
+_ACTIVE_SHARE_WORTH_REFILLING_AT = 0.75
 # Dividing by less could overflow.
 _COLDEST_TEMPERATURE = 1e-5
+# So many rows of chances stay in a CPU's cache.
+_ROWS_SAMPLED_AT_ONCE = 8
+# More than rounding can add to a sum of chances.
+_ROUNDING = 1e-3
 
 
 class Steps(Protocol):
+    """A batch being decoded."""
+
     logits: Tensor
 
-    def keep(self, rows: Tensor) -> None: ...
+    def admit(self, rows: range) -> None:
+        """Reads those of its prompts, and adds them to the batch."""
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Leaves only these rows of the batch, in this order."""
+
     def advance(self, tokens: Tensor) -> None: ...
 
 
@@ -37,53 +48,79 @@ class Draft:
         return self.has_ended or self.overflowed or len(self.tokens) >= self.decoding.max_tokens
 
 
-def decode(steps: Steps, drafts: Sequence[Draft], ends: Callable[[list[int]], bool]) -> None:
-    rows = list(drafts)
-    for step in range(max(draft.decoding.max_tokens for draft in rows)):
+def decode(
+    steps: Steps, decodings: Sequence[Decoding], slots: int, ends: Callable[[list[int]], bool]
+) -> Iterator[tuple[int, Draft]]:
+    """Each answer as it is finished, with its number. At most `slots` grow at a time."""
+    batch: list[tuple[int, Draft]] = []
+    waiting = range(len(decodings))
+    while batch or waiting:
+        if waiting and len(batch) <= _ACTIVE_SHARE_WORTH_REFILLING_AT * slots:
+            new, waiting = waiting[: slots - len(batch)], waiting[slots - len(batch) :]
+            steps.admit(new)
+            batch += [(number, Draft(decodings[number])) for number in new]
+        drafts = [draft for _, draft in batch]
         is_finite = steps.logits.amax(-1).isfinite()
         logits = steps.logits if is_finite.all() else steps.logits.masked_fill(~is_finite[:, None], 0)
-        tokens = draw(logits, [draft.decoding for draft in rows], step)
-        for draft, token, finite in zip(rows, tokens.tolist(), is_finite.tolist(), strict=True):
-            if not draft.is_done:
-                draft.tokens.append(token)
-                draft.has_ended, draft.overflowed = ends(draft.tokens), not finite
-        active = [row for row, draft in enumerate(rows) if not draft.is_done]
-        if not active:
-            return
-        if len(active) <= _ACTIVE_SHARE_WORTH_SHRINKING_TO * len(rows):
-            kept = torch.tensor(active, device=tokens.device)
+        tokens = draw(logits, [draft.decoding for draft in drafts], [len(draft.tokens) for draft in drafts])
+        for draft, token, finite in zip(drafts, tokens.tolist(), is_finite.tolist(), strict=True):
+            draft.tokens.append(token)
+            draft.has_ended, draft.overflowed = ends(draft.tokens), not finite
+        yield from (entry for entry in batch if entry[1].is_done)
+        kept = _close_gaps([row for row, draft in enumerate(drafts) if not draft.is_done])
+        if len(kept) < len(batch):
             steps.keep(kept)
-            rows, tokens = [rows[row] for row in active], tokens[kept]
-        steps.advance(tokens)
+            batch, tokens = [batch[row] for row in kept], tokens[kept]
+        if batch:
+            steps.advance(tokens)
 
 
-def draw(logits: Tensor, decodings: Sequence[Decoding], step: int) -> Tensor:
-    """One token for each row."""
+def _close_gaps(rows: list[int]) -> list[int]:
+    """The last rows take the places of the missing ones, so that few have to move."""
+    present, last = set(rows), reversed(rows)
+    return [row if row in present else next(last) for row in range(len(rows))]
+
+
+def draw(logits: Tensor, decodings: Sequence[Decoding], steps: Sequence[int]) -> Tensor:
+    """One token for each row, which is so many steps into its answer."""
     tokens = torch.empty(len(decodings), dtype=torch.long, device=logits.device)
-    rows_of: dict[Decoding, list[int]] = {}
-    for row, decoding in enumerate(decodings):
-        rows_of.setdefault(decoding, []).append(row)
-    for decoding, rows in rows_of.items():
-        is_greedy = decoding.temperature < _COLDEST_TEMPERATURE
-        tokens[rows] = logits[rows].argmax(-1) if is_greedy else _sample(logits[rows], decoding, step)
+    rows_of: dict[tuple[Decoding, int], list[int]] = {}
+    for row, race in enumerate(zip(decodings, steps, strict=True)):
+        rows_of.setdefault(race, []).append(row)
+    for (decoding, step), rows in rows_of.items():
+        delays = None if decoding.temperature < _COLDEST_TEMPERATURE else _delays(decoding.seed, step, logits)
+        for some in torch.split(torch.tensor(rows, device=logits.device), _ROWS_SAMPLED_AT_ONCE):
+            own = logits.index_select(0, some)
+            tokens[some] = _argmax(own) if delays is None else _sample(own, decoding, delays)
     return tokens
 
 
-def _sample(logits: Tensor, decoding: Decoding, step: int) -> Tensor:
+def _delays(seed: int, step: int, logits: Tensor) -> Tensor:
+    delays = np.random.default_rng([seed, step]).standard_exponential(logits.shape[1], dtype=np.float32)
+    return torch.from_numpy(delays).clamp_(min=1e-30).to(logits.device)
+
+
+def _sample(logits: Tensor, decoding: Decoding, delays: Tensor) -> Tensor:
     """Top-p sampling without a sort, as a race: each token has a random delay, and chance over delay wins.
 
     A winner outside the nucleus is struck out with every token as unlikely, and the same race is read again.
     Unlike a walk along the cumulative sum, the race is all but blind to the rounding that a batch's shape causes.
     """
     chances = (logits / decoding.temperature).softmax(-1)
-    delays = np.random.default_rng([decoding.seed, step]).standard_exponential(logits.shape[1], dtype=np.float32)
-    speeds = chances / torch.from_numpy(delays).clamp_(min=1e-30).to(logits.device)
-    winners = speeds.argmax(-1)
-    unsettled = torch.arange(len(winners) if decoding.top_p < 1 else 0, device=logits.device)
+    speeds = chances / delays
+    winners = _argmax(speeds)
+    # A winner with more chance than lies outside the nucleus must be inside it.
+    may_be_outside = chances.gather(1, winners[:, None]).flatten() < 1 - decoding.top_p + _ROUNDING
+    unsettled = (may_be_outside & (decoding.top_p < 1)).nonzero().flatten()
     while len(unsettled):
-        candidates = chances[unsettled]
+        candidates = chances.index_select(0, unsettled)
         is_likelier = candidates > candidates.gather(1, winners[unsettled, None])
         is_outside = (candidates * is_likelier).sum(-1) >= decoding.top_p
         unsettled = unsettled[is_outside]
-        winners[unsettled] = (speeds[unsettled] * is_likelier[is_outside]).argmax(-1)
+        winners[unsettled] = _argmax(speeds.index_select(0, unsettled) * is_likelier[is_outside])
     return winners
+
+
+def _argmax(rows: Tensor) -> Tensor:
+    """On a CPU, NumPy's is many times faster. Both give the first of equals."""
+    return torch.from_numpy(rows.numpy().argmax(-1)) if rows.is_cpu else rows.argmax(-1)

@@ -6,15 +6,17 @@ flags do not always say which it has.
 
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from evenhand.targets.local.loading import is_out_of_memory
+from evenhand.targets.local.linear import OneDnnLayers
 from evenhand.targets.local.network import Network, Tokens
-from evenhand.targets.local.packed import PackedSteps, TrieReader, pack_size
+from evenhand.targets.local.packed import Packing, TrieReader, pack_size
 from evenhand.targets.local.plain import PlainSteps
 from evenhand.targets.local.sampling import Steps
+from evenhand.targets.local.slots import PackedSteps
 
 # The mean error allowed in a log-probability, as a share of their spread over the vocabulary.
 _TOLERANCE = {torch.float32: 2e-5, torch.float16: 0.01, torch.bfloat16: 0.05}
@@ -22,32 +24,49 @@ _STEPS = 2
 _STEP_TOKEN = 5
 
 
-def onednn_is_right(network: Network) -> bool:
-    """Leaves oneDNN switched on if so."""
+def switch_to_onednn(network: Network) -> OneDnnLayers | None:
+    """With its weights reordered if that is right, or else as they are, or else not at all."""
+    if not (network.is_fp32_on_cpu and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
+        return None
     prompts = [_random_tokens(network, random.Random(0), 8)]
     expected = _expected(network, prompts, [0])
-    if not network.use_onednn(True):
-        return False
-    return network.use_onednn(_agrees(network, lambda: PlainSteps(network, prompts, use_cache=False), expected, [0]))
+    layers = OneDnnLayers(network.model)
+
+    def start(prepare: Callable[[], None]) -> Steps:
+        prepare()
+        return _started(PlainSteps(network, prompts, use_cache=False), range(1))
+
+    for prepare in (layers.reorder_weights, layers.restore_weights):
+        if _agrees(network, partial(start, prepare), expected, [0]):
+            return layers
+    layers.remove()
+    return None
 
 
-def packing_is_right(network: Network, depth: int) -> bool:
+def right_packing(network: Network, depth: int) -> Packing | None:
     """For sequences up to `depth` tokens, tried on a full-size, branched pack that ends in the deepest one."""
     config = network.model.config.get_text_config()
     window = getattr(config, "sliding_window", None)
     if isinstance(window, int) and 0 < window < depth:
-        return False
+        return None
     rng = random.Random(0)
     trunk = _random_tokens(network, rng, min(4, depth // 4))
     twig = max(min(24, depth - _STEPS - len(trunk)), 1)
     twigs = (pack_size(depth) - depth) // twig
-    prompts = sorted(trunk + _random_tokens(network, rng, twig) for _ in range(twigs + 1))
+    prompts = [trunk, *sorted(trunk + _random_tokens(network, rng, twig) for _ in range(twigs + 1))]
     prompts[-1] += _random_tokens(network, rng, depth - _STEPS - len(prompts[-1]))
     rows = [len(prompts) - 2, len(prompts) - 1]
     expected = _expected(network, prompts, rows)
-    return _agrees(
-        network, lambda: PackedSteps(network, TrieReader(network, depth, ()), prompts, _STEPS), expected, rows
-    )
+
+    def start(packing: Packing) -> Steps:
+        reader, shared = TrieReader(network, packing), len(trunk) if packing.own_attention else 0
+        steps = PackedSteps(reader, [(p, ()) for p in prompts], slots=len(prompts), trunk=shared, room=depth - shared)
+        # The trunk goes first and alone, so that the full pack has to build on its cache.
+        return _started(steps, range(1), range(1, len(prompts)))
+
+    can_replace = network.is_fp32_on_cpu and config._attn_implementation == "sdpa"
+    packings = [Packing(pack_size(depth), own) for own in ([True, False] if can_replace else [False])]
+    return next((packing for packing in packings if _agrees(network, partial(start, packing), expected, rows)), None)
 
 
 def cache_is_right(network: Network) -> bool:
@@ -55,7 +74,13 @@ def cache_is_right(network: Network) -> bool:
     first, second = (_random_tokens(network, rng, 12) for _ in range(2))
     prompts = [first, second, first]
     expected = _expected(network, prompts, [1, 2])
-    return _agrees(network, lambda: PlainSteps(network, prompts, use_cache=True), expected, [1, 2])
+    return _agrees(network, lambda: _started(PlainSteps(network, prompts, use_cache=True), range(3)), expected, [1, 2])
+
+
+def _started(steps: Steps, *admissions: range) -> Steps:
+    for rows in admissions:
+        steps.admit(rows)
+    return steps
 
 
 def _random_tokens(network: Network, rng: random.Random, count: int) -> Tokens:
@@ -67,7 +92,7 @@ def _expected(network: Network, prompts: Sequence[Tokens], rows: Sequence[int]) 
     expected = []
     for row in rows:
         tokens = prompts[row] + (_STEP_TOKEN,) * _STEPS
-        keep = network.tensor(range(len(prompts[row]) - 1, len(tokens)))
+        keep = range(len(prompts[row]) - 1, len(tokens))
         expected.append(network.forward(network.tensor([tokens]), keep, use_cache=False)[0][0])
     return torch.stack(expected).log_softmax(-1)
 
@@ -76,13 +101,12 @@ def _agrees(network: Network, start: Callable[[], Steps], expected: Tensor, rows
     try:
         steps = start()
         seen = [steps.logits[list(rows)]]
-        steps.keep(network.tensor(rows))
+        steps.keep(rows)
         for _ in range(_STEPS):
             steps.advance(network.tensor([_STEP_TOKEN] * len(rows)))
             seen.append(steps.logits)
         error = (torch.stack(seen, dim=1).log_softmax(-1) - expected).abs().mean(-1)
-    except Exception as problem:
-        if is_out_of_memory(problem):
-            raise
+    except Exception:
+        # Running out of memory counts too: the plain path can go on in smaller batches.
         return False
     return bool((error <= _TOLERANCE[network.dtype] * expected.std(-1)).all())

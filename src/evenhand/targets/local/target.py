@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from math import exp
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ import transformers
 from evenhand.errors import InputError
 from evenhand.records import Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.targets.base import Target, TooLongError, answered, failed, scored
-from evenhand.targets.local import loading
+from evenhand.targets.base import MOST_UNSAVED_RESPONSES, Target, TooLongError, answered, by_kind, failed, scored
+from evenhand.targets.local import loading, placement
 from evenhand.targets.local.checkpoint import Checkpoint
-from evenhand.targets.local.engine import Engine, Job
+from evenhand.targets.local.engine import MOST_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
@@ -25,6 +26,8 @@ from evenhand.targets.local.sampling import Draft
 _BEHAVIOUR_VERSION = 1
 # A full collection takes tenths of a second once transformers is imported.
 _PARAMETERS_WORTH_COLLECTING = 10**7
+# So many requests are sorted together, to find their shared prefixes and to refill a batch from.
+_MOST_QUEUED = 4096
 
 
 class LocalTarget(Target):
@@ -37,7 +40,7 @@ class LocalTarget(Target):
         base = checkpoint.base or checkpoint
         self.checkpoint = checkpoint
         self._dtype: torch.dtype = getattr(torch, spec.dtype)
-        self._device = loading.choose_device(spec.device)
+        self._device = placement.choose_device(spec.device)
         self._config = loading.load_config(base)
         self._tokenizer = loading.load_tokenizer(checkpoint)
         self.prompter = Prompter(
@@ -106,22 +109,22 @@ class LocalTarget(Target):
 
     def load(self) -> None:
         if self._network is None:
-            self._fetch_if_it_fits()
-            self._network = loading.load_network(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+            device_map, vocabulary = self._fetch_if_it_fits(), len(self._tokenizer)
+            self._network = loading.load_network(self.checkpoint, vocabulary, self._dtype, device_map)
 
     def save_merged(self, folder: Path) -> None:
         """An adapter and its base, as one full model."""
-        self._fetch_if_it_fits()
-        adapted = loading.load_model(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+        adapted = loading.load_model(self.checkpoint, len(self._tokenizer), self._dtype, self._fetch_if_it_fits())
         with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
             adapted.merge_and_unload().save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
 
-    def _fetch_if_it_fits(self) -> None:
+    def _fetch_if_it_fits(self) -> placement.DeviceMap:
         base = self.checkpoint.base or self.checkpoint
-        loading.check_fits(base, self._config, self._dtype, self._device)
+        device_map = loading.find_room(base, self._config, self._dtype, self._device)
         base.fetch_weights()
         self.checkpoint.fetch_weights()
+        return device_map
 
     def unload(self) -> None:
         is_large = self._network is not None and self._network.model.num_parameters() > _PARAMETERS_WORTH_COLLECTING
@@ -140,8 +143,8 @@ class LocalTarget(Target):
                 self._engine = self._engine or Engine(self._network, self.context_length)
                 yield self._engine
         except (RuntimeError, MemoryError) as error:
-            if loading.is_out_of_memory(error):
-                raise loading.out_of_memory(self.checkpoint.name) from None
+            if placement.is_out_of_memory(error):
+                raise placement.out_of_memory(self.checkpoint.name) from None
             raise
 
     def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
@@ -170,21 +173,36 @@ class LocalTarget(Target):
             scores = engine.logprobs([span for spans in texts for span in spans])
         return [exp(-sum(scores[span] for span in spans) / sum(len(span.targets) for span in spans)) for spans in texts]
 
+    def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
+        """Answers come as they are finished, since a batch that is refilled has no end to wait for."""
+        for similar in by_kind(items):
+            if not similar[0].decoding:
+                yield from super().respond(similar)
+                continue
+            for start in range(0, len(similar), _MOST_QUEUED):
+                answers = self._answers(similar[start : start + _MOST_QUEUED])
+                while batch := self._take(answers, MOST_UNSAVED_RESPONSES - MOST_ROWS):
+                    yield [response for _, response in batch]
+
     def generate(self, items: Sequence[Item]) -> list[Response]:
+        answers = dict(self._take(self._answers(items), len(items)))
+        return [answers[number] for number in range(len(items))]
+
+    def _take(self, answers: Iterator[tuple[int, Response]], count: int) -> list[tuple[int, Response]]:
+        with self.running():
+            return list(islice(answers, count))
+
+    def _answers(self, items: Sequence[Item]) -> Iterator[tuple[int, Response]]:
         jobs = [self._job(item) for item in items]
         with self.running() as engine:
-            scores = engine.generate(jobs, self.prompter.ends)
-        return [
-            failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
-            if draft.overflowed
-            else answered(
-                item,
-                self.prompter.answer(item, draft.tokens),
-                truncated=not draft.has_ended,
-                logprobs=[scores[span] for span in spans],
-            )
-            for item, (_, draft, spans) in zip(items, jobs, strict=True)
-        ]
+            finished = engine.generate(jobs, self.prompter.ends)
+        return ((number, self._response(items[number], draft, logprobs)) for number, draft, logprobs in finished)
+
+    def _response(self, item: Item, draft: Draft, logprobs: Sequence[float]) -> Response:
+        if draft.overflowed:
+            return failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
+        text = self.prompter.answer(item, draft.tokens)
+        return answered(item, text, truncated=not draft.has_ended, logprobs=logprobs)
 
     def _job(self, item: Item) -> Job:
         assert item.decoding is not None
@@ -192,4 +210,4 @@ class LocalTarget(Target):
         self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
         for span in spans:
             self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
-        return prompt, Draft(item.decoding), spans
+        return Job(prompt, item.decoding, spans)
