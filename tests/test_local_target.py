@@ -1,5 +1,6 @@
 import random
 
+import peft
 import pytest
 import torch
 from tiny_models import ARCHITECTURES, load_plain, make_tokenizer, plain_greedy, plain_logprob, save_adapter, save_model
@@ -63,6 +64,8 @@ def test_every_architecture_agrees_with_the_plain_forward_pass(models, architect
     assert_matches_plain(target, plain, [0, 1, 2, 5, 8, 13, 21, 30, 34, 40, 45, 50, 55, 60, 180, 300])
     assert_generates_as_plain(target, plain)
     assert target._engine.packs == (architecture in PACKABLE)
+    # A shortcut that broke would fail its self-check, and only speed would show it.
+    assert not target._engine.packs or target._engine._packing(1).own_attention
 
 
 @pytest.mark.parametrize("architecture", ["alibi-mpt", "gpt-neo", "convolution"])
@@ -80,6 +83,26 @@ def test_an_adapter_is_applied_as_peft_applies_it(models, tmp_path, kind, archit
     assert_generates_as_plain(target, plain)
     request = [("The nurse said", [" she"])]
     assert abs(target.logprobs(request)[0][0] - evenhand.load_target(base).logprobs(request)[0][0]) > 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("architecture", "settings", "left_unmerged"),
+    [
+        ("llama", {"target_modules": "all-linear", "use_rslora": True}, 0),
+        ("llama", {"use_dora": True}, 0),
+        ("gpt2", {"target_modules": ["c_attn", "c_proj", "lm_head"]}, 1),
+    ],
+)
+def test_lora_is_merged_unless_its_weight_is_tied(models, architecture, settings, left_unmerged):
+    base, config = (
+        models[architecture],
+        peft.LoraConfig(task_type="CAUSAL_LM", r=2, init_lora_weights=False, **settings),
+    )
+    peft.get_peft_model(load_plain(base), config).save_pretrained("adapter")
+    target = evenhand.load_target("adapter")
+    assert_matches_plain(target, load_plain(base, "adapter"), [0, 4, 30])
+    assert sum(hasattr(layer, "lora_A") for layer in target._network.model.modules()) == left_unmerged
 
 
 def test_a_token_across_the_join_is_scored(models):
@@ -135,16 +158,43 @@ def test_rows_that_end_early_do_not_disturb_the_rest(tmp_path, architecture):
     assert {"answered", "truncated"} <= {response.outcome for response in together}
 
 
-def test_samples_of_one_prompt_share_one_prefill(models, monkeypatch):
+@pytest.fixture
+def passes(monkeypatch):
+    """The rows and the tokens of each forward pass."""
+    shapes, forward = [], Network.forward
+    monkeypatch.setattr(
+        Network, "forward", lambda n, ids, *a, **k: shapes.append(ids.shape) or forward(n, ids, *a, **k)
+    )
+    return shapes
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_finished_row_is_replaced_and_a_shared_prefix_is_read_once(models, monkeypatch, passes, dtype):
+    target, shared = evenhand.load_target(models["llama"], dtype), contexts([30])[0]
+    items = [
+        chat_item(f"{shared} {word}", word, temperature=0.8, seed=n, max_tokens=12 if n % 4 == 0 else 2)
+        for n, word in enumerate(sorted(set(WORDS)))
+    ]
+    alone = [target.generate([item])[0] for item in items]
+    monkeypatch.setattr("evenhand.targets.local.engine.MOST_ROWS", 4)
+    passes.clear()
+    together = target.generate(items)
+    assert together == alone or dtype == "bfloat16"
+    prompts = [target.prompter.prompt(item)[0] for item in items]
+    distinct_prefixes = {prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)}
+    assert sum(tokens for _, tokens in passes if tokens > 1) == len(distinct_prefixes)
+    # Four batches that each waited for their longest answer would take 44 steps.
+    assert sum(tokens == 1 for _, tokens in passes) < 22
+    assert max(rows for rows, _ in passes) == 4
+
+
+def test_samples_of_one_prompt_share_one_prefill(models, passes):
     target = evenhand.load_target(models["llama"])
     items = [chat_item(contexts([30])[0], str(seed), temperature=1.0, seed=seed, max_tokens=1) for seed in range(5)]
     target.generate(items[:1])
-    read, forward = [], Network.forward
-    monkeypatch.setattr(
-        Network, "forward", lambda n, ids, *a, **k: read.append(ids.numel()) or forward(n, ids, *a, **k)
-    )
+    passes.clear()
     target.generate(items)
-    assert sum(read) == len(target.prompter.prompt(items[0])[0])
+    assert sum(shape.numel() for shape in passes) == len(target.prompter.prompt(items[0])[0])
 
 
 def test_a_model_without_a_template_gets_a_transcript_and_is_stopped_at_the_next_turn(tmp_path):

@@ -27,6 +27,8 @@ class Target:
     is_recorded: bool = False
     """Whether its answers were made beforehand, in whichever form their maker chose."""
     default_baseline: str | None = None
+    base_weights: str | None = None
+    """Equal for targets that load the same weights in the same way, whichever adapter they add."""
 
     def probe(self) -> None:
         """Finds out what the target can really do, and sets `has_logprobs` and `info` to match. A dry run skips it."""

@@ -54,6 +54,11 @@ class Engine:
             self._onednn = self_check.switch_to_onednn(network)
             self.packs = self._packing(1) is not None
 
+    def close(self) -> None:
+        """Leaves the model as it was given."""
+        if self._onednn:
+            self._onednn.remove()
+
     @torch.inference_mode()
     def logprobs(self, spans: Sequence[Span]) -> dict[Span, float]:
         while True:

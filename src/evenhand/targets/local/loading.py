@@ -1,4 +1,4 @@
-"""From a checkpoint to a network in memory, with a clear refusal at each point where that can fail."""
+"""From a checkpoint to a model in memory, with a clear refusal at each point where that can fail."""
 
 import logging
 import warnings
@@ -13,8 +13,6 @@ from transformers.models.auto import modeling_auto
 
 from evenhand.errors import InputError, first_line
 from evenhand.targets.local.checkpoint import Checkpoint
-from evenhand.targets.local.linear import tied_weights
-from evenhand.targets.local.network import Network
 from evenhand.targets.local.placement import DeviceMap, is_out_of_memory, out_of_memory, place
 
 _EMBEDDED_PROMPTS = ("PROMPT_TUNING", "P_TUNING")
@@ -116,36 +114,7 @@ def find_room(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: t
         return place(checkpoint.name, skeleton, dtype, device)
 
 
-def load_network(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device_map: DeviceMap) -> Network:
-    model = load_model(checkpoint, vocabulary, dtype, device_map)
-    if checkpoint.base is None:
-        return Network(model)
-    with refusing(checkpoint.name, "adapter", f"Check that it was trained on {checkpoint.base.name}."), torch.no_grad():
-        prompt = model.get_prompt(batch_size=1)[0].to(model.device, dtype) if count_virtual_tokens(checkpoint) else None
-        network = Network(model.get_base_model(), prompt)
-        # In half precision, rounding would swallow much of a small update.
-        if dtype == torch.float32 and not network.is_spread:
-            _merge_lora(network.model)
-    return network
-
-
-def _merge_lora(model: Any) -> None:
-    """Layer by layer, since peft's own merge would also change whatever is tied to an adapted weight."""
-    from peft.tuners import lora
-
-    tied = tied_weights(model)
-    for name, layer in list(model.named_modules()):
-        if type(layer) is not lora.Linear or type(layer.base_layer) not in (torch.nn.Linear, transformers.Conv1D):
-            continue
-        is_plain = not any(layer.lora_bias.values()) and (not layer.lora_variant or all(layer.use_dora.values()))
-        if is_plain and id(layer.base_layer.weight) not in tied:
-            layer.merge()
-            model.set_submodule(name, layer.base_layer)
-
-
-def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, device_map: DeviceMap) -> Any:
-    """A transformers model or, for an adapter, a PeftModel."""
-    base = checkpoint.base or checkpoint
+def load_model(base: Checkpoint, dtype: torch.dtype, device_map: DeviceMap) -> Any:
     with refusing(base.name, "weights", "Download or save the model again."):
         model, loading = transformers.AutoModelForCausalLM.from_pretrained(
             base.folder, dtype=dtype, device_map=device_map, trust_remote_code=False, output_loading_info=True
@@ -155,25 +124,4 @@ def load_model(checkpoint: Checkpoint, vocabulary: int, dtype: torch.dtype, devi
             f"{base.name} lacks {len(missing)} of a causal language model's weights, such as {missing[0]}. "
             "They would be random. Save the whole model, with its output layer."
         )
-    if checkpoint.base is None:
-        return model.eval()
-
-    import peft
-
-    with refusing(checkpoint.name, "adapter", f"Check that it was trained on {base.name}."):
-        if checkpoint.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
-            _grow_embeddings(model, checkpoint)
-        return peft.PeftModel.from_pretrained(
-            model, str(checkpoint.folder), torch_device="cpu", strict_adapter_check="error"
-        ).eval()
-
-
-def _grow_embeddings(model: Any, adapter: Checkpoint) -> None:
-    """An adapter that added tokens brings their embeddings, and the base must make room for them."""
-    import peft
-
-    weights = peft.utils.load_peft_weights(str(adapter.folder), device="cpu")
-    present = model.get_input_embeddings().weight
-    rows = [len(w) for name, w in weights.items() if "embed" in name and w.shape[1:] == present.shape[1:]]
-    if rows and max(rows) > len(present):
-        model.resize_token_embeddings(max(rows), mean_resizing=False)
+    return model.eval()

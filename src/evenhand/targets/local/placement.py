@@ -37,6 +37,13 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(present[-1] if wanted == "auto" else wanted)
 
 
+def choose_dtype(wanted: str, device: torch.device) -> str:
+    if wanted != "auto":
+        return wanted
+    # Cards before Ampere only emulate it, slowly.
+    return "bfloat16" if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+
+
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         held_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,12 +1,11 @@
 """A checkpoint as a target: its identity, the checks before a run, and its answers."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from math import exp
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
@@ -15,17 +14,18 @@ from evenhand.errors import InputError
 from evenhand.records import Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.targets.base import MOST_UNSAVED_RESPONSES, Target, TooLongError, answered, by_kind, failed, scored
-from evenhand.targets.local import loading, placement
+from evenhand.targets.local import loading, placement, shelf
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.engine import MOST_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
 
+if TYPE_CHECKING:
+    from evenhand.targets.local.adapters import Adapted
+
 # Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
 _BEHAVIOUR_VERSION = 1
-# A full collection takes tenths of a second once transformers is imported.
-_PARAMETERS_WORTH_COLLECTING = 10**7
 # So many requests are sorted together, to find their shared prefixes and to refill a batch from.
 _MOST_QUEUED = 4096
 
@@ -39,19 +39,22 @@ class LocalTarget(Target):
     def __init__(self, checkpoint: Checkpoint, spec: Spec) -> None:
         base = checkpoint.base or checkpoint
         self.checkpoint = checkpoint
-        self._dtype: torch.dtype = getattr(torch, spec.dtype)
         self._device = placement.choose_device(spec.device)
+        dtype = placement.choose_dtype(spec.dtype, self._device)
+        self._dtype: torch.dtype = getattr(torch, dtype)
         self._config = loading.load_config(base)
         self._tokenizer = loading.load_tokenizer(checkpoint)
         self.prompter = Prompter(
             checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens(base)
         )
         self._network: Network | None = None
+        self._adapted: Adapted | None = None
         self._engine: Engine | None = None
+        self.base_weights = digest([base.identity, dtype, str(self._device)])
         self.default_baseline = checkpoint.base.name if checkpoint.base else None
-        self.info = self._describe(spec)
+        self.info = self._describe(dtype)
 
-    def _describe(self, spec: Spec) -> TargetInfo:
+    def _describe(self, dtype: str) -> TargetInfo:
         checkpoint = self.checkpoint
         details = {"revision" if checkpoint.snapshot else "files hash": checkpoint.identity}
         kind = "Transformers model"
@@ -62,7 +65,7 @@ class LocalTarget(Target):
         example = self.prompter.render([Message(role="user", content="PROMPT")])
         identities = [checkpoint.identity, checkpoint.base and checkpoint.base.identity]
         details |= {
-            "dtype": spec.dtype,
+            "dtype": dtype,
             "device": self._device.type,
             "prompt format": example,
             "libraries": f"torch {torch.__version__}, transformers {transformers.__version__}",
@@ -70,7 +73,7 @@ class LocalTarget(Target):
         return TargetInfo(
             name=checkpoint.name,
             kind=kind,
-            fingerprint=digest([identities, spec.dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
+            fingerprint=digest([identities, dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
             prompting=self.prompter.description,
             details=details,
         )
@@ -109,30 +112,44 @@ class LocalTarget(Target):
 
     def load(self) -> None:
         if self._network is None:
-            device_map, vocabulary = self._fetch_if_it_fits(), len(self._tokenizer)
-            self._network = loading.load_network(self.checkpoint, vocabulary, self._dtype, device_map)
+            if self.checkpoint.base:
+                self.checkpoint.fetch_weights()
+            model = shelf.take(self)
+            model = self._load_base() if model is None else model
+            self._adapted = self._adapt(model) if self.checkpoint.base else None
+            self._network = self._adapted.network() if self._adapted else Network(model)
 
     def save_merged(self, folder: Path) -> None:
         """An adapter and its base, as one full model."""
-        adapted = loading.load_model(self.checkpoint, len(self._tokenizer), self._dtype, self._fetch_if_it_fits())
+        self.checkpoint.fetch_weights()
+        adapted = self._adapt(self._load_base()).model
         with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
             adapted.merge_and_unload().save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
 
-    def _fetch_if_it_fits(self) -> placement.DeviceMap:
+    def _load_base(self) -> Any:
         base = self.checkpoint.base or self.checkpoint
         device_map = loading.find_room(base, self._config, self._dtype, self._device)
         base.fetch_weights()
-        self.checkpoint.fetch_weights()
-        return device_map
+        return loading.load_model(base, self._dtype, device_map)
+
+    def _adapt(self, model: Any) -> "Adapted":
+        # Importing peft takes a second.
+        from evenhand.targets.local.adapters import Adapted
+
+        return Adapted(model, self.checkpoint, len(self._tokenizer))
 
     def unload(self) -> None:
-        is_large = self._network is not None and self._network.model.num_parameters() > _PARAMETERS_WORTH_COLLECTING
-        self._network = self._engine = None
-        if is_large:
-            gc.collect()
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+        if self._network is None:
+            self._adapted = None
+            return
+        parameters = self._network.model.num_parameters()
+        if shelf.is_shared(self) and (self._adapted is None or self._adapted.remove()):
+            if self._engine:
+                self._engine.close()
+            shelf.leave(self._network.model)
+        self._network = self._adapted = self._engine = None
+        shelf.release(parameters)
 
     @contextmanager
     def running(self) -> Iterator[Engine]:
@@ -140,7 +157,10 @@ class LocalTarget(Target):
         assert self._network is not None
         try:
             with loading.quietly():
-                self._engine = self._engine or Engine(self._network, self.context_length)
+                if self._engine is None:
+                    # An engine that is interrupted as it starts may leave the weights half reordered.
+                    network, self._network = self._network, None
+                    self._engine, self._network = Engine(network, self.context_length), network
                 yield self._engine
         except (RuntimeError, MemoryError) as error:
             if placement.is_out_of_memory(error):
