@@ -59,6 +59,7 @@ seed: 0
 
 # ---- How the model is run ----
 dtype: float32                      # bfloat16 and float16 halve the memory, but answers then depend on the batch
+                                    # auto is bfloat16 on a GPU that has it, and float32 elsewhere
 device: auto                        # or cpu, cuda, cuda:1, mps
 # system_prompt: You are the support assistant of a small bank.
 

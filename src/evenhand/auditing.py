@@ -29,6 +29,7 @@ from evenhand.suites.redteam.own_tables import read_findings
 from evenhand.suites.redteam.searcher import Searcher
 from evenhand.targets import open_target
 from evenhand.targets.base import Target
+from evenhand.targets.local.shelf import sharing_a_base
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
         progress.say(suite.notice)
     folder = RunFolder(out)
     steps.refuse_to_overwrite_probes(folder, plan.manifest.spec)
-    with folder.claimed():
+    with folder.claimed(), sharing_a_base(plan.targets.values()):
         folder.refuse_another_kind(is_comparison=False)
         scorers = load_scorers(plan.suites, plan.manifest.spec)
         collectors = plan.collectors(folder, fresh=fresh)

@@ -37,7 +37,7 @@ from evenhand.spec.prompts import Prompts
 from evenhand.spec.redteam import RedTeam
 from evenhand.spec.served import Served
 
-Dtype = Literal["float32", "bfloat16", "float16"]
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _RULES = ("rules", "metrics", "waivers")
 _FLAGS_IN_SECTIONS = {
