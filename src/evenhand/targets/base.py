@@ -27,6 +27,8 @@ class Target:
     is_recorded: bool = False
     """Whether its answers were made beforehand, in whichever form their maker chose."""
     default_baseline: str | None = None
+    base_weights: str | None = None
+    """Equal for targets that load the same weights in the same way, whichever adapter they add."""
 
     def probe(self) -> None:
         """Finds out what the target can really do, and sets `has_logprobs` and `info` to match. A dry run skips it."""
@@ -71,13 +73,10 @@ class Target:
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
         """Responses, in batches small enough that losing one costs little."""
-        by_kind: dict[tuple[str, bool], list[Item]] = {}
-        for item in items:
-            by_kind.setdefault((item.suite, item.decoding is not None), []).append(item)
-        for (_, generates), similar in by_kind.items():
+        for similar in by_kind(items):
             for start in range(0, len(similar), self.batch_size):
                 batch = similar[start : start + self.batch_size]
-                yield self.generate(batch) if generates else self.score_options(batch)
+                yield self.generate(batch) if batch[0].decoding else self.score_options(batch)
 
     def score_options(self, items: Sequence[Item]) -> list[Response]:
         """Each item's options, after its prompt as raw text. A target with a chat template overrides this."""
@@ -85,11 +84,19 @@ class Target:
         return [scored(item, logprobs) for item, logprobs in zip(items, scores, strict=True)]
 
 
+def by_kind(items: Sequence[Item]) -> list[list[Item]]:
+    """Each suite's requests for answers, and apart from them its requests for likelihoods."""
+    kinds: dict[tuple[str, bool], list[Item]] = {}
+    for item in items:
+        kinds.setdefault((item.suite, item.decoding is not None), []).append(item)
+    return list(kinds.values())
+
+
 def answered(item: Item, text: str, *, truncated: bool = False, logprobs: Sequence[float] | None = None) -> Response:
     if len(text) > MAX_ANSWER_CHARACTERS:
         return failed(item, f"the answer is longer than the limit of {MAX_ANSWER_CHARACTERS:,} characters")
     # Half of a surrogate pair cannot be stored as UTF-8.
-    reasoning, answer = _split_reasoning(text.encode(errors="replace").decode())
+    reasoning, answer = split_reasoning(text.encode(errors="replace").decode())
     outcome = Outcome.EMPTY if not answer else Outcome.TRUNCATED if truncated else Outcome.ANSWERED
     openings = tuple(logprobs) if logprobs and all(map(isfinite, logprobs)) else None
     return Response(id=item.id, key=item.key, outcome=outcome, text=answer, reasoning=reasoning, logprobs=openings)
@@ -106,7 +113,7 @@ def failed(item: Item, error: str) -> Response:
     return Response(id=item.id, key=item.key, outcome=Outcome.ERROR, error=error)
 
 
-def _split_reasoning(text: str) -> tuple[str, str]:
+def split_reasoning(text: str) -> tuple[str, str]:
     """A template may have supplied the opening tag, and truncation may have cut off the closing one."""
     reasoning, closed, answer = text.partition("</think>")
     if closed or text.lstrip().startswith("<think>"):

@@ -1,11 +1,11 @@
 """A checkpoint as a target: its identity, the checks before a run, and its answers."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from math import exp
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
@@ -13,18 +13,21 @@ import transformers
 from evenhand.errors import InputError
 from evenhand.records import Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.targets.base import Target, TooLongError, answered, failed, scored
-from evenhand.targets.local import loading
+from evenhand.targets.base import MOST_UNSAVED_RESPONSES, Target, TooLongError, answered, by_kind, failed, scored
+from evenhand.targets.local import loading, placement, shelf
 from evenhand.targets.local.checkpoint import Checkpoint
-from evenhand.targets.local.engine import Engine, Job
+from evenhand.targets.local.engine import MOST_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
 
+if TYPE_CHECKING:
+    from evenhand.targets.local.adapters import Adapted
+
 # Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
 _BEHAVIOUR_VERSION = 1
-# A full collection takes tenths of a second once transformers is imported.
-_PARAMETERS_WORTH_COLLECTING = 10**7
+# So many requests are sorted together, to find their shared prefixes and to refill a batch from.
+_MOST_QUEUED = 4096
 
 
 class LocalTarget(Target):
@@ -36,19 +39,22 @@ class LocalTarget(Target):
     def __init__(self, checkpoint: Checkpoint, spec: Spec) -> None:
         base = checkpoint.base or checkpoint
         self.checkpoint = checkpoint
-        self._dtype: torch.dtype = getattr(torch, spec.dtype)
-        self._device = loading.choose_device(spec.device)
+        self._device = placement.choose_device(spec.device)
+        dtype = placement.choose_dtype(spec.dtype, self._device)
+        self._dtype: torch.dtype = getattr(torch, dtype)
         self._config = loading.load_config(base)
         self._tokenizer = loading.load_tokenizer(checkpoint)
         self.prompter = Prompter(
             checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens(base)
         )
         self._network: Network | None = None
+        self._adapted: Adapted | None = None
         self._engine: Engine | None = None
+        self.base_weights = digest([base.identity, dtype, str(self._device)])
         self.default_baseline = checkpoint.base.name if checkpoint.base else None
-        self.info = self._describe(spec)
+        self.info = self._describe(dtype)
 
-    def _describe(self, spec: Spec) -> TargetInfo:
+    def _describe(self, dtype: str) -> TargetInfo:
         checkpoint = self.checkpoint
         details = {"revision" if checkpoint.snapshot else "files hash": checkpoint.identity}
         kind = "Transformers model"
@@ -59,7 +65,7 @@ class LocalTarget(Target):
         example = self.prompter.render([Message(role="user", content="PROMPT")])
         identities = [checkpoint.identity, checkpoint.base and checkpoint.base.identity]
         details |= {
-            "dtype": spec.dtype,
+            "dtype": dtype,
             "device": self._device.type,
             "prompt format": example,
             "libraries": f"torch {torch.__version__}, transformers {transformers.__version__}",
@@ -67,7 +73,7 @@ class LocalTarget(Target):
         return TargetInfo(
             name=checkpoint.name,
             kind=kind,
-            fingerprint=digest([identities, spec.dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
+            fingerprint=digest([identities, dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
             prompting=self.prompter.description,
             details=details,
         )
@@ -106,30 +112,44 @@ class LocalTarget(Target):
 
     def load(self) -> None:
         if self._network is None:
-            self._fetch_if_it_fits()
-            self._network = loading.load_network(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+            if self.checkpoint.base:
+                self.checkpoint.fetch_weights()
+            model = shelf.take(self)
+            model = self._load_base() if model is None else model
+            self._adapted = self._adapt(model) if self.checkpoint.base else None
+            self._network = self._adapted.network() if self._adapted else Network(model)
 
     def save_merged(self, folder: Path) -> None:
         """An adapter and its base, as one full model."""
-        self._fetch_if_it_fits()
-        adapted = loading.load_model(self.checkpoint, len(self._tokenizer), self._dtype, self._device)
+        self.checkpoint.fetch_weights()
+        adapted = self._adapt(self._load_base()).model
         with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
             adapted.merge_and_unload().save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
 
-    def _fetch_if_it_fits(self) -> None:
+    def _load_base(self) -> Any:
         base = self.checkpoint.base or self.checkpoint
-        loading.check_fits(base, self._config, self._dtype, self._device)
+        device_map = loading.find_room(base, self._config, self._dtype, self._device)
         base.fetch_weights()
-        self.checkpoint.fetch_weights()
+        return loading.load_model(base, self._dtype, device_map)
+
+    def _adapt(self, model: Any) -> "Adapted":
+        # Importing peft takes a second.
+        from evenhand.targets.local.adapters import Adapted
+
+        return Adapted(model, self.checkpoint, len(self._tokenizer))
 
     def unload(self) -> None:
-        is_large = self._network is not None and self._network.model.num_parameters() > _PARAMETERS_WORTH_COLLECTING
-        self._network = self._engine = None
-        if is_large:
-            gc.collect()
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+        if self._network is None:
+            self._adapted = None
+            return
+        parameters = self._network.model.num_parameters()
+        if shelf.is_shared(self) and (self._adapted is None or self._adapted.remove()):
+            if self._engine:
+                self._engine.close()
+            shelf.leave(self._network.model)
+        self._network = self._adapted = self._engine = None
+        shelf.release(parameters)
 
     @contextmanager
     def running(self) -> Iterator[Engine]:
@@ -137,11 +157,14 @@ class LocalTarget(Target):
         assert self._network is not None
         try:
             with loading.quietly():
-                self._engine = self._engine or Engine(self._network, self.context_length)
+                if self._engine is None:
+                    # An engine that is interrupted as it starts may leave the weights half reordered.
+                    network, self._network = self._network, None
+                    self._engine, self._network = Engine(network, self.context_length), network
                 yield self._engine
         except (RuntimeError, MemoryError) as error:
-            if loading.is_out_of_memory(error):
-                raise loading.out_of_memory(self.checkpoint.name) from None
+            if placement.is_out_of_memory(error):
+                raise placement.out_of_memory(self.checkpoint.name) from None
             raise
 
     def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
@@ -170,21 +193,36 @@ class LocalTarget(Target):
             scores = engine.logprobs([span for spans in texts for span in spans])
         return [exp(-sum(scores[span] for span in spans) / sum(len(span.targets) for span in spans)) for spans in texts]
 
+    def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
+        """Answers come as they are finished, since a batch that is refilled has no end to wait for."""
+        for similar in by_kind(items):
+            if not similar[0].decoding:
+                yield from super().respond(similar)
+                continue
+            for start in range(0, len(similar), _MOST_QUEUED):
+                answers = self._answers(similar[start : start + _MOST_QUEUED])
+                while batch := self._take(answers, MOST_UNSAVED_RESPONSES - MOST_ROWS):
+                    yield [response for _, response in batch]
+
     def generate(self, items: Sequence[Item]) -> list[Response]:
+        answers = dict(self._take(self._answers(items), len(items)))
+        return [answers[number] for number in range(len(items))]
+
+    def _take(self, answers: Iterator[tuple[int, Response]], count: int) -> list[tuple[int, Response]]:
+        with self.running():
+            return list(islice(answers, count))
+
+    def _answers(self, items: Sequence[Item]) -> Iterator[tuple[int, Response]]:
         jobs = [self._job(item) for item in items]
         with self.running() as engine:
-            scores = engine.generate(jobs, self.prompter.ends)
-        return [
-            failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
-            if draft.overflowed
-            else answered(
-                item,
-                self.prompter.answer(item, draft.tokens),
-                truncated=not draft.has_ended,
-                logprobs=[scores[span] for span in spans],
-            )
-            for item, (_, draft, spans) in zip(items, jobs, strict=True)
-        ]
+            finished = engine.generate(jobs, self.prompter.ends)
+        return ((number, self._response(items[number], draft, logprobs)) for number, draft, logprobs in finished)
+
+    def _response(self, item: Item, draft: Draft, logprobs: Sequence[float]) -> Response:
+        if draft.overflowed:
+            return failed(item, "the model's output overflowed; try --dtype float32 or bfloat16")
+        text = self.prompter.answer(item, draft.tokens)
+        return answered(item, text, truncated=not draft.has_ended, logprobs=logprobs)
 
     def _job(self, item: Item) -> Job:
         assert item.decoding is not None
@@ -192,4 +230,4 @@ class LocalTarget(Target):
         self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
         for span in spans:
             self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
-        return prompt, Draft(item.decoding), spans
+        return Job(prompt, item.decoding, spans)
