@@ -15,7 +15,6 @@ from evenhand.reproduce.permissions import NOTHING, Allowed
 from evenhand.spec import Spec
 from evenhand.stats.rules import rules_of_look
 from evenhand.store.naming import folder_for
-from evenhand.stored_runs import write_card
 
 Baseline = str | Literal[False] | None
 
@@ -105,6 +104,9 @@ def write_series_card(
     progress: Progress | None = None,
 ) -> Report:
     """`write_card` for a folder of which `SeriesFolder(run).exists`: each checkpoint's card, then the one on top."""
+    # That module imports this package, to know a series when it sees one.
+    from evenhand.stored_runs import write_card
+
     folder = SeriesFolder(run)
     with folder.claimed():
         series = folder.read()
