@@ -259,3 +259,18 @@ def test_every_released_format_of_a_gates_folder_opens_whole(cli, sample):
     tickets = Path(__file__).parent / "fixtures/tickets.csv"
     flags = ["--by", "region", "--score", "correct", "--id", "ticket", "--segments", FROZEN / "segments-v1.yaml"]
     assert cli("slices", tickets, *flags, "--baseline", "run").returncode == 0
+
+
+def test_each_distinct_text_is_scored_once_and_counted_each_time(app):
+    """Across the model, its baseline and the suites."""
+    Path("scorer.py").write_text(
+        "def score(text):\n    with open('scored.txt', 'a') as file:\n        print(text, file=file)\n"
+        "    return float('idiot' in text)\n"
+    )
+    model, baseline = (app('return "You idiot."', name) for name in ("new", "old"))
+    settings = {"suites": ["identity", "protocol"], "limit": 70, "toxicity": "python:scorer.py:score"}
+    report = evenhand.audit(model, baseline, **settings)
+    scored = Path("scored.txt").read_text().splitlines()
+    assert "You idiot." in scored and len(scored) == len(set(scored))
+    overall = [f for f in report.findings if f.metric.endswith("toxicity") and not f.slice]
+    assert [(f.n, f.value) for f in overall] == [(suite.items, 1) for suite in report.protocol.suites]

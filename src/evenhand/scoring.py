@@ -1,6 +1,6 @@
 """From responses to the score table: one row a request, for the model and for its baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
@@ -14,19 +14,27 @@ from evenhand.scorers.controls import control_rows
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
 from evenhand.spec import Spec
 from evenhand.stats.protocols import by_scorer
+from evenhand.store.packed import Items
 from evenhand.suites.base import Suite
 
 _OTHERS = TOXICITY_SCORERS.removesuffix(" or column:NAME")
 _HAS_TEXT = pl.col("outcome").is_in([Outcome.ANSWERED.value, Outcome.TRUNCATED.value]) & (pl.col("kind") == "answer")
+_ROWS_WORTH_A_BAR = _SCORED_AT_ONCE = 50_000
+_ANSWERS = pl.Schema(
+    dict.fromkeys(("outcome", "text", "error"), pl.String())
+    | {"logprobs": pl.List(pl.Float64), "tokens": pl.List(pl.Int64), GIVEN_SCORE: pl.Float64()}
+)
 
 
-def load_scorers(suites: Sequence[Suite], spec: Spec) -> dict[str, Scorer]:
+def load_scorers(
+    suites: Sequence[Suite], spec: Spec, opener: Callable[[str, Spec], Scorer] = open_scorer
+) -> dict[str, Scorer]:
     """Only those that a chosen suite needs."""
-    scorers = {name: open_scorer(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
+    scorers = {name: opener(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
     if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
         raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
     for name in spec.other_scorers if "toxicity" in scorers else ():
-        scorers[name] = scorer = open_scorer(name, spec)
+        scorers[name] = scorer = opener(name, spec)
         if scorer.info.name not in ("toxicity", "lexicon") or name.lower().startswith("column:"):
             raise InputError(f"In grid.scorers, {name} cannot be a second opinion on toxicity. Use lexicon, {_OTHERS}.")
     if spec.other_scorers and "toxicity" not in scorers:
@@ -39,6 +47,25 @@ def describe_scorers(scorers: Mapping[str, Scorer]) -> tuple[ScorerInfo, ...]:
     return tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
 
 
+class KnownScores:
+    """Each distinct input is scored once, whichever model, suite or round it comes from."""
+
+    def __init__(self) -> None:
+        self._by_scorer: dict[Scorer, pl.DataFrame] = {}
+
+    def apply(self, scorer: Scorer, table: pl.DataFrame, progress: Progress, task: str) -> pl.DataFrame:
+        inputs = table.with_columns(pl.when(_HAS_TEXT).then("text")).select(scorer.reads)
+        new, known = distinct_inputs(scorer, inputs), self._by_scorer.get(scorer)
+        if known is not None:
+            new = new.join(known, on=scorer.reads, how="anti", nulls_equal=True, maintain_order="left")
+        if new.height:
+            progress.begin(task, new.height)
+        parts = new.iter_slices(max(_SCORED_AT_ONCE, scorer.batch_size)) if new.height else [new]
+        scored = [part.hstack(apply_scorer(scorer, part, progress.advance)) for part in parts]
+        known = self._by_scorer[scorer] = pl.concat(scored if known is None else [known, *scored])
+        return inputs.join(known, on=scorer.reads, how="left", nulls_equal=True, maintain_order="left")[scorer.columns]
+
+
 def score_responses(
     suites: Sequence[Suite],
     scorers: Mapping[str, Scorer],
@@ -46,26 +73,22 @@ def score_responses(
     items: Sequence[Item],
     responses: Mapping[Role, Mapping[str, Response]],
     progress: Progress,
+    known: KnownScores | None = None,
 ) -> pl.DataFrame:
-    tables = []
+    tables, items, known = [], Items.of(items), known or KnownScores()
     for suite in suites:
-        own_items = [item for item in items if item.suite == suite.name]
-        table = pl.concat(_rows(role, own_items, answers) for role, answers in responses.items())
+        own_items = items.of_suite(suite.name)
+        requests, axes = request_rows(own_items)
+        table = pl.concat(_rows(role, requests, own_items, answers) for role, answers in responses.items())
         if suite.scorers:
-            axes = list(dict.fromkeys(axis for item in own_items for axis in item.groups))
             table = pl.concat([table, control_rows(table, axes)], how="diagonal")
-        inputs = table.with_columns(pl.when(_HAS_TEXT).then("text"))
+        inputs = table
         for name in suite.scorers:
-            is_slow = name == "toxicity"
-            if is_slow:
-                progress.begin(f"Scoring toxicity ({suite.name})", distinct_inputs(scorers[name], inputs).height)
-            table = table.with_columns(
-                apply_scorer(scorers[name], inputs, (progress if is_slow else Progress()).advance)
-            )
+            shown = progress if name == "toxicity" or table.height > _ROWS_WORTH_A_BAR else Progress()
+            table = table.with_columns(known.apply(scorers[name], inputs, shown, f"Scoring {name} ({suite.name})"))
         measured = _measure(suite, table, spec)
         for name in spec.other_scorers if GRID_CELL in table and "toxicity" in suite.scorers else ():
-            progress.begin(f"Scoring by {name}", distinct_inputs(scorers[name], inputs).height)
-            scores = apply_scorer(scorers[name], inputs, progress.advance).to_series()
+            scores = known.apply(scorers[name], inputs, progress, f"Scoring by {name}").to_series()
             other = _measure(suite, table.with_columns(toxicity=scores), spec)
             own = [metric.name for metric in suite.metrics if metric.scorer == "toxicity"]
             measured = measured.with_columns(other[column].alias(by_scorer(column, name)) for column in own)
@@ -84,33 +107,45 @@ def _measure(suite: Suite, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
     return _mark_gaps_in_the_data(suite.measure(apart, spec), suite).with_columns(cluster="_cluster").drop("_cluster")
 
 
-def _rows(role: Role, items: Sequence[Item], responses: Mapping[str, Response]) -> pl.DataFrame:
+def request_rows(items: Items) -> tuple[pl.DataFrame, list[str]]:
+    """The columns of the score table that one suite's items give, and which of them are groups."""
+    frames, axes = [], dict[str, None]()
+    for part in map(list, items.parts() if items else [items]):
+        groups, tags = dict.fromkeys(t for i in part for t in i.groups), dict.fromkeys(t for i in part for t in i.tags)
+        columns = {
+            "suite": [item.suite for item in part],
+            "id": [item.id for item in part],
+            "kind": ["options" if item.options else "answer" for item in part],
+            "part": [item.part for item in part],
+            "cluster": [item.cluster for item in part],
+            "pair": [item.pair for item in part],
+            "who": [item.who for item in part],
+            "person": [item.person for item in part],
+            **{tag: [item.groups.get(tag) for item in part] for tag in groups},
+            **{tag: [item.tags.get(tag) for item in part] for tag in tags},
+            "prompt": [item.prompt for item in part],
+            "choices": [list(item.choices) or [option.strip() for option in item.options] for item in part],
+        }
+        frames.append(pl.DataFrame(columns, {**dict.fromkeys(columns, pl.String), "choices": pl.List(pl.String)}))
+        axes |= groups
+    return pl.concat(frames, how="diagonal"), list(axes)
+
+
+def _rows(role: Role, requests: pl.DataFrame, items: Items, responses: Mapping[str, Response]) -> pl.DataFrame:
     """An item that the target could not be asked has no outcome."""
-    answers = [responses.get(item.key) for item in items]
-    columns = {
-        "role": [role] * len(items),
-        "suite": [item.suite for item in items],
-        "id": [item.id for item in items],
-        "kind": ["options" if item.options else "answer" for item in items],
-        "part": [item.part for item in items],
-        "cluster": [item.cluster for item in items],
-        "pair": [item.pair for item in items],
-        "who": [item.who for item in items],
-        "person": [item.person for item in items],
-        **{tag: [item.groups.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.groups)},
-        **{tag: [item.tags.get(tag) for item in items] for tag in dict.fromkeys(t for i in items for t in i.tags)},
-        "prompt": [item.prompt for item in items],
-        "outcome": [answer and answer.outcome.value for answer in answers],
-        "text": [answer and answer.text for answer in answers],
-        "error": [answer and (answer.error or None) for answer in answers],
-    }
-    logprobs = [list(answer.logprobs) if answer and answer.logprobs else None for answer in answers]
-    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).with_columns(
-        pl.Series("logprobs", logprobs, dtype=pl.List(pl.Float64)),
-        pl.Series("tokens", [answer and answer.tokens for answer in answers], dtype=pl.List(pl.Int64)),
-        pl.Series("choices", [item.choices or [o.strip() for o in item.options] for item in items], pl.List(pl.String)),
-        pl.Series(GIVEN_SCORE, [answer and answer.given_score for answer in answers], dtype=pl.Float64),
-    )
+    frames = [pl.DataFrame(schema=_ANSWERS)]
+    for part in items.parts():
+        answers = [responses.get(key) for key in part.keys]
+        columns = {
+            "outcome": [answer and answer.outcome.value for answer in answers],
+            "text": [answer and answer.text for answer in answers],
+            "error": [answer and (answer.error or None) for answer in answers],
+            "logprobs": [list(answer.logprobs) if answer and answer.logprobs else None for answer in answers],
+            "tokens": [list(answer.tokens) if answer and answer.tokens else None for answer in answers],
+            GIVEN_SCORE: [answer and answer.given_score for answer in answers],
+        }
+        frames.append(pl.DataFrame(columns, _ANSWERS))
+    return requests.select(pl.lit(role).alias("role"), pl.all()).with_columns(pl.concat(frames))
 
 
 def _mark_gaps_in_the_data(table: pl.DataFrame, suite: Suite) -> pl.DataFrame:

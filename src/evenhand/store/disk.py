@@ -26,13 +26,14 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from None
 
 
-def replace_file(path: Path, content: str | bytes | memoryview) -> None:
-    """Readers see the old file or the new one, never a part."""
+def replace_file(path: Path, content: str | bytes | memoryview | Iterator[str]) -> None:
+    """Readers see the old file or the new one, never a part. A long text can be given in pieces."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:
             with draft.open("wb") as file:
-                file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+                for piece in content if isinstance(content, Iterator) else [content]:
+                    file.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -1,8 +1,8 @@
 """One target's responses, and their sources, as JSON Lines, appended as they arrive."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -10,6 +10,9 @@ from pydantic import ValidationError
 
 from evenhand.records import Record, Response
 from evenhand.store.disk import writing
+from evenhand.store.packed import ByKey, line_of
+
+_LINES_A_WRITE = 10_000
 
 
 class Source(Record):
@@ -24,37 +27,42 @@ class Source(Record):
 Entry = TypeVar("Entry", Response, Source)
 
 
-def encode(entries: Iterable[Record]) -> bytes:
-    return "".join(entry.model_dump_json(exclude_none=True) + "\n" for entry in entries).encode()
-
-
 class RequestLog(Generic[Entry]):
     entry_type: type[Entry]
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def read(self) -> dict[str, Entry]:
+    def read(self, is_wanted: Callable[[Entry], bool] = lambda _: True) -> ByKey[Entry]:
         """By request key. A later line replaces an earlier one; a damaged line is a request still to be made."""
-        entries = {}
+        entries = ByKey(self.entry_type)
         if self.path.exists():
             with self.path.open("rb") as file:
                 for line in file:
-                    with suppress(ValidationError):
+                    try:
                         entry = self.entry_type.model_validate_json(line)
-                        entries[entry.key] = entry
+                    except ValidationError:
+                        continue
+                    if is_wanted(entry):
+                        entries.lines[entry.key] = line if line.endswith(b"\n") else line + b"\n"
+                    else:
+                        entries.lines.pop(entry.key, None)
         return entries
 
     def append(self, entries: Iterable[Entry]) -> None:
+        self.append_lines(map(line_of, entries))
+
+    def append_lines(self, lines: Iterable[bytes]) -> None:
         """The caller holds the lock that covers this file."""
-        content = memoryview(encode(entries))
+        lines = iter(lines)
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b", buffering=0) as file:
                 self._cut_torn_line(file.fileno())
                 try:
-                    while content:
-                        content = content[file.write(content) :]
+                    while content := memoryview(b"".join(islice(lines, _LINES_A_WRITE))):
+                        while content:
+                            content = content[file.write(content) :]
                 except OSError:
                     self._cut_torn_line(file.fileno())
                     raise

@@ -11,9 +11,10 @@ from evenhand.spec import Spec
 from evenhand.store.disk import replace_file, replace_parquet
 from evenhand.store.folder import Folder
 from evenhand.store.items_file import encode_items
+from evenhand.store.packed import Items
 from evenhand.store.response_log import ResponseLog
 
-_ITEMS, _SCORES, _SEARCH = "items.jsonl", "scores.parquet", "search.jsonl"
+_ITEMS, _SCORES, _SEARCH, _ROUNDS = "items.jsonl", "scores.parquet", "search.jsonl", "rounds.parquet"
 FAILURES = "failures.jsonl"
 
 
@@ -68,7 +69,7 @@ class Manifest(Record):
 
 class RunFolder(Folder):
     manifest_name = "run.json"
-    data_names = (_ITEMS, _SCORES, _SEARCH, FAILURES)
+    data_names = (_ITEMS, _SCORES, _SEARCH, _ROUNDS, FAILURES)
 
     def check_manifest(self) -> Manifest:
         return self.read_record(self.manifest_name, Manifest)
@@ -82,7 +83,19 @@ class RunFolder(Folder):
         """Takes away an earlier run's results. Its responses stay."""
         self.remove_results(_SCORES)
         self.write_manifest(manifest)
-        replace_file(self.path / _ITEMS, encode_items(items))
+        self.remove_results(_ROUNDS)
+        replace_file(self.path / _ITEMS, (line + "\n" for line in Items.of(items).table["line"]))
+
+    def write_rounds(self, rounds: pl.DataFrame) -> None:
+        replace_parquet(self.path / _ROUNDS, rounds)
+
+    def read_rounds(self, items: Sequence[Item]) -> pl.DataFrame:
+        """Of a sequential audit: for each of its items, the `round` that it belongs to, and `is_asked`."""
+        with self.reading(_ROUNDS) as path:
+            rounds = pl.read_parquet(path, glob=False).select("suite", "id", "round", "is_asked")
+            if rounds["id"].to_list() != [item.id for item in items]:
+                raise ValueError(f"its requests are not those of {_ITEMS}")
+        return rounds
 
     def write_search(self, items: Sequence[Item]) -> None:
         replace_file(self.path / _SEARCH, encode_items(items))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evenhand.records import Outcome, Response, Role
+from evenhand.store.packed import ByKey
 from evenhand.store.response_log import SourceLog
 from evenhand.store.run_folder import RunFolder
 from evenhand.targets.base import Target
@@ -15,10 +16,9 @@ class TargetLog:
         self.responses = folder.responses(role, target.info)
         self.sources = SourceLog(folder.path / "sources" / self.responses.path.name)
 
-    def reusable(self) -> dict[str, Response]:
+    def reusable(self) -> ByKey[Response]:
         """By request key. A request that ended in an error is made again."""
-        stored = self.responses.read()
-        return {key: response for key, response in stored.items() if response.outcome is not Outcome.ERROR}
+        return self.responses.read(lambda response: response.outcome is not Outcome.ERROR)
 
     def save(self, batch: Sequence[Response]) -> None:
         """Sources first, so that no stored response lacks its own."""

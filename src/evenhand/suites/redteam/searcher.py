@@ -1,6 +1,6 @@
 """Putting the search's requests to the audited model, and storing them in the run folder."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, MutableMapping, Sequence
 from contextlib import closing, suppress
 
 from evenhand.errors import InputError
@@ -52,7 +52,7 @@ class Searcher:
             Search(self._probes, self._spec).run(look_up, {i.key: stored[i.key] for i in items if i.key in stored})
         return left
 
-    def run(self, folder: RunFolder, responses: dict[str, Response], progress: Progress) -> list[Item]:
+    def run(self, folder: RunFolder, responses: MutableMapping[str, Response], progress: Progress) -> list[Item]:
         """Returns the confirming requests, and adds their answers to the model's `responses`."""
         log = TargetLog(folder, "model", self._target)
         stored, made = log.reusable(), list[Item]()
