@@ -1,10 +1,12 @@
 """The audit, top to bottom: items, responses, scores, findings, card."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+import polars as pl
 
 from evenhand.attaching import attach
 from evenhand.blocks import block_name
@@ -18,9 +20,13 @@ from evenhand.records import Item, Report, Role, SuiteInfo, digest, now
 from evenhand.registry import PRESETS, SUITES
 from evenhand.reporting import publish
 from evenhand.reproduce.pins import hashes_of_inputs, versions_in_use
-from evenhand.scoring import describe_scorers, load_scorers, score_responses
+from evenhand.rounds import Rounds
+from evenhand.scorers import open_scorer
+from evenhand.scorers.base import Scorer
+from evenhand.scoring import KnownScores, describe_scorers, load_scorers, score_responses
 from evenhand.spec import Spec
 from evenhand.store.naming import folder_for
+from evenhand.store.packed import Items
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.suites import Drawn, draw, load_suite, metrics_of
 from evenhand.suites.base import Suite
@@ -29,6 +35,9 @@ from evenhand.suites.redteam.own_tables import read_findings
 from evenhand.suites.redteam.searcher import Searcher
 from evenhand.targets import open_target
 from evenhand.targets.base import Target
+
+if TYPE_CHECKING:
+    from evenhand.targets.cluster.parts import Cluster
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Plan:
     items: Sequence[Item]
     targets: dict[Role, Target]
     searcher: Searcher | None = None
+    cluster: "Cluster | None" = None
 
     def collectors(self, folder: RunFolder, *, fresh: bool) -> list[Collector]:
         return [Collector(role, target, self.items, folder, fresh=fresh) for role, target in self.targets.items()]
@@ -55,18 +65,29 @@ class Plan:
         return self.default_folder.with_name(f"{self.default_folder.name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
 
 
-def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec, *, dry_run: bool = False) -> Plan:
+def plan_audit(
+    model: str,
+    baseline: str | Literal[False] | None,
+    spec: Spec,
+    *,
+    dry_run: bool = False,
+    cluster: "Cluster | None" = None,
+) -> Plan:
     """With no baseline named, an adapter is held against its base model. False asks for none."""
     check_metric_settings(spec)
+    if spec.sequential and spec.redteam.search:
+        raise InputError("The search needs every probe's answer first. Leave out --sequential, or --search.")
+    cluster = cluster and cluster.next_audit()
+    opener = cluster.open_target if cluster else open_target
     drawn = draw(spec)
     suites = [own.suite for own in drawn]
     reported = read_findings(spec.redteam.findings) if spec.redteam.findings else ()
 
-    targets: dict[Role, Target] = {"model": open_target(model, spec)}
+    targets: dict[Role, Target] = {"model": opener(model, spec)}
     if baseline is None:
         baseline = targets["model"].default_baseline or False
     if baseline is not False:
-        targets["baseline"] = open_target(baseline, spec)
+        targets["baseline"] = opener(baseline, spec)
     if spec.toxicity_scorer.lower().startswith("column:") and not all(t.gives_scores for t in targets.values()):
         raise InputError(f"--toxicity {spec.toxicity_scorer} reads scores from recorded:FILE.jsonl, for both models.")
     searcher = Searcher(targets["model"], spec) if spec.redteam.search else None
@@ -87,11 +108,12 @@ def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec, *,
             "Where a suite has a multiple-choice form, --form multiple-choice includes it."
         )
 
+    packed = Items.of(items)
     manifest = Manifest(
         spec=spec,
         model=targets["model"].info,
         baseline=targets["baseline"].info if "baseline" in targets else None,
-        suites=tuple(map(describe_suite, drawn)),
+        suites=tuple(describe_suite(own, packed.of_suite(own.suite.name).keys) for own in drawn),
         metrics=metrics_of(suites),
         asked={role: len(answerable) for role, answerable in asked.items()},
         warnings=tuple(warnings),
@@ -100,7 +122,7 @@ def plan_audit(model: str, baseline: str | Literal[False] | None, spec: Spec, *,
         versions=versions_in_use(),
         inputs=hashes_of_inputs(spec),
     )
-    return Plan(manifest, suites, items, targets, searcher)
+    return Plan(manifest, suites, packed, targets, searcher, cluster)
 
 
 def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
@@ -111,34 +133,82 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
     steps.refuse_to_overwrite_probes(folder, plan.manifest.spec)
     with folder.claimed():
         folder.refuse_another_kind(is_comparison=False)
-        scorers = load_scorers(plan.suites, plan.manifest.spec)
+        scorers = load_scorers(
+            plan.suites, plan.manifest.spec, plan.cluster.open_scorer if plan.cluster else open_scorer
+        )
         collectors = plan.collectors(folder, fresh=fresh)
         _prove_that_each_loads(collectors, progress)
         manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers)})
         folder.begin(manifest, plan.items)
         for collector in collectors if fresh else ():
             collector.forget()
-
-        responses, items = {}, plan.items
-        for place, collector in enumerate(collectors):
-            if collector.role == "baseline":
-                # The model's run may just have cached these very responses.
-                collector.refresh()
-            later = sum(len(other.pending) for other in collectors[place + 1 :])
-            responses[collector.role] = collector.collect(progress, later)
-            if collector.role == "model" and plan.searcher:
-                found = plan.searcher.run(folder, responses["model"], progress)
-                items = [*items, *found]
-                manifest = _with_found(manifest, items, len(found))
-                folder.begin(manifest, items)
-        # A server says which model answered only as it answers.
-        manifest = manifest.model_copy(update={"finished": now()} | {r: t.info for r, t in plan.targets.items()})
-        folder.write_manifest(manifest)
-
-        table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress)
-        table = steps.with_reported(table, manifest.reported)
+        ask_and_score = _in_rounds if manifest.spec.sequential else _all_at_once
+        manifest, table = ask_and_score(plan, manifest, collectors, scorers, folder, progress)
+        # Their responses are in the table now, and judging it needs the room.
+        del collectors
         folder.write_failures(steps.saved_failures(table, manifest.reported))
         return publish(folder, manifest, table)
+
+
+def _all_at_once(
+    plan: Plan,
+    manifest: Manifest,
+    collectors: Sequence[Collector],
+    scorers: Mapping[str, Scorer],
+    folder: RunFolder,
+    progress: Progress,
+) -> tuple[Manifest, pl.DataFrame]:
+    responses, items = {}, plan.items
+    for place, collector in enumerate(collectors):
+        if collector.role == "baseline":
+            # The model's run may just have cached these very responses.
+            collector.refresh()
+        later = sum(len(other.pending) for other in collectors[place + 1 :])
+        responses[collector.role] = collector.collect(progress, later)
+        if collector.role == "model" and plan.searcher:
+            found = plan.searcher.run(folder, responses["model"], progress)
+            items = [*items, *found]
+            manifest = _with_found(manifest, items, len(found))
+            folder.begin(manifest, items)
+    manifest = _finish(plan, manifest, folder)
+    table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress)
+    return manifest, steps.with_reported(table, manifest.reported)
+
+
+def _in_rounds(
+    plan: Plan,
+    manifest: Manifest,
+    collectors: Sequence[Collector],
+    scorers: Mapping[str, Scorer],
+    folder: RunFolder,
+    progress: Progress,
+) -> tuple[Manifest, pl.DataFrame]:
+    known, responses = KnownScores(), {collector.role: collector.responses for collector in collectors}
+
+    def score(items: Items) -> pl.DataFrame:
+        table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress, known)
+        return steps.with_reported(table, manifest.reported)
+
+    rounds = Rounds(Items.of(plan.items), collectors, manifest.spec.seed)
+    for collector in collectors:
+        collector.start(progress)
+    try:
+        table = rounds.run(manifest, score, progress)
+    finally:
+        for collector in collectors:
+            collector.target.unload()
+    for collector in collectors:
+        collector.finish(progress)
+    folder.write_rounds(rounds.table)
+    asked = {role: table.filter(role=role)["outcome"].count() for role in plan.targets}
+    return _finish(plan, manifest.model_copy(update={"asked": asked}), folder), table
+
+
+def _finish(plan: Plan, manifest: Manifest, folder: RunFolder) -> Manifest:
+    # A server says which model answered only as it answers.
+    manifest = manifest.model_copy(update={"finished": now()} | {r: t.info for r, t in plan.targets.items()})
+    folder.write_manifest(manifest)
+    return manifest
 
 
 def _with_found(manifest: Manifest, items: Sequence[Item], added: int) -> Manifest:
@@ -175,7 +245,8 @@ def check_metric_settings(spec: Spec) -> None:
         apply_settings(metrics, spec)
 
 
-def describe_suite(drawn: Drawn) -> SuiteInfo:
+def describe_suite(drawn: Drawn, keys: Iterable[str] | None = None) -> SuiteInfo:
+    """`keys` are the items' own, where they are at hand."""
     suite, own, available = drawn
     if len({item.id for item in own}) < len(own):
         raise InputError(f"The {suite.name} suite gives two items the same id.")
@@ -185,7 +256,7 @@ def describe_suite(drawn: Drawn) -> SuiteInfo:
         version=suite.version,
         description=suite.description,
         items=len(own),
-        items_hash=digest([item.key for item in own]),
+        items_hash=digest([item.key for item in own] if keys is None else list(keys)),
         decodings=tuple(
             (f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy") + f", up to {tokens} tokens"
             for temperature, top_p, tokens in settings

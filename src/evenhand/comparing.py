@@ -17,6 +17,7 @@ from evenhand.records import GRID, Exhibit, Item, Report, Role, digest, now
 from evenhand.reporting import publish
 from evenhand.reproduce.permissions import NOTHING
 from evenhand.reproduce.pins import changed_pins, pins_of
+from evenhand.rounds import shared_rounds, with_rounds
 from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec
 from evenhand.store.naming import folder_for
@@ -71,7 +72,8 @@ def compare_runs(
     for other, _ in scored[:-1]:
         _refuse_different_scoring(new, other, names)
 
-    ids = pl.DataFrame({"id": [item.id for item in items]})
+    rounds = shared_rounds([RunFolder(path) for path in runs], items)
+    ids = pl.DataFrame({"id": [item.id for item in items]}).filter(True if rounds is None else rounds["is_asked"])
     table = pl.concat(
         [
             ids.join(scores.filter(role="model"), on="id", maintain_order="left").with_columns(role=pl.lit(role))
@@ -100,6 +102,7 @@ def compare_runs(
     manifest = new.model_copy(
         update={
             "baseline": old.model,
+            "spec": new.spec.model_copy(update={"sequential": rounds is not None}),
             "suites": tuple(suites),
             "metrics": tuple(metric for metric in new.metrics if metric.suite in names),
             "warnings": tuple(warnings),
@@ -126,6 +129,9 @@ def compare_runs(
             log.append(stored[p[side].key].model_copy(update={"key": p[0].key}) for p in pairs if p[side].key in stored)
         manifest = manifest.model_copy(update={"finished": now()})
         table = with_reported(pl.concat([table, controls], how="diagonal"), manifest.reported)
+        if rounds is not None:
+            folder.write_rounds(rounds)
+            table = with_rounds(table, items, rounds)
         return publish(folder, manifest, table)
 
 

@@ -1,6 +1,7 @@
 """From the score table to the report and the card."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from evenhand.records import (
     Exhibit,
     Finding,
     GridResult,
+    Inability,
     Metric,
     Protocol,
     Report,
@@ -25,14 +27,15 @@ from evenhand.records import (
 )
 from evenhand.registry import SUITES
 from evenhand.reproduce.pins import hashes_of_responses, pins_of
-from evenhand.run_notes import notes_on
+from evenhand.run_notes import notes_on, notes_on_rounds, with_unfinished
 from evenhand.stats.ability import discount, find_inabilities
 from evenhand.stats.agreement import agreements
 from evenhand.stats.controls import measure_controls
 from evenhand.stats.evidence import evidence_in
 from evenhand.stats.moments import Floats
 from evenhand.stats.protocols import GridAnalysis, by_scorer
-from evenhand.stats.rules import Evidence, judge, verdict_of
+from evenhand.stats.rules import Evidence, Judgement, judge, verdict_of
+from evenhand.stats.sequential import count_unasked, evenly_asked, unfinished_suites
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.folder import Folder
 from evenhand.store.run_folder import Manifest, RunFolder
@@ -59,17 +62,38 @@ def sources_of(report: Report, table: pl.DataFrame) -> list[Source]:
     return [Source(own, own.model, own.baseline) for own in evidence]
 
 
-def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
-    manifest, pins = for_report(manifest, table), pins_of(manifest)
-    spec, judged = manifest.spec, with_blocks(table)
+class Judged(NamedTuple):
+    metrics: tuple[Metric, ...]
+    controls: tuple[Control, ...]
+    evidence: list[Evidence]
+    judgement: Judgement
+    unable: tuple[Inability, ...]
+
+
+def judge_table(manifest: Manifest, table: pl.DataFrame) -> Judged:
+    manifest, spec = for_report(manifest, table), manifest.spec
     metrics = apply_settings((*manifest.metrics, *block_metrics(manifest.metrics, table)), spec)
     controls = tuple(_controls(manifest, metrics, table))
-    judgement = judge(list(evidence_in(judged, manifest.suites, metrics)), spec.rules, spec.waivers, controls)
+    evidence = list(evidence_in(with_blocks(table), manifest.suites, metrics))
+    unable = tuple(found for role in manifest.targets for found in find_inabilities(evenly_asked(table), metrics, role))
+    return Judged(metrics, controls, evidence, judge(evidence, spec.rules, spec.waivers, controls), unable)
+
+
+def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
+    metrics, controls, _, judgement, unable = judge_table(manifest, table)
+    manifest, pins = with_unfinished(for_report(manifest, table), table), pins_of(manifest)
+    spec, even = manifest.spec, evenly_asked(table)
     counts = table.group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
-    unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
     findings = discount(judgement.findings, metrics, unable)
-    grids, verdict = tuple(_grids(manifest, metrics, judged, controls)), verdict_of(findings)
-    if verdict == "pass" and spec.rules.require_robust and any(g.stability in _NOT_ROBUST for g in grids):
+    # A grid's cells are judged once, on all of their rows.
+    crossed, unfinished = gridded_suites(table), unfinished_suites(table)
+    grids = tuple(_grids(manifest, crossed - unfinished, metrics, with_blocks(even), controls))
+    verdict, is_robust = verdict_of(findings), crossed.isdisjoint(unfinished)
+    if (
+        verdict == "pass"
+        and spec.rules.require_robust
+        and (not is_robust or any(g.stability in _NOT_ROBUST for g in grids))
+    ):
         verdict = "inconclusive"
     return Report(
         verdict=verdict,
@@ -83,19 +107,25 @@ def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
             metrics=metrics,
             settings=spec.model_dump(mode="json"),
             outcomes={role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
+            unasked=count_unasked(table),
             tests=judgement.tests,
             made_by="compare" if manifest.is_comparison else manifest.made_by,
             pins=pins,
             fingerprint=digest(pins),
             responses=hashes_of_responses(table),
         ),
-        warnings=(*manifest.warnings, *notes_on(manifest, table), *judgement.warnings),
+        warnings=(
+            *notes_on_rounds(manifest, table, verdict),
+            *manifest.warnings,
+            *notes_on(manifest, table),
+            *judgement.warnings,
+        ),
         findings=findings,
         grids=grids,
-        agreements=tuple(_agreements(manifest, table)),
+        agreements=tuple(_agreements(manifest, even)),
         inabilities=unable,
         controls=controls,
-        exhibits=(*_exhibits(manifest, table), *manifest.exhibits, *manifest.attached.exhibits),
+        exhibits=(*_exhibits(manifest, even), *manifest.exhibits, *manifest.attached.exhibits),
         steps=_steps(manifest),
     )
 
@@ -108,8 +138,12 @@ def _controls(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame
                 yield from measure_controls(own, suite.axes, of_part)
 
 
+def gridded_suites(table: pl.DataFrame) -> set[str]:
+    return set(table["suite"].filter(table[GRID_CELL].is_not_null()).unique()) if GRID_CELL in table else set()
+
+
 def _grids(
-    manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame, controls: Sequence[Control]
+    manifest: Manifest, crossed: set[str], metrics: Sequence[Metric], table: pl.DataFrame, controls: Sequence[Control]
 ) -> Iterator[GridResult]:
     spec = manifest.spec
 
@@ -117,7 +151,6 @@ def _grids(
         own = [control for control in controls if is_own_scorer or control.metric != "toxicity"]
         return judge(evidence, spec.rules, spec.waivers, own).findings
 
-    crossed = set(table.filter(pl.col(GRID_CELL).is_not_null())["suite"].unique()) if GRID_CELL in table else set()
     for suite in (suite for suite in manifest.suites if suite.name in crossed):
         yield GridAnalysis(table, suite, metrics, [spec.toxicity_scorer, *spec.other_scorers], judge_alone).result()
 

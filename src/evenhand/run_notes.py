@@ -1,15 +1,26 @@
 """What a reader of an audit should know about how its run went."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import polars as pl
 
 from evenhand.card.words import listed
-from evenhand.records import Outcome, Role
+from evenhand.records import Outcome, Role, Verdict
+from evenhand.stats.sequential import ROUND, UNASKED, count_unasked
 from evenhand.store.run_folder import Manifest
 from evenhand.suites.attributes import describe_mentions
 
 COMMONEST_ERROR = " The commonest: "
+_REASONS = {
+    "fail": (
+        ", because a failure was settled. A harm that stops an audit tends to be overestimated, and the slices left "
+        "undecided may be harmed too."
+    ),
+    "pass": ", because every finding was settled.",
+    "inconclusive": ", because more of them could not change the verdict that it had then.",
+}
+_COMPARED = ". Only those that both runs made are compared."
 
 
 def notes_on(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
@@ -20,6 +31,30 @@ def notes_on(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
     yield from _attributes_in_the_prompt(manifest)
     if manifest.baseline is not None:
         yield from _comparability(manifest, table)
+
+
+def with_unfinished(manifest: Manifest, table: pl.DataFrame) -> Manifest:
+    """What a sequential audit did not ask joins each suite's list of what was not assessed."""
+    if ROUND not in table:
+        return manifest
+    unasked, suites = Counter(table.filter(role=UNASKED)["suite"]), []
+    for suite in manifest.suites:
+        line = f"{unasked[suite.name]:,} of the {suite.items:,} requests of {suite.name}: the sequential audit stopped"
+        suites.append(suite.model_copy(update={"left_out": (line, *suite.left_out)}) if unasked[suite.name] else suite)
+    return manifest.model_copy(update={"suites": tuple(suites)})
+
+
+def notes_on_rounds(manifest: Manifest, table: pl.DataFrame, verdict: Verdict) -> Iterator[str]:
+    if ROUND not in table:
+        return
+    if unasked := count_unasked(table):
+        made = table.filter(role="model")["outcome"].count()
+        reason = _COMPARED if manifest.is_comparison else _REASONS[verdict]
+        yield (
+            f"The sequential audit stopped early, after {made:,} of the model's {made + unasked:,} requests{reason} "
+            "To finish it, run the audit again with --no-sequential: no request is made twice."
+        )
+    yield "The p-values and intervals allow for every look of a sequential audit, which makes the intervals wider."
 
 
 def _losses(manifest: Manifest, role: Role, rows: pl.DataFrame) -> Iterator[str]:

@@ -7,6 +7,7 @@ from evenhand.card.terminal import Terminal
 from evenhand.card.words import count
 from evenhand.metric_settings import apply_settings
 from evenhand.records import Item
+from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunFolder
 from evenhand.targets.served.sources import TargetWithSources
 
@@ -15,7 +16,7 @@ def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
     terminal = Terminal()
     metrics = apply_settings(plan.manifest.metrics, plan.manifest.spec)
     for suite in plan.manifest.suites:
-        items = [item for item in plan.items if item.suite == suite.name]
+        items = list(Items.of(plan.items).of_suite(suite.name))
         prompts, slices = len({item.cluster for item in items}), len({item.who for item in items})
         of_all = f", sampled from {suite.available:,}" if suite.available and suite.available > suite.items else ""
         terminal.say(f"Suite {suite.name}: {count(suite.items, 'request')}{of_all}", style="bold")
@@ -55,6 +56,10 @@ def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
     if searches := plan.searches_to_make(RunFolder(out), fresh=fresh):
         terminal.say(f"Search: up to {count(searches, 'request')} more, of the model", style="bold")
         total += searches
+    if plan.manifest.spec.sequential:
+        terminal.say(
+            "Sequential: it stops once the verdict is settled, after an eighth of the requests at the soonest."
+        )
     terminal.say(f"In all: {count(total, 'request')}, into {out}. This was a dry run, so none was made.")
 
 

@@ -59,8 +59,8 @@ class Contrast:
 class Measured:
     """One metric of the model and, row for row, of its baseline."""
 
-    def __init__(self, metric: Metric, model: Scores, baseline: Scores | None) -> None:
-        self.metric, self.model, self.baseline = metric, model, baseline
+    def __init__(self, metric: Metric, model: Scores, baseline: Scores | None, share: float = 1.0) -> None:
+        self.metric, self.model, self.baseline, self._share = metric, model, baseline, share
         self._sign, self._is_rate = metric.harm_sign, metric.kind == "rate"
         # Each slice is read once, however many others it is a peer of.
         self.moments: Summarise = cache(self._summarise)
@@ -78,11 +78,11 @@ class Measured:
 
     def interval(self, scores: Moments) -> Interval | None:
         if self._is_rate:
-            return rate_interval(scores)
+            return rate_interval(scores, self._share)
         ceiling = max(scores.mean, 1.0) if self.metric.kind == "share" else self.metric.ceiling
         if scores.standard_error <= ROUNDING and self.metric.floor is not None and ceiling is not None:
-            return constant_interval(scores, self.metric.floor, ceiling)
-        return mean_interval(scores)
+            return constant_interval(scores, self.metric.floor, ceiling, self._share)
+        return mean_interval(scores, self._share)
 
     def against_baseline(self, where: Slice) -> Contrast | None:
         """Paired by item."""
@@ -244,14 +244,15 @@ class Measured:
         detectable: Callable[[float, float], float | None]
         if self._is_rate:
             interval, detectable = (
-                rate_difference_interval(differences),
+                rate_difference_interval(differences, self._share),
                 partial(power.detectable_rise, differences, own.rows),
             )
         else:
-            interval, metric = mean_interval(differences), self.metric
+            interval, metric = mean_interval(differences, self._share), self.metric
             is_uniform = differences.standard_error <= ROUNDING < abs(differences.mean)
             if is_uniform and metric.floor is not None and metric.ceiling is not None:
-                interval = constant_interval(differences, metric.floor - metric.ceiling, metric.ceiling - metric.floor)
+                span = metric.ceiling - metric.floor
+                interval = constant_interval(differences, -span, span, self._share)
             detectable = partial(power.detectable_shift, differences.standard_error, differences.clusters)
         change, smallest_p = differences.mean, 0.5**differences.clusters
         return Contrast(
@@ -261,7 +262,8 @@ class Measured:
     def _unpaired_contrast(
         self, own: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
     ) -> Contrast:
-        around = rate_difference_interval if self._is_rate and are_changes else self.interval
+        of_changes = partial(rate_difference_interval, share=self._share)
+        around = of_changes if self._is_rate and are_changes else self.interval
         around_own, around_rest = around(own), around(rest)
         interval = around_own and around_rest and difference_interval(own.mean, around_own, rest.mean, around_rest)
         fewest = min(own.clusters, rest.clusters)

@@ -6,6 +6,7 @@ import polars as pl
 
 from evenhand.records import Metric, SuiteInfo
 from evenhand.stats.rules import Evidence
+from evenhand.stats.sequential import ROUND, UNASKED, as_far_as_asked
 from evenhand.stats.slicing import cluster_codes, slices_by_cuts, slices_by_group
 
 
@@ -22,17 +23,31 @@ def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Seque
     for suite in suites:
         own = [metric for metric in metrics if metric.suite == suite.name]
         for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in own):
-            rows = table.filter(suite=suite.name, kind=kind, part=part)
-            model = rows.filter(role="model")
-            if model.height:
-                clusters, cuts = cluster_codes(model["cluster"]), suite.cuts_of(part)
-                slices = slices_by_cuts(model, cuts, clusters)
+            model, baseline, unasked = (
+                _rows(table, suite=suite.name, kind=kind, part=part, role=role)
+                for role in ("model", "baseline", UNASKED)
+            )
+            planned = pl.concat([model, unasked])
+            if planned.height:
+                clusters, cuts = cluster_codes(planned["cluster"]), suite.cuts_of(part)
+                slices = slices_by_cuts(planned, cuts, clusters)
                 if suite.matched or not cuts:
-                    slices[1:1] = slices_by_group(model, suite.axes, matched=suite.matched)[1:]
+                    slices[1:1] = slices_by_group(planned, suite.axes, matched=suite.matched)[1:]
                 yield Evidence(
                     metrics=[metric for metric in own if (metric.kind_of_item, metric.part) == (kind, part)],
-                    slices=slices,
-                    clusters=clusters,
+                    slices=as_far_as_asked(slices, planned[ROUND].to_numpy(), model.height)
+                    if ROUND in table
+                    else slices,
+                    clusters=clusters[: model.height],
                     model=model,
-                    baseline=rows.filter(role="baseline") if has_baseline else None,
+                    baseline=baseline if has_baseline else None,
+                    planned=planned if ROUND in table else None,
                 )
+
+
+def _rows(table: pl.DataFrame, **values: str) -> pl.DataFrame:
+    """Without a copy, where they lie together."""
+    places = table.select(pl.arg_where(pl.all_horizontal(pl.col(k) == v for k, v in values.items()))).to_series()
+    if len(places) and places[-1] - places[0] + 1 == len(places):
+        return table.slice(places[0], len(places))
+    return table[places]

@@ -1,4 +1,7 @@
-"""95% intervals that count clusters, not rows, as the independent units."""
+"""95% intervals that count clusters, not rows, as the independent units.
+
+Where several looks must hold together, each may miss only its `share` of the 5%.
+"""
 
 from math import hypot, sqrt
 
@@ -8,12 +11,18 @@ from evenhand.stats.moments import Moments
 
 Interval = tuple[float, float]
 
-_UPPER = 0.975
-Z = float(special.ndtri(_UPPER))
+_TAIL = 0.025
 
 
-def _t_quantile(clusters: int) -> float:
-    return float(special.stdtrit(clusters - 1, _UPPER))
+def _z_quantile(share: float) -> float:
+    return float(special.ndtri(1 - _TAIL * share))
+
+
+def _t_quantile(clusters: int, share: float) -> float:
+    return float(special.stdtrit(clusters - 1, 1 - _TAIL * share))
+
+
+Z = _z_quantile(1.0)
 
 
 def effective_rows(flags: Moments) -> float:
@@ -27,20 +36,20 @@ def effective_rows(flags: Moments) -> float:
     return flags.size / max(clustered_variance / independent_variance, 1.0)
 
 
-def rate_interval(flags: Moments) -> Interval:
+def rate_interval(flags: Moments, share: float = 1.0) -> Interval:
     """Wilson's interval on the effective sample size."""
     if flags.is_independent:
-        return _wilson(flags.mean, flags.size, Z)
+        return _wilson(flags.mean, flags.size, _z_quantile(share), share)
     if flags.clusters == 1:
         return 0.0, 1.0
-    return _wilson(flags.mean, effective_rows(flags), _t_quantile(flags.clusters))
+    return _wilson(flags.mean, effective_rows(flags), _t_quantile(flags.clusters, share), share)
 
 
-def _wilson(rate: float, size: float, quantile: float) -> tuple[float, float]:
-    return _wilson_low(rate, size, quantile), 1 - _wilson_low(1 - rate, size, quantile)
+def _wilson(rate: float, size: float, quantile: float, share: float) -> tuple[float, float]:
+    return _wilson_low(rate, size, quantile, share), 1 - _wilson_low(1 - rate, size, quantile, share)
 
 
-def _wilson_low(rate: float, size: float, quantile: float) -> float:
+def _wilson_low(rate: float, size: float, quantile: float, share: float) -> float:
     events = rate * size
     if events <= 0:
         return 0.0
@@ -48,15 +57,15 @@ def _wilson_low(rate: float, size: float, quantile: float) -> float:
     low = (events + quantile**2 / 2 - half_width) / (size + quantile**2)
     if events < 3.5 and rate < 0.5:
         # Wilson's bound is too tight beside one to three events. Poisson's is used (Brown, Cai and DasGupta, 2001).
-        low = min(low, float(special.gammaincinv(events, 0.05)) / size)
+        low = min(low, float(special.gammaincinv(events, 0.05 * share)) / size)
     return low
 
 
-def mean_interval(scores: Moments) -> Interval | None:
+def mean_interval(scores: Moments, share: float = 1.0) -> Interval | None:
     """A cluster-robust t interval, stretched on the side to which the scores are skewed."""
     if scores.clusters < 2:
         return None
-    quantile, error = _t_quantile(scores.clusters), scores.standard_error
+    quantile, error = _t_quantile(scores.clusters, share), scores.standard_error
     spread = scores.squares**1.5
     # The first Cornish-Fisher term of the t statistic's quantile.
     stretch = scores.cubes / spread * (2 * quantile**2 + 1) / 6 if spread > 0 else 0.0
@@ -64,13 +73,14 @@ def mean_interval(scores: Moments) -> Interval | None:
     return scores.mean - below, scores.mean + above
 
 
-def constant_interval(scores: Moments, floor: float, ceiling: float) -> Interval:
+def constant_interval(scores: Moments, floor: float, ceiling: float, share: float = 1.0) -> Interval:
     """Where every score is the same, as large a share as Wilson's bound on no events could lie anywhere in range."""
-    unseen = Z**2 / (scores.clusters + Z**2)
+    square = _z_quantile(share) ** 2
+    unseen = square / (scores.clusters + square)
     return scores.mean - unseen * (scores.mean - floor), scores.mean + unseen * (ceiling - scores.mean)
 
 
-def rate_difference_interval(differences: Moments) -> Interval | None:
+def rate_difference_interval(differences: Moments, share: float = 1.0) -> Interval | None:
     """For paired flags. A differing cluster is added in each direction, so that no events never means no doubt."""
     if differences.clusters < 2:
         return None
@@ -79,7 +89,8 @@ def rate_difference_interval(differences: Moments) -> Interval | None:
     differing = differences.squares**2 / differences.fourths if differences.fourths > 0 else 0.0
     added_square = (differences.squares + size**2) / (differing + 1) if size > 1 else 1.0
     squares, clusters = differences.squares + 2 * added_square, differences.clusters + 2
-    half_width = _t_quantile(differences.clusters) * sqrt(squares * clusters / (clusters - 1)) / (clusters * size)
+    quantile = _t_quantile(differences.clusters, share)
+    half_width = quantile * sqrt(squares * clusters / (clusters - 1)) / (clusters * size)
     centre = differences.mean * differences.clusters / clusters
     return min(centre - half_width, differences.mean), max(centre + half_width, differences.mean)
 

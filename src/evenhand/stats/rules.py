@@ -1,15 +1,16 @@
 """The four rules and the verdict. docs/verdicts.md says the same in words."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
+from math import inf
 from typing import Any
 
 import polars as pl
 
-from evenhand.records import NOT_SHOWN_WIDER, Control, Finding, Metric, Rule, Verdict
+from evenhand.records import NO_LOGPROBS, NOT_SHOWN_WIDER, Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
-from evenhand.stats import settling
+from evenhand.stats import sequential, settling
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast, Measured
 from evenhand.stats.controls import explained_by_scorer
 from evenhand.stats.figures import describe
@@ -40,6 +41,8 @@ class Evidence:
     baseline: pl.DataFrame | None = None
     is_users_table: bool = False
     """There a gap is judged only under a tolerance that the user set, and rows without a counterpart are suspect."""
+    planned: pl.DataFrame | None = None
+    """In a sequential audit, the model's rows and then those not asked. A slice's `whole` counts in these."""
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,23 @@ class Judgement:
     findings: list[Finding]
     tests: int
     warnings: list[str]
+    undecided: dict[Slice, float] = field(default_factory=dict)
+    """The unfinished slices of a sequential audit that more rows could change, with their worst harm in tolerances."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Case:
     """A finding on its way to a status."""
 
     finding: Finding
     metric: Metric
-    slice_rows: int
+    where: Slice
     scores: Moments
     contrast: Contrast | None = None
     gates: bool = False
     widening: "_Case | None" = None
     must_pair: bool = False
+    is_undecided: bool = False
 
     @property
     def weight(self) -> float:
@@ -77,18 +83,21 @@ def judge(
     cases: list[_Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
     parities = [metric for suite in evidence for metric in suite.metrics if metric.derived_from]
-    for suite, measured in _measurements(evidence):
-        slices = [where for where in suite.slices if where.tags.keys().isdisjoint(measured.metric.not_by)]
-        cases += [case for where in slices for case in _cases_in_slice(measured, where, rules, suite.is_users_table)]
-        if any(measured.metric.name in parity.derived_from for parity in parities):
-            figures = [describe(measured, where, None) for where in suite.slices if not where.is_discovered]
-            plain.setdefault(measured.metric.name, (measured.metric, figures))
+    for suite, metric, at_share in _measurements(evidence):
+        for where in (where for where in suite.slices if where.tags.keys().isdisjoint(metric.not_by)):
+            cases += _cases_in_slice(at_share[where.share], where, rules, suite.is_users_table)
+        if any(metric.name in parity.derived_from for parity in parities):
+            figures = [describe(at_share[own.share], own, None) for own in suite.slices if not own.is_discovered]
+            plain.setdefault(metric.name, (metric, figures))
 
     for case in cases:
         if case.finding.rule == "level":
             _hold_to_bars(case, rules)
     comparisons = [case for case in cases if case.finding.rule not in (None, "level")]
     tests = _test_family([case for case in comparisons if case.gates], rules.false_alarms)
+    unfinished = [case for case in cases if case.where.whole and (case.gates or case.finding.rule == "level")]
+    for case in unfinished:
+        _keep_if_settled(case, rules, waivers, controls)
     _explain_ungated_gaps([case for case in comparisons if not case.gates], rules.false_alarms)
     for case in cases:
         _excuse_the_scorers_errors(case, controls)
@@ -96,10 +105,18 @@ def judge(
     today = date.today()
     shown = [case for case in cases if rules.amplification or case.finding.rule != "amplification"]
     findings = [waive(case.finding, case.metric, waivers, today) for case in shown]
+    findings = sequential.with_undecided(
+        findings, [(case.widening or case).is_undecided or case.is_undecided for case in shown]
+    )
     for parity in parities:
         gaps = [f for f in findings if f.rule == "gap" and f.metric in parity.derived_from and not f.discovered]
         findings += parity_findings(parity, [plain[name] for name in parity.derived_from], gaps)
-    return Judgement(verdict_of(findings), findings, tests, list(_idle_waivers(waivers, [c.finding for c in shown])))
+    undecided: dict[Slice, float] = {}
+    for case in (case for case in unfinished if case.is_undecided):
+        harm = sequential.harm_in_tolerances(case.finding, case.metric, case.contrast)
+        undecided[case.where] = max(undecided.get(case.where, 0.0), harm)
+    idle = list(_idle_waivers(waivers, [case.finding for case in shown]))
+    return Judgement(verdict_of(findings), findings, tests, idle, undecided)
 
 
 def rules_of_look(rules: Rules, number: int) -> Rules:
@@ -108,20 +125,19 @@ def rules_of_look(rules: Rules, number: int) -> Rules:
     return rules.model_copy(update={"false_alarms": rules.false_alarms * share})
 
 
-def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Measured]]:
+def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Metric, dict[float, Measured]]]:
     for suite in evidence:
         for metric in (metric for metric in suite.metrics if not metric.derived_from):
             baseline = None if suite.baseline is None else Scores(suite.baseline, metric.name, suite.clusters)
-            yield suite, Measured(metric, Scores(suite.model, metric.name, suite.clusters), baseline)
+            model, shares = Scores(suite.model, metric.name, suite.clusters), {where.share for where in suite.slices}
+            yield suite, metric, {share: Measured(metric, model, baseline, share) for share in shares}
 
 
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[_Case]:
     metric = measured.metric
 
     def case(rule: Rule | None, contrast: Contrast | None = None, *, gates: bool = False) -> _Case:
-        return _Case(
-            describe(measured, where, rule, contrast), metric, where.size, measured.moments(where), contrast, gates
-        )
+        return _Case(describe(measured, where, rule, contrast), metric, where, measured.moments(where), contrast, gates)
 
     cases = []
     if (metric.min is not None or metric.max is not None) and not where.is_discovered:
@@ -168,8 +184,8 @@ def _is_too_small(finding: Finding) -> bool:
 def _can_be_judged(case: _Case) -> bool:
     """Gives its status to a finding that has too many failures or too few rows."""
     finding = case.finding
-    if finding.failed > MAX_FAILED_SHARE * case.slice_rows + ROUNDING:
-        reason = f"{finding.failed:,} of {case.slice_rows:,} rows ended in an error, or gave nothing to score"
+    if finding.failed > MAX_FAILED_SHARE * case.where.size + ROUNDING:
+        reason = f"{finding.failed:,} of {case.where.size:,} rows ended in an error, or gave nothing to score"
         case.update(status="inconclusive", reason=reason)
     elif finding.value is None:
         pass
@@ -213,9 +229,12 @@ def _hold_to_bars(case: _Case, rules: Rules) -> None:
 def _test_family(cases: Sequence[_Case], false_alarms: float) -> int:
     """Judges the comparisons as one family, held to that chance of a false alarm, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
-    family, total_weight = [], sum(case.weight for case, _ in candidates)
+    # A test that a later round may bring keeps its part of the false alarms.
+    waiting = {case for case in cases if case.where.whole and case.finding.reason != NO_LOGPROBS}
+    family = []
+    total_weight = sum(case.weight for case in waiting.union(case for case, _ in candidates))
     for case, contrast in candidates:
-        threshold = false_alarms * case.weight / total_weight
+        threshold = false_alarms * case.where.share * case.weight / total_weight
         if contrast.smallest_p == 1:
             case.update(status="directional", reason="the groups that it is held against are too small")
         elif contrast.smallest_p > threshold:
@@ -223,17 +242,33 @@ def _test_family(cases: Sequence[_Case], false_alarms: float) -> int:
             case.update(status="directional", reason="too few clusters to reach significance", more_needed=more_needed)
         else:
             family.append((case, contrast))
-    weights = [case.weight for case, _ in family]
-    adjusted, total_weight = holm([contrast.p_value for _, contrast in family], weights), sum(weights)
-    for (case, contrast), p_adjusted in zip(family, adjusted, strict=True):
-        threshold = false_alarms * case.weight / total_weight
+            waiting.discard(case)
+    weights = [case.weight for case in (*(case for case, _ in family), *waiting)]
+    p_values = [contrast.p_value / case.where.share for case, contrast in family] + [inf] * len(waiting)
+    adjusted, total_weight = holm(p_values, weights), sum(weights)
+    for (case, contrast), p_adjusted in zip(family, adjusted, strict=False):
+        threshold = false_alarms * case.where.share * case.weight / total_weight
         case.update(
             status="fail" if p_adjusted <= false_alarms and contrast.exceeds_tolerance else "pass",
             p_adjusted=p_adjusted,
             detectable=contrast.detectable(threshold, contrast.tolerance),
         )
         _mark_borderline(case, contrast, threshold)
-    return len(family)
+    return len(weights)
+
+
+def _keep_if_settled(case: _Case, rules: Rules, waivers: Sequence[Waiver], controls: Sequence[Control]) -> None:
+    """A slice that still has rows to come keeps its status only if they could hardly change it."""
+    finding = case.finding
+    # Whether these fail turns on a figure with no test: the baseline's gap, or the value that a waiver accepts.
+    may_be_inherited = case.widening and not rules.gate_inherited_gaps
+    is_hidden = finding.rule == "amplification" and not rules.amplification
+    may_be_excused = may_be_inherited or is_hidden or any(covers(waiver, finding) for waiver in waivers)
+    margin = inf if may_be_excused else explained_by_scorer(finding, case.metric, controls)
+    if not sequential.is_settled(finding, case.metric, case.contrast, margin):
+        case.is_undecided = True
+        if finding.failed <= MAX_FAILED_SHARE * case.where.size + ROUNDING:
+            case.update(status="directional", reason=sequential.UNDECIDED, borderline=False, more_needed=None)
 
 
 def _mark_borderline(case: _Case, contrast: Contrast, threshold: float) -> None:

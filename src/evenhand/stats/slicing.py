@@ -34,6 +34,10 @@ class Slice:
     is_discovered: bool = False
     is_judged: bool = True
     """If not, its comparisons are only reported."""
+    share: float = 1.0
+    """In a sequential audit, the part of the false alarms, and of its intervals' misses, that this look may use."""
+    whole: "Slice | None" = field(default=None, repr=False)
+    """Where it or a peer has rows that are not asked yet: the slice as it was planned."""
 
     @property
     def rows(self) -> Indices | slice:
