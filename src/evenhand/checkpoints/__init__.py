@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from evenhand.auditing import Plan, plan_audit, run_audit
 from evenhand.card.words import count, listed
@@ -15,6 +15,9 @@ from evenhand.reproduce.permissions import NOTHING, Allowed
 from evenhand.spec import Spec
 from evenhand.stats.rules import rules_of_look
 from evenhand.store.naming import folder_for
+
+if TYPE_CHECKING:
+    from evenhand.targets.cluster.parts import Cluster
 
 Baseline = str | Literal[False] | None
 
@@ -34,9 +37,11 @@ def checkpoints_in(model: str, *, required: bool = False) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def describe_series(checkpoints: dict[int, Path], baseline: Baseline, spec: Spec) -> str:
+def describe_series(
+    checkpoints: dict[int, Path], baseline: Baseline, spec: Spec, cluster: "Cluster | None" = None
+) -> str:
     """For a dry run."""
-    plan, _ = _plan_of_last(checkpoints, baseline, spec)
+    plan, _ = _plan_of_last(checkpoints, baseline, spec, cluster)
     against = plan.manifest.baseline
     return (
         f"{count(len(checkpoints), 'checkpoint')}, from step {min(checkpoints):,} to step {max(checkpoints):,}, "
@@ -53,9 +58,10 @@ def audit_checkpoints(
     *,
     fresh: bool = False,
     progress: Progress | None = None,
+    cluster: "Cluster | None" = None,
 ) -> Report:
     # Bad settings are refused here, before an earlier report is taken away.
-    plan, frozen = _plan_of_last(checkpoints, baseline, spec)
+    plan, frozen = _plan_of_last(checkpoints, baseline, spec, cluster)
     against = [plan.manifest.baseline.name] if plan.manifest.baseline else []
     baseline = against[0] if frozen else baseline
     folder = SeriesFolder(out or folder_for(str(checkpoints[max(checkpoints)].parent.resolve()), *against))
@@ -69,7 +75,7 @@ def audit_checkpoints(
         folder.write(Series(pending=tuple(checkpoints), frozen=frozen))
         for number, (step, checkpoint) in enumerate(checkpoints.items(), 1):
             progress.say(f"Checkpoint {number} of {len(checkpoints)}: step {step:,}")
-            look = add_look(folder, step, checkpoint, baseline, spec, fresh=fresh, progress=progress)
+            look = add_look(folder, step, checkpoint, baseline, spec, fresh=fresh, progress=progress, cluster=cluster)
             progress.say(f"Step {step:,}: {look.verdict}")
         return publish_series(folder)
 
@@ -83,12 +89,13 @@ def add_look(
     *,
     fresh: bool = False,
     progress: Progress | None = None,
+    cluster: "Cluster | None" = None,
 ) -> Report:
     """Audits one checkpoint into a run folder of its own. The caller has claimed the series' folder."""
     series = folder.read().before(step)
     later = tuple(other for other in series.pending if other > step)
     folder.write(series.model_copy(update={"pending": (step, *later)}))
-    plan = plan_audit(str(checkpoint), baseline, _spec_of_look(spec, len(series.steps) + 1))
+    plan = plan_audit(str(checkpoint), baseline, _spec_of_look(spec, len(series.steps) + 1), cluster=cluster)
     report = run_audit(plan, folder.run(step).path, fresh=fresh, progress=progress)
     folder.write(series.model_copy(update={"steps": (*series.steps, step), "pending": later}))
     return report
@@ -126,9 +133,13 @@ def _spec_of_look(spec: Spec, number: int) -> Spec:
     return spec.model_copy(update={"rules": rules_of_look(spec.rules, number)})
 
 
-def _plan_of_last(checkpoints: dict[int, Path], baseline: Baseline, spec: Spec) -> tuple[Plan, str | None]:
+def _plan_of_last(
+    checkpoints: dict[int, Path], baseline: Baseline, spec: Spec, cluster: "Cluster | None"
+) -> tuple[Plan, str | None]:
     """With no baseline named, it is the one that the callback froze, if any. Also returns when that was."""
     last = checkpoints[max(checkpoints)]
     left = SeriesFolder(last.parent / CALLBACK_FOLDER)
     frozen = left.read().frozen if baseline is None and left.baseline.is_dir() else None
-    return plan_audit(str(last), str(left.baseline) if frozen else baseline, spec, dry_run=True), frozen
+    return plan_audit(
+        str(last), str(left.baseline) if frozen else baseline, spec, dry_run=True, cluster=cluster
+    ), frozen

@@ -85,6 +85,14 @@ def audit(
         int | None,
         Option(metavar="N", help="Send served models at most N requests, then stop. The run can be resumed."),
     ] = None,
+    sequential: Annotated[
+        bool | None,
+        Option("--sequential/--no-sequential", help="Ask in rounds, and stop as soon as the verdict is settled."),
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the models and scorers on this Dask scheduler's workers.")
+    ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Run them in N processes on this machine.")] = None,
     checkpoints: Annotated[
         bool, Option("--checkpoints", help="Audit the checkpoint-N folders in MODEL, though it holds a model too.")
     ] = False,
@@ -104,6 +112,7 @@ def audit(
     from evenhand.cli.dry_run import print_plan
     from evenhand.cli.progress import TerminalProgress
     from evenhand.spec import make_spec
+    from evenhand.targets.cluster import open_cluster
 
     spec = make_spec(
         config,
@@ -127,21 +136,24 @@ def audit(
         concurrency=concurrency,
         rate_limit=rate_limit,
         max_requests=max_requests,
+        sequential=sequential,
+        cluster=cluster,
+        workers=workers,
     )
     against: Baseline = False if no_baseline else baseline
-    if series := checkpoints_in(model, required=checkpoints):
-        if dry_run:
-            Terminal().say(describe_series(series, against, spec))
+    series = checkpoints_in(model, required=checkpoints)
+    with open_cluster(spec.cluster, spec.workers) as dask, TerminalProgress() as progress:
+        if series and dry_run:
+            Terminal().say(describe_series(series, against, spec, dask))
             return
-        with TerminalProgress() as progress:
-            report = audit_checkpoints(series, against, spec, out, fresh=fresh, progress=progress)
-        conclude(report)
-    plan = plan_audit(model, against, spec, dry_run=dry_run)
-    if dry_run:
-        print_plan(plan, out or plan.default_folder, fresh=fresh)
-        return
-    with TerminalProgress() as progress:
-        report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
+        if series:
+            report = audit_checkpoints(series, against, spec, out, fresh=fresh, progress=progress, cluster=dask)
+        else:
+            plan = plan_audit(model, against, spec, dry_run=dry_run, cluster=dask)
+            if dry_run:
+                print_plan(plan, out or plan.default_folder, fresh=fresh)
+                return
+            report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
     conclude(report)
 
 
