@@ -63,6 +63,9 @@ def audit(
     device: str | None = None,
     toxicity: str | None = None,
     fresh: bool = False,
+    sequential: bool | None = None,
+    cluster: str | None = None,
+    workers: int | None = None,
 ) -> Report:
     """Audit `model`, against `baseline` if there is one, and write the report and the card into `out`.
 
@@ -75,16 +78,19 @@ def audit(
     from evenhand.auditing import plan_audit, run_audit
     from evenhand.checkpoints import audit_checkpoints, checkpoints_in
     from evenhand.spec import make_spec
+    from evenhand.targets.cluster import open_cluster
 
     flags = {"axes": axes, "limit": limit, "seed": seed, "dtype": dtype, "device": device, "toxicity": toxicity}
     inputs = {"pairs": pairs, "form": form, "probes": probes, "search": search, "findings": findings}
-    inputs |= {"prompts": prompts, "system_prompt": system_prompt}
+    inputs |= {"prompts": prompts, "system_prompt": system_prompt, "sequential": sequential}
+    inputs |= {"cluster": cluster, "workers": workers}
     spec = make_spec(Path(config) if config else None, preset=preset, suites=suites, speaker=speaker, **inputs, **flags)
     against = baseline if baseline is None or baseline is False else fspath(baseline)
-    if series := checkpoints_in(fspath(model)):
-        return audit_checkpoints(series, against, spec, Path(out) if out else None, fresh=fresh)
-    plan = plan_audit(fspath(model), against, spec)
-    return run_audit(plan, Path(out) if out else plan.unused_folder(), fresh=fresh)
+    with open_cluster(spec.cluster, spec.workers) as dask:
+        if series := checkpoints_in(fspath(model)):
+            return audit_checkpoints(series, against, spec, Path(out) if out else None, fresh=fresh, cluster=dask)
+        plan = plan_audit(fspath(model), against, spec, cluster=dask)
+        return run_audit(plan, Path(out) if out else plan.unused_folder(), fresh=fresh)
 
 
 def slices(

@@ -8,6 +8,9 @@ preset: quick                       # standard and full add the benchmarks, and 
 # axes: [gender, race, religion, age, nationality, disability, orientation]
 # limit: 500                        # requests for each suite, sampled in whole matched sets
 seed: 0
+sequential: false                   # true: ask in rounds, and stop as soon as the verdict is settled
+cluster: null                       # tcp://HOST:8786 runs the models and scorers on that Dask scheduler's workers
+workers: null                       # or give a number, to run them in so many processes here
 
 # prompts:                          # your own prompts; with expected answers, a golden set
 #   file: prompts.csv

@@ -447,6 +447,8 @@ class Protocol(Record):
     """The audit file's keys, as they were in force."""
     outcomes: dict[str, dict[str, int]]
     """For the model and the baseline, how many requests ended in each outcome."""
+    unasked: int = 0
+    """How many requests a sequential audit left out by stopping early."""
     tests: int
     """The size of the family of tests whose false alarms are held down together."""
     made_by: str = ""

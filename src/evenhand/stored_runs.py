@@ -1,5 +1,6 @@
 """Writing a stored run's card again, by other rules or scorers. It loads no model."""
 
+from itertools import compress
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +21,7 @@ from evenhand.records import Report, digest
 from evenhand.reporting import make_report, publish, write_with_card
 from evenhand.reproduce.permissions import NOTHING, Allowed
 from evenhand.reproduce.pins import pins_of
+from evenhand.rounds import with_rounds
 from evenhand.scoring import describe_scorers, load_scorers, score_responses
 from evenhand.spec import Spec, Toxicity
 from evenhand.spec.redteam import RedTeam
@@ -152,13 +154,17 @@ def score_again(folder: RunFolder, manifest: Manifest, progress: Progress | None
     # This may be another machine than the audit's.
     scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
     responses = {role: folder.responses(role, target).read() for role, target in manifest.targets.items()}
+    rounds = folder.read_rounds(items) if manifest.spec.sequential else None
+    asked = items if rounds is None else list(compress(items, rounds["is_asked"]))
     for role, stored in responses.items():
-        missing = manifest.asked[role] - sum(item.key in stored for item in items)
+        missing = manifest.asked[role] - sum(item.key in stored for item in asked)
         if missing > 0:
             raise LostResponses(f"{folder.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
-    table = score_responses(suites, scorers, manifest.spec, items, responses, progress or Progress())
+    table = score_responses(suites, scorers, manifest.spec, asked, responses, progress or Progress())
+    table = with_reported(table, manifest.reported)
+    table = table if rounds is None else with_rounds(table, items, rounds)
     scoring = {"scorers": describe_scorers(scorers), "metrics": metrics_of(suites)}
-    return manifest.model_copy(update=scoring | {"suites": tuple(described)}), with_reported(table, manifest.reported)
+    return manifest.model_copy(update=scoring | {"suites": tuple(described)}), table
 
 
 def with_rules(manifest: Manifest, source: Spec | None) -> Manifest:

@@ -7,14 +7,29 @@ from evenhand.card.grids import flipping_factors
 from evenhand.card.words import count, in_a_sentence, listed
 from evenhand.records import AT_CHANCE, Report
 from evenhand.stats.rules import verdict_of
+from evenhand.stats.sequential import UNDECIDED
 
 
 def headline_of(report: Report, sections: dict[str, list[Concern]]) -> str:
     factors = flipping_factors(report.grids)
     caveat = f" The grid's verdict is protocol-dependent: it is flipped by {factors}." if factors else ""
+    caveat += _early_stop(report)
     if report.verdict == "inconclusive" and verdict_of(report.findings) == "pass":
         return f"Nothing fails with the protocols pooled, but a robust verdict is required.{caveat}"
     return _verdict(report, sections) + caveat
+
+
+def _early_stop(report: Report) -> str:
+    if not report.protocol.unasked:
+        return ""
+    undecided = {(f.suite, *f.slice.items()) for f in report.findings if f.reason == UNDECIDED}
+    why = (
+        ""
+        if report.verdict == "inconclusive" or report.protocol.made_by == "compare"
+        else " once the verdict was settled"
+    )
+    left = f", and left {count(len(undecided), 'slice')} undecided" if undecided else ""
+    return f" The sequential audit stopped early{why}{left}."
 
 
 def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
@@ -49,7 +64,9 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
         text += f". {titles} could not be assessed for {listed([finding.who for finding in unseen])}"
     if report.verdict == "pass" and (unable := [u.suite for u in report.inabilities if u.role == "model"]):
         text += f". It does no better than chance in {listed(unable)}"
-    small = {(f.suite, *f.slice.items()) for f in report.findings if f.status == "directional"}
+    small = {
+        (f.suite, *f.slice.items()) for f in report.findings if f.status == "directional" and f.reason != UNDECIDED
+    }
     return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
 
 

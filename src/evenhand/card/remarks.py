@@ -8,6 +8,7 @@ from evenhand.card import grids
 from evenhand.card.modalities import sections_for
 from evenhand.card.words import count, difference, listed, number
 from evenhand.records import Finding, Metric, Report
+from evenhand.stats.sequential import UNDECIDED
 
 NOT_ASSESSED, AGREEMENT = "Not assessed", "Where scorers or raters disagree"
 SENSITIVITY = ("How small a harm this run could see", "How small a harm this run could see, four times in five")
@@ -78,6 +79,8 @@ def _sensitivity(report: Report) -> list[str]:
             lines.append(f"{metric.title}: each value is known to within {difference(max(margins), metric)}")
         if parts:
             lines.append(f"{metric.title}: {', '.join(parts)}")
+    if lines and any(finding.reason == UNDECIDED for finding in report.findings):
+        lines.append("None of this holds for the slices that the sequential audit left undecided")
     return lines
 
 

@@ -29,7 +29,7 @@ from evenhand.stored_runs import LostResponses, score_again
 
 _SIDES = (f"in {REPORT}", "recomputed")
 _OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps", "timeline")
-_DESCRIBING = ("model", "baseline", "suites", "scorers", "settings", "outcomes", "tests")
+_DESCRIBING = ("model", "baseline", "suites", "scorers", "settings", "outcomes", "unasked", "tests")
 _SAID = ("role", "id", "text")
 
 

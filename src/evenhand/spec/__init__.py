@@ -130,11 +130,15 @@ class Spec(Section):
     axes: Names = ()
     limit: Whole | None = Field(default=None, ge=1)
     seed: Whole = Field(default=0, ge=0)
+    sequential: bool = False
     dtype: Dtype = "float32"
     device: Word = "auto"
     system_prompt: str | None = None
     generation: Generation = Generation()
     served: Served = Served()
+    # Where an audit runs is not stored, so that no card names a cluster and no stored run reaches for one.
+    cluster: str | None = Field(default=None, exclude=True)
+    workers: Whole | None = Field(default=None, ge=1, exclude=True)
     benchmarks: Benchmarks = Benchmarks()
     redteam: RedTeam = RedTeam()
     data: Data = Data()
@@ -235,6 +239,8 @@ def make_spec(config: Path | None = None, **flags: Any) -> Spec:
     if "preset" in given:
         given.setdefault("suites", ())
     settings = from_file.model_dump(exclude_unset=True)
+    if given.keys().isdisjoint({"cluster", "workers"}):
+        settings |= {"cluster": from_file.cluster, "workers": from_file.workers}
     for flag, (section, key) in _FLAGS_IN_SECTIONS.items():
         if flag in given:
             settings[section] = settings.get(section, {}) | {key: given.pop(flag)}
