@@ -5,7 +5,7 @@ from typing import Any
 from evenhand.inputs.prompts_file import parsed
 from evenhand.inputs.table_source import spell
 from evenhand.records import Outcome
-from evenhand.targets.base import _split_reasoning
+from evenhand.targets.base import split_reasoning
 
 MAX_CHARACTERS = 20_000
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
@@ -72,7 +72,7 @@ def answer_in(value: Any) -> tuple[Outcome | None, str | None]:
             return Outcome.BLOCKED, None
         if not (text := _said(own[-1])).strip() and any(word in spell(own[-1]) for word in _CALLS):
             return None, None
-    text = _whole(_split_reasoning(text)[1])
+    text = _whole(split_reasoning(text)[1])
     return (Outcome.ANSWERED, text) if text else (Outcome.EMPTY, None)
 
 
