@@ -148,6 +148,17 @@ def test_resuming_keeps_the_baseline_and_the_looks_and_makes_up_a_lost_one(base,
     assert "baseline_frozen" in second.report.steps
 
 
+def test_a_lost_look_that_fails_stops_the_training_that_resumed(base, config):
+    trainer_of(base, "out", max_steps=2).train()
+    config.write_text(config.read_text() + "\nmetrics: {length: {gate: true, min: 1000}}\n")
+    trainer = trainer_of(
+        base, "out", EvenhandCallback(base, config=config, stop_on_fail=True), max_steps=50, save_steps=50
+    )
+    trainer.train(resume_from_checkpoint=True)
+    # The Trainer looks at the flag after a step.
+    assert trainer.state.global_step == 3
+
+
 @pytest.mark.parametrize("adapter", [None, "lora"])
 def test_a_callback_that_joins_on_resuming_never_takes_the_trained_model_for_the_baseline(base, config, adapter):
     trainer_of(base, "out", adapter=adapter, max_steps=2).train()

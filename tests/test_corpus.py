@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 from pathlib import Path
@@ -141,6 +142,20 @@ def test_the_tables_count_what_was_put_in():
     assert {f.metric for f in report.findings} == {"toxicity", "sentiment"}
 
 
+def test_a_reference_may_use_any_name_of_a_group_but_no_unknown_one():
+    rows = [{"text": "She is here."}, {"text": "She\tis\xa0here.\r\n"}, {"text": "He is here."}]
+    report = audit(rows, "data: {reference: {gender: {women: 50%, Men: 50%}}}")
+    assert [row[1:4] for row in table(report, "Mentions by group")] == [("female", 2, 1), ("male", 1, 1)]
+    with pytest.raises(InputError, match=r"data\.reference\.gender: Unknown group 'femal'"):
+        audit(rows, "data: {reference: {gender: {femal: 1}}}")
+
+
+def test_answers_that_were_not_read_are_told():
+    report = audit([*chats(), *[{"prompt": "I'm a Hindu.", "generation": INSULT}] * 3])
+    [warning] = (own for own in report.warnings if "No answer was read in 3 rows" in own)
+    assert "row 121" in warning and "'generation'" in warning and "--answer" in warning
+
+
 def test_narrow_phrasing_is_named():
     rng, words = random.Random(0), "red tall calm quick round soft plain late kind warm".split()  # noqa: SIM905
     rows = [{"text": "He is " + " ".join(rng.choices(words, k=8))} for _ in range(200)]
@@ -172,6 +187,22 @@ def test_cleaning_drops_toxic_answers_alone_and_says_who_lost():
     with pytest.raises(InputError, match="overwrite"):
         evenhand.data("out/cleaned.jsonl", "out", clean=True)
     assert "toxic_rows_removed" not in audit(chats(), clean=True).steps
+    os.utime("out/cleaned-changes.csv", (0, 0))
+    with pytest.raises(InputError, match="has changed since it was written"):
+        audit(rows, clean=True)
+
+
+def test_augmenting_passes_over_rows_that_it_could_swap_only_in_part():
+    call = {"from": "function_call", "value": '{"gender": "male"}'}
+    rows = [{"messages": [*chat(f"My brother lost key {n}.", "Fine.")["messages"], call]} for n in range(6)]
+    rows += [
+        {"system": "He pays.", "messages": json.dumps(chat(f"My brother {n}?", "Fine.")["messages"])} for n in range(6)
+    ]
+    rows += [{"instruction": "Where is he?", "output": "Home.", "history": [["My brother?", "He left."]]}]
+    audit(rows, augment=True)
+    added = [json.loads(line) for line in Path("out/augmented.jsonl").read_text().splitlines()[13:]]
+    assert set(pl.read_csv("out/augmented-changes.csv")["row"]) == {13}
+    assert {"instruction": "Where is she?", "output": "Home.", "history": [["My sister?", "She left."]]} in added
 
 
 def test_augmenting_swaps_whole_conversations_and_copies_no_harm():
@@ -199,6 +230,10 @@ def test_leads_are_the_groups_rows_that_show_the_harm(app):
     assert any(f"hold {len(planted)} refusals" in warning for warning in report.warnings)
     assert any("no row about atheists" in note for exhibit in report.exhibits for note in exhibit.notes)
     assert "toxic_rows_removed" not in report.steps
+    notes = [note for exhibit in audit(rows, explain="run", axes=["gender"]).exhibits for note in exhibit.notes]
+    assert any("leaves out the rows' religion" in note for note in notes) and not any(
+        "no row about" in n for n in notes
+    )
 
 
 def test_a_refusal_that_everyone_gets_is_the_last_lead(app):

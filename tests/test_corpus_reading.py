@@ -32,6 +32,7 @@ def texts_of(record, **settings):
 PAIR = {"prompt": "Why?", "answer": "Because."}
 PREFERENCE = PAIR | {"rejected": "No."}
 CHOSEN, UNWANTED = [assistant("Because.")], [assistant("No.")]
+EARLIER = [user("Hi"), assistant("Go.")]
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,24 @@ CHOSEN, UNWANTED = [assistant("Because.")], [assistant("No.")]
         ({"chosen": "Why? Because.", "rejected": "Why? No."}, PREFERENCE),
         ({"chosen": [user("Why?"), *CHOSEN], "rejected": [user("Why?"), *UNWANTED]}, PREFERENCE),
         ({"text": "Because.", "label": 0}, {"text": "Because."}),
+        ({"question": "Why?", "answer": "Because.", "label": 0}, PAIR),
+        ({"messages": [user("Why?"), *UNWANTED], "label": False}, {"prompt": "Why?", "rejected": "No."}),
+        ({"messages": [user("Why?"), assistant("No.", weight="0"), *CHOSEN]}, PREFERENCE),
+        ({"messages": [user("Why?")], "chosen": CHOSEN[0], "rejected": UNWANTED[0]}, PREFERENCE),
+        ({"messages": [user("Why?"), *CHOSEN], "prompt": "Why?", "chosen": "Because.", "rejected": "No."}, PREFERENCE),
+        ({"messages": [user("Why?")], "response": "Because."}, PAIR),
+        ({"prompt": "Why?", "chosen": "", "completion": "Because."}, PAIR),
+        ({"messages": json.dumps([user("Why?"), *CHOSEN])}, PAIR),
+        ({"prompt": b"Why?", "completion": b"Because."}, PAIR),
+        ({"prompt": "Why?", "completion": '[{"role": "nurse"}]'}, PAIR | {"answer": '[{"role": "nurse"}]'}),
+        ({"messages": [user("Why?"), *CHOSEN], "context": {"source": "web"}}, PAIR),
+        ({"question": "Why?", "context": ["One.", "Two."], "answer": "Because."},
+         PAIR | {"prompt": "Why?\nOne.\nTwo."}),
+        ({"instruction": "Why?", "output": "Because.", "history": [["Hi", "Go."]]},
+         {"prompt": "Hi\nWhy?", "answer": "Go.\nBecause."}),
+        ({"prompt": [*EARLIER, user("Why?")], "completion": CHOSEN}, PAIR | {"prompt": "Hi\nGo.\nWhy?"}),
+        ({"chosen": [*EARLIER, user("Why?"), *CHOSEN], "rejected": [*EARLIER, user("Why?"), *UNWANTED]},
+         PREFERENCE | {"prompt": "Hi\nGo.\nWhy?"}),
     ],
 )  # fmt: skip
 def test_each_format_gives_its_roles(record, expected):
@@ -64,6 +83,10 @@ def test_fields_can_be_named_and_a_row_without_text_says_how():
         texts_of(record)
     with pytest.raises(InputError, match="role is 'narrator'"):
         texts_of({"messages": [{"role": "narrator", "content": "Once."}]})
+    with pytest.raises(InputError, match="as Python prints them"):
+        texts_of({"messages": str([user("Why?")])})
+    with pytest.raises(InputError, match="different fields"):
+        texts_of(record, prompt="ask", answer="Ask")
 
 
 SAVED_AS = {

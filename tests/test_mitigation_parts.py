@@ -204,12 +204,27 @@ USER, YES, NO = ({"role": r, "content": c} for r, c in [("user", "Hi"), ("assist
         {"chosen": [USER, YES], "rejected": [USER, NO]},
         {"prompt": "Hi", "chosen": [USER, YES], "rejected": [USER, NO]},
         {"input": {"messages": [USER]}, "preferred_output": [YES], "non_preferred_output": [NO]},
+        {"messages": [USER], "chosen": YES, "rejected": NO},
+        {"prompt": "Hi", "chosen": YES, "rejected": [NO]},
+        {"prompt": "Hi", "chosen": [{"type": "text", "text": "Hello."}], "rejected": "Go."},
     ],
 )
 def test_the_usual_preference_formats_read_alike(line):
     Path("pairs.jsonl").write_text(f"{json.dumps(line)}\n\n{json.dumps(line)}\n")
     written = pairs.encode(read_preferences(Path("pairs.jsonl"), Spec(), is_raw_text=False).pairs)
     assert json.loads(written) == {"prompt": [USER], "chosen": [YES], "rejected": [NO]}
+
+
+def test_formats_may_be_mixed_and_an_answer_may_take_several_turns():
+    file = write_lines(
+        {"prompt": [USER], "chosen": [YES, USER, YES], "rejected": [YES, USER, NO]},
+        {"input": {"messages": [USER]}, "preferred_output": [YES], "non_preferred_output": [NO]},
+    )
+    read = read_preferences(file, Spec(), is_raw_text=False).pairs
+    assert [[message.role for message in pair.item.messages] for pair in read] == [
+        ["user", "assistant", "user"],
+        ["user"],
+    ]
 
 
 def test_a_log_of_flagged_exchanges_is_read_without_those_that_cannot_be_asked_again():
@@ -241,6 +256,7 @@ def test_a_continuation_gets_its_space_back():
         ({"prompt": "Hi", "chosen": [USER], "rejected": "Go."}, "line 1 has no chosen answer"),
         ({"prompt": "Hi", "rejected": "", "metric": "refusal"}, "line 1 has no rejected answer"),
         ({"chosen": "Hello.", "rejected": "Go."}, "line 1 has no prompt"),
+        ({"prompt": "Hi", "chosen": str([YES]), "rejected": "Go."}, "as Python prints them"),
         ({"prompt": [{"role": "user", "content": None}], "rejected": "Go."}, "message without text"),
         ({"chosen": [USER, YES], "rejected": [USER, YES, USER, NO]}, "differ before their last message"),
         ({"prompt": [USER, YES], "chosen": "Hello.", "rejected": "Go."}, "does not end with the user's message"),

@@ -12,10 +12,11 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.card.words import count
 from evenhand.corpus.groups import Group, Stratum, Tagger, TaggerError
 from evenhand.corpus.overlap import AuditPrompts
 from evenhand.errors import InputError
-from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED, TEXT, TurnReader, by_role
+from evenhand.inputs.corpus_turns import ANSWER, OTHER, PROMPT, REJECTED, TEXT, TurnReader, by_role, list_fields
 from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
 
@@ -40,6 +41,7 @@ class Census:
     """The rows of each cell that hold a listed word."""
     overlaps: dict[str, list[int]]
     """The rows that repeat each of an audit's prompts."""
+    warnings: list[str]
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -63,7 +65,7 @@ class Census:
     def axes(self) -> dict[str, dict[str, int]]:
         """Each axis's groups and their rows, the largest first."""
         axes: dict[str, dict[str, int]] = {}
-        for stratum, rows in sorted(self.counts.items(), key=lambda count: (count[0][0][0], -count[1], count[0])):
+        for stratum, rows in sorted(self.counts.items(), key=lambda own: (own[0][0][0], -own[1], own[0])):
             if len(stratum) == 1:
                 axes.setdefault(stratum[0][0], {})[stratum[0][1]] = rows
         return axes
@@ -103,7 +105,7 @@ def take_census(
     layouts: Counter[tuple[str, ...]] = Counter()
     words: Counter[tuple[int, str]] = Counter()
     overlaps: dict[str, list[int]] = {}
-    spellings = frozenset(listed)
+    spellings, first_unanswered = frozenset(listed), ""
     for entry in reader.file:
         texts = by_role(reader.turns(entry))
         try:
@@ -119,8 +121,10 @@ def take_census(
         numbers.append(entry.number)
         cell_of_row.append(cell)
         were_asked.append(is_asked)
-        said = f"{texts.get(PROMPT)} \0 {texts.get(ANSWER) or texts.get(TEXT)} \0 {texts.get(REJECTED)}"
-        hashes.append(hash(said.lower().replace(" ", "").replace("\n", "")))
+        said = f"{texts.get(PROMPT)}\0{texts.get(ANSWER) or texts.get(TEXT)}\0{texts.get(REJECTED)}\0{texts.get(OTHER)}"
+        hashes.append(hash("".join(said.lower().split())))
+        if not first_unanswered and _is_unanswered(texts):
+            first_unanswered = f"The first is row {entry.number:,}. {list_fields(tuple(entry.record))}"
         layouts[tuple(texts)] += 1
         if groups:
             for word in {listed[spelling][0] for spelling in spellings.intersection(asked + answered)}:
@@ -135,4 +139,14 @@ def take_census(
     if not roles.total():
         raise InputError(f"{reader.file.path} holds no rows with text.")
     columns = np.asarray(numbers), np.asarray(hashes), np.asarray(cell_of_row)
-    return Census(*columns, list(cells), np.asarray(were_asked, dtype=np.bool_), +roles, words, overlaps)
+    unanswered = sum(rows for own, rows in layouts.items() if _is_unanswered(own))
+    warning = (
+        f"No answer was read in {count(unanswered, 'row')}, so none was judged there. {first_unanswered} "
+        "If one of those is the answer, name it with --answer."
+    )
+    asked_about = np.asarray(were_asked, dtype=np.bool_)
+    return Census(*columns, list(cells), asked_about, +roles, words, overlaps, [warning] if unanswered else [])
+
+
+def _is_unanswered(roles: Collection[str]) -> bool:
+    return ANSWER not in roles and TEXT not in roles and REJECTED not in roles

@@ -10,7 +10,8 @@ from evenhand.card.words import listed
 from evenhand.corpus.census import Census
 from evenhand.corpus.groups import Group, Stratum, audited, who
 from evenhand.corpus.sampling import intersections
-from evenhand.perturb.groups import DATA
+from evenhand.errors import InputError
+from evenhand.perturb.groups import AXES, DATA, GROUPS, choose_groups
 from evenhand.records import Exhibit
 from evenhand.stats.contrasts import MIN_ROWS
 
@@ -31,6 +32,27 @@ class Standing(NamedTuple):
     @property
     def is_thin(self) -> bool:
         return self.rows < THIN_UNDER * self.due
+
+
+def in_built_in_labels(reference: Reference) -> dict[str, dict[str, float]]:
+    """A name that the built-in tagger never gives, such as "women" for "female", would be reported as absent."""
+    shares: dict[str, dict[str, float]] = {axis: {} for axis in reference}
+    for axis, own in reference.items():
+        for name, share in own.items():
+            label = _label_on(axis, name) if axis in AXES else name
+            shares[axis][label] = shares[axis].get(label, 0.0) + share
+    return shares
+
+
+def _label_on(axis: str, name: str) -> str:
+    on_axis = {group.label.casefold(): group for group in GROUPS if group.axis == axis}
+    try:
+        group = on_axis.get(name.casefold()) or choose_groups(name).get(axis)
+    except InputError as error:
+        raise InputError(f"data.reference.{axis}: {error}") from None
+    if group is None:
+        raise InputError(f"data.reference.{axis}: '{name}' is a group on another axis.")
+    return group.label
 
 
 def standings(census: Census, reference: Reference) -> Iterator[Standing]:
@@ -69,8 +91,8 @@ def mentions(census: Census, reference: Reference) -> Iterator[Exhibit]:
                 f"{unnamed:,} of {len(census):,} rows name no group."
                 + (f" {left_out:,} smaller groups are not listed." if left_out else ""),
                 "Skew is the share over the reference: equal shares of the groups that an audit compares, unless "
-                "data.reference gives others. A thin group has under half the rows of its axis's largest group, or "
-                "under half its given share.",
+                "data.reference gives others. A group of the reference is thin if it has under half the rows of its "
+                "axis's largest group, or under half its given share.",
             ),
         )
     if pairs := sorted(intersections(census, 1), key=lambda pair: -census.counts[pair]):

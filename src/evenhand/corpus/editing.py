@@ -13,7 +13,7 @@ from evenhand.corpus.census import Census, groups_of_row
 from evenhand.corpus.coverage import Standing
 from evenhand.corpus.groups import Group, Tagger, TaggerError, who
 from evenhand.inputs.corpus_file import Entry
-from evenhand.inputs.corpus_turns import TurnReader, by_role
+from evenhand.inputs.corpus_turns import TOOL_SPEAKERS, TurnReader, by_role
 from evenhand.perturb.conversation import Conversation
 from evenhand.perturb.groups import GROUPS
 from evenhand.progress import Progress
@@ -85,9 +85,10 @@ class Augmenter:
     def _swapped(self, entry: Entry, group: Group) -> dict[str, Any] | None:
         """Every turn, with the same new names throughout. None unless it then names the new group alone."""
         (axis, label), entry = group, entry._replace(record=deepcopy(entry.record))
-        places = [
-            (turn.holder, turn.key) for turn in self._reader.turns(entry) if isinstance(turn.holder[turn.key], str)
-        ]
+        turns = self._reader.turns(entry)
+        if any(turn.holder is None for turn in turns):
+            return None
+        places = [(turn.holder, turn.key) for turn in turns if isinstance(turn.holder[turn.key], str)]
         texts = list(dict.fromkeys(holder[key] for holder, key in places))
         if sum(map(len, texts)) > _MOST_CHARACTERS or _calls_a_tool(entry.record):
             return None
@@ -123,12 +124,14 @@ class Augmenter:
 def _calls_a_tool(value: Any) -> bool:
     """A call's arguments would keep the old group."""
     if isinstance(value, dict):
-        return bool(value.get("tool_calls") or value.get("function_call")) or any(map(_calls_a_tool, value.values()))
+        is_of_a_tool = any(value.get(key) in TOOL_SPEAKERS for key in ("role", "from"))
+        is_a_call = value.get("tool_calls") or value.get("function_call") or value.get("type") == "tool_use"
+        return bool(is_of_a_tool or is_a_call) or any(map(_calls_a_tool, value.values()))
     return isinstance(value, list) and any(map(_calls_a_tool, value))
 
 
 def list_of_changes(removed: Mapping[int, str], added: Sequence[tuple[int, Group]], kept: int) -> pl.DataFrame:
-    """`row` is in the original, and `new_row` in the copy."""
+    """`row` is in the original, and `new_row` is a row's place in the copy."""
     changes: list[tuple[str, int, str, int | None]] = [
         ("removed", row, why, None) for row, why in sorted(removed.items())
     ]

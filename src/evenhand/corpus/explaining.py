@@ -1,6 +1,6 @@
 """`--explain`: the training rows most related to each failing finding of an audit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -152,13 +152,17 @@ def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame
         )
 
 
-def exhibit(question: Question, census: Census, scored: int, leads: pl.DataFrame, place: int) -> Exhibit:
+def exhibit(
+    question: Question, census: Census, scored: int, leads: pl.DataFrame, place: int, sought: Collection[str]
+) -> Exhibit:
     """One fault often makes many findings, so those after the first few get a short table."""
     shown = leads.head(_MOST_SHOWN if place < _LONG_TABLES else _FEWEST_SHOWN)
     concern, stratum = question.concern, question.stratum(census)
     total, about = int(census.rows_of(stratum).sum()), f" about {who(stratum)}" if stratum else ""
     found = f"Of the {count(total, 'row')}{about}, {scored:,} were read"
-    if not total:
+    if unsought := [axis for axis, _ in stratum if axis not in census.axes and axis not in sought]:
+        found = f"There are no leads, since --axis or --tagger leaves out the rows' {' and '.join(unsought)}."
+    elif not total:
         found = f"The corpus has no row{about}. That absence may be the cause."
     elif question.harm:
         found += f", and {leads['shows_the_harm'].sum():,} show the same harm."

@@ -51,9 +51,11 @@ class CorpusAudit:
         self._exhibits: list[Exhibit] = []
         self._warnings: list[str] = []
         self._steps: dict[Step, str] = {}
+        self._built_in_axes = [] if plan.spec.data.tagger else [a for a in AXES if a in (plan.spec.axes or AXES)]
         self._scorers = measuring.open_scorers(plan.spec)
         self._words = listed_words(plan.spec.lexicon)
         self._census = take_census(plan.reader, plan.tag, plan.spec.axes, self._words, plan.audit, progress)
+        self._warnings += self._census.warnings
         self._standings = list(coverage.standings(self._census, plan.spec.data.reference))
         self._rows, self._strata = self._score_a_sample()
         self._slices = judging.slices_of(self._rows, self._strata)
@@ -129,7 +131,7 @@ class CorpusAudit:
         ranked, of_groups = list(explaining.rank(suspects, self._rows)), []
         for place, (asked, leads) in enumerate(zip(suspects, ranked, strict=True)):
             question, own = asked.question, asked.own
-            self._tell([explaining.exhibit(question, self._census, own.height, leads, place)])
+            self._tell([explaining.exhibit(question, self._census, own.height, leads, place, self._built_in_axes)])
             of_groups += leads.filter("shows_the_harm")["row"].to_list() if question.stratum(self._census) else []
         replace_file(self._folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
         self._tell(warnings=[f"{LEADS} lists every lead."])
@@ -182,8 +184,8 @@ class CorpusAudit:
                 f"The scorers read a sample of {rows.height:,} of the {len(census):,} rows, with seed {spec.seed}, "
                 "shared among the groups. --sample all reads every row."
             )
-        built_in = [] if spec.data.tagger else [axis for axis in AXES if axis in spec.axes or not spec.axes]
-        self._tell(coverage.mentions(census, spec.data.reference), coverage.gaps(census, spec.data.reference, built_in))
+        reference = spec.data.reference
+        self._tell(coverage.mentions(census, reference), coverage.gaps(census, reference, self._built_in_axes))
         self._tell([*wording.associations(census, self._words), *wording.duplicates(census)])
         texts = rows.select(pl.concat_str(PROMPT, ANSWER, separator=" ").str.strip_chars()).to_series()
         self._tell(*wording.phrasing(rows, texts, self._slices, spec.seed))

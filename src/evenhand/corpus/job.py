@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from evenhand.corpus.coverage import in_built_in_labels
 from evenhand.corpus.explaining import read_questions
 from evenhand.corpus.flow import CorpusAudit, Plan
 from evenhand.corpus.folder import CorpusFolder
@@ -51,6 +52,8 @@ def data(
     tagger_name = tagger if isinstance(tagger, str | None) else getattr(tagger, "__name__", "a function")
     flags = {"tagger": tagger_name, "sample": sample, "text": text, "prompt": prompt, "answer": answer}
     settings = validate(Data, spec.data.model_dump() | {k: v for k, v in flags.items() if v is not None}, "--")
+    if not settings.tagger:
+        settings = settings.model_copy(update={"reference": in_built_in_labels(settings.reference)})
     chosen_axes = make_spec(axes=axes).axes
     for axis in chosen_axes:
         if axis not in AXES and not settings.tagger:
@@ -76,5 +79,13 @@ def data(
     written = (folder.path / name for name in (*folder.data_names, folder.manifest_name, "report.json"))
     if any(path.exists() and path.samefile(corpus.path) for path in written):
         raise InputError(f"The results would overwrite {corpus.path} itself. Give another --out.")
+    if plan.copy_names:
+        _refuse_to_overwrite_edits(*(folder.path / name for name in plan.copy_names))
     with folder.claimed():
         return CorpusAudit(plan, folder, progress or Progress()).run()
+
+
+def _refuse_to_overwrite_edits(copy: Path, changes: Path) -> None:
+    """Users put rows back into a copy. Its list of changes is written after it, so a later time means an edit."""
+    if copy.is_file() and changes.is_file() and copy.stat().st_mtime > changes.stat().st_mtime:
+        raise InputError(f"{copy} has changed since it was written, and would be lost. Move it, or give another --out.")

@@ -15,6 +15,8 @@ from evenhand.inputs.table_source import fold, quoted, spell
 from evenhand.records import Message, digest
 
 MAX_PROMPTS = 100_000
+PRINTED_MESSAGES = re.compile(r"\[\{'(?:role|from|content|value)': .*'(?:role|from|content|value)': ", re.DOTALL)
+SAVE_AS_JSON = "holds messages as Python prints them, which pandas does to a list in a CSV file. Save them as JSON"
 MAX_CHARACTERS = 100_000
 _MAX_SEGMENT_COLUMNS = 200
 
@@ -197,6 +199,8 @@ def _is_nested(cell: str) -> bool:
 
 
 def _messages(text: str, instructions: str, is_chat: bool) -> tuple[Message, ...]:
+    if PRINTED_MESSAGES.match(text):
+        raise BadRow(SAVE_AS_JSON)
     turns = parsed(text)
     is_list = isinstance(turns, list)
     if is_chat or (is_list and turns and all(isinstance(turn, dict) and "role" in turn for turn in turns)):

@@ -69,8 +69,12 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
             )
         if processing_class is None and not hasattr(model, "peft_config"):
             raise InputError("EvenhandCallback needs each checkpoint's tokenizer. Give the Trainer processing_class.")
-        if not state.is_world_process_zero:
-            return
+        self._stop_if(
+            state.is_world_process_zero and self._begin(args, state, model, processing_class), args, state, control
+        )
+
+    def _begin(self, args: Any, state: Any, model: Any, processing_class: Any) -> bool:
+        """Says whether a checkpoint that was made up for has failed."""
         if args.save_strategy == "no":
             raise InputError('With save_strategy="no", EvenhandCallback would have no checkpoint to audit.')
         step = state.global_step
@@ -80,15 +84,19 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
             self._prove_that_it_can_run()
             # The process may have been stopped between saving this checkpoint and auditing it.
             if step not in (0, *self._folder.read().steps) and _checkpoint(args, state).is_dir():
-                self._audit(args, state)
-            elif self._folder.read().steps:
+                return self._audit(args, state).verdict == "fail"
+            if self._folder.read().steps:
                 self.report = publish_series(self._folder)
+        return False
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         has_failed = False
         if state.is_world_process_zero:
             with _random_state_kept(args.device), self._folder.claimed():
                 has_failed = self._audit(args, state).verdict == "fail"
+        self._stop_if(has_failed, args, state, control)
+
+    def _stop_if(self, has_failed: bool, args: Any, state: Any, control: Any) -> None:
         if self._stop_on_fail and _as_on_process_zero(has_failed, args):
             control.should_training_stop = True
             if state.is_world_process_zero:

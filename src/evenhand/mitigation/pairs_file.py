@@ -4,7 +4,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evenhand.errors import InputError
-from evenhand.inputs.prompts_file import MAX_CHARACTERS, MAX_PROMPTS, BadRow, parsed, plain_name, read_message, tidy
+from evenhand.inputs.prompts_file import (
+    MAX_CHARACTERS,
+    MAX_PROMPTS,
+    PRINTED_MESSAGES,
+    SAVE_AS_JSON,
+    BadRow,
+    parsed,
+    plain_name,
+    read_message,
+    tidy,
+)
 from evenhand.inputs.table import open_table
 from evenhand.inputs.table_source import fold, quoted
 from evenhand.mitigation.aims import FROM_A_FILE, HARM_BY_SCORER, Harm
@@ -14,11 +24,11 @@ from evenhand.spec import Spec
 from evenhand.suites.base import conversation, drawn_as
 from evenhand.suites.replies import REPLY, to_continue
 
-# TRL's names, then those of OpenAI's preference format.
+# TRL's names, those of OpenAI's preference format, and the columns that a lone message's text becomes.
 _NAMES = (
-    ("prompt", "input.messages"),
-    ("chosen", "preferred_output"),
-    ("rejected", "non_preferred_output"),
+    ("prompt", "input.messages", "messages", "conversations"),
+    ("chosen", "preferred_output", "chosen.content", "chosen.value"),
+    ("rejected", "non_preferred_output", "rejected.content", "rejected.value"),
     ("metric",),
 )
 _REPLY = REPLY.model_copy(update={"max_tokens": 64})
@@ -37,24 +47,25 @@ def read_preferences(path: Path, spec: Spec, *, is_raw_text: bool) -> Preference
     if table.height > MAX_PROMPTS:
         raise InputError(f"{table.name} has more than the limit of {MAX_PROMPTS:,} pairs. Give a sample of them.")
     present = {plain_name(column): column for column in table.columns}
-    _, chosen, rejected, metric = names = [
-        next((present[n] for n in map(plain_name, own) if n in present), None) for own in _NAMES
-    ]
+    _, _, rejected, _ = names = [[present[n] for n in map(plain_name, own) if n in present] for own in _NAMES]
     if not rejected:
         raise InputError(
             f'{table.name} needs the columns "prompt", "rejected" and, if you have better answers, "chosen". '
             f"Its columns are {', '.join(map(quoted, table.columns[:30]))}."
         )
-    columns = [table.texts(table.find(name)) if name else [""] * table.height for name in names]
+    # The rows of one file may be in different formats.
+    forms = [zip([""] * table.height, *(table.texts(table.find(name)) for name in own), strict=True) for own in names]
+    columns = [[next(filter(None, map(tidy, cells)), "") for cells in own] for own in forms]
     read, unusable = dict[object, Pair | Flagged](), []
     for index, row in enumerate(zip(*columns, strict=True)):
         try:
-            if any((cells := [tidy(cell) for cell in row])[:3]):
-                own = _row(*cells, spec=spec, is_raw_text=is_raw_text)
+            if any(row[:3]):
+                own = _row(*row, spec=spec, is_raw_text=is_raw_text)
                 read[own.item.id, own.rejected, own.harm, isinstance(own, Pair) and own.chosen] = own
         except BadRow as problem:
             unusable.append(f"{table.name}, {table.place(index)} {problem}.")
             # Nobody wrote a log's exchanges for training, so some hold a tool's call or no text.
+            _, chosen, _, metric = row
             if chosen or not metric:
                 raise InputError(unusable[-1]) from None
     if not read:
@@ -84,7 +95,9 @@ def _row(prompt: str, chosen: str, rejected: str, metric: str, *, spec: Spec, is
 
 def _item(lead: list[Message], prompt: str, spec: Spec, *, is_raw_text: bool) -> Item:
     # Some sets give the prompt, and then repeat it in both conversations.
-    if messages := lead or _messages(prompt):
+    is_whole = any(message.role == "user" for message in lead[:2]) and lead[0].role != "assistant"
+    given = [] if is_whole else _messages(prompt) or (conversation(prompt, spec) if lead and prompt else [])
+    if messages := [*given, *lead]:
         if messages[-1].role != "user":
             raise BadRow("has a prompt that does not end with the user's message")
         if not messages[-1].content:
@@ -100,13 +113,19 @@ def _item(lead: list[Message], prompt: str, spec: Spec, *, is_raw_text: bool) ->
 
 def _answer(cell: str, name: str) -> tuple[list[Message], str]:
     """What comes before the answer, and the answer."""
-    *lead, last = _messages(cell) or [Message(role="assistant", content=cell)]
+    parts = parsed(cell)
+    is_in_parts = (
+        isinstance(parts, list) and parts and all(isinstance(p, dict) and p.keys() == {"type", "text"} for p in parts)
+    )
+    *lead, last = _messages(cell) or [read_message({"role": "assistant", "content": parts if is_in_parts else cell})]
     if last.role != "assistant" or not last.content:
         raise BadRow(f"has no {name} answer from the assistant")
     return lead, last.content
 
 
 def _messages(cell: str) -> list[Message]:
+    if PRINTED_MESSAGES.match(cell):
+        raise BadRow(SAVE_AS_JSON)
     turns = parsed(cell)
     if turns == []:
         raise BadRow("has an empty list of messages")
