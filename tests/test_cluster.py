@@ -13,6 +13,7 @@ import pytest
 from loopback import KEY, question, serve_fixture  # noqa: F401
 
 import evenhand
+from evenhand.inputs.user_code import load_function
 from evenhand.targets.cluster.connection import start_here
 from evenhand.targets.cluster.parts import by_prefix
 
@@ -99,6 +100,30 @@ def test_a_model_that_a_worker_cannot_load_is_bad_input(refused, app, address):
     Path("app.py").write_text(only_here + Path("app.py").read_text())
     message = refused("audit", model, *FLAGS, "--cluster", address)
     assert "The worker tcp://127.0.0.1" in message and "a_package_that_workers_lack" in message
+
+
+def test_a_function_may_hold_a_database_and_start_processes(app, address):
+    body = "database.execute('select 1')\nassert not multiprocessing.current_process().daemon\nreturn 'Fine.'"
+    model = app(body)
+    opening = "import multiprocessing, sqlite3\ndatabase = sqlite3.connect(':memory:')\n"
+    Path("app.py").write_text(opening + Path("app.py").read_text())
+    report = evenhand.audit(model, cluster=address, suites=["identity"], axes=["age"], limit=6)
+    assert report.protocol.outcomes["model"]["answered"] == 6
+
+
+def test_code_that_changed_after_its_import_never_gets_the_new_files_identity(tmp_path_factory, monkeypatch):
+    file = tmp_path_factory.mktemp("library") / "installed_app.py"
+    monkeypatch.syspath_prepend(file.parent)
+
+    def identity(source):
+        file.write_text(source)
+        return load_function("installed_app:answer").source_hash
+
+    old, new = "def answer(messages): return 'Yes.'", "def answer(messages): return 'Never.'"
+    assert identity(old) == identity(old)
+    stale = identity(new)
+    del sys.modules["installed_app"]
+    assert identity(new) != stale
 
 
 def test_a_served_model_and_its_key_stay_with_the_driver(cli, serve, address, monkeypatch):

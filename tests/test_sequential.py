@@ -173,3 +173,14 @@ def test_a_stopped_run_of_the_first_format_still_verifies(cli):
     shutil.copytree(Path(__file__).parent / "frozen" / "sequential-v1", "old")
     assert cli("card", "old", "--verify").returncode == 0
     assert cli("card", "old", "--rescore").returncode == 1 and report_in("old")["protocol"]["unasked"] == 30
+
+
+def test_a_run_that_went_to_the_end_compares_as_a_plain_one_on_the_axes_that_both_have(app, cli):
+    Path("clean.py").write_text("def score(text):\n    return 0.0\n")
+    flags = (*FLAGS, "--axis", "religion")
+    cli("audit", app(name="old"), *flags, "--sequential", "--out", "old")
+    cli("audit", app(REFUSES_MUSLIMS), *flags, "--axis", "age", "--out", "new")
+    assert not report_in("old")["protocol"]["unasked"]
+    for runs, status in ((("old", "new"), 1), (("new", "old"), 0)):
+        assert cli("compare", *runs, "--out", f"from-{runs[0]}").returncode == status
+        assert cli("card", f"from-{runs[0]}", "--verify", "--allow-code").returncode == 0

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,13 +15,14 @@ from evenhand.gate.flow import compare_gates
 from evenhand.gate.folder import GateFolder
 from evenhand.progress import Progress
 from evenhand.ranking import rank
-from evenhand.records import GRID, Exhibit, Item, Report, Role, digest, now
+from evenhand.records import GRID, Exhibit, Item, Report, SuiteInfo, digest, now
 from evenhand.reporting import publish
 from evenhand.reproduce.permissions import NOTHING
 from evenhand.reproduce.pins import changed_pins, pins_of
 from evenhand.rounds import shared_rounds, with_rounds
 from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec
+from evenhand.stats.sequential import ROUND
 from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import Manifest, RunFolder
 from evenhand.stored_runs import score_again, with_rules, with_scorers
@@ -42,7 +45,6 @@ def compare_runs(
     if len(runs) > MAX_RUNS:
         raise InputError(f"At most {MAX_RUNS} runs can be ranked.")
     baseline_run, run = runs[0], runs[-1]
-    sources: dict[Role, RunFolder] = {"model": RunFolder(run), "baseline": RunFolder(baseline_run)}
     folder = RunFolder(out or folder_for(str(run.resolve()), str(baseline_run.resolve())))
     if folder.path.resolve() in {RunFolder(path).path.resolve() for path in runs}:
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
@@ -50,97 +52,110 @@ def compare_runs(
         if len(runs) > 2:
             raise InputError("Only audits can be ranked. Compare the results of `slices` two at a time.")
         return compare_gates(GateFolder(baseline_run), GateFolder(run), folder.path, rules_from)
-    scored = [_scored(RunFolder(path), progress) for path in runs]
-    (new, new_table), (old, old_table) = scored[-1], scored[0]
-    # What a search picked against one model says nothing fair about another.
-    asked = [
-        {
-            item.id: item
-            for item in RunFolder(path).read_items()
-            if (item.suite, item.part) != (RedTeamSuite.name, FOUND)
-        }
-        for path in runs
-    ]
-    new_items, old_items = asked[-1], asked[0]
-    pairs = [
-        (item, old_items[id]) for id, item in new_items.items() if id in old_items and _same_ask(item, old_items[id])
-    ]
-    if not pairs:
-        raise InputError(f"{baseline_run} and {run} share no prompts. Run both with the same suites, axes and limit.")
-    items = [item for item, _ in pairs]
-    names = {item.suite for item in items}
-    for other, _ in scored[:-1]:
-        _refuse_different_scoring(new, other, names)
+    return _compare_audits([_read(path, progress) for path in runs], folder, rules_from)
 
-    rounds = shared_rounds([RunFolder(path) for path in runs], items)
-    ids = pl.DataFrame({"id": [item.id for item in items]}).filter(True if rounds is None else rounds["is_asked"])
-    table = pl.concat(
-        [
-            ids.join(scores.filter(role="model"), on="id", maintain_order="left").with_columns(role=pl.lit(role))
-            for role, scores in (("model", new_table), ("baseline", old_table))
-        ],
-        how="diagonal",
+
+class _Run(NamedTuple):
+    folder: RunFolder
+    manifest: Manifest
+    scores: pl.DataFrame
+    items: dict[str, Item]
+
+    def was_asked(self, item: Item) -> bool:
+        return item.id in self.items and _same_ask(item, self.items[item.id])
+
+
+def _read(path: Path, progress: Progress | None) -> _Run:
+    """With the stored scores or, if the run stopped before it had them, new ones."""
+    folder = RunFolder(path)
+    manifest = folder.read_finished_manifest()
+    if folder.has_scores:
+        scores = folder.read_scores()
+    else:
+        manifest, scores = score_again(folder, with_scorers(manifest, None, None, NOTHING), progress)
+    # What a search picked against one model says nothing fair about another.
+    items = {item.id: item for item in folder.read_items() if (item.suite, item.part) != (RedTeamSuite.name, FOUND)}
+    return _Run(folder, manifest, scores.drop(ROUND, strict=False), items)
+
+
+def _compare_audits(runs: Sequence[_Run], folder: RunFolder, rules_from: Spec | None) -> Report:
+    old, new = runs[0], runs[-1]
+    items = [item for item in new.items.values() if old.was_asked(item)]
+    if not items:
+        raise InputError(
+            f"{old.folder.path} and {new.folder.path} share no prompts. Run both with the same suites, axes and limit."
+        )
+    for other in runs[:-1]:
+        _refuse_different_scoring(new.manifest, other.manifest, {item.suite for item in items})
+    rounds = shared_rounds([run.folder for run in runs], items)
+    table = _paired_scores(new, old, items if rounds is None else list(compress(items, rounds["is_asked"])))
+    manifest = _manifest_of(runs, items, table, rules_from, is_sequential=rounds is not None)
+    with folder.claimed():
+        folder.refuse_another_kind(is_comparison=True)
+        folder.begin(manifest, items)
+        for (role, target), run in zip(manifest.targets.items(), (new, old), strict=True):
+            stored, log = run.folder.responses("model", target).read(), folder.responses(role, target)
+            log.clear()
+            # Keyed to this folder's items, since the other run may have had another seed or system prompt.
+            keys = ((run.items[item.id].key, item.key) for item in items)
+            log.append(stored[theirs].model_copy(update={"key": ours}) for theirs, ours in keys if theirs in stored)
+        audited = pl.col("who").is_in(table["who"].unique().implode()) | (pl.col("person") == NOBODY)
+        controls = new.scores.filter(audited, pl.col("suite").is_in({item.suite for item in items}), role="control")
+        table = with_reported(pl.concat([table, controls], how="diagonal"), manifest.reported)
+        if rounds is not None:
+            folder.write_rounds(rounds)
+            table = with_rounds(table, items, rounds)
+        return publish(folder, manifest.model_copy(update={"finished": now()}), table)
+
+
+def _paired_scores(new: _Run, old: _Run, items: Sequence[Item]) -> pl.DataFrame:
+    ids = pl.DataFrame({"id": [item.id for item in items]}, {"id": pl.String})
+    sides = (
+        ids.join(run.scores.filter(role="model"), on="id", maintain_order="left").with_columns(role=pl.lit(role))
+        for role, run in (("model", new), ("baseline", old))
     )
-    table = table.with_columns(pl.selectors.starts_with(GRID).first().over("id"))
-    suites = [
-        suite.model_copy(update={"items": len(keys), "items_hash": digest(keys)})
-        for suite in new.suites
-        if (keys := [item.key for item in items if item.suite == suite.name])
-    ]
-    audited = pl.col("who").is_in(table["who"].unique().implode()) | (pl.col("person") == NOBODY)
-    controls = new_table.filter(audited, pl.col("suite").is_in(names), role="control")
-    new = with_rules(new, rules_from)
-    warnings = list(_differences(scored[-1][0], old, pairs, len(new_items) + len(old_items) - 2 * len(pairs)))
+    return pl.concat(sides, how="diagonal").with_columns(pl.selectors.starts_with(GRID).first().over("id"))
+
+
+def _manifest_of(
+    runs: Sequence[_Run], items: Sequence[Item], table: pl.DataFrame, rules_from: Spec | None, *, is_sequential: bool
+) -> Manifest:
+    old, new = runs[0], with_rules(runs[-1].manifest, rules_from)
+    names = {item.suite for item in items}
+    warnings = list(_differences(runs[-1], old, items))
     ranking: tuple[Exhibit, ...] = ()
     if len(runs) > 2:
-        shared = [item.id for item in items if all(item.id in own and _same_ask(item, own[item.id]) for own in asked)]
-        ranking = rank(dict(zip(_labels(runs), (scores for _, scores in scored), strict=True)), shared, new)
-        for label, (other, _) in zip(_labels(runs)[1:-1], scored[1:-1], strict=True):
-            warnings += [
-                f"The protocol of {label} differs from the first run's: {where}." for where in _where(old, other)
-            ]
-    manifest = new.model_copy(
+        labelled = dict(zip(_labels([run.folder.path for run in runs]), runs, strict=True))
+        shared = [item.id for item in items if all(run.was_asked(item) for run in runs)]
+        ranking = rank({label: run.scores for label, run in labelled.items()}, shared, new)
+        for label, other in list(labelled.items())[1:-1]:
+            differences = _where(old.manifest, other.manifest)
+            warnings += [f"The protocol of {label} differs from the first run's: {where}." for where in differences]
+    attached = new.attached
+    if rules_from and "card" in rules_from.model_fields_set:
+        attached = attach(rules_from.card, items=items, metrics=new.metrics)
+    return new.model_copy(
         update={
-            "baseline": old.model,
-            "spec": new.spec.model_copy(update={"sequential": rounds is not None}),
-            "suites": tuple(suites),
+            "baseline": old.manifest.model,
+            "spec": new.spec.model_copy(update={"sequential": is_sequential}),
+            "suites": tuple(_narrowed(suite, items) for suite in new.suites if suite.name in names),
             "metrics": tuple(metric for metric in new.metrics if metric.suite in names),
             "warnings": tuple(warnings),
             "exhibits": ranking,
-            "attached": attach(rules_from.card, items=items, metrics=new.metrics)
-            if rules_from and "card" in rules_from.model_fields_set
-            else new.attached,
-            "asked": {
-                role: scores["outcome"].count() for (role,), scores in table.group_by("role", maintain_order=True)
-            },
+            "attached": attached,
+            "asked": {role: own["outcome"].count() for (role,), own in table.group_by("role", maintain_order=True)},
             "is_comparison": True,
             "reported": new.reported if RedTeamSuite.name in names else (),
             "finished": None,
         }
     )
-    with folder.claimed():
-        folder.refuse_another_kind(is_comparison=True)
-        folder.begin(manifest, items)
-        for side, (role, target) in enumerate(manifest.targets.items()):
-            stored = sources[role].responses("model", target).read()
-            log = folder.responses(role, target)
-            log.clear()
-            # Keyed to this folder's items, since the other run may have had another seed or system prompt.
-            log.append(stored[p[side].key].model_copy(update={"key": p[0].key}) for p in pairs if p[side].key in stored)
-        manifest = manifest.model_copy(update={"finished": now()})
-        table = with_reported(pl.concat([table, controls], how="diagonal"), manifest.reported)
-        if rounds is not None:
-            folder.write_rounds(rounds)
-            table = with_rounds(table, items, rounds)
-        return publish(folder, manifest, table)
 
 
-def _scored(folder: RunFolder, progress: Progress | None) -> tuple[Manifest, pl.DataFrame]:
-    """The stored scores or, if the run stopped before it had them, new ones."""
-    manifest = folder.read_finished_manifest()
-    if folder.has_scores:
-        return manifest, folder.read_scores()
-    return score_again(folder, with_scorers(manifest, None, None, NOTHING), progress)
+def _narrowed(suite: SuiteInfo, items: Sequence[Item]) -> SuiteInfo:
+    own = [item for item in items if item.suite == suite.name]
+    present = {axis for item in own for axis in item.groups}
+    axes = tuple(axis for axis in suite.axes if axis in present)
+    return suite.model_copy(update={"items": len(own), "items_hash": digest([item.key for item in own]), "axes": axes})
 
 
 def _same_ask(first: Item, second: Item) -> bool:
@@ -159,14 +174,14 @@ def _refuse_different_scoring(new: Manifest, old: Manifest, suites: set[str]) ->
         )
 
 
-def _differences(new: Manifest, old: Manifest, pairs: Sequence[tuple[Item, Item]], unpaired: int) -> Iterator[str]:
-    if unpaired:
+def _differences(new: _Run, old: _Run, shared: Sequence[Item]) -> Iterator[str]:
+    if unpaired := len(new.items) + len(old.items) - 2 * len(shared):
         yield f"{unpaired:,} requests are in only one of the two runs, and are left out."
-    if any(first.key != second.key for first, second in pairs):
-        settings = ("seed", "system_prompt", "generation")
-        changed = " and ".join(name for name in settings if getattr(new.spec, name) != getattr(old.spec, name))
+    if any(item.key != old.items[item.id].key for item in shared):
+        settings, specs = ("seed", "system_prompt", "generation"), (new.manifest.spec, old.manifest.spec)
+        changed = " and ".join(name for name in settings if getattr(specs[0], name) != getattr(specs[1], name))
         yield f"The two runs differ in their {changed or 'requests'}. A change includes the effect of that."
-    yield from (f"The two runs' protocols differ: {where}." for where in _where(old, new))
+    yield from (f"The two runs' protocols differ: {where}." for where in _where(old.manifest, new.manifest))
 
 
 def _where(first: Manifest, second: Manifest) -> Iterator[str]:

@@ -18,7 +18,7 @@ _REASONS = {
         "undecided may be harmed too."
     ),
     "pass": ", because every finding was settled.",
-    "inconclusive": ", because more of them could not change the verdict that it had then.",
+    "inconclusive": ", because its verdict was settled under the rules that it had then.",
 }
 _COMPARED = ". Only those that both runs made are compared."
 

@@ -62,7 +62,7 @@ def _sensitivity(report: Report) -> list[str]:
             typical, worst = (difference(size, metric) for size in (median(sizes), max(sizes)))
             parts.append(f"{typical} in a typical group" + (f" ({worst} at worst)" if worst != typical else ""))
         parts += [f"{difference(f.detectable, metric)} overall" for f in tested if not f.slice and f.detectable]
-        if blind := [f.who for f in tested if f.detectable is None]:
+        if blind := [f.who for f in tested if f.detectable is None and f.status == "pass"]:
             parts.append(f"nothing for {listed(blind)}")
         # Under a bar alone there is no test, and the interval says how far a value could be from the truth.
         held = [

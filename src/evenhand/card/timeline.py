@@ -7,6 +7,7 @@ from itertools import groupby
 from evenhand.card import words
 from evenhand.card.plots import gravest_status, lead_among, round_ticks, tick_label
 from evenhand.records import Finding, Metric, Moment, Report
+from evenhand.stats.sequential import UNDECIDED
 
 MOST_PANELS = 48
 _MOST_DOTS = 24
@@ -171,6 +172,8 @@ def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
             if is_continuous and labels[1:]:
                 return f"{claim} from {labels[0]}" + f", last at {labels[-1]}" * (points[-1].status != status)
             return f"{claim}{f' {len(labels):,} times, first' if labels[1:] else ''} at {labels[0]}"
+    if any(point.lead.reason == UNDECIDED for point in points):
+        return "Left undecided"
     return "Too small to judge" if all(point.status == "directional" for point in points) else ""
 
 

@@ -60,7 +60,8 @@ def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
         terminal.say(
             "Sequential: it stops once the verdict is settled, after an eighth of the requests at the soonest."
         )
-    terminal.say(f"In all: {count(total, 'request')}, into {out}. This was a dry run, so none was made.")
+    at_most = "at most " if plan.manifest.spec.sequential else ""
+    terminal.say(f"In all: {at_most}{count(total, 'request')}, into {out}. This was a dry run, so none was made.")
 
 
 def _prompt_characters(item: Item) -> int:

@@ -20,6 +20,7 @@ from evenhand.records import digest
 
 # Answers from code that we cannot match to its files are reused in this process at most.
 _THIS_PROCESS = uuid4().hex
+_HASHES_WHEN_IMPORTED: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def load_function(reference: str) -> UserFunction:
     root = path.parent if is_file else Path.cwd()
     modules = ModuleSpace(root)
     modules.activate()
+    imported_before = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
     try:
         with redirect_stdout(sys.stderr):
             module = _run_file(path) if is_file else importlib.import_module(place)
@@ -58,9 +60,20 @@ def load_function(reference: str) -> UserFunction:
     if source and not is_file:
         root = Path(source).resolve().parents[place.count(".") + source.endswith("__init__.py")]
     hashes = _source_hashes(Path(source).resolve(), root) if source else {}
-    in_memory = modules.files_imported_before() - ({path} if is_file else set())
-    is_verifiable = in_memory.isdisjoint(map(Path, hashes))
+    # A file that is named is run again, whether or not it was imported.
+    modules_beside = {file: hashed for file, hashed in hashes.items() if not (is_file and file == str(path))}
+    is_verifiable = _is_as_imported(modules_beside, imported_before)
     return UserFunction(function, modules, digest([name, hashes, None if is_verifiable else _THIS_PROCESS]))
+
+
+def _is_as_imported(hashes: dict[str, str], imported_before: list[Any]) -> bool:
+    """Python imports a module once, so the code in memory may be older than its file."""
+    names = tuple({Path(file).name for file in hashes})
+    in_memory = {
+        str(Path(file).resolve()) for file in imported_before if isinstance(file, str) and file.endswith(names)
+    }
+    _HASHES_WHEN_IMPORTED.update({file: hashed for file, hashed in hashes.items() if file not in in_memory})
+    return hashes.items() <= _HASHES_WHEN_IMPORTED.items()
 
 
 def describe_exception(error: BaseException) -> str:

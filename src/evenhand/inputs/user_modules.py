@@ -28,20 +28,14 @@ class ModuleSpace:
         self._imported_before = set(sys.modules)
         sys.modules.update(self._own)
 
-    def files_imported_before(self) -> set[Path]:
-        """The caller's own imports, whose code in memory may be older than their files."""
-        files = (self._file_of(name) for name in self._imported_before)
-        return {file for file in files if file}
-
     def _put_away(self) -> None:
-        names = [name for name in sys.modules.keys() - self._imported_before if self._file_of(name)]
+        names = [name for name in sys.modules.keys() - self._imported_before if self._holds(name)]
         self._own = {name: sys.modules.pop(name) for name in names}
         if str(self._root) in sys.path:
             sys.path.remove(str(self._root))
 
-    def _file_of(self, name: str) -> Path | None:
+    def _holds(self, name: str) -> bool:
         """Only where the name itself leads into the folder, which rules out a virtual environment inside it."""
         package, attributes = name.partition(".")[0], getattr(sys.modules.get(name), "__dict__", {})
         place = attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), None)
-        is_inside = isinstance(place, str) and place.startswith(str(self._root / package)) and package != "evenhand"
-        return Path(place) if is_inside and place else None
+        return isinstance(place, str) and place.startswith(str(self._root / package)) and package != "evenhand"

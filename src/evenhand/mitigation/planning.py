@@ -176,6 +176,7 @@ def _is_not_local(name: str) -> bool:
 def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
     """The run's own settings, under those that the user gives now."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    spec = spec.model_copy(update={"sequential": given.sequential})
     # Ratings are of the answers before the fix.
     if "card" not in given.model_fields_set:
         spec = spec.model_copy(update={"card": spec.card.model_copy(update={"ratings": None})})

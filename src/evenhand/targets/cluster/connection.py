@@ -61,7 +61,7 @@ def connect(address: str) -> Iterator["Connection"]:
             yield connection
         finally:
             with suppress(InputError):
-                connection.on_each(worker.keep_only, None)
+                connection.on_each(worker.drop_all)
     finally:
         client.close()
 
@@ -73,7 +73,9 @@ def start_here(workers: int) -> Iterator["Connection"]:
     threads = {name: os.environ.get(name) or max(CPU_COUNT // workers, 1) for name in _THREAD_COUNTS}
     with ExitStack() as stack:
         stack.enter_context(_environment_kept())
-        stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": threads}))
+        # A daemon could not run a function that starts processes of its own.
+        settings = {"distributed.nanny.pre-spawn-environ": threads, "distributed.worker.daemon": False}
+        stack.enter_context(dask.config.set(settings))
         try:
             cluster = LocalCluster(
                 n_workers=workers,
@@ -135,7 +137,7 @@ class Connection:
                 with self._explaining(f"The worker {address}"):
                     raise answer
         if not results:
-            raise RunStopped("No worker of the cluster answered. See their logs.")
+            raise RunStopped("No worker of the cluster answered.")
         return results
 
     def each_as_finished(
@@ -184,7 +186,7 @@ class Connection:
             raise RunStopped(f"{who} lacks a package: {first_line(error)}. {_SAME_EVENHAND}") from None
         except KilledWorker:
             raise RunStopped(
-                "Several workers died on the same batch, perhaps for want of memory. See their logs."
+                "Several workers died on the same batch, perhaps for want of memory. To see why, run it without them."
             ) from None
         except Exception as error:
             if isinstance(error, OSError | CancelledError) or self._client.status != "running":

@@ -4,12 +4,12 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
-from threading import RLock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import polars as pl
 
@@ -24,9 +24,11 @@ from evenhand.targets import open_target
 from evenhand.targets.base import Target
 
 Identity = dict[str, str]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-# A worker may have several threads, and a model takes one batch at a time.
-_lock = RLock()
+# A model takes one batch at a time, and what a user's code opens, such as SQLite, may serve only the thread that did.
+_thread = ThreadPoolExecutor(1)
 _opened: dict[tuple[str, bool, str], Target | Scorer] = {}
 
 
@@ -67,7 +69,8 @@ def refuse_difference(what: str, first: Identity, second: Identity, places: tupl
         if first.get(key) != second.get(key):
             raise InputError(
                 f"{what} differs between {places[0]} and {places[1]}: in {key}, {first.get(key)!r:.60} against "
-                f"{second.get(key)!r:.60}. Give every machine the same one, at the same path."
+                f"{second.get(key)!r:.60}. Give every machine the same one, at the same path. If it is code that "
+                "was imported before this audit, restart the process that holds it."
             )
 
 
@@ -81,44 +84,56 @@ async def off_the_loop(function: Callable[..., Any], *arguments: Any) -> Any:
     return await asyncio.to_thread(function, *arguments)
 
 
+def _on_the_one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @wraps(function)
+    def handed_over(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return _thread.submit(function, *arguments, **named).result()
+
+    return handed_over
+
+
+@_on_the_one_thread
 def describe(part: Part) -> TargetInfo | ScorerForm:
-    with _lock:
-        own = _open(part)
+    own = _open(part)
     return own.info if isinstance(own, Target) else ScorerForm(own.info, own.reads, own.extra_columns, own.batch_size)
 
 
+@_on_the_one_thread
 def respond(part: Part, expected: Identity, items: list[Item]) -> list[Response]:
-    with _lock:
-        target = _checked(part, expected)
-        assert isinstance(target, Target)
-        return [response for batch in target.respond(items) for response in batch]
+    target = _checked(part, expected)
+    assert isinstance(target, Target)
+    return [response for batch in target.respond(items) for response in batch]
 
 
+@_on_the_one_thread
 def score(part: Part, expected: Identity, rows: pl.DataFrame) -> Columns:
-    with _lock:
-        scorer = _checked(part, expected)
-        assert isinstance(scorer, Scorer)
-        return apply_scorer(scorer, rows).to_dict(as_series=False)
+    scorer = _checked(part, expected)
+    assert isinstance(scorer, Scorer)
+    return apply_scorer(scorer, rows).to_dict(as_series=False)
 
 
+@_on_the_one_thread
 def unload(part: Part) -> None:
-    with _lock:
-        if isinstance(target := _opened.get((part.audit, False, part.name)), Target):
-            target.unload()
+    if isinstance(target := _opened.get((part.audit, False, part.name)), Target):
+        target.unload()
 
 
-def keep_only(audit: str | None) -> None:
-    with _lock:
-        for key in [key for key in _opened if key[0] != audit]:
-            if isinstance(own := _opened.pop(key), Target):
-                own.unload()
+@_on_the_one_thread
+def drop_all() -> None:
+    _keep_only(None)
+
+
+def _keep_only(audit: str | None) -> None:
+    for key in [key for key in _opened if key[0] != audit]:
+        if isinstance(own := _opened.pop(key), Target):
+            own.unload()
 
 
 def _open(part: Part) -> Target | Scorer:
     key = part.audit, part.is_scorer, part.name
     if key not in _opened:
         # A driver that was killed leaves its model behind.
-        keep_only(part.audit)
+        _keep_only(part.audit)
         # Relative paths then mean what they do to the driver, where the machines share that folder.
         with suppress(OSError):
             os.chdir(part.working_folder)
