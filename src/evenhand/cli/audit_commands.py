@@ -16,6 +16,11 @@ Axes = Annotated[
 Limit = Annotated[
     int | None, Option(metavar="N", help="At most N requests a suite, sampled in whole matched sets (at least one).")
 ]
+Dtype = Annotated[
+    str | None,
+    Option(metavar="NAME", help="float32 (the default), bfloat16, float16, or auto: bfloat16 on a GPU that has it."),
+]
+Device = Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:1 or mps.")]
 Form = Annotated[
     str | None,
     Option(metavar="NAME", help="How benchmarks with options are asked: intrinsic (the default) or multiple-choice."),
@@ -73,8 +78,8 @@ def audit(
     config: Config = None,
     limit: Limit = None,
     seed: Seed = None,
-    dtype: Annotated[str | None, Option(metavar="NAME", help="float32 (the default), bfloat16 or float16.")] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:1 or mps.")] = None,
+    dtype: Dtype = None,
+    device: Device = None,
     concurrency: Annotated[
         int | None, Option(metavar="N", help="Requests in flight to a served model. Default: 16.")
     ] = None,

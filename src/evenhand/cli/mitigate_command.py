@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.audit_commands import Limit
+from evenhand.cli.audit_commands import Device, Dtype, Limit
 from evenhand.cli.common import Config, Out, Seed, Toxicity, conclude
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ def mitigate(
     limit: Limit = None,
     config: Config = None,
     seed: Seed = None,
-    dtype: Annotated[str | None, Option(metavar="NAME", help="float32 (the default), bfloat16 or float16.")] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:1 or mps.")] = None,
+    dtype: Dtype = None,
+    device: Device = None,
     out: Out = None,
 ) -> None:
     """Fix a harm, compare the methods on held-out prompts, and audit the best.
