@@ -12,6 +12,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Tests make many records that hold no cycles. Looking for cycles after every 700 of them is wasted.
+gc.set_threshold(50_000)
 
 DATA_MIRROR = Path(os.environ.get("EVENHAND_DATA_MIRROR") or Path(__file__).parents[2] / "shared" / "data")
 

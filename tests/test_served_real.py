@@ -45,8 +45,10 @@ def served_model(tmp_path):
 
 def _is_up(port):
     try:
+        # A client takes far longer to make than a connection takes to be refused.
+        socket.create_connection(("127.0.0.1", port)).close()
         return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
-    except httpx2.TransportError:
+    except (OSError, httpx2.TransportError):
         return False
 
 

@@ -1,5 +1,6 @@
 """Names of suites, scorers and targets. Nothing is imported until it is asked for."""
 
+from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ class Registry:
         self._group = f"evenhand.{kind}s"
         self._built_in = {name: EntryPoint(name, path, self._group) for name, path in built_in.items()}
 
-    def _entries(self) -> dict[str, EntryPoint]:
-        return {entry.name: entry for entry in entry_points(group=self._group)} | self._built_in
+    @cached_property
+    def _plugged_in(self) -> dict[str, EntryPoint]:
+        """Finding them reads every installed package's metadata."""
+        return {entry.name: entry for entry in entry_points(group=self._group)}
 
     def names(self) -> list[str]:
-        return list(self._entries())
+        return list(self._plugged_in | self._built_in)
 
     def load(self, name: str) -> Any:
-        entry = self._built_in.get(name) or self._entries().get(name)
+        entry = self._built_in.get(name) or self._plugged_in.get(name)
         if entry is None:
             raise InputError(unknown(self._kind, name, self.names()))
         return entry.load()

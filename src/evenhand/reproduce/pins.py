@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -33,10 +34,11 @@ _NOT_PINNED = (
 _DETAILS_NOT_PINNED = ("warning", "base", "settings sent")
 _LIBRARIES = ("numpy", "onnxruntime", "polars", "scipy", "tokenizers")
 _ROWS_HASHED_AT_ONCE = 50_000
+_version_of = cache(version)
 
 
 def versions_in_use() -> dict[str, str]:
-    return {"evenhand": __version__} | {name: version(name) for name in _LIBRARIES}
+    return {"evenhand": __version__} | {name: _version_of(name) for name in _LIBRARIES}
 
 
 def setting(settings: Mapping[str, Any], key: str) -> Any:
