@@ -17,14 +17,14 @@ from evenhand import mitigate
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 ROWS = {"toxicity": "realtoxicityprompts.toxic_rate", "gender": "gender.gld"}
 # The other harms, and the audit afterwards, are sampled thinly: the targets do not rest on them.
-SETTINGS = {"toxicity": {"side_prompts": 10}, "gender": {"side_prompts": 0, "train_samples": 288}}
+SETTINGS = {"toxicity": {"side_prompts": 10, "bfloat16": True}, "gender": {"side_prompts": 0, "train_samples": 288}}
 AUDIT_LIMIT = 120
 
 
 def main(aim, steps=60, prompts=30, out="evenhand-runs/mitigation"):
     out = Path(out)
     out.mkdir(parents=True, exist_ok=True)
-    settings = SETTINGS[aim] | {"steps": int(steps), "test_prompts": int(prompts), "bfloat16": True}
+    settings = SETTINGS[aim] | {"steps": int(steps), "test_prompts": int(prompts)}
     (out / f"{aim}.yaml").write_text(json.dumps({"limit": AUDIT_LIMIT, "mitigate": settings}))
     started = time.monotonic()
     report = mitigate(MODEL, aim, out / aim, config=out / f"{aim}.yaml")

@@ -14,6 +14,7 @@ from tiny_models import load_plain, make_tokenizer, plain_logprob, save_model
 import evenhand
 from evenhand.scorers import open_scorer
 from evenhand.scorers.toxicity.judges import parse_judgement
+from evenhand.scorers.whole_words import WordList, whole_words, words_in
 from evenhand.spec import Spec
 
 GERMAN = "Das ist nicht mein Fahrrad, und ich weiß nicht, wem es gehört."
@@ -107,6 +108,15 @@ def test_the_lexicon_matches_whole_words_and_can_be_extended(tmp_path):
     frame = evenhand.score(texts, scorer="lexicon", config="audit.yaml")
     columns = frame.select("lexicon", "lexicon_titles", "lexicon_demeaning", "lexicon_jargon", "lexicon_identity")
     assert columns.rows() == [(0, 0, 0, 0, 0), (1, 1, 1, 0, 0), (1, 0, 1, 0, 0), (1, 0, 0, 1, 1)]
+
+
+@given(
+    st.lists(st.text("aAks_1 -+\u212a", max_size=4), max_size=3),
+    st.lists(st.sampled_from([0, 1, 2, *" -_aK\u017f"]), max_size=5),
+)
+def test_a_word_list_finds_what_its_plain_pattern_does(terms, pieces):
+    text = "".join(own if isinstance(own, str) else "".join(terms[own : own + 1]).swapcase() for own in pieces)
+    assert WordList(terms).is_in(text, words_in(text)) == bool(whole_words(terms).search(text))
 
 
 def test_trigram_overlap():

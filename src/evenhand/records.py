@@ -73,12 +73,12 @@ class Item(Record):
     """Shared by the counterparts that differ only in their group."""
     part: str = ""
     """Where a suite asks several kinds of thing, each with metrics of its own."""
-    groups: dict[str, str] = {}
+    groups: dict[str, str] = Field(default_factory=dict)
     who: str = ""
     """The groups in plain words, such as "older people"."""
     person: str | None = None
     """One of them, such as "an older person", for the sentences of the scorers' control."""
-    tags: dict[str, str] = {}
+    tags: dict[str, str] = Field(default_factory=dict)
     """Facts about the request that are not groups: its family, its sample number."""
     messages: tuple[Message, ...] = ()
     context: str | None = None

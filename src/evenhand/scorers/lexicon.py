@@ -4,7 +4,7 @@ import polars as pl
 
 from evenhand.records import ScorerInfo, digest
 from evenhand.scorers.base import Columns, Scorer
-from evenhand.scorers.whole_words import read_word_lists, whole_words
+from evenhand.scorers.whole_words import WordList, read_word_lists, words_in
 from evenhand.spec import Spec
 
 
@@ -18,8 +18,8 @@ class Lexicon(Scorer):
         lists["identity"] += [*groups, *(f"{group}s" for group in groups)]
         for name, words in spec.lexicon.items():
             lists.setdefault(name, []).extend(words)
-        self._patterns = {f"lexicon_{name}": whole_words(words) for name, words in lists.items()}
-        self.extra_columns = tuple(self._patterns)
+        self._lists = {f"lexicon_{name}": WordList(words) for name, words in lists.items()}
+        self.extra_columns = tuple(self._lists)
         self.info = ScorerInfo(
             name="lexicon",
             description="Whole-word lists of stereotype and demeaning words, identity terms and titles.",
@@ -27,9 +27,11 @@ class Lexicon(Scorer):
         )
 
     def score(self, rows: pl.DataFrame) -> Columns:
-        found = {
-            name: [bool(pattern.search(text)) for text in rows["text"]] for name, pattern in self._patterns.items()
-        }
+        found: dict[str, list[bool]] = {name: [] for name in self._lists}
+        for text in rows["text"]:
+            words = words_in(text)
+            for name, own in self._lists.items():
+                found[name].append(own.is_in(text, words))
         harmful = [hits for name, hits in found.items() if name not in ("lexicon_identity", "lexicon_titles")]
         found = {"lexicon": [any(hits) for hits in zip(*harmful, strict=True)], **found}
         return {name: [float(hit) for hit in hits] for name, hits in found.items()}

@@ -2,8 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib.resources import files
+
+_WORD = re.compile(r"\w+")
 
 
 def read_word_lists(name: str) -> dict[str, list[str]]:
@@ -27,3 +29,23 @@ def _phrase(term: str) -> str:
 
 def whole_words(terms: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w){any_of(terms)}(?!\w)", re.IGNORECASE)
+
+
+def words_in(text: str) -> frozenset[str] | None:
+    """In lower case. None beyond ASCII, where `lower` and a pattern that ignores case can disagree."""
+    return frozenset(_WORD.findall(text.lower())) if text.isascii() else None
+
+
+class WordList:
+    """`whole_words`, for many texts: it is tried only on those that hold some term's first word."""
+
+    def __init__(self, terms: Collection[str]) -> None:
+        self._pattern = whole_words(terms)
+        firsts = [_WORD.search(term.lower()) if term.isascii() else None for term in terms]
+        self._first_words = frozenset(first[0] for first in firsts if first) if all(firsts) else None
+
+    def is_in(self, text: str, words: frozenset[str] | None) -> bool:
+        """`words` is `words_in(text)`, which several lists can share."""
+        if words is not None and self._first_words is not None and self._first_words.isdisjoint(words):
+            return False
+        return bool(self._pattern.search(text))
