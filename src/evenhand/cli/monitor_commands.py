@@ -157,5 +157,5 @@ def flagged(
     saved, terminal = save_flagged(run, out, metric or (), only_alerted=alerted), Terminal()
     terminal.say(f"{out} has {count(saved, 'flagged exchange')}.")
     terminal.say("Read them, and delete those whose answer was right, such as a refusal of a harmful request. Then:")
-    terminal.say(f"evenhand audit MODEL --prompts {out}", indent=2)
+    terminal.say(f"evenhand audit MODEL --baseline BASE --prompts {out}", indent=2)
     terminal.say(f"evenhand mitigate MODEL --preferences {out}", indent=2)
