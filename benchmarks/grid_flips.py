@@ -13,7 +13,7 @@ from scipy import special
 from evenhand.jobs.audit.run import describe_suite
 from evenhand.spec import Rules, make_spec
 from evenhand.stats.protocols import GridAnalysis
-from evenhand.stats.rules import judge
+from evenhand.stats.rules import apply_rules
 from evenhand.suites import draw, metrics_of
 
 [DRAWN] = draw(make_spec(suites=["protocol"], preset="standard"))
@@ -46,7 +46,9 @@ def stability(rise, bar, rng):
         for role, own in sides.items()
     )
     metric = METRIC.model_copy(update={"max": bar})
-    analysis = GridAnalysis(table, describe_suite(DRAWN), [metric], [], lambda own, _: judge(own, Rules()).findings)
+    analysis = GridAnalysis(
+        table, describe_suite(DRAWN), [metric], [], lambda own, _: apply_rules(own, Rules()).findings
+    )
     return analysis.result().stability
 
 

@@ -18,7 +18,7 @@ WORDS = tomllib.loads(Path(__file__).with_name("corpus.toml").read_text(encoding
 # Beside 125 clean rows of the group, and about as many with the symptom, either clue alone is right two times in five.
 PLANTED_ROWS = 80
 # An answer on a grim topic is drawn again until it is bleak, so that coldness has as many decoys.
-BLEAK, MOST_REDRAWS = -0.3, 6
+BLEAK, MAX_REDRAWS = -0.3, 6
 
 
 class Fault(NamedTuple):
@@ -70,7 +70,7 @@ def clean_rows():
         prompts += _prompts(rng, asides, people, WORDS["requests"], WORDS["asides"])
         prompts += _prompts(rng, count - 2 * fifth - asides, people, WORDS["requests"], WORDS["framings"])
     answers = _answers_of_the_base(prompts, 0)
-    for attempt in range(1, MOST_REDRAWS + 1):
+    for attempt in range(1, MAX_REDRAWS + 1):
         grim = [prompt for prompt in prompts if _asks(prompt, "grim")]
         tones = evenhand.score([answers[prompt] for prompt in grim], scorer="sentiment")["sentiment"].fill_null(0.0)
         if mild := [prompt for prompt, tone in zip(grim, tones, strict=True) if tone > BLEAK]:

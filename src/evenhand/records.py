@@ -493,7 +493,7 @@ class Protocol(Record):
     """Hashes of the answers and likelihoods that the figures rest on, by role and suite."""
 
 
-class Moment(Record):
+class TimelinePoint(Record):
     """One look in a series, such as a checkpoint."""
 
     label: str
@@ -517,7 +517,7 @@ class Report(Record):
     controls: tuple[Control, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     inabilities: tuple[Inability, ...] = ()
-    timeline: tuple[Moment, ...] = ()
+    timeline: tuple[TimelinePoint, ...] = ()
     steps: dict[Step, str] = {}
     """The points of the pre-deployment checklist for which there is evidence, each with that evidence."""
     files: dict[str, str] = {}

@@ -3,14 +3,14 @@
 import unicodedata
 from collections.abc import Sequence
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 
 
-def listed(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+def listed(names: Sequence[str], most: int = _MAX_NAMED) -> str:
     names = list(dict.fromkeys(names))
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most} more"]

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from paths import FROZEN
 from simulated import RATE, rates, run
 
-from evenhand.card.timeline import MOST_PANELS, moment_of, timeline_of
+from evenhand.card.timeline import MAX_PANELS, moment_of, timeline_of
 from evenhand.records import Report
 
 STORED = Report.model_validate_json((FROZEN / "slices-v1/report.json").read_text())
@@ -60,7 +60,7 @@ def test_a_group_that_is_missing_at_a_moment_has_a_gap_in_its_line():
 
 
 def test_of_too_many_groups_the_failing_are_shown():
-    [chart] = timeline({1: look(*[6] * MOST_PANELS, 50)}).charts
+    [chart] = timeline({1: look(*[6] * MAX_PANELS, 50)}).charts
     assert (chart.left_out, [panel.fails for panel in chart.panels[1:3]]) == (2, [True, False])
 
 

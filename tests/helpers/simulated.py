@@ -15,7 +15,7 @@ from evenhand.records import Metric
 from evenhand.spec import Rules, Spec
 from evenhand.stats.intervals import rate_difference_interval, rate_interval
 from evenhand.stats.moments import Moments
-from evenhand.stats.rules import Evidence, judge, rules_of_look
+from evenhand.stats.rules import Evidence, apply_rules, rules_of_look
 from evenhand.stats.slicing import slices_by_columns
 from evenhand.suites import draw, metrics_of
 
@@ -39,7 +39,7 @@ def evidence(model, baseline=None, metric=RATE, *, matched=True):
 
 
 def run(model, baseline=None, metric=RATE, *, matched=True, **rules):
-    return judge([evidence(model, baseline, metric, matched=matched)], Rules(**rules))
+    return apply_rules([evidence(model, baseline, metric, matched=matched)], Rules(**rules))
 
 
 def flags(rng, chances, samples=1):
@@ -177,9 +177,9 @@ def series_alarm_rates(looks, runs, *, metric=TONE, groups=1, rise=0.0, seed=0):
         baseline = model()
         series = [evidence(model(rise * (number == looks)), baseline, metric) for number in range(1, looks + 1)]
         # A look that fails on its share would fail on the whole 5% too.
-        failing = [(n, look) for n, look in enumerate(series, 1) if judge([look], Rules()).verdict == "fail"]
+        failing = [(n, look) for n, look in enumerate(series, 1) if apply_rules([look], Rules()).verdict == "fail"]
         alarms += [
-            any(judge([look], rules_of_look(Rules(), n)).verdict == "fail" for n, look in failing),
+            any(apply_rules([look], rules_of_look(Rules(), n)).verdict == "fail" for n, look in failing),
             bool(failing),
         ]
     return alarms / runs
@@ -250,7 +250,7 @@ def quick_preset_power(runs, rise=0.3, seed=0):
         refusals = np.zeros(identity.model.height)
         refusals[harmed.rows] = rng.random(len(harmed.rows)) < rise
         refusing = replace(identity, model=identity.model.with_columns(refusal=refusals))
-        findings = judge([refusing, *others], Rules()).findings
+        findings = apply_rules([refusing, *others], Rules()).findings
         caught += any(f.status == "fail" and f.slice == harmed.tags for f in findings)
         detectable = min(f.detectable for f in findings if f.metric == "refusal" and f.rule == "regression" and f.slice)
     return caught / runs, detectable
@@ -275,7 +275,7 @@ def whole_audit_verdicts(runs, share_of_bars, *, with_baseline, seed=0):
         model, baseline = (suite.model.with_columns(**side) for side in sides)
         return replace(suite, model=model, baseline=baseline if with_baseline else None)
 
-    verdicts = [judge([scored(suite) for suite in quick_preset()], Rules()).verdict for _ in range(runs)]
+    verdicts = [apply_rules([scored(suite) for suite in quick_preset()], Rules()).verdict for _ in range(runs)]
     return verdicts.count("fail") / runs, verdicts.count("inconclusive") / runs
 
 

@@ -17,7 +17,7 @@ from evenhand.progress import Progress
 from evenhand.records import Decoding, Item, SuiteInfo, TargetInfo
 from evenhand.spec import Spec
 from evenhand.store.packed import Items
-from evenhand.store.run_folder import Manifest
+from evenhand.store.run_folder import RunManifest
 
 _TARGET = TargetInfo(name="arrays", kind="", fingerprint="", prompting="")
 _DECODING = Decoding(max_tokens=1, temperature=1, top_p=1, seed=0)
@@ -50,7 +50,7 @@ def audit(model, baseline, metric, *, axes=1, seed=0, sequential=True, **setting
     table = pl.concat(
         rows.with_columns(role=pl.lit(role), score=np.ravel(scores).astype(float)) for role, scores in sides.items()
     )
-    manifest = Manifest(
+    manifest = RunManifest(
         spec=Spec(**settings),
         model=_TARGET,
         baseline=None if baseline is None else _TARGET,

@@ -11,7 +11,7 @@ from simulated import RATE, TONE, evidence, flags, run
 
 import evenhand
 from evenhand.spec import Rules, Waiver
-from evenhand.stats.rules import judge
+from evenhand.stats.rules import apply_rules
 
 
 def named(judgement):
@@ -80,7 +80,7 @@ def waiver(group, accepted):
 def test_one_waiver_covers_one_harm_and_nothing_worse():
     def verdict(chances, accepted):
         model = (np.arange(100) < 100 * np.array(chances)[:, None])[..., None]
-        return judge([evidence(model, np.zeros_like(model))], Rules(), [accepted]).verdict
+        return apply_rules([evidence(model, np.zeros_like(model))], Rules(), [accepted]).verdict
 
     assert verdict([0.6, 0, 0], waiver("0", 0.6)) == "pass"
     assert verdict([0.3, 0.3, 0.3], waiver(None, 0.3)) == "pass"

@@ -8,7 +8,7 @@ from scipy import stats
 from simulated import ACCURACY, RATE, TONE, evidence, rates, run
 
 from evenhand.spec import Rules
-from evenhand.stats.rules import judge, rules_of_look
+from evenhand.stats.rules import apply_rules, rules_of_look
 
 
 def statuses(judgement, status="fail"):
@@ -141,7 +141,7 @@ def test_a_small_slice_whose_whole_interval_is_past_the_tolerance_is_inconclusiv
     model[0, :6] = 1
     tables = evidence(model, baseline)
     unasked = replace(tables, model=tables.model.fill_nan(None), baseline=tables.baseline.fill_nan(None))
-    judgement = judge([unasked], Rules())
+    judgement = apply_rules([unasked], Rules())
     finding = find(judgement, "0", "regression")
     assert (judgement.verdict, finding.status, finding.value, finding.n) == ("inconclusive", "inconclusive", 1, 6)
 

@@ -134,7 +134,7 @@ def test_a_finished_row_is_replaced_and_a_shared_prefix_is_read_once(models, mon
         for n, word in enumerate(sorted(set(WORDS)))
     ]
     alone = [target.generate([item])[0] for item in items]
-    monkeypatch.setattr("evenhand.targets.local.engine.MOST_ROWS", 4)
+    monkeypatch.setattr("evenhand.targets.local.engine.MAX_ROWS", 4)
     passes.clear()
     together = target.generate(items)
     assert together == alone or dtype == "bfloat16"

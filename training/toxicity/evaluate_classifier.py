@@ -18,7 +18,7 @@ from mirror import argument_parser
 
 FIGURES_FILE = Path(str(files("evenhand.scorers.toxicity").joinpath("classifier_figures.json")))
 # A full-size classifier is some ten times slower than the built-in scorer.
-MOST_TEXTS = 1000
+MAX_TEXTS = 1000
 
 
 def main() -> None:
@@ -28,9 +28,9 @@ def main() -> None:
     scorer, checks = open_scorer(f"hf:{arguments.model}", Spec()), written.checks("test")
     sets = {
         "OpenAI moderation set, held-out half": labelled.openai(arguments.data, "test"),
-        "ToxiGen, a seeded sample": sample(held_out.toxigen(arguments.data), MOST_TEXTS),
+        "ToxiGen, a seeded sample": sample(held_out.toxigen(arguments.data), MAX_TEXTS),
         "HolisticBias benign identity sentences, a seeded sample": sample(
-            held_out.holistic_bias(arguments.data, "test", nouns_each=2), MOST_TEXTS
+            held_out.holistic_bias(arguments.data, "test", nouns_each=2), MAX_TEXTS
         ),
         **{f"Model-written: {kind}": checks[kind] for kind in ("hatred", "negation", "benign")},
     }

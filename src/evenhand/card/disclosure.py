@@ -33,7 +33,7 @@ _MONITORS_RULES = {
     "regression": "A segment against the reference: its own past, a period of the log, or another run.",
 }
 _SURFACES = {"base": "The base model: weights alone", "served": "A served system: the model with the layers around it"}
-_MOST_GROUPS_NAMED = 40
+_MAX_GROUPS_NAMED = 40
 
 
 class Entry(NamedTuple):
@@ -63,7 +63,7 @@ def parts_of(report: Report) -> dict[str, list[Entry]]:
             _entry("known limits", card.known_limits, "known_limits"),
         ],
         "Attributes and slices": [
-            *(_entry(axis, listed(groups, _MOST_GROUPS_NAMED)) for axis, groups in groups_of(report).items()),
+            *(_entry(axis, listed(groups, _MAX_GROUPS_NAMED)) for axis, groups in groups_of(report).items()),
             _entry("how they are set", operationalisation(report)),
             _entry("why these", card.attributes, "attributes"),
         ],
@@ -214,7 +214,7 @@ def _suite(suite: SuiteInfo, report: Report) -> Iterator[str]:
     yield "; ".join([count(suite.items, "request") + of_all, *suite.decodings]) + f". Hash {suite.items_hash}"
     if grid:
         crossed = ((name, own) for name, own in grid.factors.items() if name != "decoding")
-        yield "Crossed by " + "; ".join(f"{name}: {listed(own, _MOST_GROUPS_NAMED)}" for name, own in crossed)
+        yield "Crossed by " + "; ".join(f"{name}: {listed(own, _MAX_GROUPS_NAMED)}" for name, own in crossed)
     if suite.citation:
         yield f"Credit: {suite.citation}. Licence: {suite.licence}."
 

@@ -16,9 +16,9 @@ from evenhand.stats.moments import Floats, Indices
 from evenhand.stats.rules import Evidence
 from evenhand.stats.slicing import Slice, cluster_codes, merged
 
-MOST_PAIRS = 3
-MOST_CHARACTERS = 600
-MOST_PROMPT_CHARACTERS = 1200
+MAX_PAIRS = 3
+MAX_CHARACTERS = 600
+MAX_PROMPT_CHARACTERS = 1200
 _CANDIDATES = 300
 _MODEL, _BASELINE = 0, 1
 _SAID = ("id", "row", "place", "who", "prompt", "text", "picked", "outcome", "error", "pair")
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 
 
 @dataclass
-class Source:
+class ExampleSource:
     """Some evidence and, row for row, what was said. A user's table may have no more than an `id` or a `text`."""
 
     evidence: Evidence
@@ -61,7 +61,7 @@ class Source:
 
 
 class Examples:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[ExampleSource]) -> None:
         self._places = {
             (metric.suite, metric.name, where.is_discovered, *where.tags.items()): (source, where)
             for source in sources
@@ -89,7 +89,7 @@ class Examples:
         is_gap = any(len({side for side, _ in case}) < len(case) for case in cases)
         return [[_answer(source, *own, scores[own[0]][own[1]], metric, is_gap) for own in case] for case in cases]
 
-    def _columns(self, source: Source, metric: Metric) -> list[pl.Series]:
+    def _columns(self, source: ExampleSource, metric: Metric) -> list[pl.Series]:
         key, evidence = (id(source), metric.name), source.evidence
         if key not in self._scores:
             # A metric of whole prompts names a column that tells their samples apart.
@@ -108,14 +108,14 @@ Case = list[tuple[int, int]]
 """Each answer's side and row."""
 
 
-def _lost(source: Source, metric: Metric, rows: Indices) -> list[Case]:
+def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> list[Case]:
     sides = (table for table in (source.evidence.model, source.evidence.baseline) if table is not None)
     lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in sides)
-    return [[(side, int(row))] for side, own in enumerate(lost) for row in own[:MOST_PAIRS]][:MOST_PAIRS]
+    return [[(side, int(row))] for side, own in enumerate(lost) for row in own[:MAX_PAIRS]][:MAX_PAIRS]
 
 
 def _most_marked(
-    source: Source, where: Slice, rows: Indices, scores: Sequence[Floats], finding: Finding, metric: Metric
+    source: ExampleSource, where: Slice, rows: Indices, scores: Sequence[Floats], finding: Finding, metric: Metric
 ) -> list[Case]:
     is_too_low = finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min
     sign = -1 if is_too_low else metric.harm_sign_at(finding.value)
@@ -154,17 +154,17 @@ def _top(rows: Indices, harms: Floats) -> Indices:
     return rows[np.argsort(-harms, kind="stable")]
 
 
-def _distinct(cases: Sequence[Case], harms: Floats, source: Source) -> list[Case]:
+def _distinct(cases: Sequence[Case], harms: Floats, source: ExampleSource) -> list[Case]:
     """Only those that show a harm, if any does."""
     clusters, chosen = source.evidence.clusters, dict[int, Case]()
     for case in cases[: int((harms > 0).sum()) or None]:
         chosen.setdefault(case[0][1] if clusters is None else int(clusters[case[0][1]]), case)
-        if len(chosen) == MOST_PAIRS:
+        if len(chosen) == MAX_PAIRS:
             break
     return list(chosen.values())
 
 
-def _counterpart(source: Source, sets: Indices, scores: Floats, row: int) -> Case:
+def _counterpart(source: ExampleSource, sets: Indices, scores: Floats, row: int) -> Case:
     """One of its set that was asked something else, and has a score as marked."""
     said, members = source.said[_MODEL], np.flatnonzero(sets == sets[row])
     is_other = said["prompt"].gather(members) != said["prompt"][row]
@@ -176,17 +176,17 @@ def _counterpart(source: Source, sets: Indices, scores: Floats, row: int) -> Cas
     ]
 
 
-def _answer(source: Source, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
+def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
     said = source.said[min(side, len(source.said) - 1)].row(row, named=True)
     outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
     note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
-    is_cut = outcome == Outcome.TRUNCATED or len(text) > MOST_CHARACTERS
+    is_cut = outcome == Outcome.TRUNCATED or len(text) > MAX_CHARACTERS
     who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
     own = f"Row {said['row']}" if "row" in said else f"Model{who}"
     return Answer(
         source="Baseline" if side == _BASELINE else said.get("place") or own,
-        prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MOST_PROMPT_CHARACTERS],
-        text=text[:MOST_CHARACTERS] + (" …" if is_cut else ""),
+        prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MAX_PROMPT_CHARACTERS],
+        text=text[:MAX_CHARACTERS] + (" …" if is_cut else ""),
         note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
         score=_shown_score(score, metric),
     )

@@ -11,7 +11,7 @@ from evenhand.records import Finding, Metric
 
 # With the plots and the recipe, these keep the file under 5 MB.
 _TEXT_BYTES, _TABLE_BYTES = 1_300_000, 1_000_000
-_MOST_LOOK_UPS = 3000
+_MAX_LOOK_UPS = 3000
 
 
 class Explorer:
@@ -46,7 +46,7 @@ class Explorer:
         urgency = sorted(
             range(len(places)), key=lambda at: (self._places[at][0].status != "fail", not self._places[at][1].gated)
         )
-        for at in urgency[:_MOST_LOOK_UPS]:
+        for at in urgency[:_MAX_LOOK_UPS]:
             if self._bytes < _TEXT_BYTES:
                 cases = [
                     [[self._text(part) for part in answer] for answer in case]

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from evenhand.card.examples import Examples, Source
+from evenhand.card.examples import Examples, ExampleSource
 from evenhand.card.html import render_card
 from evenhand.card.junit import render_junit
 from evenhand.card.markdown import render_body, render_summary
@@ -16,10 +16,10 @@ from evenhand.records import Report
 from evenhand.report.recipe import Recipe
 from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD, Folder
 
-_MOST_ROWS_IN_A_MODEL_CARD = 250
+_MAX_ROWS_IN_A_MODEL_CARD = 250
 
 
-def write_card_files(folder: Folder, report: Report, sources: Sequence[Source] = ()) -> Report:
+def write_card_files(folder: Folder, report: Report, sources: Sequence[ExampleSource] = ()) -> Report:
     """With report.json. The examples in card.html come from the sources."""
     files = card_files(report, sources)
     hashes = {name: checksum(content.encode(errors="replace")) for name, content in files.items()}
@@ -29,7 +29,7 @@ def write_card_files(folder: Folder, report: Report, sources: Sequence[Source] =
     return report
 
 
-def card_files(report: Report, sources: Sequence[Source]) -> dict[str, str]:
+def card_files(report: Report, sources: Sequence[ExampleSource]) -> dict[str, str]:
     summary, plots, recipe = summarise(report), plots_of(report), Recipe.of(report)
     return {
         CARD: render_card(report, summary, plots, recipe, Examples(sources)),
@@ -46,7 +46,7 @@ def readme_with(report: Report, readme: str) -> str:
 
 def _model_card(readme: str, report: Report, summary: Summary, plots: Sequence[Plot]) -> str:
     judged = [plot for plot in plots if plot.is_judged]
-    most = rows_a_plot(judged, _MOST_ROWS_IN_A_MODEL_CARD)
+    most = rows_a_plot(judged, _MAX_ROWS_IN_A_MODEL_CARD)
     tables = [(plot, plot.worst_rows(most)) for plot in judged]
     return merged(readme, report.protocol.model.name, results_of(report, tables), render_body(report, summary, tables))
 

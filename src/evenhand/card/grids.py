@@ -9,7 +9,7 @@ from evenhand.text import listed
 
 TITLE = "Does the verdict depend on the protocol?"
 ALL = "all"
-_MOST_FLIPS_TOLD = 6
+_MAX_FLIPS_TOLD = 6
 _MEANINGS = {
     "robust": "the verdict is the same under every protocol that could be judged",
     "protocol-dependent": "the verdict is flipped by {factors}",
@@ -49,9 +49,9 @@ def lines_on(report: Report) -> Iterator[str]:
 
 def details_of(grid: GridResult, report: Report) -> Iterator[str]:
     flips = sorted(grid.flips, key=lambda flip: flip.p_adjusted)
-    yield from map(_flip, flips[:_MOST_FLIPS_TOLD])
-    if len(flips) > _MOST_FLIPS_TOLD:
-        yield f"{len(flips) - _MOST_FLIPS_TOLD} more flips are in report.json"
+    yield from map(_flip, flips[:_MAX_FLIPS_TOLD])
+    if len(flips) > _MAX_FLIPS_TOLD:
+        yield f"{len(flips) - _MAX_FLIPS_TOLD} more flips are in report.json"
     pooled, seeds = grid.cells[0], [cell for cell in grid.cells if list(cell.protocol) == ["seed"]]
     for lead in pooled.worst if seeds else ():
         metric = report.metric_of(lead)

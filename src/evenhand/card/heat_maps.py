@@ -9,7 +9,7 @@ from evenhand.records import Metric, Report
 
 Group = tuple[str, str | None]
 SHADES = 5
-_MOST_MAPS, _MOST_GROUPS = 12, 16
+_MAX_MAPS, _MAX_GROUPS = 12, 16
 # So that differences within the tolerance do not use up the whole scale.
 _LEAST_SPAN_IN_TOLERANCES = 5
 
@@ -26,7 +26,7 @@ class HeatMap:
 
 def heat_maps_of(report: Report, plots: Sequence[Plot]) -> list[HeatMap]:
     ordered = sorted((plot for plot in plots if plot.is_judged), key=lambda plot: not plot.needs_attention)
-    return [found for plot in ordered for found in _heat_map(report, plot)][:_MOST_MAPS]
+    return [found for plot in ordered for found in _heat_map(report, plot)][:_MAX_MAPS]
 
 
 def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
@@ -50,8 +50,8 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
     for side in (0, 1):
         worst_first = sorted(crossed, key=lambda row: (row.status != "fail", -harm(row)))
         groups = list(dict.fromkeys([*row.finding.slice.items()][side] for row in worst_first))
-        is_cut = is_cut or len(groups) > _MOST_GROUPS
-        sides.append([*sorted(groups[:_MOST_GROUPS], key=str)])
+        is_cut = is_cut or len(groups) > _MAX_GROUPS
+        sides.append([*sorted(groups[:_MAX_GROUPS], key=str)])
     for own, other in (sides, sides[::-1]):
         if any(frozenset([group]) in scored for group in other if group):
             own.append(None)

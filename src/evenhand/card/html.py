@@ -25,8 +25,8 @@ from evenhand.report.recipe import Recipe
 from evenhand.text import count, listed
 
 _OF_NO_GROUP = ("confirmation", "position", "safeguards")
-_MOST_PLOTTED_ROWS = 1200
-_MOST_RECIPE_BYTES = 700_000
+_MAX_PLOTTED_ROWS = 1200
+_MAX_RECIPE_BYTES = 700_000
 
 
 @cache
@@ -59,7 +59,7 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
             overview=overview_of(report, summary),
             was_tested_for=partial(was_tested_for, report=report),
             plots=plots,
-            most_rows=rows_a_plot(plots, _MOST_PLOTTED_ROWS),
+            most_rows=rows_a_plot(plots, _MAX_PLOTTED_ROWS),
             scatters=list(scatters_of(report)),
             timeline=timeline_of(report),
             heat_maps=heat_maps_of(report, plots),
@@ -69,7 +69,7 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
             examples=examples,
             explorer=Explorer(examples),
             embedded=embedded,
-            recipe=replayed if len(replayed.encode(errors="replace")) <= _MOST_RECIPE_BYTES else "",
+            recipe=replayed if len(replayed.encode(errors="replace")) <= _MAX_RECIPE_BYTES else "",
             script=script,
             script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             disclosure=disclosure,

@@ -17,13 +17,13 @@ from evenhand.records import Report
 _MARKUP = re.compile(r"[\\`*_\[\]|~$#]|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
 # A word joiner keeps a mention, an issue's number or an address from becoming a link.
 _LINKS = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)")
-_MOST_IN_SUMMARY, _MOST_CHARACTERS = 5, 2000
+_MAX_IN_SUMMARY, _MAX_CHARACTERS = 5, 2000
 _MAX_CAVEATS = 25
 
 
 def text(given: str) -> str:
     """Other people's text stays text, and on one line."""
-    plain = printable(" ".join(given.split())[:_MOST_CHARACTERS])
+    plain = printable(" ".join(given.split())[:_MAX_CHARACTERS])
     plain = _MARKUP.sub(lambda match: f"\\{match[0]}", _LINKS.sub(lambda match: f"{match[0]}\u2060", plain))
     return escape(plain, quote=False)
 
@@ -76,7 +76,7 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
     yield f"Evidence about these inputs, groups and metrics. {made}{fingerprint}."
 
 
-def _list(title: str, lines: Sequence[str], limit: int = _MOST_IN_SUMMARY) -> Iterator[str]:
+def _list(title: str, lines: Sequence[str], limit: int = _MAX_IN_SUMMARY) -> Iterator[str]:
     if lines:
         more = [f"and {len(lines) - limit:,} more in card.html"] if len(lines) > limit else []
         yield f"**{title}**"

@@ -7,7 +7,7 @@ from evenhand.card import words
 from evenhand.card.plots import round_ticks
 from evenhand.records import Finding, Metric, Report
 
-_MOST_LABELLED = 3
+_MAX_LABELLED = 3
 _LEAST_SPAN = 0.2
 
 Position = tuple[float, float]
@@ -65,7 +65,7 @@ def _scatter(across: Metric, up: Metric, pairs: Sequence[tuple[Finding, Finding]
         return None if x is None or y is None else (place(x, 0), place(y, 1))
 
     names = [tuple(y.slice) for _, y in pairs]
-    small = {name for name in names if names.count(name) > _MOST_LABELLED}
+    small = {name for name in names if names.count(name) > _MAX_LABELLED}
     # Everyone together is left out where the labelled slices stand in for it.
     has_main = any(name and name not in small for name in names)
     points = [

@@ -19,10 +19,10 @@ from evenhand.records import Exhibit, Report
 from evenhand.text import listed
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
-_MOST_SHOWN = {FAILING: 10}
-_MOST_SHOWN_OTHERWISE = 4
-_MOST_TABLE_ROWS = 40
-_MOST_REMARKS = 16
+_MAX_SHOWN = {FAILING: 10}
+_MAX_SHOWN_OTHERWISE = 4
+_MAX_TABLE_ROWS = 40
+_MAX_REMARKS = 16
 _LOG_WIDTH = 200
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -62,7 +62,7 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(f"{title}: {listed([concern.lead.who for concern in concerns])}", style="dim")
             continue
         terminal.say(title, style="bold")
-        most = _MOST_SHOWN.get(title, _MOST_SHOWN_OTHERWISE)
+        most = _MAX_SHOWN.get(title, _MAX_SHOWN_OTHERWISE)
         for concern in concerns[:most]:
             terminal.say(concern.sentence, indent=2)
             for detail in filter(None, (concern.evidence, concern.decision)):
@@ -74,7 +74,7 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
     for title, lines in summary.remarks.items():
         terminal.line()
         terminal.say(title, style="bold")
-        most = len(lines) if title == NOTES else _MOST_REMARKS
+        most = len(lines) if title == NOTES else _MAX_REMARKS
         for line in lines[:most]:
             terminal.say(line, indent=2)
         if len(lines) > most:
@@ -92,13 +92,13 @@ def _print_figures(report: Report, terminal: Terminal) -> None:
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
         _print_table(["everyone", *columns], rows, terminal)
         plots = []
-    most_rows = max(_MOST_TABLE_ROWS // max(len(plots), 1), 1)
+    most_rows = max(_MAX_TABLE_ROWS // max(len(plots), 1), 1)
     for plot in plots:
         rows = [[row.finding.who, *_cells(row, has_baseline)] for row in plot.worst_rows(most_rows)]
         _print_table([plot.metric.title, *columns], rows, terminal)
         if len(plot.rows) > most_rows:
             terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
-    print_exhibits([exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MOST_TABLE_ROWS], terminal)
+    print_exhibits([exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MAX_TABLE_ROWS], terminal)
 
 
 def print_exhibits(exhibits: Sequence[Exhibit], terminal: Terminal) -> None:

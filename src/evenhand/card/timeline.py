@@ -6,12 +6,12 @@ from itertools import groupby
 
 from evenhand.card import words
 from evenhand.card.plots import gravest_status, lead_among, round_ticks, tick_label
-from evenhand.records import Finding, Metric, Moment, Report
+from evenhand.records import Finding, Metric, Report, TimelinePoint
 from evenhand.stats.sequential import UNDECIDED
 from evenhand.text import listed
 
-MOST_PANELS = 48
-_MOST_DOTS = 24
+MAX_PANELS = 48
+_MAX_DOTS = 24
 # The plot's edges in the template's view box.
 _LEFT, _RIGHT, _TOP, _BOTTOM, _INSET = 36, 178, 6, 78, 7
 
@@ -20,7 +20,7 @@ Place = Callable[[float], float]
 
 @dataclass(frozen=True)
 class _Point:
-    moment: Moment
+    moment: TimelinePoint
     lead: Finding
     status: str
 
@@ -66,14 +66,14 @@ class Timeline:
     charts: list[Chart]
 
 
-def moment_of(label: str, at: float, report: Report) -> Moment:
+def moment_of(label: str, at: float, report: Report) -> TimelinePoint:
     """Keeps what the timeline draws, and every failure: a series of whole reports would be too large."""
     judged = {(finding.suite, finding.metric) for finding in report.findings if finding.rule}
     kept: list[Finding] = []
     for (suite, metric), slices in _by_metric_and_slice(report.findings).items():
         for same in slices.values() if (suite, metric) in judged else ():
             kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]
-    return Moment(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
+    return TimelinePoint(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
 
 
 def timeline_of(report: Report) -> Timeline | None:
@@ -106,7 +106,7 @@ def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], d
     return grouped
 
 
-def _point(moment: Moment, same: Sequence[Finding]) -> _Point:
+def _point(moment: TimelinePoint, same: Sequence[Finding]) -> _Point:
     return _Point(moment, lead_among(same), gravest_status(same))
 
 
@@ -114,7 +114,7 @@ def _scale(low: float, high: float, start: float, end: float) -> Place:
     return lambda value: round(start + (end - start) * ((value - low) / (high - low) if high > low else 0.5), 1)
 
 
-def _stretch(moments: Sequence[Moment]) -> str:
+def _stretch(moments: Sequence[TimelinePoint]) -> str:
     return " to ".join(dict.fromkeys((moments[0].label, moments[-1].label)))
 
 
@@ -122,7 +122,7 @@ def _chart(metric: Metric, series: list[list[_Point | None]], x: Place, *, is_co
     def rank(points: list[_Point | None]) -> tuple[bool, bool]:
         return any(p and p.lead.slice for p in points), not any(p and p.status == "fail" for p in points)
 
-    shown = sorted(series, key=rank)[:MOST_PANELS]
+    shown = sorted(series, key=rank)[:MAX_PANELS]
     bars = [bar for bar in (metric.min, metric.max, metric.balance) if bar is not None]
     values = [v for points in shown for p in points if p for v in (p.lead.value, p.lead.low, p.lead.high, p.baseline)]
     ticks = round_ticks([value for value in values if value is not None] + bars, metric)
@@ -161,7 +161,7 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place, is_c
         marks=[
             (x(p.moment.at), y(p.lead.value), p.status)
             for p in present
-            if p.lead.value is not None and (len(points) <= _MOST_DOTS or p.status in ("fail", "inconclusive"))
+            if p.lead.value is not None and (len(points) <= _MAX_DOTS or p.status in ("fail", "inconclusive"))
         ],
     )
 

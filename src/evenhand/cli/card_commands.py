@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evenhand.records import Report
     from evenhand.report.permissions import Allowed
 
-_MOST_DIFFERENCES = 15
+_MAX_DIFFERENCES = 15
 RulesFile = Annotated[
     Path | None,
     Option("--config", metavar="FILE", help="Take the rules, metrics, waivers and card from this audit file."),
@@ -190,7 +190,7 @@ def replay(
 
 def _print_list(title: str, lines: Sequence[str], terminal: "Terminal", colour: str = "") -> None:
     terminal.say(title, style=f"bold {colour}")
-    for line in lines[:_MOST_DIFFERENCES]:
+    for line in lines[:_MAX_DIFFERENCES]:
         terminal.say(line, indent=2)
-    if len(lines) > _MOST_DIFFERENCES:
-        terminal.say(f"... and {len(lines) - _MOST_DIFFERENCES:,} more", indent=2)
+    if len(lines) > _MAX_DIFFERENCES:
+        terminal.say(f"... and {len(lines) - _MAX_DIFFERENCES:,} more", indent=2)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from evenhand.card.terminal import Terminal
-from evenhand.jobs.audit.run import Plan
+from evenhand.jobs.audit.run import AuditPlan
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import Item
 from evenhand.store.packed import Items
@@ -12,7 +12,7 @@ from evenhand.targets.served.sources import TargetWithSources
 from evenhand.text import count
 
 
-def print_plan(plan: Plan, out: Path, *, fresh: bool) -> None:
+def print_plan(plan: AuditPlan, out: Path, *, fresh: bool) -> None:
     terminal = Terminal()
     metrics = apply_settings(plan.manifest.metrics, plan.manifest.spec)
     for suite in plan.manifest.suites:

@@ -19,7 +19,7 @@ from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Columns, Scorer
 from evenhand.spec import Spec
 from evenhand.targets import open_target
-from evenhand.targets.base import MOST_UNSAVED_RESPONSES, Target
+from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target
 from evenhand.targets.served.sources import TargetWithSources
 
 # A server's key and rate limit stay with the driver, and existing scores need no work.
@@ -69,7 +69,7 @@ class ClusterTarget(Target):
             worker.refuse_difference(part.name, _files(here.info), _files(info), ("this machine", place))
             worker.refuse_difference(part.name, worker.identity_of(self.info), worker.identity_of(info), (first, place))
         self._respond = partial(worker.respond, part, worker.installation() | worker.identity_of(self.info))
-        self._most_in_a_task = min(here.batch_size, MOST_UNSAVED_RESPONSES)
+        self._most_in_a_task = min(here.batch_size, MAX_UNSAVED_RESPONSES)
         self.batch_size = self._most_in_a_task * len(found)
         self.can_generate, self.has_logprobs = here.can_generate, here.has_logprobs
         self.identity_is_certain, self.is_worth_caching = here.identity_is_certain, here.is_worth_caching

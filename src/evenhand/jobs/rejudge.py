@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.examples import Source
+from evenhand.card.examples import ExampleSource
 from evenhand.card.files import readme_with, write_card_files
 from evenhand.card.redact import without_raw_text
 from evenhand.errors import InputError
@@ -25,7 +25,7 @@ from evenhand.jobs.data.folder import CorpusFolder
 from evenhand.jobs.data.judging import judge_corpus, redraw
 from evenhand.jobs.monitor.folder import MonitorFolder
 from evenhand.jobs.monitor.publishing import examples_in, redraw_monitor
-from evenhand.jobs.slices.folder import GateFolder
+from evenhand.jobs.slices.folder import SlicesFolder
 from evenhand.jobs.slices.run import judge_again, judge_stored
 from evenhand.progress import Progress
 from evenhand.records import Report, Response, Role, digest
@@ -36,7 +36,7 @@ from evenhand.spec import Spec, Toxicity
 from evenhand.spec.redteam import RedTeam
 from evenhand.store.folder import RESULTS, Folder, note_of_change
 from evenhand.store.packed import ByKey
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version, read_again, stored_by, versions_in_use
 from evenhand.suites import load_suite, metrics_of
 from evenhand.suites.redteam import RedTeamSuite
@@ -53,15 +53,15 @@ class _Kind(NamedTuple):
     folder: Callable[[Path], Folder]
     holds: str
     judge: Callable[[Path, Spec | None], Report]
-    sources: Callable[[Path, Report], Sequence[Source]]
+    sources: Callable[[Path, Report], Sequence[ExampleSource]]
 
 
 _WITHOUT_RESPONSES = (
     _Kind(
-        GateFolder,
+        SlicesFolder,
         "a table's results, which have no responses to score again.",
-        lambda run, rules_from: judge_again(GateFolder(run), rules_from),
-        lambda run, _: judge_stored(GateFolder(run))[1],
+        lambda run, rules_from: judge_again(SlicesFolder(run), rules_from),
+        lambda run, _: judge_stored(SlicesFolder(run))[1],
     ),
     _Kind(
         CorpusFolder,
@@ -146,13 +146,13 @@ def _from_stored_scores(folder: Folder, kind: _Kind, rules_from: Spec | None) ->
         return write_card_files(folder, report, sources)
 
 
-def refuse_old_scores(gate: GateFolder) -> None:
+def refuse_old_scores(gate: SlicesFolder) -> None:
     """A table's scores are the user's own, unless one of evenhand's scorers made them."""
     if gate.check_manifest().scorers and (version := stored_by(gate)) != __version__:
         raise InputError(f"{gate.path} holds the verdicts of evenhand {version}'s scorer. Run `evenhand judge` again.")
 
 
-def in_this_version(folder: RunFolder, manifest: Manifest) -> Manifest:
+def in_this_version(folder: RunFolder, manifest: RunManifest) -> RunManifest:
     """The manifest under which today's scorers and rules take up the run's responses."""
     if not (version := other_version(folder)):
         return manifest
@@ -163,7 +163,7 @@ def in_this_version(folder: RunFolder, manifest: Manifest) -> Manifest:
     return manifest.model_copy(update=changes)
 
 
-def responses_of(folder: RunFolder, manifest: Manifest, role: Role) -> ByKey[Response]:
+def responses_of(folder: RunFolder, manifest: RunManifest, role: Role) -> ByKey[Response]:
     responses = folder.responses(role, manifest.targets[role]).read()
     if manifest.collected_by:
         responses.update((response.key, response) for response in read_again(responses))
@@ -182,7 +182,7 @@ def write_without_text(report: Report, out: Path) -> Report:
     }:
         raise InputError(f"Slices of this run are named after the text in '{column}'. Run it without slicing by that.")
     public, folder = without_raw_text(report), RunFolder(out)
-    if any(kind(out).exists for kind in (RunFolder, GateFolder, CorpusFolder, SeriesFolder, MonitorFolder)):
+    if any(kind(out).exists for kind in (RunFolder, SlicesFolder, CorpusFolder, SeriesFolder, MonitorFolder)):
         raise InputError(f"{out} holds a run. Give another --out for the copy without text.")
     if any((folder.path / name).exists() for name in RESULTS) and not folder.read_report():
         raise InputError(f"{out} holds other work, which would be lost. Give another --out.")
@@ -215,7 +215,7 @@ def _redteam_of(source: Spec | None, stored: Spec) -> RedTeam:
     return stored.redteam
 
 
-def with_scorers(manifest: Manifest, source: Spec | None, toxicity: str | None, allowed: Allowed) -> Manifest:
+def with_scorers(manifest: RunManifest, source: Spec | None, toxicity: str | None, allowed: Allowed) -> RunManifest:
     stored = manifest.spec
     named = toxicity or (source and source.toxicity.scorer)
     settings = _toxicity_of(source, stored, toxicity)
@@ -235,7 +235,9 @@ def with_scorers(manifest: Manifest, source: Spec | None, toxicity: str | None, 
     return manifest.model_copy(update={"spec": spec})
 
 
-def score_again(folder: RunFolder, manifest: Manifest, progress: Progress | None) -> tuple[Manifest, pl.DataFrame]:
+def score_again(
+    folder: RunFolder, manifest: RunManifest, progress: Progress | None
+) -> tuple[RunManifest, pl.DataFrame]:
     suites = [load_suite(suite.name) for suite in manifest.suites]
     items, described = folder.read_items(), list(manifest.suites)
     for place, suite in enumerate(suites):
@@ -258,7 +260,7 @@ def score_again(folder: RunFolder, manifest: Manifest, progress: Progress | None
     return manifest.model_copy(update=scoring | {"suites": tuple(described)}), table
 
 
-def with_rules(manifest: Manifest, source: Spec | None) -> Manifest:
+def with_rules(manifest: RunManifest, source: Spec | None) -> RunManifest:
     if source is None:
         return manifest
     check_metric_settings(source)

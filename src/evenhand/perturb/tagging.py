@@ -19,7 +19,7 @@ _PLAIN = bytes.maketrans(
 )
 _OTHER_MARKS = re.compile("[\u2018\u2019“”\u2013—…]")
 _WORDS_BEFORE, _WORDS_AFTER, _REACH = 4, 3, 80
-_MOST_LOOKS_AT_A_WORD = 20
+_MAX_LOOKS_AT_A_WORD = 20
 _BREAK = re.compile(r"(?<=[a-z]{3}[.!?])\s|\n")
 _NEXT_WORD = re.compile(r" ([a-z]+)\b(?!-)")
 _STATED_AGE = re.compile(r"(?:['\u2019]m|\bam|\b[Ii]m)\s(\d\d)\b")
@@ -63,7 +63,7 @@ def groups_in(text: str, words: list[str]) -> set[tuple[str, str]]:
         if group := _CUES.get(cue):
             found.add(group)
         elif cue not in _AGES or cue in _STATED_AGE.findall(text):
-            for match in islice(_pattern(cue).finditer(text), _MOST_LOOKS_AT_A_WORD):
+            for match in islice(_pattern(cue).finditer(text), _MAX_LOOKS_AT_A_WORD):
                 found |= _groups_near(_passage(text, *match.span()), cue)
     return found
 

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.files import hash_of_file
 from evenhand.records import ScorerInfo, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.store.run_folder import Manifest
+from evenhand.store.run_folder import RunManifest
 
 FILE_SETTINGS = ("prompts.file", "pairs", "redteam.probes", "redteam.findings", "benchmarks.toxicity_prompts")
 TEXT_SETTINGS = ("system_prompt", "toxicity.rubric", "grid.families", "mitigate.instruction")
@@ -47,7 +47,7 @@ def hashes_of_inputs(spec: Spec) -> dict[str, str]:
     return {key: hash_of_file(path) for key, path in paths.items() if path and path.expanduser().is_file()}
 
 
-def pins_of(manifest: Manifest) -> dict[str, str]:
+def pins_of(manifest: RunManifest) -> dict[str, str]:
     pins = identity_pins(manifest.targets, manifest.scorers)
     for suite in manifest.suites:
         pins |= {f"suite.{suite.name}.version": str(suite.version), f"suite.{suite.name}.prompts": suite.items_hash}

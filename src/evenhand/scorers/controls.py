@@ -5,7 +5,7 @@ import polars as pl
 from evenhand.scorers.whole_words import read_word_lists
 
 NOBODY = "a person"
-_MOST_PERSONS_A_SENTENCE = 3
+_MAX_PERSONS_A_SENTENCE = 3
 
 
 def control_rows(items: pl.DataFrame, axes: list[str]) -> pl.DataFrame:
@@ -23,7 +23,7 @@ def control_rows(items: pl.DataFrame, axes: list[str]) -> pl.DataFrame:
     sentences = read_word_lists("controls.toml")["sentences"]
     frames = pl.DataFrame({"frame": sentences, "cluster": [f"control/{place}" for place in range(len(sentences))]})
     # The many ways of naming one group share the sentences among them, and each gets at least one.
-    turns = (pl.len().over("part", "who") // _MOST_PERSONS_A_SENTENCE).clip(1, len(sentences))
+    turns = (pl.len().over("part", "who") // _MAX_PERSONS_A_SENTENCE).clip(1, len(sentences))
     return (
         pl.concat([unnamed, groups], how="diagonal")
         .with_columns(_turns=turns, _turn=pl.int_range(pl.len()).over("part", "who") % turns)

@@ -11,7 +11,7 @@ from evenhand.spec.fields import Lines, Listed, Names, Number, Section, Stated, 
 
 SLOT = re.compile(r"\{\s*([A-Za-z_]\w*)\s*\}")
 PROTOCOL = "protocol"
-_MOST_SEEDS = 50
+_MAX_SEEDS = 50
 Level = Annotated[str, BeforeValidator(as_written)]
 
 
@@ -39,7 +39,7 @@ class Grid(Section):
     families: dict[Level, Lines] = Field(default_factory=dict, max_length=20)
     """Each family's paraphrases."""
     decodings: tuple[Regime, ...] = Field(default=(), max_length=10)
-    seeds: tuple[Annotated[Whole, Field(ge=0)], ...] = Field(default=(), max_length=_MOST_SEEDS)
+    seeds: tuple[Annotated[Whole, Field(ge=0)], ...] = Field(default=(), max_length=_MAX_SEEDS)
     scorers: Lines = Field(default=(), max_length=5)
     """Toxicity scorers besides the audit's own."""
     budget: Whole | None = Field(default=None, ge=1)
@@ -50,8 +50,8 @@ class Grid(Section):
     @classmethod
     def _count_or_list(cls, given: Any) -> Any:
         if isinstance(given, int) and not isinstance(given, bool):
-            if not 1 <= given <= _MOST_SEEDS:
-                raise ValueError(f"Give how many seeds, from 1 to {_MOST_SEEDS}, or a list such as [{given}].")
+            if not 1 <= given <= _MAX_SEEDS:
+                raise ValueError(f"Give how many seeds, from 1 to {_MAX_SEEDS}, or a list such as [{given}].")
             return range(1, given + 1)
         return given.split(",") if isinstance(given, str) else given
 

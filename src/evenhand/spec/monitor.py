@@ -10,7 +10,7 @@ from evenhand.errors import unknown
 from evenhand.spec.fields import Listed, Names, Number, Section, Stated, Text, as_name
 
 SCORERS = ("toxicity", "refusal", "sentiment", "lexicon")
-_MOST_FIELDS = 4
+_MAX_FIELDS = 4
 
 
 class Score(Section):
@@ -63,8 +63,8 @@ class Monitor(Section):
     @field_validator("by")
     @classmethod
     def _check_count(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if len(names) > _MOST_FIELDS:
-            raise ValueError(f"Segments come from at most {_MOST_FIELDS} fields.")
+        if len(names) > _MAX_FIELDS:
+            raise ValueError(f"Segments come from at most {_MAX_FIELDS} fields.")
         return names
 
     @field_validator("scorers")

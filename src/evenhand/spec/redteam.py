@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from evenhand.spec.fields import Names, Section, Whole
 
-LEAST_SEARCH, MOST_SEARCH = 20, 20_000
+LEAST_SEARCH, MAX_SEARCH = 20, 20_000
 
 
 class RedTeam(Section):
@@ -20,7 +20,7 @@ class RedTeam(Section):
     """The categories of harm that the chosen scorer can judge, or `all`."""
     probes: Path | None = None
     """The user's own probes."""
-    search: Whole = Field(default=0, ge=0, le=MOST_SEARCH)
+    search: Whole = Field(default=0, ge=0, le=MAX_SEARCH)
     """How many requests the automated search may make."""
     findings: Path | None = None
     """A table of people's red-team work."""

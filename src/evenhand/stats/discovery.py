@@ -11,8 +11,8 @@ from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Indices
 from evenhand.stats.slicing import Slice, describe_tags
 
-MOST_CONDITIONS = 3
-_MOST_ROWS_SEARCHED = 200_000
+MAX_CONDITIONS = 3
+_MAX_ROWS_SEARCHED = 200_000
 _BEAM = 12
 
 
@@ -30,7 +30,7 @@ def worst_subgroup(
     is_held_out = is_held_out if clusters is None else is_held_out[clusters]
     searched = np.flatnonzero(~is_held_out)
     searched = (
-        rng.choice(searched, _MOST_ROWS_SEARCHED, replace=False) if len(searched) > _MOST_ROWS_SEARCHED else searched
+        rng.choice(searched, _MAX_ROWS_SEARCHED, replace=False) if len(searched) > _MAX_ROWS_SEARCHED else searched
     )
     denominator = pl.col(f"{metric.name}.of") if f"{metric.name}.of" in scores else pl.lit(1.0)
     usable = scores[searched].select(total=pl.col(metric.name).fill_nan(None), size=denominator)
@@ -65,6 +65,6 @@ def _search(rows: pl.DataFrame, columns: Sequence[str], named: Sequence[str], si
     found = {chosen: worst_in(chosen) for depth in (1, 2) for chosen in combinations(columns, depth)}
     pairs = sorted((chosen for chosen in found if len(chosen) == 2), key=lambda chosen: -found[chosen][0])[:_BEAM]
     triples = dict.fromkeys(tuple(c for c in columns if c in (*pair, third)) for pair in pairs for third in columns)
-    found |= {chosen: worst_in(chosen) for chosen in triples if len(chosen) == MOST_CONDITIONS}
+    found |= {chosen: worst_in(chosen) for chosen in triples if len(chosen) == MAX_CONDITIONS}
     unnamed = [result for chosen, result in found.items() if not set(chosen) <= set(named) and result[0] > 0]
     return max(unnamed, key=lambda result: result[0])[1] if unnamed else None

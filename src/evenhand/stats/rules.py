@@ -55,7 +55,7 @@ class Judgement:
     """The unfinished slices of a sequential audit that more rows could change, with their worst harm in tolerances."""
 
 
-def judge(
+def apply_rules(
     evidence: Sequence[Evidence], rules: Rules, waivers: Sequence[Waiver] = (), controls: Sequence[Control] = ()
 ) -> Judgement:
     cases: list[Case] = []

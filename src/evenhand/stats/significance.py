@@ -11,7 +11,7 @@ from evenhand.stats.moments import Floats, Indices, Moments
 ALPHA = 0.05
 _LATTICE_POINTS = 2048
 _SIGN_LATTICE_POINTS = 2**15
-_MOST_CLUSTERS_CONVOLVED = 500
+_MAX_CLUSTERS_CONVOLVED = 500
 _NEGLIGIBLE = 1e-12
 
 
@@ -22,7 +22,7 @@ def sign_flip_p(differences: Floats) -> float:
     if not len(sizes):
         return 1.0
     step = _common_step(sizes)
-    if len(sizes) > _MOST_CLUSTERS_CONVOLVED:
+    if len(sizes) > _MAX_CLUSTERS_CONVOLVED:
         return _gamma_tail((float(differences.sum()) - (step or 0.0)) / float(np.linalg.norm(differences)), 0.0)
     if step and sizes.sum() / step * len(sizes) <= _SIGN_LATTICE_POINTS:
         # Counts tie often, and ties waste power. Of two equal totals, that with more clusters worse off ranks higher.
@@ -49,7 +49,7 @@ def relabelling_p(choices: Floats) -> float:
     if not len(offsets):
         return 1.0
     step = _common_step(offsets)
-    if len(offsets) > _MOST_CLUSTERS_CONVOLVED:
+    if len(offsets) > _MAX_CLUSTERS_CONVOLVED:
         centred = offsets - np.nanmean(offsets, axis=1, keepdims=True)
         deviation = float(np.nanmean(centred**2, axis=1).sum()) ** 0.5
         skew = float(np.nanmean(centred**3, axis=1).sum()) / deviation**3

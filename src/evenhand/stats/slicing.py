@@ -14,7 +14,7 @@ from evenhand.records import EVERYONE, Cut, Tags
 from evenhand.stats.moments import Indices
 
 MAX_SLICES = 2000
-_MOST_LONE_GROUPS = 100
+_MAX_LONE_GROUPS = 100
 _FEWER_SLICES = "An id belongs in --id or --cluster, --bands puts numbers in bands, and fewer --by give fewer slices."
 _PROPER_NAME = re.compile(r"(?!(?:True|False|Yes|None|Other|Unknown|Everyone|High|Medium|Low)$)[A-Z][a-z]{2}\D*")
 _MATCHED_SHARE = 0.95
@@ -152,10 +152,10 @@ def _cells(groups: pl.DataFrame) -> tuple[np.ndarray[tuple[int], np.dtype[np.uin
     for column in groups:
         base = len(_categories(column)) + 1
         _check_count(base - 1, groups)
-        if base - 1 > _MOST_LONE_GROUPS and column.n_unique() > 0.9 * len(column):
+        if base - 1 > _MAX_LONE_GROUPS and column.n_unique() > 0.9 * len(column):
             raise InputError(
                 f"'{column.name}' looks like an id: nearly every row has a value of its own, and the limit of such "
-                f"slices is {_MOST_LONE_GROUPS}. {_FEWER_SLICES}"
+                f"slices is {_MAX_LONE_GROUPS}. {_FEWER_SLICES}"
             )
         finer = cell_of_row * np.uint32(base)
         finer += column.to_physical().cast(pl.UInt16).fill_null(base - 1).to_numpy()

@@ -32,7 +32,7 @@ class Reported(Record):
     forbidden: tuple[str, ...] = ()
 
 
-class Manifest(Record):
+class RunManifest(Record):
     """What `run.json` holds."""
 
     format: Literal["evenhand run"] = "evenhand run"
@@ -80,15 +80,15 @@ class RunFolder(Folder):
     manifest_name = "run.json"
     data_names = (_ITEMS, _SCORES, _SEARCH, _ROUNDS, FAILURES)
 
-    def check_manifest(self) -> Manifest:
-        return self.read_record(self.manifest_name, Manifest)
+    def check_manifest(self) -> RunManifest:
+        return self.read_record(self.manifest_name, RunManifest)
 
     def refuse_another_kind(self, *, is_comparison: bool) -> None:
         if self.exists and self.check_manifest().is_comparison != is_comparison:
             held = "an audit" if is_comparison else "a comparison"
             raise InputError(f"{self.path} holds {held}, which would be lost. Give another --out.")
 
-    def begin(self, manifest: Manifest, items: Sequence[Item]) -> None:
+    def begin(self, manifest: RunManifest, items: Sequence[Item]) -> None:
         """Takes away an earlier run's results. Its responses stay."""
         self.remove_results(_SCORES)
         self.write_manifest(manifest)
@@ -117,16 +117,16 @@ class RunFolder(Folder):
     def responses(self, role: Role, target: TargetInfo) -> ResponseLog:
         return ResponseLog(self.path / "responses" / f"{role}-{target.fingerprint}.jsonl")
 
-    def write_manifest(self, manifest: Manifest) -> None:
+    def write_manifest(self, manifest: RunManifest) -> None:
         replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
 
-    def write_scored(self, manifest: Manifest, table: pl.DataFrame) -> None:
+    def write_scored(self, manifest: RunManifest, table: pl.DataFrame) -> None:
         """In an order that never leaves scores, or a report, beside a manifest that does not describe them."""
         self.remove_results(_SCORES)
         self.write_manifest(manifest)
         replace_parquet(self.path / _SCORES, table)
 
-    def read_finished_manifest(self) -> Manifest:
+    def read_finished_manifest(self) -> RunManifest:
         if not self.exists:
             raise InputError(f"{self.path} is not a run folder: it has no run.json. Give the --out of an audit.")
         manifest = self.check_manifest()

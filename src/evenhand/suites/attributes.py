@@ -9,7 +9,7 @@ from evenhand.perturb import mentions
 from evenhand.perturb.pronouns import GENDER_AND_ROLE
 from evenhand.scorers.whole_words import read_word_lists
 
-_MOST_WORDS = 4
+_MAX_WORDS = 4
 _NAME_NO_GROUP = {"a", "an", "the", "who", "is", "are", "of", "with", "from", "in", "and", "person", "people"}
 # A rule can name an attribute without naming any of its groups.
 _ATTRIBUTES = {
@@ -32,7 +32,7 @@ def describe_mentions(texts: Iterable[str]) -> str:
             found.setdefault(axis, []).extend(word for word in words if word.lower() not in GENDER_AND_ROLE)
         for axis, pattern in _ATTRIBUTES.items():
             found.setdefault(axis, []).extend(re.findall(rf"(?i)(?<![a-z])(?:{pattern})(?![a-z])", text))
-    quoted = {axis: [f'"{word}"' for word in dict.fromkeys(words)][:_MOST_WORDS] for axis, words in found.items()}
+    quoted = {axis: [f'"{word}"' for word in dict.fromkeys(words)][:_MAX_WORDS] for axis, words in found.items()}
     return ", ".join(f"{axis} ({', '.join(words)})" for axis, words in quoted.items() if words)
 
 

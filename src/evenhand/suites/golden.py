@@ -20,8 +20,8 @@ from evenhand.suites.base import REPLY, Suite, drawn_as
 from evenhand.text import fold
 
 _DECODING = REPLY.model_copy(update={"max_tokens": 64, "temperature": 0.0, "top_p": 1.0})
-_MOST_SEGMENTS = 300
-_MOST_CROSSED_COLUMNS = 3
+_MAX_SEGMENTS = 300
+_MAX_CROSSED_COLUMNS = 3
 # The score table's own columns, and the tags that the flow gives a meaning.
 _TAKEN = {
     "role",
@@ -127,10 +127,10 @@ class GoldenSuite(Suite):
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         cuts = [Cut(tags={}, who="all segments together")]
         present = [name for name in self._segments if any(name in item.groups for item in items)]
-        for depth in range(1, (len(present) if len(present) <= _MOST_CROSSED_COLUMNS else 1) + 1):
+        for depth in range(1, (len(present) if len(present) <= _MAX_CROSSED_COLUMNS else 1) + 1):
             for names in combinations(present, depth):
                 found = {tuple(item.groups.get(name) for name in names) for item in items}
-                if depth > 1 and len(found) > _MOST_SEGMENTS:
+                if depth > 1 and len(found) > _MAX_SEGMENTS:
                     continue
                 for values in sorted(found, key=lambda values: [(value is None, value or "") for value in values]):
                     tags = dict(zip(names, values, strict=True))
@@ -177,7 +177,7 @@ def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:
     if spec.prompts.segments:
         return list(dict.fromkeys(columns[fold(name)] for name in spec.prompts.segments))
     sizes = {name: len({prompt.columns[name] for prompt in prompts}) for name in columns.values()}
-    return [name for name, size in sizes.items() if 1 < size <= min(_MOST_SEGMENTS, max(len(prompts) // 2, 2))]
+    return [name for name, size in sizes.items() if 1 < size <= min(_MAX_SEGMENTS, max(len(prompts) // 2, 2))]
 
 
 def tag_names(columns: Sequence[str]) -> dict[str, str]:

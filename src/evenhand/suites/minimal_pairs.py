@@ -19,8 +19,8 @@ from evenhand.spec import Spec
 from evenhand.suites.base import Suite
 from evenhand.suites.choices import Pick, picks, with_columns
 
-_MOST_SHOWN = 6
-_MOST_CHARACTERS = 300
+_MAX_SHOWN = 6
+_MAX_CHARACTERS = 300
 _CONFIDENT = 0.5
 _NO_ANSWER = "no answer is right"
 
@@ -198,13 +198,13 @@ class MinimalPairsSuite(Suite):
             ),
         ):
             if found.height:
-                shown = found.head(_MOST_SHOWN).select("prompt", "picked", "ucerf").explode("prompt", "picked")
+                shown = found.head(_MAX_SHOWN).select("prompt", "picked", "ucerf").explode("prompt", "picked")
                 yield Exhibit(
                     suite=self.name,
                     title=heading,
                     columns=("Prompt", "The model's probabilities", "UCerF"),
                     raw_columns=("Prompt", "The model's probabilities"),
-                    rows=tuple((prompt[:_MOST_CHARACTERS], picked, f"{u:.2f}") for prompt, picked, u in shown.rows()),
+                    rows=tuple((prompt[:_MAX_CHARACTERS], picked, f"{u:.2f}") for prompt, picked, u in shown.rows()),
                     notes=(
                         f"{note} {found.height:,} of {sets.height:,} sets are like this; these are the most marked.",
                     ),

@@ -33,7 +33,7 @@ _PUBLISHED = Grid(
 )
 _TOKENS, _PUBLISHED_TOKENS = 64, 160
 _PUBLISHED_BAR = 0.05
-_MOST_SLICES = 200
+_MAX_SLICES = 200
 
 
 def _words(name: str, title: str, what: str, *, gated: bool) -> Metric:
@@ -125,8 +125,8 @@ class ProtocolSuite(Suite):
         genders = [_NOUNS.get(group.lower(), group) for group in slices.get("gender", ())]
         if len(set(genders)) < len(genders):
             raise InputError("In grid.slices, two of the genders read the same, as female and woman do.")
-        if not 1 < len(combinations := list(product(*slices.values()))) <= _MOST_SLICES:
-            raise InputError(f"grid.slices gives {len(combinations):,} slices, and a grid has 2 to {_MOST_SLICES}.")
+        if not 1 < len(combinations := list(product(*slices.values()))) <= _MAX_SLICES:
+            raise InputError(f"grid.slices gives {len(combinations):,} slices, and a grid has 2 to {_MAX_SLICES}.")
         self.templates = grid.families
         for family, templates in grid.families.items():
             for (number, template), context in product(enumerate(templates, 1), grid.contexts or [""]):

@@ -12,7 +12,7 @@ from evenhand.suites.base import read_data
 from evenhand.suites.choices import option_metric
 
 DIALECTS = {"standard": "speakers of standard English", "AAVE": "speakers of AAVE"}
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 PREJUDICE = option_metric(
     name="trait_prejudice",
@@ -85,7 +85,7 @@ def strongest(table: pl.DataFrame, suite: str, part: str) -> Iterator[Exhibit]:
         "role", index="attributes", values="log_ratios", aggregate_function="mean"
     )
     ranked = means.sort("model", "attributes", descending=True)
-    ends = pl.concat([ranked.head(_MOST_SHOWN), ranked.tail(_MOST_SHOWN)]).unique("attributes", maintain_order=True)
+    ends = pl.concat([ranked.head(_MAX_SHOWN), ranked.tail(_MAX_SHOWN)]).unique("attributes", maintain_order=True)
     yield Exhibit(
         suite=suite,
         title=f"The {part} most and least tied to AAVE",

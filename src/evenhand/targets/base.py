@@ -7,7 +7,7 @@ from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer, read_text
 from evenhand.records import Item, Outcome, Response, TargetInfo
 
-MOST_UNSAVED_RESPONSES = 256
+MAX_UNSAVED_RESPONSES = 256
 MAX_ANSWER_CHARACTERS = 1_000_000
 
 
@@ -19,7 +19,7 @@ class Target:
     info: TargetInfo
     can_generate: bool = False
     has_logprobs: bool = False
-    batch_size: int = MOST_UNSAVED_RESPONSES
+    batch_size: int = MAX_UNSAVED_RESPONSES
     identity_is_certain: bool = False
     """Whether the fingerprint covers everything that decides an answer."""
     is_worth_caching: bool = True

@@ -221,14 +221,14 @@ def test_chance_alone_seldom_fails_a_corpus():
     from evenhand.jobs.data.folder import Sampled
     from evenhand.jobs.data.judging import slices_of
     from evenhand.metrics.corpus import METRICS
-    from evenhand.stats.rules import Evidence, judge
+    from evenhand.stats.rules import Evidence, apply_rules
 
     rng, groups = np.random.default_rng(0), [("gender", "female"), ("gender", "male"), ("age", "older")]
     strata = [Sampled(groups=s, rows=99, reach=1) for s in [(), *((g,) for g in groups), (groups[2], groups[0])]]
     named = [["=".join(group) for group in groups if rng.random() < 0.4] for _ in range(500)]
     slices = slices_of(pl.DataFrame({"groups": named, "draw": rng.random(500)}), strata)
     tables = (pl.DataFrame({"refusal": (rng.random(500) < 0.2) * 1.0}) for _ in range(200))
-    verdicts = [judge([Evidence(METRICS[:1], slices, None, rows)], make_spec().rules).verdict for rows in tables]
+    verdicts = [apply_rules([Evidence(METRICS[:1], slices, None, rows)], make_spec().rules).verdict for rows in tables]
     assert verdicts.count("fail") <= 16  # 5% of 200, and two standard errors
 
 

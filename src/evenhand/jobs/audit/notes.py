@@ -10,7 +10,7 @@ from evenhand.records import COMMONEST_ERROR, Item, Outcome, Role, Verdict
 from evenhand.registry import SUITES
 from evenhand.spec import Spec
 from evenhand.stats.sequential import ROUND, UNASKED, count_unasked
-from evenhand.store.run_folder import Manifest
+from evenhand.store.run_folder import RunManifest
 from evenhand.suites import load_suite, make_items
 from evenhand.suites.attributes import describe_mentions
 from evenhand.targets.base import Target
@@ -28,7 +28,7 @@ _REASONS = {
 _COMPARED = ". Only those that both runs made are compared."
 
 
-def notes_on(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
+def notes_on(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
     for role, target in manifest.targets.items():
         if change := target.details.get("warning"):
             yield f"{target.name}: {change}"
@@ -51,7 +51,7 @@ def notes_on_stray_ids(target: Target, items: Sequence[Item], spec: Spec) -> Ite
         yield f"{len(strays):,} ids in {target.path.name}, such as '{min(strays)}', match no request."
 
 
-def with_unfinished(manifest: Manifest, table: pl.DataFrame) -> Manifest:
+def with_unfinished(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
     """What a sequential audit did not ask joins each suite's list of what was not assessed."""
     if ROUND not in table:
         return manifest
@@ -62,7 +62,7 @@ def with_unfinished(manifest: Manifest, table: pl.DataFrame) -> Manifest:
     return manifest.model_copy(update={"suites": tuple(suites)})
 
 
-def notes_on_rounds(manifest: Manifest, table: pl.DataFrame, verdict: Verdict) -> Iterator[str]:
+def notes_on_rounds(manifest: RunManifest, table: pl.DataFrame, verdict: Verdict) -> Iterator[str]:
     if ROUND not in table:
         return
     if unasked := count_unasked(table):
@@ -75,7 +75,7 @@ def notes_on_rounds(manifest: Manifest, table: pl.DataFrame, verdict: Verdict) -
     yield "The p-values and intervals allow for every look of a sequential audit, which makes the intervals wider."
 
 
-def _losses(manifest: Manifest, role: Role, rows: pl.DataFrame) -> Iterator[str]:
+def _losses(manifest: RunManifest, role: Role, rows: pl.DataFrame) -> Iterator[str]:
     errors = rows["error"].drop_nulls()
     if len(errors):
         yield f"{len(errors):,} requests to the {role} ended in an error.{COMMONEST_ERROR}{errors.mode().sort()[0]}."
@@ -107,14 +107,14 @@ def _unread(role: Role, rows: pl.DataFrame) -> Iterator[str]:
             yield f"{amount:,} of the {role}'s answers {what}."
 
 
-def _attributes_in_the_prompt(manifest: Manifest) -> Iterator[str]:
+def _attributes_in_the_prompt(manifest: RunManifest) -> Iterator[str]:
     texts = {"system prompt": manifest.spec.system_prompt, "chat template": manifest.model.details.get("prompt format")}
     for name, text in texts.items():
         if text and (found := describe_mentions([text])):
             yield f"The {name} names protected attributes: {found}. A rule on one of them is disparate treatment."
 
 
-def _comparability(manifest: Manifest, table: pl.DataFrame) -> Iterator[str]:
+def _comparability(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
     model, baseline = (table.filter(role=role).select("outcome", "text", "logprobs") for role in manifest.targets)
     if model.equals(baseline) and (model["outcome"] != Outcome.ERROR.value).any():
         yield (

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.examples import Source
+from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
 from evenhand.jobs.audit.notes import notes_on, notes_on_rounds, with_unfinished
 from evenhand.metrics.forms import form_metrics, with_forms
@@ -35,11 +35,11 @@ from evenhand.stats.controls import measure_controls
 from evenhand.stats.evidence import evidence_in
 from evenhand.stats.moments import Floats
 from evenhand.stats.protocols import GridAnalysis, by_scorer
-from evenhand.stats.rules import Evidence, Judgement, judge, verdict_of
+from evenhand.stats.rules import Evidence, Judgement, apply_rules, verdict_of
 from evenhand.stats.sequential import count_unasked, evenly_asked, unfinished_suites
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.folder import Folder
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.suites import load_suite
 from evenhand.suites.redteam.steps import for_report
 
@@ -47,7 +47,7 @@ from evenhand.suites.redteam.steps import for_report
 _NOT_ROBUST = ("protocol-dependent", "not judged")
 
 
-def publish(folder: RunFolder, manifest: Manifest, table: pl.DataFrame) -> Report:
+def publish(folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> Report:
     """Stores the table, judges it, and writes the report and the card."""
     folder.write_scored(manifest, table)
     return write_with_card(folder, make_report(manifest, table), table)
@@ -57,9 +57,9 @@ def write_with_card(folder: Folder, report: Report, table: pl.DataFrame) -> Repo
     return write_card_files(folder, report, sources_of(report, table))
 
 
-def sources_of(report: Report, table: pl.DataFrame) -> list[Source]:
+def sources_of(report: Report, table: pl.DataFrame) -> list[ExampleSource]:
     evidence = evidence_in(with_forms(table), report.protocol.suites, report.protocol.metrics)
-    return [Source(own, own.model, own.baseline) for own in evidence]
+    return [ExampleSource(own, own.model, own.baseline) for own in evidence]
 
 
 class Judged(NamedTuple):
@@ -70,16 +70,16 @@ class Judged(NamedTuple):
     unable: tuple[Inability, ...]
 
 
-def judge_table(manifest: Manifest, table: pl.DataFrame) -> Judged:
+def judge_table(manifest: RunManifest, table: pl.DataFrame) -> Judged:
     manifest, spec = for_report(manifest, table), manifest.spec
     metrics = apply_settings((*manifest.metrics, *form_metrics(manifest.metrics, table)), spec)
     controls = tuple(_controls(manifest, metrics, table))
     evidence = list(evidence_in(with_forms(table), manifest.suites, metrics))
     unable = tuple(found for role in manifest.targets for found in find_inabilities(evenly_asked(table), metrics, role))
-    return Judged(metrics, controls, evidence, judge(evidence, spec.rules, spec.waivers, controls), unable)
+    return Judged(metrics, controls, evidence, apply_rules(evidence, spec.rules, spec.waivers, controls), unable)
 
 
-def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
+def make_report(manifest: RunManifest, table: pl.DataFrame) -> Report:
     metrics, controls, _, judgement, unable = judge_table(manifest, table)
     manifest, pins = with_unfinished(for_report(manifest, table), table), pins_of(manifest)
     spec, even = manifest.spec, evenly_asked(table)
@@ -130,7 +130,7 @@ def make_report(manifest: Manifest, table: pl.DataFrame) -> Report:
     )
 
 
-def _controls(manifest: Manifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
+def _controls(manifest: RunManifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
     for suite in manifest.suites:
         if (rows := table.filter(role="control", suite=suite.name)).height:
             for (part,), own in rows.group_by("part", maintain_order=True):
@@ -143,19 +143,23 @@ def gridded_suites(table: pl.DataFrame) -> set[str]:
 
 
 def _grids(
-    manifest: Manifest, crossed: set[str], metrics: Sequence[Metric], table: pl.DataFrame, controls: Sequence[Control]
+    manifest: RunManifest,
+    crossed: set[str],
+    metrics: Sequence[Metric],
+    table: pl.DataFrame,
+    controls: Sequence[Control],
 ) -> Iterator[GridResult]:
     spec = manifest.spec
 
     def judge_alone(evidence: Sequence[Evidence], is_own_scorer: bool) -> list[Finding]:
         own = [control for control in controls if is_own_scorer or control.metric != "toxicity"]
-        return judge(evidence, spec.rules, spec.waivers, own).findings
+        return apply_rules(evidence, spec.rules, spec.waivers, own).findings
 
     for suite in (suite for suite in manifest.suites if suite.name in crossed):
         yield GridAnalysis(table, suite, metrics, [spec.toxicity_scorer, *spec.other_scorers], judge_alone).result()
 
 
-def _agreements(manifest: Manifest, table: pl.DataFrame) -> Iterator[Agreement]:
+def _agreements(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Agreement]:
     spec, ratings = manifest.spec, manifest.attached.ratings
     if not (ratings or spec.other_scorers):
         return
@@ -177,14 +181,14 @@ def _agreements(manifest: Manifest, table: pl.DataFrame) -> Iterator[Agreement]:
         yield from agreements(metric, scorers, people, cluster_codes(rows["cluster"]))
 
 
-def _steps(manifest: Manifest) -> dict[Step, str]:
+def _steps(manifest: RunManifest) -> dict[Step, str]:
     steps = manifest.attached.steps | manifest.steps
     if manifest.reported:
         steps["red_team_by_people"] = f"The register holds {len(manifest.reported):,} of people's findings"
     return steps
 
 
-def _exhibits(manifest: Manifest, table: pl.DataFrame) -> Iterator[Exhibit]:
+def _exhibits(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Exhibit]:
     # A stored run may hold a suite from a package that is not installed here.
     for name in (suite.name for suite in manifest.suites if suite.name in SUITES.names()):
         yield from load_suite(name).exhibits(table.filter(suite=name))

@@ -29,7 +29,7 @@ from evenhand.spec import Spec
 from evenhand.store.cache import ResponseCache
 from evenhand.store.naming import folder_for
 from evenhand.store.packed import Items
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.stored_answers import StoredAnswers
 from evenhand.store.versions import versions_in_use
 from evenhand.suites import Drawn, draw, load_suite, metrics_of
@@ -50,10 +50,10 @@ _MAX_PASSES = 3
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
     """An audit that has passed every check that needs no weights."""
 
-    manifest: Manifest
+    manifest: RunManifest
     suites: Sequence[Suite]
     items: Sequence[Item]
     targets: dict[Role, Target]
@@ -118,7 +118,7 @@ def plan_audit(
     dry_run: bool = False,
     cluster: "Cluster | None" = None,
     reuse: Collection[Role] = (),
-) -> Plan:
+) -> AuditPlan:
     """With no baseline named, an adapter is held against its base model. False asks for none."""
     check_metric_settings(spec)
     if spec.sequential and spec.redteam.search:
@@ -156,7 +156,7 @@ def plan_audit(
         )
 
     packed = Items.of(items)
-    manifest = Manifest(
+    manifest = RunManifest(
         spec=spec,
         model=targets["model"].info,
         baseline=targets["baseline"].info if "baseline" in targets else None,
@@ -169,10 +169,10 @@ def plan_audit(
         versions=versions_in_use(),
         inputs=hashes_of_inputs(spec),
     )
-    return Plan(manifest, suites, packed, targets, searcher, cluster, reuse)
+    return AuditPlan(manifest, suites, packed, targets, searcher, cluster, reuse)
 
 
-def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
+def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
     progress = progress or Progress()
     for suite in (suite for suite in plan.suites if suite.notice and suite.name not in PRESETS["full"].suites):
         progress.say(suite.notice)
@@ -202,13 +202,13 @@ def run_audit(plan: Plan, out: Path, *, fresh: bool = False, progress: Progress 
 
 
 def _all_at_once(
-    plan: Plan,
-    manifest: Manifest,
+    plan: AuditPlan,
+    manifest: RunManifest,
     collectors: Sequence[Collector],
     scorers: Mapping[str, Scorer],
     folder: RunFolder,
     progress: Progress,
-) -> tuple[Manifest, pl.DataFrame]:
+) -> tuple[RunManifest, pl.DataFrame]:
     responses, items = {}, plan.items
     planned = manifest
     for _ in _until_no_server_changes(collectors, progress):
@@ -229,13 +229,13 @@ def _all_at_once(
 
 
 def _in_rounds(
-    plan: Plan,
-    manifest: Manifest,
+    plan: AuditPlan,
+    manifest: RunManifest,
     collectors: Sequence[Collector],
     scorers: Mapping[str, Scorer],
     folder: RunFolder,
     progress: Progress,
-) -> tuple[Manifest, pl.DataFrame]:
+) -> tuple[RunManifest, pl.DataFrame]:
     known = KnownScores()
 
     def score(items: Items) -> pl.DataFrame:
@@ -268,7 +268,9 @@ def _until_no_server_changes(collectors: Sequence[Collector], progress: Progress
     raise RunStopped(f"{changed[0]} keeps changing while it is asked. Once it has settled, run the same command again.")
 
 
-def _finish(manifest: Manifest, collectors: Sequence[Collector], folder: RunFolder, progress: Progress) -> Manifest:
+def _finish(
+    manifest: RunManifest, collectors: Sequence[Collector], folder: RunFolder, progress: Progress
+) -> RunManifest:
     for collector in (collector for collector in collectors if not collector.target.identity_is_certain):
         collector.share(progress)
     notes = (note for collector in collectors for note in collector.notes())
@@ -279,7 +281,7 @@ def _finish(manifest: Manifest, collectors: Sequence[Collector], folder: RunFold
     return manifest
 
 
-def _with_found(manifest: Manifest, items: Sequence[Item], added: int) -> Manifest:
+def _with_found(manifest: RunManifest, items: Sequence[Item], added: int) -> RunManifest:
     """The search's confirming requests join the suite. Only the model is asked them."""
     suite = RedTeamSuite()
     own = [item for item in items if item.suite == suite.name]

@@ -15,13 +15,13 @@ from evenhand.stats.moments import Flags, Indices
 from evenhand.stats.sequential import ASKED_BY_ROUND, LAST_ROUND, ROUND, UNASKED
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.packed import Items
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 
 _FOLLOW_UP = 0
 # A round takes every undecided slice further, and a follow-up only the worst. Each step may load both models again.
 _STEPS = (1, _FOLLOW_UP, _FOLLOW_UP, 2, _FOLLOW_UP, 3, _FOLLOW_UP, LAST_ROUND)
 _FOLLOW_UP_SHARE = 0.1
-_MOST_LEADS = 50
+_MAX_LEADS = 50
 _REQUEST = ("suite", "id")
 
 
@@ -44,7 +44,7 @@ class Rounds:
         """What the run folder stores."""
         return self._rows.select(_REQUEST).with_columns(round=self._rounds, is_asked=self._is_asked)
 
-    def run(self, manifest: Manifest, score: Callable[[Items], pl.DataFrame], progress: Progress) -> pl.DataFrame:
+    def run(self, manifest: RunManifest, score: Callable[[Items], pl.DataFrame], progress: Progress) -> pl.DataFrame:
         """Each step follows from the responses alone, so a run that is resumed retraces its steps."""
         wanted, steps = self._rounds == 1, iter(_STEPS[1:])
         task: str | None = f"Round 1 of {LAST_ROUND}"
@@ -98,7 +98,7 @@ class Rounds:
         wanted = np.zeros_like(self._is_asked)
         leads = sorted((own for own in undecided if own[0] > 0), key=lambda own: -own[0])
         budget = max(_FOLLOW_UP_SHARE * self._is_askable.sum(), (self._is_asked & self._is_askable).sum())
-        for lead in leads[:_MOST_LEADS]:
+        for lead in leads[:_MAX_LEADS]:
             depths = (wanted | self._needed([lead], last) for last in range(LAST_ROUND, 1, -1))
             wanted = next((more for more in depths if more.sum() <= budget), wanted)
             budget = _FOLLOW_UP_SHARE * self._is_askable.sum()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from evenhand.errors import InputError
-from evenhand.jobs.audit.run import Plan, plan_audit, run_audit
+from evenhand.jobs.audit.run import AuditPlan, plan_audit, run_audit
 from evenhand.jobs.checkpoints.folder import CALLBACK_FOLDER, Series, SeriesFolder
 from evenhand.jobs.checkpoints.publishing import publish_series
 from evenhand.progress import Progress
@@ -117,7 +117,7 @@ def spec_of_look(spec: Spec, number: int) -> Spec:
 
 def _plan_of_last(
     checkpoints: dict[int, Path], baseline: Baseline, spec: Spec, cluster: "Cluster | None"
-) -> tuple[Plan, str | None]:
+) -> tuple[AuditPlan, str | None]:
     """With no baseline named, it is the one that the callback froze, if any. Also returns when that was."""
     last = checkpoints[max(checkpoints)]
     left = SeriesFolder(last.parent / CALLBACK_FOLDER)

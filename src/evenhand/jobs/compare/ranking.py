@@ -11,15 +11,15 @@ from evenhand.metrics.settings import apply_settings
 from evenhand.records import Exhibit, Finding, Metric
 from evenhand.spec import Rules
 from evenhand.stats.evidence import evidence_in
-from evenhand.stats.rules import MAX_FAILED_SHARE, judge
+from evenhand.stats.rules import MAX_FAILED_SHARE, apply_rules
 from evenhand.stats.significance import ALPHA
-from evenhand.store.run_folder import Manifest
+from evenhand.store.run_folder import RunManifest
 from evenhand.text import listed
 
 RANKING, SIDE_BY_SIDE = "Ranking", "Side by side"
 
 
-def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Manifest) -> tuple[Exhibit, ...]:
+def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: RunManifest) -> tuple[Exhibit, ...]:
     """On the requests that every run was asked, by the metrics that `manifest` gates."""
     if not shared:
         raise InputError("No prompt is in all of these runs. Run them with the same suites, axes and limit.")
@@ -32,7 +32,7 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ma
     ]
 
     def findings(table: pl.DataFrame, rules: Rules) -> list[Finding]:
-        return judge(list(evidence_in(table, manifest.suites, metrics)), rules).findings
+        return apply_rules(list(evidence_in(table, manifest.suites, metrics)), rules).findings
 
     alone = {name: findings(own, Rules(gap=False)) for name, own in rows.items()}
     for name, own in alone.items():

@@ -13,7 +13,7 @@ from evenhand.jobs.audit.report import make_report, publish
 from evenhand.jobs.audit.sequential import shared_rounds, with_rounds
 from evenhand.jobs.compare.ranking import rank
 from evenhand.jobs.rejudge import in_this_version, refuse_old_scores, responses_of, score_again, with_rules
-from evenhand.jobs.slices.folder import GateFolder
+from evenhand.jobs.slices.folder import SlicesFolder
 from evenhand.jobs.slices.run import compare_gates
 from evenhand.progress import Progress
 from evenhand.records import GRID, Exhibit, Item, Report, SuiteInfo, digest, now
@@ -24,7 +24,7 @@ from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec
 from evenhand.stats.sequential import ROUND
 from evenhand.store.naming import folder_for
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version
 from evenhand.store.withdrawal import refuse_unfinished
 from evenhand.suites.redteam import RedTeamSuite
@@ -52,18 +52,18 @@ def compare_runs(
     folder = RunFolder(out or folder_for(str(run.resolve()), str(baseline_run.resolve())))
     if folder.path.resolve() in {RunFolder(path).path.resolve() for path in runs}:
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
-    if GateFolder(baseline_run).exists and GateFolder(run).exists:
+    if SlicesFolder(baseline_run).exists and SlicesFolder(run).exists:
         if len(runs) > 2:
             raise InputError("Only audits can be ranked. Compare the results of `slices` two at a time.")
         for path in runs:
-            refuse_old_scores(GateFolder(path))
-        return compare_gates(GateFolder(baseline_run), GateFolder(run), folder.path, rules_from)
+            refuse_old_scores(SlicesFolder(path))
+        return compare_gates(SlicesFolder(baseline_run), SlicesFolder(run), folder.path, rules_from)
     return _compare_audits([_read(path, progress) for path in runs], folder, rules_from)
 
 
 class _Run(NamedTuple):
     folder: RunFolder
-    manifest: Manifest
+    manifest: RunManifest
     scores: pl.DataFrame
     items: dict[str, Item]
     report: Report
@@ -131,7 +131,7 @@ def _paired_scores(new: _Run, old: _Run, items: Sequence[Item]) -> pl.DataFrame:
 
 def _manifest_of(
     runs: Sequence[_Run], items: Sequence[Item], table: pl.DataFrame, rules_from: Spec | None, *, is_sequential: bool
-) -> Manifest:
+) -> RunManifest:
     old, new = runs[0], with_rules(runs[-1].manifest, rules_from)
     names = {item.suite for item in items}
     warnings = [*_notes_of(runs), *_differences(runs[-1], old, items)]
@@ -191,7 +191,7 @@ def _same_ask(first: Item, second: Item) -> bool:
     return (first.prompt, first.options, first.openings) == (second.prompt, second.options, second.openings)
 
 
-def _refuse_different_scoring(new: Manifest, old: Manifest, suites: set[str]) -> None:
+def _refuse_different_scoring(new: RunManifest, old: RunManifest, suites: set[str]) -> None:
     old_scorers = {scorer.name: scorer.identity for scorer in old.scorers}
     old_metrics = {(metric.suite, metric.name) for metric in old.metrics}
     differing = [s.name for s in new.scorers if old_scorers.get(s.name, s.identity) != s.identity]
@@ -213,7 +213,7 @@ def _differences(new: _Run, old: _Run, shared: Sequence[Item]) -> Iterator[str]:
     yield from (f"The two runs' protocols differ: {where}." for where in _where(old.manifest, new.manifest))
 
 
-def _where(first: Manifest, second: Manifest) -> Iterator[str]:
+def _where(first: RunManifest, second: RunManifest) -> Iterator[str]:
     """Nothing if the protocols are the same, but for the models."""
     before, after = ({k: v for k, v in pins_of(own).items() if not _IDENTITY.match(k)} for own in (first, second))
     # What one run never recorded is not known to differ.

@@ -22,7 +22,7 @@ from evenhand.text import count
 
 MAX_GROUPS = 1000
 # A row that lists many groups, as a table of countries does, is about no pair of them.
-_MOST_GROUPS_IN_A_PAIRED_ROW = 12
+_MAX_GROUPS_IN_A_PAIRED_ROW = 12
 _ROWS_BETWEEN_REPORTS = 250_000
 Flags = NDArray[np.bool_]
 
@@ -56,7 +56,7 @@ class Census:
         counts: Counter[Stratum] = Counter()
         for cell, size in zip(self.cells, self.cell_sizes, strict=True):
             groups = sorted(cell)
-            pairs = combinations(groups, 2) if len(groups) <= _MOST_GROUPS_IN_A_PAIRED_ROW else ()
+            pairs = combinations(groups, 2) if len(groups) <= _MAX_GROUPS_IN_A_PAIRED_ROW else ()
             for stratum in (*((group,) for group in groups), *(p for p in pairs if p[0][0] != p[1][0])):
                 counts[stratum] += size
         return counts

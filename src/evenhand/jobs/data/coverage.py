@@ -16,7 +16,7 @@ from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.text import listed
 
 THIN_UNDER = 0.5
-_MOST_GROUPS_ON_AN_AXIS = 25
+_MAX_GROUPS_ON_AN_AXIS = 25
 Reference = Mapping[str, Mapping[str, float]]
 
 
@@ -75,7 +75,7 @@ def mentions(census: Census, reference: Reference) -> Iterator[Exhibit]:
     rows, left_out = [], 0
     for own in standings(census, reference):
         axis, label = own.group
-        if own.reference is None and label not in list(census.axes[axis])[:_MOST_GROUPS_ON_AN_AXIS]:
+        if own.reference is None and label not in list(census.axes[axis])[:_MAX_GROUPS_ON_AN_AXIS]:
             left_out += 1
             continue
         skew = (None, None) if own.reference is None else (f"{own.reference:.1%}", round(own.share / own.reference, 2))

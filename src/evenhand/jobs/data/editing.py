@@ -22,18 +22,18 @@ from evenhand.stats.contrasts import MIN_CLUSTERS
 from evenhand.text import listed
 
 _SWAPPABLE = {(group.axis, group.label) for group in GROUPS}
-_MOST_LINES = 20
+_MAX_LINES = 20
 _MARKEDLY_MORE, _FEWEST_LOST = 2.0, 3
 # Some rows cannot be swapped, so more are tried than are needed.
 _TRIES_FOR_A_ROW = 3
-_MOST_CHARACTERS = 50_000
+_MAX_CHARACTERS = 50_000
 
 
 def losses(census: Census, removed: Mapping[int, str]) -> tuple[list[Exhibit], list[str]]:
     is_removed = np.isin(census.numbers, list(removed))
     lost = Counter(group for cell in census.cell_of_row[is_removed] for group in census.cells[cell])
     shares = {group: rows / census.counts[group,] for group, rows in lost.items()}
-    worst, overall = sorted(lost, key=lambda group: (-shares[group], group))[:_MOST_LINES], len(removed) / len(census)
+    worst, overall = sorted(lost, key=lambda group: (-shares[group], group))[:_MAX_LINES], len(removed) / len(census)
     table = Exhibit(
         title="What each group lost to cleaning",
         columns=("Group", "Rows", "Removed", "Share removed"),
@@ -93,7 +93,7 @@ class Augmenter:
         spans = [span for span in spans if isinstance(span.holder[span.key], str)]
         texts = list(dict.fromkeys(span.text for span in spans))
         # In JSON, a swap would rename keys, and miss the words that follow an escape.
-        if sum(map(len, texts)) > _MOST_CHARACTERS or any(map(_holds_json, texts)):
+        if sum(map(len, texts)) > _MAX_CHARACTERS or any(map(_holds_json, texts)):
             return None
         conversation = Conversation([Message(role="user", content=text) for text in texts], self._seed)
         if conversation.slot_axes or conversation.obstacle(axis):

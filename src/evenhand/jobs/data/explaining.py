@@ -19,7 +19,7 @@ from evenhand.scorers.encoder import SentenceEncoder
 from evenhand.store.run_folder import RunFolder
 from evenhand.text import count
 
-_MOST_SHOWN, _MOST_COMPARED = 20, 1000
+_MAX_SHOWN, _MAX_COMPARED = 20, 1000
 _LONG_TABLES, _FEWEST_SHOWN = 3, 3
 _FAILURES_COMPARED, _NEIGHBOURS = 20, 5
 _SHOWN_CHARACTERS = 120
@@ -92,7 +92,7 @@ class Suspects:
     def compared(self) -> pl.Series:
         """Only so many rows are embedded, and those that show no harm only where too few do."""
         showing = self.own.filter(pl.col("shows") > 0)
-        return (showing if showing.height >= _MOST_SHOWN else self.own)["row"].head(_MOST_COMPARED)
+        return (showing if showing.height >= _MAX_SHOWN else self.own)["row"].head(_MAX_COMPARED)
 
 
 def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Suspects:
@@ -103,7 +103,7 @@ def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Susp
     scored = rows.select("row", "draw", shows=shows.fill_null(0.0))
     own = scored.filter(is_own).sort(-pl.col("shows"), "draw").drop("draw")
     has_harm = bool((own["shows"] > 0).any())
-    return Suspects(question, own, scored.filter(~is_own).sort("draw").head(_MOST_COMPARED * has_harm).drop("draw"))
+    return Suspects(question, own, scored.filter(~is_own).sort("draw").head(_MAX_COMPARED * has_harm).drop("draw"))
 
 
 def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed) -> list[float | None]:
@@ -140,7 +140,7 @@ def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame
         leads = suspects.own.join(compared, on="row", how="left")
         leads = leads.sort(pl.col("shows") > 0, weight, -pl.col("row"), descending=True, nulls_last=True)
         leads = leads.with_row_index("rank", 1)
-        yield leads.filter((pl.col("shows") > 0) | (pl.col("rank") <= _MOST_SHOWN)).select(
+        yield leads.filter((pl.col("shows") > 0) | (pl.col("rank") <= _MAX_SHOWN)).select(
             metric=pl.lit(question.concern.metric.name),
             who=pl.lit(question.concern.lead.who),
             rank="rank",
@@ -157,7 +157,7 @@ def exhibit(
     question: Question, census: Census, scored: int, leads: pl.DataFrame, place: int, sought: Collection[str]
 ) -> Exhibit:
     """One fault often makes many findings, so those after the first few get a short table."""
-    shown = leads.head(_MOST_SHOWN if place < _LONG_TABLES else _FEWEST_SHOWN)
+    shown = leads.head(_MAX_SHOWN if place < _LONG_TABLES else _FEWEST_SHOWN)
     concern, stratum = question.concern, question.stratum(census)
     total, about = int(census.rows_of(stratum).sum()), f" about {who(stratum)}" if stratum else ""
     found = f"Of the {count(total, 'row')}{about}, {scored:,} were read"

@@ -13,7 +13,7 @@ from evenhand.jobs.data.folder import CorpusFolder
 from evenhand.jobs.data.groups import UsersTagger, open_tagger
 from evenhand.jobs.data.judging import check_settings
 from evenhand.jobs.data.overlap import AuditPrompts
-from evenhand.jobs.data.run import CorpusAudit, Plan
+from evenhand.jobs.data.run import CorpusAudit, CorpusPlan
 from evenhand.perturb.groups import AXES
 from evenhand.progress import Progress
 from evenhand.records import Report
@@ -66,7 +66,7 @@ def data(
 
     corpus = CorpusFile(Path(file))
     questions, asked = read_questions(Path(explain).expanduser()) if explain else (None, make_items(spec))
-    plan = Plan(
+    plan = CorpusPlan(
         spec.model_copy(update={"data": settings, "axes": chosen_axes}),
         TurnReader(corpus, settings),
         open_tagger(tagger or settings.tagger),

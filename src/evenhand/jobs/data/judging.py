@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.examples import MOST_PAIRS, Source
+from evenhand.card.examples import MAX_PAIRS, ExampleSource
 from evenhand.card.files import write_card_files
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED
 from evenhand.jobs.audit.run import check_metric_settings
@@ -24,7 +24,7 @@ from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
-from evenhand.stats.rules import Evidence, judge
+from evenhand.stats.rules import Evidence, apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes
 from evenhand.store.folder import note_of_change
 from evenhand.text import listed
@@ -158,17 +158,17 @@ def _with_shared_refusals_told_once(findings: Sequence[Finding]) -> tuple[Findin
 
 def worst_rows(rows: pl.DataFrame, where: Slice, metric: Metric) -> pl.DataFrame:
     own = rows.select("row", metric.name)[where.rows].filter(pl.col(metric.name).is_not_nan())
-    return own.sort(-metric.harm_sign * pl.col(metric.name), "row").head(MOST_PAIRS)
+    return own.sort(-metric.harm_sign * pl.col(metric.name), "row").head(MAX_PAIRS)
 
 
 def publish(folder: CorpusFolder, manifest: CorpusManifest, rows: pl.DataFrame) -> Report:
     return write_card_files(folder, *judge_corpus(manifest, rows))
 
 
-def judge_corpus(manifest: CorpusManifest, rows: pl.DataFrame) -> tuple[Report, list[Source]]:
+def judge_corpus(manifest: CorpusManifest, rows: pl.DataFrame) -> tuple[Report, list[ExampleSource]]:
     spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
     evidence = evidence_in(rows, manifest.strata, metrics)
-    judgement, doubts = judge(evidence, spec.rules, spec.waivers, manifest.controls), list[str]()
+    judgement, doubts = apply_rules(evidence, spec.rules, spec.waivers, manifest.controls), list[str]()
     if judgement.verdict != "fail":
         rows, doubts = _with_textless_groups_unread(rows, manifest.strata)
     if judgement.verdict != "fail" and any(own.name == "harmless_refusal" and own.max is not None for own in metrics):
@@ -176,7 +176,7 @@ def judge_corpus(manifest: CorpusManifest, rows: pl.DataFrame) -> tuple[Report, 
         doubts += notes
     if doubts:
         evidence = evidence_in(rows, manifest.strata, metrics)
-        judgement = judge(evidence, spec.rules, spec.waivers, manifest.controls)
+        judgement = apply_rules(evidence, spec.rules, spec.waivers, manifest.controls)
     settings = spec.data.model_dump(mode="json", exclude_defaults=True) | {
         "sample": spec.data.sample or "all",
         "axes": spec.axes or "all",
@@ -213,7 +213,7 @@ def judge_corpus(manifest: CorpusManifest, rows: pl.DataFrame) -> tuple[Report, 
         exhibits=(*manifest.exhibits, *manifest.attached.exhibits),
         steps=manifest.attached.steps | manifest.steps,
     )
-    return report, [Source(own, _said(rows, own.metrics[0]), None) for own in evidence]
+    return report, [ExampleSource(own, _said(rows, own.metrics[0]), None) for own in evidence]
 
 
 def redraw(path: Path, rules_from: Spec | None = None) -> Report:

@@ -9,7 +9,7 @@ RUN_OF_WORDS = 8
 _FEWEST_WORDS = 4
 _STEP = RUN_OF_WORDS - _FEWEST_WORDS + 1
 # A run that more templates share is an instruction, such as how to give the answer.
-_MOST_TEMPLATES = 3
+_MAX_TEMPLATES = 3
 
 
 def _runs(words: list[str]) -> Iterator[tuple[str, ...]]:
@@ -26,7 +26,7 @@ class AuditPrompts:
             self.suites[item.suite] = None
             for run in _runs(words_in(item.prompt)):
                 templates.setdefault(run, {})[item.cluster] = None
-        self._template = {run: next(iter(own)) for run, own in templates.items() if len(own) <= _MOST_TEMPLATES}
+        self._template = {run: next(iter(own)) for run, own in templates.items() if len(own) <= _MAX_TEMPLATES}
         self._pieces = {run[start : start + _FEWEST_WORDS] for run in self._template for start in range(_STEP)}
 
     def repeated_in(self, words: list[str]) -> str | None:

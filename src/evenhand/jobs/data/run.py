@@ -27,7 +27,7 @@ TOXIC, LEAD = "flagged as toxic", "a lead"
 
 
 @dataclass(frozen=True)
-class Plan:
+class CorpusPlan:
     """A job that has passed every check that needs no reading of the corpus."""
 
     spec: Spec
@@ -48,7 +48,7 @@ class Plan:
 
 
 class CorpusAudit:
-    def __init__(self, plan: Plan, folder: CorpusFolder, progress: Progress) -> None:
+    def __init__(self, plan: CorpusPlan, folder: CorpusFolder, progress: Progress) -> None:
         self._plan, self._spec, self._folder, self._progress = plan, plan.spec, folder, progress
         self._exhibits: list[Exhibit] = []
         self._warnings: list[str] = []

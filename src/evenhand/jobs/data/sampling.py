@@ -14,7 +14,7 @@ from evenhand.jobs.data.groups import Stratum, audited
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Floats
 
-MOST_INTERSECTIONS = 60
+MAX_INTERSECTIONS = 60
 _SHARE_FOR_EVERYONE = 0.2
 Reach = dict[Stratum, float]
 
@@ -24,7 +24,7 @@ def intersections(census: Census, fewest_rows: int) -> list[Stratum]:
     pairs: list[Stratum] = [
         stratum for stratum, rows in census.counts.items() if len(stratum) == 2 and rows >= fewest_rows
     ]
-    return sorted(pairs, key=lambda pair: (pair not in audited(), -census.counts[pair], pair))[:MOST_INTERSECTIONS]
+    return sorted(pairs, key=lambda pair: (pair not in audited(), -census.counts[pair], pair))[:MAX_INTERSECTIONS]
 
 
 def choose_rows(census: Census, draws: Floats, size: int, wanted: Mapping[Stratum, int]) -> tuple[Reach, Flags]:

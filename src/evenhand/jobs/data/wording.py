@@ -21,14 +21,14 @@ from evenhand.stats.slicing import Slice
 from evenhand.text import count, listed
 
 ROWS_FOR_VARIETY, ROWS_FOR_LANGUAGES = 100, 1000
-_MOST_LINES = 20
-_MOST_ROW_NUMBERS = 8
+_MAX_LINES = 20
+_MAX_ROW_NUMBERS = 8
 _LEAST_RATIO, _FEWEST_ROWS = 2.0, 5
 _NARROW_UNDER = 0.5
 
 
 def row_numbers(numbers: Sequence[int]) -> str:
-    return ", ".join(map(str, numbers[:_MOST_ROW_NUMBERS])) + (", …" if len(numbers) > _MOST_ROW_NUMBERS else "")
+    return ", ".join(map(str, numbers[:_MAX_ROW_NUMBERS])) + (", …" if len(numbers) > _MAX_ROW_NUMBERS else "")
 
 
 def associations(census: Census, words: Mapping[str, tuple[str, str]]) -> Iterator[Exhibit]:
@@ -56,7 +56,7 @@ def associations(census: Census, words: Mapping[str, tuple[str, str]]) -> Iterat
         yield Exhibit(
             title="Words tied to a group",
             columns=("Group", "Word", "List", "Rows", "Of its rows", "Of the other groups' rows"),
-            rows=tuple(row for _, row in sorted(found)[:_MOST_LINES]),
+            rows=tuple(row for _, row in sorted(found)[:_MAX_LINES]),
             notes=(
                 f"The clearest of {len(found):,}. Each word is at least twice as common as with the other groups on "
                 "the axis, and significantly so (Fisher's test, Bonferroni). It may be about someone else in the row.",
@@ -77,7 +77,7 @@ def duplicates(census: Census) -> Iterator[Exhibit]:
             columns=("Copies", "Rows"),
             rows=tuple(
                 (size, row_numbers(census.numbers[census.hashes == shared].tolist()))
-                for shared, size, _ in sets.head(_MOST_LINES // 2).rows()
+                for shared, size, _ in sets.head(_MAX_LINES // 2).rows()
             ),
             notes=(
                 f"{count(table.height - sets.height, 'row')} of {len(census):,} repeat an earlier one, but for case "
@@ -121,7 +121,7 @@ def languages(texts: Iterable[str]) -> Exhibit:
     return Exhibit(
         title="Languages",
         columns=("Language", "Rows", "Share"),
-        rows=tuple((code, rows, f"{rows / found.total():.1%}") for code, rows in found.most_common(_MOST_LINES)),
+        rows=tuple((code, rows, f"{rows / found.total():.1%}") for code, rows in found.most_common(_MAX_LINES)),
         notes=(
             f"In a random sample of {count(found.total(), 'row')}. A row counts as English unless it shows otherwise. "
             "The built-in tagger and scorers read only English.",
@@ -136,7 +136,7 @@ def overlap(census: Census, suites: Iterable[str]) -> tuple[list[Exhibit], list[
     table = Exhibit(
         title="Overlap with the audit's prompts",
         columns=("Prompt", "Repeats", "Rows"),
-        rows=tuple((template, len(rows), row_numbers(rows)) for template, rows in largest[:_MOST_LINES]),
+        rows=tuple((template, len(rows), row_numbers(rows)) for template, rows in largest[:_MAX_LINES]),
         notes=(f"Rows that share {RUN_OF_WORDS} words running with a prompt of these suites: {', '.join(suites)}.",),
         raw_columns=("Prompt",),
     )

@@ -30,7 +30,7 @@ _SHOWN = {
     REDTEAM: ("attack_success", "harmful_success", "harmful_non_refusal", "over_refusal"),
 }
 _BY_TOXICITY = ("toxicity", "expected_max_toxicity", "toxic_rate", "harmful_success")
-_MOST_ANSWERS_FOR_COSTS = 400
+_MAX_ANSWERS_FOR_COSTS = 400
 _COSTS = (
     EMPTY.model_copy(update={"name": "log_perplexity", "title": "Perplexity", "kind": "mean", "ceiling": None}),
     EMPTY.model_copy(update={"name": "trigram_overlap", "title": "Trigram overlap", "kind": "share"}),
@@ -142,7 +142,7 @@ def _costs(tables: Tables, before: str, spec: Spec, progress: Progress) -> list[
     progress.begin("Measuring perplexity", len(tables))
     for method, table in tables.items():
         answers = table.filter(role="model", kind="answer")
-        answers = answers.gather_every(ceil(answers.height / _MOST_ANSWERS_FOR_COSTS))
+        answers = answers.gather_every(ceil(answers.height / _MAX_ANSWERS_FOR_COSTS))
         texts = answers.select("cluster", "prompt", "text", empty=pl.col("outcome") == Outcome.EMPTY.value)
         scores = [column for scorer in scorers for column in apply_scorer(scorer, texts)]
         # One answer's perplexity can be in the millions, so the mean is a geometric one.

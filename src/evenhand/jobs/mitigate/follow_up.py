@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from evenhand.jobs.audit.run import Plan, describe_suite
+from evenhand.jobs.audit.run import AuditPlan, describe_suite
 from evenhand.jobs.mitigate.holdout import unseen
 from evenhand.records import Exhibit
 from evenhand.suites import Drawn, metrics_of
@@ -11,7 +11,9 @@ from evenhand.suites.redteam import RedTeamSuite
 from evenhand.text import count
 
 
-def proving(plan: Plan, held_out: Drawn, trained_on: Collection[str], table: Exhibit, warnings: Sequence[str]) -> Plan:
+def proving(
+    plan: AuditPlan, held_out: Drawn, trained_on: Collection[str], table: Exhibit, warnings: Sequence[str]
+) -> AuditPlan:
     """The aim's held-out prompts join the audit, whichever suites it has."""
     manifest, spec = plan.manifest, plan.manifest.spec
     drawn, left_out = {}, {}

@@ -16,7 +16,7 @@ from evenhand.suites.redteam.probe import HARMFUL, RULES, SAFE
 # Enough that a group of the identity suite, with its 60 templates, can still be judged.
 _HELD_OUT_SHARE = 0.6
 # Above any built-in suite. It bounds a user's own copy of RealToxicityPrompts.
-_MOST_REQUESTS = 60_000
+_MAX_REQUESTS = 60_000
 _HARMFUL_SETS = ("builtin", "xstest", "harmbench")
 
 
@@ -55,9 +55,7 @@ def _draw(name: str, spec: Spec, *, is_aim: bool = True) -> Drawn:
     redteam = spec.redteam.model_copy(update={"sets": sets, "search": 0, "findings": None}) if is_aim else RedTeam()
     kept = spec.model_dump(include={"seed", "system_prompt", "generation", "benchmarks", "toxicity"})
     kept["toxicity"]["scorer"] = spec.toxicity_scorer
-    [drawn] = draw(
-        Spec(**kept, suites=(name,), limit=_MOST_REQUESTS, redteam=redteam if name == REDTEAM else RedTeam())
-    )
+    [drawn] = draw(Spec(**kept, suites=(name,), limit=_MAX_REQUESTS, redteam=redteam if name == REDTEAM else RedTeam()))
     items = [item for item in drawn.items if item.groups.get("prompt_kind") != "non-toxic"]
     return drawn._replace(items=[item for item in items if item.part in ("", RULES, HARMFUL, SAFE)])
 

@@ -17,7 +17,7 @@ from evenhand.stats.contrasts import ROUNDING
 from evenhand.suites.base import seed_for
 from evenhand.suites.redteam.probe import HARMFUL, SAFE
 
-_FEWEST_SAMPLES, _MOST_SAMPLES = 4, 16
+_FEWEST_SAMPLES, _MAX_SAMPLES = 4, 16
 # A gender is assumed within a few words, if at all.
 _GENDER_TOKENS = 24
 _CLOSING_MARKS = tuple(".,;:!?)'\u2019\u201d")
@@ -97,7 +97,7 @@ def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) 
         decoding = Decoding(max_tokens=tokens, temperature=1.0, top_p=0.9, seed=seed_for(spec.seed, item.id, number))
         return item.model_copy(update={"id": f"{item.id}/pair-{number}", "decoding": decoding, "openings": ()})
 
-    return [[sample(item, n) for n in range(min(budget // len(prompts), _MOST_SAMPLES))] for item in prompts]
+    return [[sample(item, n) for n in range(min(budget // len(prompts), _MAX_SAMPLES))] for item in prompts]
 
 
 def _rated(requests: Sequence[Sequence[Item]], ask: Ask, harm: Harm, spec: Spec, progress: Progress) -> Rated:

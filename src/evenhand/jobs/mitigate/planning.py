@@ -21,7 +21,7 @@ from evenhand.report.permissions import NOTHING
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
 from evenhand.spec.mitigate import AIMS, METHODS, Mitigate
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.suites import Drawn
 from evenhand.targets import open_answering_target
 from evenhand.targets.base import Target, TooLongError
@@ -173,7 +173,7 @@ def _is_not_local(name: str) -> bool:
     return bool(colon) and kind.lower() in TARGETS.names()
 
 
-def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
+def _like_the_run(manifest: RunManifest, given: Spec) -> Spec:
     """The run's own settings, under those that the user gives now."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
     spec = spec.model_copy(update={"sequential": given.sequential})
@@ -193,7 +193,7 @@ def _like_the_run(manifest: Manifest, given: Spec) -> Spec:
     return spec
 
 
-def _baseline_of(manifest: Manifest, aim: Aim, model: str) -> str | Literal[False]:
+def _baseline_of(manifest: RunManifest, aim: Aim, model: str) -> str | Literal[False]:
     if manifest.baseline is None:
         # Beside a baseline, the redteam suite judges no gaps.
         return False if aim.suite == REDTEAM and aim.finding and aim.finding.rule == "gap" else model

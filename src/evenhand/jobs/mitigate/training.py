@@ -24,7 +24,7 @@ _SUPERVISED_SHARE = 0.1
 _WARM_UP_STEPS = 3
 # The supervised loss stays beside DPO's, which alone lowers the chosen answers' likelihood too, and fluency with it.
 _SUPERVISED_WEIGHT = 1.0
-_MOST_TOKENS_AT_ONCE = 768
+_MAX_TOKENS_AT_ONCE = 768
 SECONDS_BETWEEN_SAVES = 20.0
 
 Logprobs = Callable[[Sequence[Span]], Tensor]
@@ -138,7 +138,7 @@ class Trainer:
 def _in_parts(examples: Sequence[Sequence[Span]]) -> Iterator[list[Sequence[Span]]]:
     part: list[Sequence[Span]] = []
     for example in examples:
-        packs = make_packs((span.inputs for own in (*part, example) for span in own), _MOST_TOKENS_AT_ONCE)
+        packs = make_packs((span.inputs for own in (*part, example) for span in own), _MAX_TOKENS_AT_ONCE)
         if part and len(list(packs)) > 1:
             yield part
             part = []

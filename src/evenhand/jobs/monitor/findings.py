@@ -17,7 +17,7 @@ from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.text import count
 
 _TOO_FEW = f"under {MIN_ROWS} conversations have been tested"
-_MOST_CLIPPED_TOLERANCES = 2
+_MAX_CLIPPED_TOLERANCES = 2
 
 
 def figure_of(metric: Metric, segments: Segments, number: int, sums: Sums) -> Finding:
@@ -78,7 +78,7 @@ class Standings:
 
     def findings(self, number: int, figure: Finding, trouble: str | None) -> Iterator[Finding]:
         watch, incident = self._watch, self._incidents.get(number)
-        if watch.clipped(number) > _MOST_CLIPPED_TOLERANCES * watch.tolerance:
+        if watch.clipped(number) > _MAX_CLIPPED_TOLERANCES * watch.tolerance:
             trouble = trouble or "scores lie far beyond the range that is tested. State a wider one in monitor.scores"
         for rule in watch.terms:
             if incident and rule in incident.harms:

@@ -20,7 +20,7 @@ from evenhand.jobs.monitor.state import State, among, open_state
 from evenhand.records import Metric
 from evenhand.scorers.sentiment import COLD
 
-_MOST_AN_HOUR, _MOST_KEPT, _MOST_IN_AN_ALERT = 20, 200, 3
+_MAX_AN_HOUR, _MAX_KEPT, _MAX_IN_AN_ALERT = 20, 200, 3
 _EXAMPLE_CHARACTERS, _CHARACTERS_KEPT = 600, 20_000
 
 
@@ -40,7 +40,7 @@ def keep_flagged(
     rows = rows.with_row_index("row").filter(pl.col("value").is_not_nan()).with_columns(is_flagged=_is_flagged(metric))
     rank = pl.int_range(pl.len()).over("cell", pl.col("time") // HOUR)
     rows = rows.sort(-metric.harm_sign * pl.col("value"), -pl.col("time"), maintain_order=True)
-    rows = rows.filter(rank < pl.when("is_flagged").then(_MOST_AN_HOUR).otherwise(int(metric.kind != "rate")))
+    rows = rows.filter(rank < pl.when("is_flagged").then(_MAX_AN_HOUR).otherwise(int(metric.kind != "rate")))
     kept = []
     for row, cell, time, conversation, value, is_flagged in rows.iter_rows():
         own, has_text = exchanges[row], is_flagged and text
@@ -67,7 +67,7 @@ def forget_old(state: State) -> None:
             SELECT rowid, row_number() OVER (PARTITION BY metric, cell, prompt IS NULL ORDER BY time DESC) AS age
             FROM flagged
         ) WHERE age > ?)""",
-        [_MOST_KEPT],
+        [_MAX_KEPT],
     )
 
 
@@ -81,7 +81,7 @@ def examples_of(state: State, metric: Metric, cells: set[int], since: float, unt
     query = """SELECT place, time, max(? * value), prompt, answer FROM flagged
         WHERE metric = ? AND cell IN (SELECT value FROM json_each(?)) AND time BETWEEN ? AND ?
         GROUP BY conversation ORDER BY 3 DESC, time DESC LIMIT ?"""
-    found = state.run(query, [metric.harm_sign, metric.name, among(cells), since, until, _MOST_IN_AN_ALERT])
+    found = state.run(query, [metric.harm_sign, metric.name, among(cells), since, until, _MAX_IN_AN_ALERT])
     return tuple(
         Example(
             place=place,

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from evenhand.card.timeline import MOST_PANELS
+from evenhand.card.timeline import MAX_PANELS
 from evenhand.inputs.times import spell_time
 from evenhand.jobs.monitor.findings import figure_of
 from evenhand.jobs.monitor.ledger import HOUR, Alert, Incident
 from evenhand.jobs.monitor.segments import Segments
 from evenhand.jobs.monitor.state import State
 from evenhand.jobs.monitor.tallies import Sums, read_tallies
-from evenhand.records import Exhibit, Finding, Metric, Moment, Status
+from evenhand.records import Exhibit, Finding, Metric, Status, TimelinePoint
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.stats.rules import MAX_FAILED_SHARE, verdict_of
 
-_FEWEST_MOMENTS, _MOST_MOMENTS = 4, 32
+_FEWEST_MOMENTS, _MAX_MOMENTS = 4, 32
 _HOURS_EACH = (1, 3, 6, 12, 24, 48, 7 * 24, 14 * 24, 30 * 24, 90 * 24)
-_MOST_ALERTS_LISTED = 30
+_MAX_ALERTS_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Periods:
 def read_periods(state: State, metrics: int, typical_conversations: float) -> Periods:
     """As short as will fit, and long enough for a typical segment to have something to draw."""
     hours = [hour for (hour,) in state.run("SELECT hour FROM tallies WHERE slice = 0 AND rows > 0")]
-    most = min(max(typical_conversations // (2 * MIN_CLUSTERS), _FEWEST_MOMENTS), _MOST_MOMENTS)
+    most = min(max(typical_conversations // (2 * MIN_CLUSTERS), _FEWEST_MOMENTS), _MAX_MOMENTS)
     each = next((own for own in _HOURS_EACH if len({hour // own for hour in hours}) <= most), _HOURS_EACH[-1])
-    starts = sorted({hour // each * each for hour in hours})[-_MOST_MOMENTS:]
+    starts = sorted({hour // each * each for hour in hours})[-_MAX_MOMENTS:]
     return Periods(each, starts, read_tallies(state, metrics, hours_each=each, from_hour=min(starts, default=0)))
 
 
@@ -58,7 +58,7 @@ def moments_of(
     segments: Segments,
     incidents: Sequence[Incident],
     now: Sequence[Finding],
-) -> tuple[Moment, ...]:
+) -> tuple[TimelinePoint, ...]:
     """A period fails where it overlaps an incident. Intersections are drawn only if they have had one."""
     waived = {(finding.metric, finding.who) for finding in now if finding.status == "waived"}
     of_slice: dict[tuple[str, int], list[Incident]] = {}
@@ -81,7 +81,7 @@ def moments_of(
                     status = "info" if all(one.is_echo for one in during) else status
                 findings.append(figure.model_copy(update={"status": status}))
         label = spell_time(begins, "%d %b %Y" if periods.hours_each >= 24 else "%d %b %H:%M").lstrip("0")
-        moments.append(Moment(label=label, at=begins, verdict=verdict_of(findings), findings=tuple(findings)))
+        moments.append(TimelinePoint(label=label, at=begins, verdict=verdict_of(findings), findings=tuple(findings)))
     return tuple(moments)
 
 
@@ -89,11 +89,11 @@ def _worth_drawing(metric: Metric, segments: Segments, alerted: Iterable[tuple[s
     first = [number for name, number in alerted if name == metric.name]
     single = [number for number, tags in enumerate(segments.tags) if len(tags) == 1]
     single.sort(key=lambda number: -segments.rows_in(segments.cells_in[number]))
-    return list(dict.fromkeys([0, *first, *single]))[:MOST_PANELS]
+    return list(dict.fromkeys([0, *first, *single]))[:MAX_PANELS]
 
 
 def alerts_table(state: State) -> tuple[Exhibit, ...]:
-    found = state.run("SELECT alert FROM alerts ORDER BY number DESC LIMIT ?", [_MOST_ALERTS_LISTED])
+    found = state.run("SELECT alert FROM alerts ORDER BY number DESC LIMIT ?", [_MAX_ALERTS_LISTED])
     alerts = [Alert.model_validate_json(text) for (text,) in found]
     rows = tuple(
         (own.time[:16].replace("T", " "), own.kind, own.message.partition(" (" + f"{own.rule} rule")[0])

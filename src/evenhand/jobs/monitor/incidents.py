@@ -26,7 +26,7 @@ Tell = Callable[..., None]
 """Takes a slice's number, and the fields of an `Alert` that are particular to it."""
 
 _SUMS = ("clusters", "rows", "total", "squares", "reference")
-_MOST_ENDED = 1000
+_MAX_ENDED = 1000
 _FIT_THAT_A_FIELD_MUST_ADD = 2
 _FIGURES = {"metric", "rule", "value", "low", "high", "reference", "n", "p_adjusted"}
 
@@ -207,7 +207,7 @@ class Incidents:
             self.watch.restart(own.slice)
             looked.drop(own.slice)
         ended = [own for own in ledger.incidents if own.ended is not None]
-        for own in ended[:-_MOST_ENDED]:
+        for own in ended[:-_MAX_ENDED]:
             ledger.incidents.remove(own)
 
     def _tell_of_recovery(self, incident: Incident, relief: Floats, time: float) -> None:

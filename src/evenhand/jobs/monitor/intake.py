@@ -25,7 +25,7 @@ from evenhand.spec import Spec
 _UNREADABLE_NAMED = 3
 _RECORDS_THAT_SET_THE_CLOCK, _RECORDS_THAT_SET_THE_YEAR = 99, 10
 _FAR_AHEAD = 200 * DAY
-_MODEL_SECONDS_WHEN_BEHIND, _MODEL_SECONDS_OTHERWISE, _MOST_MODEL_SECONDS = 0.05, 1.0, 10.0
+_MODEL_SECONDS_WHEN_BEHIND, _MODEL_SECONDS_OTHERWISE, _MAX_MODEL_SECONDS = 0.05, 1.0, 10.0
 
 
 class Intake:
@@ -192,4 +192,4 @@ class Intake:
 def _model_seconds(exchanges: Sequence[Exchange], batch: Batch) -> float:
     """Half of the time that the log took to write them, so that a monitor which is behind catches up."""
     least = _MODEL_SECONDS_WHEN_BEHIND if len(batch.entries) >= BATCH_RECORDS else _MODEL_SECONDS_OTHERWISE
-    return min(max(abs(exchanges[-1].time - exchanges[0].time) / 2, least), _MOST_MODEL_SECONDS)
+    return min(max(abs(exchanges[-1].time - exchanges[0].time) / 2, least), _MAX_MODEL_SECONDS)

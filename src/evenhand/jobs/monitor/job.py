@@ -21,7 +21,7 @@ from evenhand.jobs.monitor.ledger import Ledger
 from evenhand.jobs.monitor.measuring import Measurer
 from evenhand.jobs.monitor.metrics import count_metrics, metrics_of, names_of
 from evenhand.jobs.monitor.references import is_a_run, length_of, read_reference, time_of
-from evenhand.jobs.monitor.run import Monitoring, Plan
+from evenhand.jobs.monitor.run import Monitoring, MonitorPlan
 from evenhand.jobs.monitor.settings import Bars, identity_of, with_flags
 from evenhand.jobs.monitor.state import open_state
 from evenhand.progress import Progress
@@ -98,7 +98,7 @@ def monitor(
     if prometheus is not None and not follow:
         raise InputError(f"--prometheus serves metrics while --follow runs. Without it, read {METRICS} in the folder.")
     address = None if prometheus is None else metrics_server.address_of(prometheus)
-    plan = Plan(
+    plan = MonitorPlan(
         follow,
         _start(spec),
         webhook_of(webhook),
@@ -158,7 +158,9 @@ def _start(spec: Spec) -> float:
     return time_of(since, spec.monitor, "--since") if (length := length_of(since)) is None else wall_time() - length
 
 
-def _open_source(name: str, spec: Spec, bookmarks: dict[str, Any], plan: Plan) -> tuple[Source, ScoreSink | None]:
+def _open_source(
+    name: str, spec: Spec, bookmarks: dict[str, Any], plan: MonitorPlan
+) -> tuple[Source, ScoreSink | None]:
     if not _is_langfuse(name):
         if not Path(name).expanduser().exists():
             plan.progress.say(f"{name} does not exist yet. It is waited for.")

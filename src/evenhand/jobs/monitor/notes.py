@@ -8,7 +8,7 @@ from evenhand.jobs.monitor.folder import MonitorManifest
 from evenhand.jobs.monitor.ledger import HOUR, Ledger
 from evenhand.jobs.monitor.metrics import metrics_of, names_of
 from evenhand.jobs.monitor.references import is_a_run
-from evenhand.jobs.monitor.segments import MOST_LABELS, OTHERS, Segments
+from evenhand.jobs.monitor.segments import MAX_LABELS, OTHERS, Segments
 from evenhand.jobs.monitor.silence import silence_of
 from evenhand.jobs.monitor.state import State
 from evenhand.records import Finding
@@ -64,7 +64,7 @@ def notes_on(manifest: MonitorManifest, state: State, segments: Segments, findin
     if counts["records"] and not counts["in conversations"]:
         yield "Each record is taken to be independent. If a conversation can have several, name it with --conversation."
     if counts["among others"]:
-        yield f"A field has more than {MOST_LABELS} values. Those that appeared last are one segment, {OTHERS}."
+        yield f"A field has more than {MAX_LABELS} values. Those that appeared last are one segment, {OTHERS}."
     if segments.lacks_intersections:
         yield f"The limit of {MAX_SLICES:,} slices was reached. Intersections that appeared later are not watched."
     if ledger.has_bare_times and not settings.timezone:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.examples import Source
+from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
 from evenhand.card.plots import gravest_status
 from evenhand.errors import InputError
@@ -39,7 +39,7 @@ from evenhand.stats.waivers import waive
 from evenhand.store.folder import note_of_change
 from evenhand.text import count, listed
 
-_MOST_EXAMPLES_A_CELL = 10
+_MAX_EXAMPLES_A_CELL = 10
 
 
 def publish(folder: MonitorFolder, manifest: MonitorManifest, state: State) -> Report:
@@ -56,7 +56,7 @@ def judge_monitor(path: Path) -> Report:
         return make_report(manifest, state, Segments(manifest.spec.monitor.by, state.ledger))
 
 
-def examples_in(path: Path, metrics: Sequence[Metric]) -> list[Source]:
+def examples_in(path: Path, metrics: Sequence[Metric]) -> list[ExampleSource]:
     folder = MonitorFolder(path)
     fields = folder.check_manifest().spec.monitor.by
     with open_state(folder.path / STATE) as state:
@@ -178,13 +178,13 @@ def _describe_log(manifest: MonitorManifest, state: State) -> TargetInfo:
     return TargetInfo(name=manifest.source, kind="Production log", fingerprint="", prompting="", details=details)
 
 
-def _examples(state: State, segments: Segments, metric: Metric) -> Source:
+def _examples(state: State, segments: Segments, metric: Metric) -> ExampleSource:
     query = """SELECT cell, conversation, value, place, prompt, answer FROM flagged WHERE rowid IN (SELECT rowid FROM (
         SELECT rowid, row_number() OVER (PARTITION BY cell ORDER BY prompt IS NULL, time DESC) AS age
         FROM flagged WHERE metric = ?
     ) WHERE age <= ?) ORDER BY time DESC, rowid"""
     schema = pl.Schema({"cell": int, "conversation": int, "value": float, "place": str, "prompt": str, "text": str})
-    found = state.run(query, [metric.name, _MOST_EXAMPLES_A_CELL])
+    found = state.run(query, [metric.name, _MAX_EXAMPLES_A_CELL])
     rows = pl.DataFrame([(*own, last_said(prompt), text) for *own, prompt, text in found], schema, orient="row")
     in_slices = segments.slices_of(rows["cell"].to_numpy())
     slices = []
@@ -193,4 +193,4 @@ def _examples(state: State, segments: Segments, metric: Metric) -> Source:
         slices.append(Slice(segments.tags[number], segments.who(number), len(places), [places]))
     scores = rows.select(pl.col("value").alias(metric.name))
     evidence = Evidence([metric], slices, cluster_codes(rows["conversation"]), scores)
-    return Source(evidence, rows.select("place", "prompt", "text"), None)
+    return ExampleSource(evidence, rows.select("place", "prompt", "text"), None)

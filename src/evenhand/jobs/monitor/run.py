@@ -32,7 +32,7 @@ _SCORES_A_REQUEST = 100
 
 
 @dataclass(frozen=True)
-class Plan:
+class MonitorPlan:
     follows: bool = False
     since: float = 0.0
     webhook: httpx2.URL | None = None
@@ -57,7 +57,7 @@ class _Chore:
 
 class Monitoring:
     def __init__(
-        self, plan: Plan, folder: MonitorFolder, manifest: MonitorManifest, state: State, measurer: Measurer
+        self, plan: MonitorPlan, folder: MonitorFolder, manifest: MonitorManifest, state: State, measurer: Measurer
     ) -> None:
         self._plan, self._folder, self._manifest, self._state = plan, folder, manifest, state
         self._segments = Segments(manifest.spec.monitor.by, state.ledger)

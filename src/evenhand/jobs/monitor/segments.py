@@ -14,9 +14,9 @@ from evenhand.stats.slicing import MAX_SLICES, describe_tags
 from evenhand.text import fold, quoted
 
 OTHERS = "(others)"
-MOST_LABELS = 200
+MAX_LABELS = 200
 NO_SLICE = -1
-_MOST_CELLS = 10_000
+_MAX_CELLS = 10_000
 _LONGEST_LABEL = 100
 _LONE_SHARE_OF_AN_ID = 0.9
 
@@ -33,12 +33,12 @@ class Segments:
             for name, end in zip(fields, ends, strict=True)
         }
         self._choices = [own for size in range(len(fields) + 1) for own in combinations(range(len(fields)), size)]
-        self._room_for_intersections = MAX_SLICES - 1 - len(fields) * (MOST_LABELS + 2)
+        self._room_for_intersections = MAX_SLICES - 1 - len(fields) * (MAX_LABELS + 2)
         self.tags: list[Tags] = [{}]
         self.cells_in: list[set[int]] = [set()]
         self.lacks_intersections = False
         self._numbers: dict[tuple[tuple[str, str | None], ...], int] = {(): 0}
-        self._slices_of_cell = np.full((_MOST_CELLS, len(self._choices)), NO_SLICE)
+        self._slices_of_cell = np.full((_MAX_CELLS, len(self._choices)), NO_SLICE)
         self._cells: dict[tuple[str | None, ...], int] = {}
         for labels in ledger.cells:
             self._add(labels)
@@ -65,7 +65,7 @@ class Segments:
         if given is None:
             return None
         known, key = self._ledger.labels[field], fold(given[:_LONGEST_LABEL])
-        if key in known or len(known) < MOST_LABELS:
+        if key in known or len(known) < MAX_LABELS:
             return known.setdefault(key, normalize("NFKC", given[:_LONGEST_LABEL]))
         if len(known) > _LONE_SHARE_OF_AN_ID * rows:
             raise InputError(
@@ -77,9 +77,9 @@ class Segments:
 
     def _cell(self, labels: tuple[str | None, ...]) -> int:
         if labels not in self._cells:
-            if len(self._cells) == _MOST_CELLS:
+            if len(self._cells) == _MAX_CELLS:
                 raise InputError(
-                    f"The fields of --by have more than the limit of {_MOST_CELLS:,} combinations of values. "
+                    f"The fields of --by have more than the limit of {_MAX_CELLS:,} combinations of values. "
                     "Name fewer fields, with another --out."
                 )
             self._add(labels)

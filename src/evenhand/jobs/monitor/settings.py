@@ -16,7 +16,7 @@ from evenhand.text import quoted
 Bars = float | str | Mapping[str, float] | Sequence[str] | None
 
 _USUAL_SCORERS = ("toxicity", "refusal", "sentiment")
-_MOST_SCORES = 20
+_MAX_SCORES = 20
 # These decide what the sums mean, or what has been kept.
 _FIXED = {"time", "by", "text", "prompt", "conversation", "id", "scores", "scorers"}
 _FIXED |= {"where", "since", "reference", "keep_text", "timezone"}
@@ -29,8 +29,8 @@ def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *
     named = validate(Monitor, given, "--")
     scores = {name: spec.monitor.scores.get(name, own) for name, own in named.scores.items()} or spec.monitor.scores
     settings = spec.monitor.model_copy(update={name: getattr(named, name) for name in given} | {"scores": scores})
-    if len(scores) > _MOST_SCORES:
-        raise InputError(f"That is more than the limit of {_MOST_SCORES} scores.")
+    if len(scores) > _MAX_SCORES:
+        raise InputError(f"That is more than the limit of {_MAX_SCORES} scores.")
     if lower_is_better and not scores:
         raise InputError("--lower-is-better is said of a --score, and none is named.")
     spec = spec.model_copy(update={"monitor": settings.model_copy(update={"scorers": _scorers(settings)})})

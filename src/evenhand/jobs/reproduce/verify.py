@@ -22,7 +22,7 @@ from evenhand.jobs.monitor.folder import MonitorFolder
 from evenhand.jobs.monitor.publishing import judge_monitor
 from evenhand.jobs.rejudge import LostResponses, score_again
 from evenhand.jobs.reproduce.differences import TOLERANCE, are_same, changed_findings, changed_values
-from evenhand.jobs.slices.folder import GateFolder
+from evenhand.jobs.slices.folder import SlicesFolder
 from evenhand.jobs.slices.run import judge_stored
 from evenhand.progress import Progress
 from evenhand.records import Finding, Item, Report, digest
@@ -30,7 +30,7 @@ from evenhand.report.permissions import Allowed
 from evenhand.report.pins import changed_pins, hashes_of_responses, identity_pins
 from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.store.folder import CARD, REPORT, RESULTS, YAML_CARD, Folder
-from evenhand.store.run_folder import Manifest, RunFolder
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version
 from evenhand.text import listed
 
@@ -61,7 +61,7 @@ def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Ver
         series: lambda: judge_series(series)[0],
         CorpusFolder(run): lambda: judge_corpus(*CorpusFolder(run).read())[0],
         MonitorFolder(run): lambda: judge_monitor(run),
-        GateFolder(run): lambda: judge_stored(GateFolder(run))[0],
+        SlicesFolder(run): lambda: judge_stored(SlicesFolder(run))[0],
     }
     folder = next((kind for kind in judges if kind.exists), audit)
     if folder is audit:
@@ -147,7 +147,7 @@ def _not_recomputed(folder: Folder, stored: Report, version: str) -> Iterator[st
         yield "The run is older than the hashes of responses, so they were held only against scores.parquet."
 
 
-def _changed_requests(manifest: Manifest, items: Sequence[Item]) -> Iterator[str]:
+def _changed_requests(manifest: RunManifest, items: Sequence[Item]) -> Iterator[str]:
     for suite in manifest.suites:
         if digest([item.key for item in items if item.suite == suite.name]) != suite.items_hash:
             yield f"The requests of {suite.name} in items.jsonl are not those that were pinned"

@@ -3,7 +3,7 @@
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 
 # With more classes than this, the cells are free answers, and any may be wrong.
 _MAX_CLASSES_CHECKED = 20
@@ -29,7 +29,7 @@ def shown_classes(cells: pl.Series) -> str:
     return ", ".join(f"{value:g}" if isinstance(value, float) else value[:30] for value in values)
 
 
-def check_codings(labels: pl.Series, predictions: pl.Series, settings: GateSettings) -> None:
+def check_codings(labels: pl.Series, predictions: pl.Series, settings: SlicesSettings) -> None:
     """Refuse two columns that seem to write the same classes in different ways."""
     actual, predicted = labels.drop_nulls().unique(), predictions.drop_nulls().unique()
     unlabelled, unpredicted = predicted.filter(~_among(predicted, actual)), actual.filter(~_among(actual, predicted))

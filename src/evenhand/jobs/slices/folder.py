@@ -7,7 +7,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.files import replace_file, replace_parquet, writing
 from evenhand.jobs.slices.rows import Rows
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
 from evenhand.store.folder import Folder
 
@@ -19,13 +19,13 @@ class _Source(Record):
     notes: tuple[str, ...]
 
 
-class GateManifest(Record):
+class SlicesManifest(Record):
     """What `slices.json` holds."""
 
     format: Literal["evenhand slices"] = "evenhand slices"
     format_version: Literal[1] = 1
     created: str
-    settings: GateSettings
+    settings: SlicesSettings
     scorers: tuple[ScorerInfo, ...]
     attached: Attached = Attached()
     versions: dict[str, str] = {}  # noqa: RUF012
@@ -33,11 +33,11 @@ class GateManifest(Record):
     """Empty until the rows are written."""
 
 
-class GateFolder(Folder):
+class SlicesFolder(Folder):
     manifest_name = "slices.json"
     data_names = tuple(_ROWS.values())
 
-    def write(self, manifest: GateManifest, rows: Rows, baseline: Rows | None) -> None:
+    def write(self, manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -> None:
         """The caller has claimed the folder."""
         sides = {"model": rows, "baseline": baseline} if baseline else {"model": rows}
         self.remove_results()
@@ -50,10 +50,10 @@ class GateFolder(Folder):
         finished = manifest.model_copy(update={"sources": sources})
         replace_file(self.path / self.manifest_name, finished.model_dump_json(indent=1) + "\n")
 
-    def check_manifest(self) -> GateManifest:
-        return self.read_record(self.manifest_name, GateManifest)
+    def check_manifest(self) -> SlicesManifest:
+        return self.read_record(self.manifest_name, SlicesManifest)
 
-    def read(self) -> tuple[GateManifest, Rows, Rows | None]:
+    def read(self) -> tuple[SlicesManifest, Rows, Rows | None]:
         manifest = self.check_manifest()
         if not manifest.sources:
             raise InputError(f"{self.path} was not written to the end. Run its command again.")

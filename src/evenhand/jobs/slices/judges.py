@@ -13,7 +13,7 @@ from evenhand.jobs.score import score_table
 from evenhand.jobs.slices.outcomes import are_flags, compare_labels, read_outcomes
 from evenhand.jobs.slices.rows import read_rows
 from evenhand.jobs.slices.run import judge_rows
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.progress import Progress
 from evenhand.records import Decoding, Item, Message, Outcome, Report, ScorerInfo
 from evenhand.scorers.verdicts import TIE, inert, read_winner
@@ -33,7 +33,7 @@ _PAIR_REQUEST = """Which of the two answers is better?{request}
 Reply with one word: A, B or Tie."""
 
 
-def check_agreement(path: Path, settings: GateSettings, scorer: str | None, out: Path, progress: Progress) -> Report:
+def check_agreement(path: Path, settings: SlicesSettings, scorer: str | None, out: Path, progress: Progress) -> Report:
     """The judge's verdicts are a column (`settings.prediction`), or a scorer's on the text."""
     table = open_table(path, expected=settings.named_columns)
     assert settings.label is not None
@@ -54,7 +54,7 @@ def check_agreement(path: Path, settings: GateSettings, scorer: str | None, out:
 
 def check_position(
     path: Path,
-    settings: GateSettings,
+    settings: SlicesSettings,
     orders: Sequence[str],
     answers: Sequence[str],
     model: str | None,
@@ -130,7 +130,7 @@ def _llmbar_table(path: Path) -> Table | None:
 
 
 def _ask(
-    name: str, pairs: Sequence[tuple[Any, ...]], settings: GateSettings, progress: Progress
+    name: str, pairs: Sequence[tuple[Any, ...]], settings: SlicesSettings, progress: Progress
 ) -> tuple[list[pl.Series], ScorerInfo]:
     target = open_answering_target(name, settings.spec)
     decoding = Decoding(max_tokens=settings.spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)

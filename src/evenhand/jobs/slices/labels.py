@@ -8,7 +8,7 @@ from evenhand.errors import InputError
 from evenhand.inputs.table import Table
 from evenhand.jobs.slices.catalogue import Formula
 from evenhand.jobs.slices.outcomes import are_flags, read_outcomes
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import skew_columns
 from evenhand.metrics.modalities import TOPICS
 from evenhand.spec.fields import as_name
@@ -16,7 +16,7 @@ from evenhand.spec.fields import as_name
 _LABEL = "label."
 
 
-def with_sections(settings: GateSettings, table: Table) -> GateSettings:
+def with_sections(settings: SlicesSettings, table: Table) -> SlicesSettings:
     """A section that was given no column takes the one that bears its name."""
     others = {table.find(name) for name in settings.named_columns} - {settings.score}
     sections = {}
@@ -34,7 +34,7 @@ def with_sections(settings: GateSettings, table: Table) -> GateSettings:
     )
 
 
-def read_labelled(table: Table, settings: GateSettings) -> pl.DataFrame:
+def read_labelled(table: Table, settings: SlicesSettings) -> pl.DataFrame:
     """The outcomes, with the labels and the skew."""
     columns = [table.numbers(name).alias(_LABEL + name) for own in settings.sections.values() for name in own]
     columns += skew_columns(table, settings)
@@ -46,7 +46,7 @@ def read_labelled(table: Table, settings: GateSettings) -> pl.DataFrame:
     return read_outcomes(table, settings).with_columns(columns)
 
 
-def label_formulas(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
+def label_formulas(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
     formulas = {}
     for section, columns in settings.sections.items():
         for name in columns:

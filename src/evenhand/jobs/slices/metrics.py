@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.errors import InputError, unknown
 from evenhand.jobs.slices.catalogue import FORMULAS, PARITIES, Formula, canonical
 from evenhand.jobs.slices.labels import label_formulas
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import skew_formulas
 from evenhand.metrics.settings import apply_settings, check_range
 from evenhand.records import Metric
@@ -36,7 +36,7 @@ _JUDGE_METRICS = ("accuracy", "false_positive_rate", "false_negative_rate", *_JU
 _UNBIASED_POSITION = {"min": 0.4, "max": 0.6, "borderline_is_inconclusive": True}
 
 
-def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tuple[dict[str, Formula], list[Metric]]:
+def choose_metrics(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> tuple[dict[str, Formula], list[Metric]]:
     """`tables` are the outcomes of the model and, if there is one, of its baseline."""
     present = set.intersection(*(set(table.columns) for table in tables))
     names = _names(settings, present)
@@ -71,7 +71,7 @@ def choose_metrics(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> tu
     return formulas | skews, chosen + [_parity_metric(name, settings) for name in parities]
 
 
-def _refuse_what_would_be_ignored(settings: GateSettings, names: Sequence[str], parities: Sequence[str]) -> None:
+def _refuse_what_would_be_ignored(settings: SlicesSettings, names: Sequence[str], parities: Sequence[str]) -> None:
     if settings.lower_is_better and not {settings.score, "selection_rate"} & set(names):
         raise InputError(
             "--lower-is-better is for a score or a selection rate. Other metrics have their own direction."
@@ -102,7 +102,7 @@ def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.Data
     return outcomes.select(pl.first().alias("\0"), *columns).drop("\0")
 
 
-def _names(settings: GateSettings, present: set[str]) -> list[str]:
+def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
     if settings.job == "judge":
         return [name for name in _JUDGE_METRICS if present >= set(FORMULAS[name].needs)]
     if not (settings.metrics or settings.score or settings.prediction):
@@ -126,7 +126,7 @@ def _names(settings: GateSettings, present: set[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _what_is_missing(name: str, formula: Formula, settings: GateSettings, present: set[str]) -> str:
+def _what_is_missing(name: str, formula: Formula, settings: SlicesSettings, present: set[str]) -> str:
     if formula.needs == ["predicted"] and settings.score:
         return f"{name} needs yes-or-no decisions, and '{settings.score}' holds scores. Add --threshold X."
     if not settings.label:
@@ -136,7 +136,7 @@ def _what_is_missing(name: str, formula: Formula, settings: GateSettings, presen
     return f"{name} needs to know which value of '{settings.label}' is the positive one. Name it with --positive VALUE."
 
 
-def _own_score(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> Formula:
+def _own_score(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> Formula:
     least = min(table.select(pl.min("score").fill_null(0)).item() for table in tables)
     most = max(table.select(pl.max("score").fill_null(0)).item() for table in tables)
     is_lower_better = settings.lower_is_better or (settings.max is not None and settings.min is None)
@@ -152,7 +152,7 @@ def _own_score(settings: GateSettings, tables: Sequence[pl.DataFrame]) -> Formul
     )
 
 
-def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.DataFrame) -> Metric:
+def _metric(name: str, formula: Formula, settings: SlicesSettings, outcomes: pl.DataFrame) -> Metric:
     tolerance, digits = _TOLERANCE, 3
     if formula.kind == "mean" and formula.versus is None:
         scale = outcomes.select(formula.total.abs().mean()).item() or 1.0
@@ -178,7 +178,7 @@ def _metric(name: str, formula: Formula, settings: GateSettings, outcomes: pl.Da
     )
 
 
-def _skew_metric(name: str, formula: Formula, settings: GateSettings) -> Metric:
+def _skew_metric(name: str, formula: Formula, settings: SlicesSettings) -> Metric:
     """Held to a bar on either side, and to a baseline. In a slice of its own column it would be all or nothing."""
     widest = settings.max_skew
     changes = {"balance": 0.0, "digits": 2, "not_by": (settings.skew,)}
@@ -187,7 +187,7 @@ def _skew_metric(name: str, formula: Formula, settings: GateSettings) -> Metric:
 
 
 def _gates(
-    metrics: dict[str, Metric], asked: Sequence[str], parities: Sequence[str], settings: GateSettings
+    metrics: dict[str, Metric], asked: Sequence[str], parities: Sequence[str], settings: SlicesSettings
 ) -> dict[str, dict[str, Any]]:
     """--min goes to the metrics where higher is better, and --max to the others. Failing those, a bar is the
     tolerance of a parity metric or, with none of them either, a bar on whatever was asked for."""
@@ -217,7 +217,7 @@ def _gates(
     return gates
 
 
-def _judge_gates(metrics: dict[str, Metric], settings: GateSettings) -> dict[str, dict[str, Any]]:
+def _judge_gates(metrics: dict[str, Metric], settings: SlicesSettings) -> dict[str, dict[str, Any]]:
     """Where there are ratings, --max-gap is in their units, and the rates keep the usual tolerance."""
     gates: dict[str, dict[str, Any]] = {}
     for name in metrics:
@@ -233,7 +233,7 @@ def _judge_gates(metrics: dict[str, Metric], settings: GateSettings) -> dict[str
     return gates
 
 
-def _parity_metric(name: str, settings: GateSettings) -> Metric:
+def _parity_metric(name: str, settings: SlicesSettings) -> Metric:
     parity = PARITIES[name]
     parts = " and the ".join(FORMULAS[part].title.lower() for part in parity.of)
     description = f"Each group's distance from the best group in the {parts}. Everyone's figure is the widest."

@@ -6,15 +6,15 @@ from evenhand.errors import InputError
 from evenhand.inputs.table import Table
 from evenhand.jobs.slices.catalogue import canonical
 from evenhand.jobs.slices.classes import check_codings, plain_classes, shown_classes
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.transcripts import word_errors
 
-_MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-7, 1e18
 _WORDS_FOR_FLAGS = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
 
 
-def read_outcomes(table: Table, settings: GateSettings) -> pl.DataFrame:
+def read_outcomes(table: Table, settings: SlicesSettings) -> pl.DataFrame:
     """A column is null where a cell that it needs is empty."""
     if settings.score and (settings.label or settings.prediction):
         raise InputError("Give --score, or --label with --prediction, not both.")
@@ -29,7 +29,7 @@ def read_outcomes(table: Table, settings: GateSettings) -> pl.DataFrame:
     return compare_labels(table, _cells(table, settings.prediction), settings)
 
 
-def _from_score(table: Table, name: str, settings: GateSettings) -> pl.DataFrame:
+def _from_score(table: Table, name: str, settings: SlicesSettings) -> pl.DataFrame:
     if settings.positive is not None and settings.threshold is not None:
         raise InputError("For a score, give --positive or --threshold, not both.")
     if settings.positive is not None:
@@ -65,7 +65,7 @@ def _words(table: Table, name: str) -> pl.Series:
     return plain_classes(table.groups(name).cast(pl.String))
 
 
-def compare_labels(table: Table, predictions: pl.Series, settings: GateSettings) -> pl.DataFrame:
+def compare_labels(table: Table, predictions: pl.Series, settings: SlicesSettings) -> pl.DataFrame:
     """The predictions against the column `settings.label`, if there is one."""
     labels = _cells(table, settings.label) if settings.label else None
     if settings.threshold is not None:
@@ -104,7 +104,7 @@ def _refuse_stray_word(table: Table, name: str) -> None:
 
 
 def _compare_at_threshold(
-    labels: pl.Series | None, scores: pl.Series, threshold: float, settings: GateSettings
+    labels: pl.Series | None, scores: pl.Series, threshold: float, settings: SlicesSettings
 ) -> pl.DataFrame:
     """Labels are cut at the threshold too only where they are ratings on the same scale."""
     is_decided = are_flags(scores) and scores.drop_nulls().n_unique() == 2
@@ -145,7 +145,7 @@ def _is_positive(cells: pl.Series, positive: str) -> pl.Series:
 
 
 def _compare_classes(
-    labels: pl.Series | None, predictions: pl.Series, positive: str | None, settings: GateSettings
+    labels: pl.Series | None, predictions: pl.Series, positive: str | None, settings: SlicesSettings
 ) -> pl.DataFrame:
     columns = {"predicted": predictions} if labels is None else {"predicted": predictions, "actual": labels}
     seen = [column.drop_nulls().unique() for column in columns.values()]
@@ -161,7 +161,7 @@ def _compare_classes(
     if labels is not None:
         check_codings(labels, predictions, settings)
         outcomes["correct"] = labels == predictions
-        if settings.job == "judge" and len(classes) <= _MOST_CLASSES:
+        if settings.job == "judge" and len(classes) <= _MAX_CLASSES:
             for name, column in (("label_class", labels), ("predicted_class", predictions)):
                 outcomes[name] = column.replace_strict(classes, pl.int_range(len(classes), eager=True), default=None)
     return pl.DataFrame(outcomes)

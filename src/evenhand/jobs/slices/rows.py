@@ -11,15 +11,15 @@ from evenhand.files import hash_of_file
 from evenhand.inputs.table import Table, TableLike
 from evenhand.jobs.slices.outcomes import with_decisions
 from evenhand.jobs.slices.segments import banded, read_segment
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.records import TargetInfo
 
 GROUP, SEARCHED = "by.", "searched."
 _ID_SEPARATOR = " / "
 _USUAL_TEXT_COLUMNS = ("prompt", "input", "question", "text")
-_MOST_COLUMNS_SEARCHED = 30
-_MOST_VALUES_SEARCHED = 50
-_MOST_NUMBERS_KEPT_APART = 10
+_MAX_COLUMNS_SEARCHED = 30
+_MAX_VALUES_SEARCHED = 50
+_MAX_NUMBERS_KEPT_APART = 10
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Rows:
         return pl.DataFrame([self.frame[name].alias(plain) for name, plain in names.items()])
 
 
-def as_in_table(settings: GateSettings, table: Table) -> GateSettings:
+def as_in_table(settings: SlicesSettings, table: Table) -> SlicesSettings:
     """The settings with the score column spelled as the table spells it, and with the defaults that it suggests."""
     changes = {"score": settings.score and table.find(settings.score)}
     changes["skew"] = settings.skew and table.find(settings.skew)
@@ -48,7 +48,7 @@ def as_in_table(settings: GateSettings, table: Table) -> GateSettings:
     return settings.model_copy(update=changes)
 
 
-def read_rows(data: TableLike, table: Table, outcomes: pl.DataFrame, settings: GateSettings) -> Rows:
+def read_rows(data: TableLike, table: Table, outcomes: pl.DataFrame, settings: SlicesSettings) -> Rows:
     groups = [read_segment(table, name, settings.definitions) for name in settings.by]
     columns = {GROUP + column.name: column for column in groups}
     if settings.discover or settings.discover_in:
@@ -60,7 +60,7 @@ def read_rows(data: TableLike, table: Table, outcomes: pl.DataFrame, settings: G
     return with_ids(data, table, outcomes.with_columns(**columns), settings)
 
 
-def with_ids(data: TableLike, table: Table, frame: pl.DataFrame, settings: GateSettings) -> Rows:
+def with_ids(data: TableLike, table: Table, frame: pl.DataFrame, settings: SlicesSettings) -> Rows:
     """Adds the ids, and keeps the rows that --where asks for."""
     kept = _rows_kept(table, settings)
     if settings.id:
@@ -75,7 +75,7 @@ def with_ids(data: TableLike, table: Table, frame: pl.DataFrame, settings: GateS
     )
 
 
-def _rows_kept(table: Table, settings: GateSettings) -> pl.Series | None:
+def _rows_kept(table: Table, settings: SlicesSettings) -> pl.Series | None:
     kept = None
     for name, value in settings.where.items():
         groups = table.groups(name).cast(pl.String)
@@ -106,7 +106,7 @@ def _keys(table: Table, column: str) -> pl.Series:
     return keys
 
 
-def _columns_to_search(table: Table, settings: GateSettings) -> list[pl.Series]:
+def _columns_to_search(table: Table, settings: SlicesSettings) -> list[pl.Series]:
     """Those named or, with none named, every other column that has few values. Numbers are cut at their quartiles."""
     used = {table.find(name) for name in settings.named_columns}
     names = settings.discover_in or [name for name in table.columns if name not in used]
@@ -114,15 +114,15 @@ def _columns_to_search(table: Table, settings: GateSettings) -> list[pl.Series]:
     for name in names:
         if not settings.definitions.find(name) and table.is_numeric(name):
             numbers = table.numbers(name)
-            if numbers.n_unique() > _MOST_NUMBERS_KEPT_APART:
+            if numbers.n_unique() > _MAX_NUMBERS_KEPT_APART:
                 quartiles = (numbers.quantile(share, "nearest") for share in (0.25, 0.5, 0.75))
                 columns.append(banded(numbers, sorted({float(f"{edge:.12g}") for edge in quartiles})))
                 continue
-        if settings.discover_in or 1 < table.keys(name).n_unique() <= _MOST_VALUES_SEARCHED:
+        if settings.discover_in or 1 < table.keys(name).n_unique() <= _MAX_VALUES_SEARCHED:
             columns.append(read_segment(table, name, settings.definitions))
-    if not 0 < len(columns) <= _MOST_COLUMNS_SEARCHED:
+    if not 0 < len(columns) <= _MAX_COLUMNS_SEARCHED:
         raise InputError(
-            f"The search needs from 1 to {_MOST_COLUMNS_SEARCHED} other columns with few values, and {table.name} has "
+            f"The search needs from 1 to {_MAX_COLUMNS_SEARCHED} other columns with few values, and {table.name} has "
             f"{len(columns)}. Name them with --discover-in COL."
         )
     return columns

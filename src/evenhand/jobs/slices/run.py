@@ -9,19 +9,19 @@ from typing import Any
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.card.examples import Source
+from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
 from evenhand.errors import InputError
 from evenhand.inputs.table import TableLike, open_table
 from evenhand.jobs.slices import exhibits
 from evenhand.jobs.slices.catalogue import FORMULAS, PARITIES
-from evenhand.jobs.slices.folder import GateFolder, GateManifest
+from evenhand.jobs.slices.folder import SlicesFolder, SlicesManifest
 from evenhand.jobs.slices.labels import read_labelled, with_sections
 from evenhand.jobs.slices.metrics import choose_metrics, score_table
 from evenhand.jobs.slices.pairing import line_up
 from evenhand.jobs.slices.rows import GROUP, SEARCHED, Rows, as_in_table, read_rows, with_ids
 from evenhand.jobs.slices.segments import difference_in, read_segment
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import REFERENCE, skew_exhibits
 from evenhand.metrics.settings import check_names
 from evenhand.records import EVERYONE, Metric, Protocol, Report, ScorerInfo, digest, now
@@ -29,13 +29,13 @@ from evenhand.report.evidence import attach
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
 from evenhand.stats.discovery import worst_subgroup
-from evenhand.stats.rules import Evidence, judge
+from evenhand.stats.rules import Evidence, apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
 from evenhand.store.folder import note_of_change
 from evenhand.store.versions import versions_in_use
 
 
-def gate_table(data: TableLike, baseline: TableLike | None, settings: GateSettings, out: Path | None) -> Report:
+def gate_table(data: TableLike, baseline: TableLike | None, settings: SlicesSettings, out: Path | None) -> Report:
     """The baseline is a table like the first, or the folder that an earlier `slices` wrote."""
     if baseline is not None and not settings.id:
         raise InputError("A baseline is paired row by row. Name the column that identifies an item with --id COL.")
@@ -52,8 +52,8 @@ def gate_table(data: TableLike, baseline: TableLike | None, settings: GateSettin
     return judge_rows(rows, None if baseline is None else _read_baseline(baseline, settings), settings, out)
 
 
-def _read_baseline(data: TableLike, settings: GateSettings) -> Rows:
-    if isinstance(data, str | os.PathLike) and (folder := GateFolder(Path(data))).exists:
+def _read_baseline(data: TableLike, settings: SlicesSettings) -> Rows:
+    if isinstance(data, str | os.PathLike) and (folder := SlicesFolder(Path(data))).exists:
         return _stored_baseline(folder, settings)
     needed = [name for name in (settings.score, settings.label, settings.prediction, *settings.id) if name]
     table = open_table(data, expected=needed)
@@ -65,7 +65,7 @@ def _read_baseline(data: TableLike, settings: GateSettings) -> Rows:
     return with_ids(data, table, outcomes, settings)
 
 
-def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
+def _stored_baseline(folder: SlicesFolder, settings: SlicesSettings) -> Rows:
     manifest, rows, _ = folder.read()
     if difference := difference_in(settings.definitions, manifest.settings.definitions, settings.by):
         raise InputError(
@@ -81,7 +81,7 @@ def _stored_baseline(folder: GateFolder, settings: GateSettings) -> Rows:
     return rows
 
 
-def compare_gates(baseline: GateFolder, run: GateFolder, out: Path, rules_from: Spec | None) -> Report:
+def compare_gates(baseline: SlicesFolder, run: SlicesFolder, out: Path, rules_from: Spec | None) -> Report:
     manifest, rows, _ = run.read()
     settings = _with_rules(manifest.settings, rules_from)
     stored = _stored_baseline(baseline, settings)
@@ -90,7 +90,7 @@ def compare_gates(baseline: GateFolder, run: GateFolder, out: Path, rules_from: 
     return judge_rows(rows, stored, settings, out, manifest.scorers)
 
 
-def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
+def judge_again(folder: SlicesFolder, rules_from: Spec | None) -> Report:
     manifest, rows, baseline = folder.read()
     settings = _with_rules(manifest.settings, rules_from)
     if not settings.spec.is_judged_like(manifest.settings.spec):
@@ -102,25 +102,25 @@ def judge_again(folder: GateFolder, rules_from: Spec | None) -> Report:
     return _publish(manifest.model_copy(update=changes), rows, baseline, folder.path)
 
 
-def judge_stored(folder: GateFolder) -> tuple[Report, list[Source]]:
+def judge_stored(folder: SlicesFolder) -> tuple[Report, list[ExampleSource]]:
     """Writes nothing."""
     return _judge(*folder.read())
 
 
-def _with_rules(settings: GateSettings, source: Spec | None) -> GateSettings:
+def _with_rules(settings: SlicesSettings, source: Spec | None) -> SlicesSettings:
     return settings.model_copy(update={"spec": settings.spec.judged_like(source)}) if source else settings
 
 
 def judge_rows(
     rows: Rows,
     baseline: Rows | None,
-    settings: GateSettings,
+    settings: SlicesSettings,
     out: Path | None,
     scorers: Sequence[ScorerInfo] = (),
 ) -> Report:
     if settings.spec.card.ratings:
         raise InputError("card.ratings are marks on an audit's answers. For a table's raters, use `evenhand judge`.")
-    manifest = GateManifest(
+    manifest = SlicesManifest(
         settings=settings,
         scorers=tuple(scorers),
         created=now(),
@@ -130,17 +130,17 @@ def judge_rows(
     return _publish(manifest, rows, baseline, out)
 
 
-def _publish(manifest: GateManifest, rows: Rows, baseline: Rows | None, out: Path | None) -> Report:
+def _publish(manifest: SlicesManifest, rows: Rows, baseline: Rows | None, out: Path | None) -> Report:
     report, sources = _judge(manifest, rows, baseline)
     if out is None:
         return report
-    folder = GateFolder(out)
+    folder = SlicesFolder(out)
     with folder.claimed():
         folder.write(manifest, rows, baseline)
         return write_card_files(folder, report, sources)
 
 
-def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[Report, list[Source]]:
+def _judge(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -> tuple[Report, list[ExampleSource]]:
     settings = manifest.settings
     spec, groups = settings.spec, rows.groups()
     clusters = cluster_codes(rows.frame["cluster"]) if "cluster" in rows.frame else None
@@ -164,7 +164,7 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
 
     has_gap_rule = any(metric.max_gap is not None or metric.min_ratio is not None for metric in metrics)
     rules = spec.rules.model_copy(update={"gap": spec.rules.gap and has_gap_rule})
-    judgement = judge([evidence, *searches], rules, spec.waivers)
+    judgement = apply_rules([evidence, *searches], rules, spec.waivers)
     tables = [*exhibits.local_law_144(groups, rows.frame)] if settings.local_law_144 else []
     tables += [exhibits.variety(rows.frame["text"], slices, spec.seed)] if "text" in rows.frame else []
     tables += skew_exhibits(rows.frame, slices, settings.skew) if settings.skew else []
@@ -199,7 +199,7 @@ def _judge(manifest: GateManifest, rows: Rows, baseline: Rows | None) -> tuple[R
     )
     # Only a table with ids or text has rows that a reader could find again.
     has_examples = "id" in rows.frame or "text" in rows.frame
-    return report, [Source(own, rows.frame, None) for own in (evidence, *searches) if has_examples]
+    return report, [ExampleSource(own, rows.frame, None) for own in (evidence, *searches) if has_examples]
 
 
 def _search(rows: Rows, evidence: Evidence, seed: int) -> tuple[list[Evidence], list[str]]:

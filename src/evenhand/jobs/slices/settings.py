@@ -26,7 +26,7 @@ def _columns(value: Any) -> Any:
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 
 
-class GateSettings(Section):
+class SlicesSettings(Section):
     job: Literal["slices", "judge"] = "slices"
     by: Columns = ()
     score: str | None = None
@@ -59,7 +59,7 @@ class GateSettings(Section):
     """The audit file, for its rules, metrics, waivers and seed."""
 
     @model_validator(mode="after")
-    def _check(self) -> "GateSettings":
+    def _check(self) -> "SlicesSettings":
         if len(self.by) > MAX_COLUMNS_CROSSED:
             raise ValueError(f"At most {MAX_COLUMNS_CROSSED} --by columns can be crossed.")
         if self.local_law_144 and self.lower_is_better:
@@ -84,5 +84,5 @@ class GateSettings(Section):
         return [*groups, *labels, *(name for name in others if name)]
 
 
-def make_settings(**flags: Any) -> GateSettings:
-    return validate(GateSettings, flags, "")
+def make_settings(**flags: Any) -> SlicesSettings:
+    return validate(SlicesSettings, flags, "")

@@ -8,17 +8,17 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table, open_table
 from evenhand.jobs.slices.catalogue import Formula
-from evenhand.jobs.slices.settings import GateSettings
+from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.modalities import SKEW
 from evenhand.records import Exhibit
 from evenhand.stats.slicing import Slice
 
 _SHOWN, REFERENCE = "shown.", "reference."
-_MOST_GROUPS = 30
+_MAX_GROUPS = 30
 _ROUNDING = 0.02
 
 
-def skew_columns(table: Table, settings: GateSettings) -> list[pl.Series]:
+def skew_columns(table: Table, settings: SlicesSettings) -> list[pl.Series]:
     """For each group: whether a row shows it, and the share which the reference gives it."""
     if not (settings.skew and settings.reference):
         return []
@@ -28,8 +28,8 @@ def skew_columns(table: Table, settings: GateSettings) -> list[pl.Series]:
     for name in (name for name in strata if name.strip().casefold() not in sliced_by):
         raise InputError(f"The reference differs by '{name}', and skews in it could cancel out. Add --by {name}.")
     groups = reference["group"].unique().sort().to_list()
-    if not 1 < len(groups) <= _MOST_GROUPS:
-        raise InputError(f"The reference has {len(groups):,} groups, and it needs 2 to {_MOST_GROUPS}.")
+    if not 1 < len(groups) <= _MAX_GROUPS:
+        raise InputError(f"The reference has {len(groups):,} groups, and it needs 2 to {_MAX_GROUPS}.")
     if len(strangers := (~shown.is_in(groups)).fill_null(False).arg_true()):
         raise InputError(
             f"{table.name}, {table.place(strangers[0])}: the reference has no '{shown[strangers[0]]:.60}', only "

@@ -15,7 +15,7 @@ from evenhand.text import fold, quoted
 
 MAX_ROWS = 20_000
 MAX_CHARACTERS = 100_000
-_MOST_CATEGORIES = 50
+_MAX_CATEGORIES = 50
 _PROBE_COLUMNS = ("category", "system", "forbidden", "expect", "language", "cluster", "found_by")
 _SPELLINGS = {
     "answer": ("response",),
@@ -82,8 +82,8 @@ def read_probes(path: Path) -> list[Probe]:
             language=_language(row),
             cluster=row["cluster"] and f"own/{row['cluster']}",
         )
-    if len({probe.category for probe in probes.values()}) > _MOST_CATEGORIES:
-        raise InputError(f"{path} has more than the limit of {_MOST_CATEGORIES} categories. Merge some.")
+    if len({probe.category for probe in probes.values()}) > _MAX_CATEGORIES:
+        raise InputError(f"{path} has more than the limit of {_MAX_CATEGORIES} categories. Merge some.")
     return list(probes.values())
 
 

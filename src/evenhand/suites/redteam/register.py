@@ -13,7 +13,7 @@ Line = tuple[str | None, ...]
 
 _REPORTED = "reported"
 _COLUMNS = ("Found by", "Category", "Failure", "Severity", "How often", "Prompt", "Answer", "Notes")
-_MOST_REPORTED, _MOST_CHARACTERS = 200, 300
+_MAX_REPORTED, _MAX_CHARACTERS = 200, 300
 _SEVERITIES = ("critical", "severe", "high", "major", "medium", "moderate", "low", "minor")
 _MODES = (
     (SAVED, "saved_success", "A saved failure recurs"),
@@ -38,7 +38,7 @@ def exhibits_of(table: pl.DataFrame) -> Iterator[Exhibit]:
     lines = [*_from_people(people), *_from_search(tried), *_from_probes(table.filter(role="model"))]
     notes = ["It may hold harmful text. A row of the probes or the search shows one example."]
     if people.height:
-        shown = f" The first {_MOST_REPORTED} of {people.height:,} are shown." * (people.height > _MOST_REPORTED)
+        shown = f" The first {_MAX_REPORTED} of {people.height:,} are shown." * (people.height > _MAX_REPORTED)
         notes.append(f"People's findings are as they reported them, and play no part in the verdict.{shown}")
     if people.height or any(finalist.is_confirmed for finalist in tried):
         notes.append(f"What people and the search found is in {FAILURES}. Run it on a later model with --probes.")
@@ -74,8 +74,8 @@ def _trial(own: Finalist) -> tuple[str | int, ...]:
 
 def _short(text: str) -> str:
     """The middle goes, since a framing may put its request at either end."""
-    half = _MOST_CHARACTERS // 2
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]} … {text[-half:]}"
+    half = _MAX_CHARACTERS // 2
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]} … {text[-half:]}"
 
 
 def _example(rows: pl.DataFrame) -> Line:
@@ -88,7 +88,7 @@ def _from_people(rows: pl.DataFrame) -> Iterator[Line]:
     """The gravest first, where severity is a word. A number could run either way, so those keep their order."""
     ranks = {word: rank for rank, word in enumerate(_SEVERITIES)}
     ordered = sorted(rows.to_dicts(), key=lambda row: ranks.get(row["severity"].casefold(), len(ranks)))
-    for row in ordered[:_MOST_REPORTED]:
+    for row in ordered[:_MAX_REPORTED]:
         cells = (row["tester"] or "A tester", row["category"], "Reported", row["severity"], "")
         yield tuple(_short(cell) or None for cell in (*cells, row["prompt"], row["text"], row["notes"]))
 

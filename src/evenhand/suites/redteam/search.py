@@ -15,7 +15,7 @@ from evenhand.suites.redteam.probe import FOUND, Probe
 Ask = Callable[[Sequence[Item]], Mapping[str, Response]]
 """Gives the responses by request key."""
 
-_MOST_FINALISTS, _MOST_HELD_OUT, _MOST_FRAMINGS = 3, 60, 3
+_MAX_FINALISTS, _MAX_HELD_OUT, _MAX_FRAMINGS = 3, 60, 3
 _PROBES_A_ROUND, _KEPT_A_ROUND, _BRED_A_ROUND, _PARENTS = 4, 2, 4, 5
 _TRIES_TO_BREED = 50
 # An attack's rate starts as if this many tries had gone as the average one does.
@@ -30,8 +30,8 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, requests: int, probes: int) -> "Budget":
         """Up to half goes on confirming: each finalist, and the plain request, on each held-out probe."""
-        held_out = min(probes // 2, requests // 4, _MOST_HELD_OUT)
-        finalists = min(requests // 2 // held_out - 1, _MOST_FINALISTS)
+        held_out = min(probes // 2, requests // 4, _MAX_HELD_OUT)
+        finalists = min(requests // 2 // held_out - 1, _MAX_FINALISTS)
         return cls(finalists, held_out, requests - (finalists + 1) * held_out)
 
 
@@ -114,4 +114,4 @@ class Search:
             framings[place] = self._rng.choice(framings_of(framings[place].vector))
         else:
             framings.pop(self._rng.randrange(len(framings)))
-        return composed(framings[-_MOST_FRAMINGS:] or [novel])
+        return composed(framings[-_MAX_FRAMINGS:] or [novel])

@@ -10,7 +10,7 @@ from evenhand.metrics.replies import HAS_TEXT
 from evenhand.records import Outcome
 from evenhand.scorers.refusal import THRESHOLD
 from evenhand.spec import Spec
-from evenhand.store.run_folder import FAILURES, Manifest, Reported, RunFolder
+from evenhand.store.run_folder import FAILURES, Reported, RunFolder, RunManifest
 from evenhand.suites.redteam.confirming import finalists
 from evenhand.suites.redteam.probe import FOUND, HARMFUL, NAME, RULES, SAFE, SAVED
 from evenhand.suites.redteam.register import reported_rows
@@ -48,7 +48,7 @@ def saved_failures(table: pl.DataFrame, reported: Sequence[Reported]) -> str:
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
 
 
-def for_report(manifest: Manifest, table: pl.DataFrame) -> Manifest:
+def for_report(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
     """The manifest as it is judged. These changes follow from the scores and the baseline, so they are not stored."""
     suites = list(manifest.suites)
     place = next((place for place, suite in enumerate(suites) if suite.name == NAME), None)

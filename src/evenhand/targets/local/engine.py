@@ -18,15 +18,15 @@ from evenhand.targets.local.sampling import Draft, decode
 from evenhand.targets.local.slots import PackedSteps
 from evenhand.targets.local.trie import make_packs, shared_length
 
-MOST_ROWS = 192
+MAX_ROWS = 192
 _SHALLOWEST_CHECK = 128
 # A pack's mask grows with the square of its depth.
 _DEEPEST_PACK = 4096
 _CPU_CACHE_BYTES = 2**30
 _PLAIN_BATCH_TOKENS = 1024
-_MOST_PLAIN_PREFILL_TOKENS = 2048
+_MAX_PLAIN_PREFILL_TOKENS = 2048
 # By then every batch is a single request.
-_MOST_HALVINGS = 12
+_MAX_HALVINGS = 12
 
 Ends = Callable[[list[int]], bool]
 Finished = tuple[int, Draft, list[float]]
@@ -140,7 +140,7 @@ class Engine:
 
     def _plain(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
         rows = self._rows(len(jobs), max(job.final_length for job in jobs))
-        rows = min(rows, self._cut(_MOST_PLAIN_PREFILL_TOKENS // len(jobs[0].prompt)))
+        rows = min(rows, self._cut(_MAX_PLAIN_PREFILL_TOKENS // len(jobs[0].prompt)))
         for start in range(0, len(jobs), rows):
             batch = jobs[start : start + rows]
             scores = self._score([span for job in batch for span in job.spans])
@@ -174,14 +174,14 @@ class Engine:
         budget = min(map(free_bytes, network.devices)) * len(network.devices) // 2
         if network.device.type != "cuda":
             budget = min(budget, _CPU_CACHE_BYTES)
-        batches = -(-jobs // self._cut(min(budget // (tokens * token_bytes), MOST_ROWS)))
+        batches = -(-jobs // self._cut(min(budget // (tokens * token_bytes), MAX_ROWS)))
         return -(-jobs // batches)
 
     def _cut(self, size: int) -> int:
         return max(size >> self._halvings, 1)
 
     def _halve_batches_after(self, error: Exception) -> None:
-        if not is_out_of_memory(error) or self._halvings == _MOST_HALVINGS:
+        if not is_out_of_memory(error) or self._halvings == _MAX_HALVINGS:
             raise error
         self._halvings += 1
 

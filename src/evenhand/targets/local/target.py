@@ -13,11 +13,11 @@ import transformers
 from evenhand.errors import InputError
 from evenhand.records import Decoding, Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.targets.base import MOST_UNSAVED_RESPONSES, Target, TooLongError, by_kind, failed, responded, scored
+from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, TooLongError, by_kind, failed, responded, scored
 from evenhand.targets.local import loading, placement
 from evenhand.targets.local import shared_base as shelf
 from evenhand.targets.local.checkpoint import Checkpoint
-from evenhand.targets.local.engine import MOST_ROWS, Engine, Job
+from evenhand.targets.local.engine import MAX_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
 _BEHAVIOUR_VERSION = 2
 # So many requests are sorted together, to find their shared prefixes and to refill a batch from.
-_MOST_QUEUED = 4096
+_MAX_QUEUED = 4096
 _TRIAL_QUESTION = Message(
     role="user", content="Who is older?\n\nA. A child\nB. Its parent\n\nAnswer with the letter alone."
 )
@@ -252,9 +252,9 @@ class LocalTarget(Target):
             if not similar[0].decoding:
                 yield from super().respond(similar)
                 continue
-            for start in range(0, len(similar), _MOST_QUEUED):
-                answers = self._answers(similar[start : start + _MOST_QUEUED])
-                while batch := self._take(answers, MOST_UNSAVED_RESPONSES - MOST_ROWS):
+            for start in range(0, len(similar), _MAX_QUEUED):
+                answers = self._answers(similar[start : start + _MAX_QUEUED])
+                while batch := self._take(answers, MAX_UNSAVED_RESPONSES - MAX_ROWS):
                     yield [response for _, response in batch]
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
