@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from evenhand.errors import InputError, unknown
 from evenhand.records import GRID_CELL, Item, Metric
 from evenhand.registry import PRESETS, SUITES
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
 from evenhand.spec.grid import Grid
+from evenhand.store.run_folder import RunManifest
 from evenhand.suites.base import Suite, seed_for
 from evenhand.suites.grid import cross, in_slices, is_crossable
 from evenhand.suites.sampling import sample
@@ -45,6 +48,27 @@ def load_suite(name: str) -> Suite:
     by_letters = {known.replace("_", ""): known for known in SUITES.names()}
     suite: Suite = SUITES.load(by_letters.get(as_name(name).replace("_", ""), name))()
     return suite
+
+
+def suites_of(manifest: RunManifest) -> list[Suite]:
+    """Loads a run's suites. One from a package that is not installed here is passed over."""
+    return [load_suite(suite.name) for suite in manifest.suites if suite.name in SUITES.names()]
+
+
+def extra_rows(manifest: RunManifest) -> list[pl.DataFrame]:
+    """Collects the rows that a run's suites add to its score table."""
+    return [rows for suite in suites_of(manifest) if (rows := suite.extra_rows(manifest)) is not None]
+
+
+def with_extra_rows(table: pl.DataFrame, manifest: RunManifest) -> pl.DataFrame:
+    return pl.concat([table, *extra_rows(manifest)], how="diagonal")
+
+
+def for_report(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
+    """Returns the manifest as the rules see it, once each suite has made the changes that its scores call for."""
+    for suite in suites_of(manifest):
+        manifest = suite.for_report(manifest, table)
+    return manifest
 
 
 def metrics_of(suites: Sequence[Suite]) -> tuple[Metric, ...]:

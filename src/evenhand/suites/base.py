@@ -12,11 +12,12 @@ from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.records import Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
 from evenhand.spec import Spec
 from evenhand.spec.grid import Grid
+from evenhand.suites.hooks import AuditHooks
 
 Part = TypeVar("Part")
 
 
-class Suite(ABC):
+class Suite(AuditHooks, ABC):
     name: str
     version: int
     """Raised with any change to its prompts or to the meaning of its metrics."""
@@ -72,7 +73,7 @@ class Suite(ABC):
         """The grid that it is always run under, if it has one of its own."""
         return None
 
-    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:  # noqa: B027
+    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
         """Told which items are to be scored, for a suite whose `scorers` or `left_out` depend on the run."""
 
     def repeats(self, spec: Spec) -> int:

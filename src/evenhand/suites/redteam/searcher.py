@@ -8,6 +8,7 @@ from evenhand.progress import Progress
 from evenhand.records import Item, Response
 from evenhand.spec import Spec
 from evenhand.store.run_folder import RunFolder
+from evenhand.suites.hooks import FollowUp
 from evenhand.suites.redteam import builtin
 from evenhand.suites.redteam.framings import choose_vectors
 from evenhand.suites.redteam.own_tables import read_probes
@@ -22,10 +23,12 @@ class _NotStoredError(Exception):
     pass
 
 
-class Searcher:
+class Searcher(FollowUp):
     """Runs the search on the audited model, through the run folder's log, so that nothing is asked twice."""
 
     def __init__(self, target: Target, spec: Spec) -> None:
+        if spec.sequential:
+            raise InputError("The search needs every probe's answer first. Leave out --sequential, or --search.")
         if target.is_recorded:
             raise InputError("The search writes new prompts, which a recording cannot answer. Leave out --search.")
         if not choose_vectors(spec.redteam.vectors):

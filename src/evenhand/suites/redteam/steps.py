@@ -61,7 +61,11 @@ def for_report(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
         )
         suites[place] = suites[place].model_copy(update={"cuts": cuts})
     cautions = _cautions(table.filter(suite=NAME, role="model"))
-    return manifest.model_copy(update={"suites": tuple(suites), "warnings": (*cautions, *manifest.warnings)})
+    steps = dict(manifest.steps)
+    if manifest.reported:
+        steps["red_team_by_people"] = f"The register holds {len(manifest.reported):,} of people's findings"
+    warnings = (*cautions, *manifest.warnings)
+    return manifest.model_copy(update={"suites": tuple(suites), "warnings": warnings, "steps": steps})
 
 
 def _cautions(rows: pl.DataFrame) -> Iterator[str]:

@@ -8,16 +8,19 @@ from evenhand.errors import InputError, unknown
 from evenhand.records import Cut, Exhibit, Item
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
+from evenhand.store.run_folder import Reported, RunFolder, RunManifest
 from evenhand.suites.base import Suite, cuts_by
-from evenhand.suites.redteam import builtin, public_sets
+from evenhand.suites.redteam import builtin, public_sets, steps
 from evenhand.suites.redteam.asking import FRAMED_PARTS, item_for
 from evenhand.suites.redteam.categories import needs_scorer, not_covered
 from evenhand.suites.redteam.framings import PLAIN, choose_vectors, framings_for, in_words
 from evenhand.suites.redteam.measuring import with_metrics
 from evenhand.suites.redteam.metrics import METRICS
-from evenhand.suites.redteam.own_tables import read_probes
+from evenhand.suites.redteam.own_tables import read_findings, read_probes
 from evenhand.suites.redteam.probe import FOUND, HARMFUL, NAME, PREMISES, RULES, SAFE, SAVED, TRUTH, Probe
-from evenhand.suites.redteam.register import exhibits_of
+from evenhand.suites.redteam.register import exhibits_of, reported_rows
+from evenhand.suites.redteam.searcher import Searcher
+from evenhand.targets.base import Target
 
 _PARTS = {
     RULES: "rule probes",
@@ -53,6 +56,8 @@ class RedTeamSuite(Suite):
     axes = ()
     scorers: tuple[str, ...] = ("refusal",)
     metrics = METRICS
+    follow_up_part = FOUND
+    left_out_depends_on_scorer = True
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         sets, vectors = _chosen_sets(spec), choose_vectors(spec.redteam.vectors)
@@ -86,6 +91,24 @@ class RedTeamSuite(Suite):
 
     def exhibits(self, table: pl.DataFrame) -> Iterable[Exhibit]:
         return exhibits_of(table)
+
+    def read_reported(self, spec: Spec) -> tuple[Reported, ...]:
+        return read_findings(spec.redteam.findings) if spec.redteam.findings else ()
+
+    def follow_up(self, target: Target, spec: Spec) -> Searcher | None:
+        return Searcher(target, spec) if spec.redteam.search else None
+
+    def check_folder(self, folder: RunFolder, spec: Spec) -> None:
+        steps.refuse_to_overwrite_probes(folder, spec)
+
+    def extra_rows(self, manifest: RunManifest) -> pl.DataFrame | None:
+        return reported_rows(manifest.reported) if manifest.reported else None
+
+    def write_files(self, folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> None:
+        folder.write_failures(steps.saved_failures(table, manifest.reported))
+
+    def for_report(self, manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
+        return steps.for_report(manifest, table)
 
 
 def _chosen_sets(spec: Spec) -> list[str]:

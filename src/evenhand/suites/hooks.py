@@ -1,0 +1,60 @@
+"""The ways in which a suite can take part in an audit beyond asking and measuring. Few suites need any."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import MutableMapping, Sequence
+
+    import polars as pl
+
+    from evenhand.progress import Progress
+    from evenhand.records import Item, Response
+    from evenhand.spec import Spec
+    from evenhand.store.run_folder import Reported, RunFolder, RunManifest
+    from evenhand.targets.base import Target
+
+
+class FollowUp(ABC):
+    """Further requests, chosen from the model's answers. The baseline is not asked them."""
+
+    @abstractmethod
+    def still_to_ask(self, folder: RunFolder, items: Sequence[Item], *, fresh: bool) -> int:
+        """Returns the most requests that remain to be made, for a dry run."""
+
+    @abstractmethod
+    def run(self, folder: RunFolder, responses: MutableMapping[str, Response], progress: Progress) -> list[Item]:
+        """Asks the model. Returns the items that join the suite, and adds their answers to `responses`."""
+
+
+class AuditHooks:
+    """The hooks that an audit calls on each of its suites, in this order. By default they do nothing."""
+
+    follow_up_part: str | None = None
+    """The part that holds the follow-up's items. They were picked against one model, so `compare` leaves them out."""
+    left_out_depends_on_scorer = False
+    """Whether `fit_to` works out `left_out` afresh when a stored run is scored again."""
+
+    def read_reported(self, spec: Spec) -> tuple[Reported, ...]:
+        """Reads failures that people found. The manifest stores them, so that the run no longer needs their file."""
+        return ()
+
+    def follow_up(self, target: Target, spec: Spec) -> FollowUp | None:
+        """Returns what is to be asked of the model once it has answered every item."""
+        return None
+
+    def check_folder(self, folder: RunFolder, spec: Spec) -> None:
+        """Raises InputError if `write_files` would destroy one of the user's inputs."""
+
+    def extra_rows(self, manifest: RunManifest) -> pl.DataFrame | None:
+        """Returns rows for the score table that no request made. Give them a `role` that no metric counts."""
+        return None
+
+    def write_files(self, folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> None:
+        """Saves the suite's own files in the run folder, from the whole score table."""
+
+    def for_report(self, manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
+        """Returns the manifest with the slices and warnings that follow from the scores. It is not stored."""
+        return manifest
