@@ -272,5 +272,6 @@ def __getattr__(name: str) -> Any:
     if name not in _LOADED_WHEN_ASKED:
         raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
     found = getattr(import_module(f"evenhand.{_LOADED_WHEN_ASKED[name]}"), name)
-    globals()[name] = _judging(found) if name in ("data", "mitigate", "monitor") else found
+    is_wrapped = hasattr(found, "__wrapped__")
+    globals()[name] = _judging(found) if name in ("data", "mitigate", "monitor") and not is_wrapped else found
     return globals()[name]

@@ -1,7 +1,8 @@
-"""Names of suites, scorers and targets. Nothing is imported until it is asked for."""
+"""Names of suites, scorers, targets and kinds of folder. Nothing is imported until it is asked for."""
 
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from evenhand.errors import InputError, unknown
@@ -85,6 +86,26 @@ TARGETS = Registry(
     openai="evenhand.targets.served.target:OpenAiTarget",
     anthropic="evenhand.targets.served.target:AnthropicTarget",
 )
+
+
+class FolderKind(NamedTuple):
+    command: str
+    """The command that writes it."""
+    class_path: str
+
+    def load(self) -> Any:
+        return resolve_name(self.class_path)
+
+
+# By the name of the manifest, and in this order, since a mitigation's folder holds an audit too.
+FOLDERS = {
+    "mitigation.json": FolderKind("mitigate", "evenhand.jobs.audit.folder:AuditFolder"),
+    "checkpoints.json": FolderKind("audit", "evenhand.jobs.checkpoints.folder:SeriesFolder"),
+    "run.json": FolderKind("audit", "evenhand.jobs.audit.folder:AuditFolder"),
+    "slices.json": FolderKind("slices", "evenhand.jobs.slices.folder:SlicesFolder"),
+    "data.json": FolderKind("data", "evenhand.jobs.data.folder:CorpusFolder"),
+    "monitor.json": FolderKind("monitor", "evenhand.jobs.monitor.folder:MonitorFolder"),
+}
 
 
 class Preset(NamedTuple):

@@ -54,7 +54,11 @@ def pins_of(manifest: RunManifest) -> dict[str, str]:
         pins |= {f"data.{name}": value for name, value in suite.data.items()}
     pins |= {f"file.{key}": value for key, value in manifest.inputs.items()}
     given = manifest.spec.model_dump(mode="json", exclude_defaults=True) | {"seed": manifest.spec.seed}
-    return pins | dict(setting_pins(given)) | {f"version.{name}": own for name, own in manifest.versions.items()}
+    return pins | dict(setting_pins(given)) | version_pins(manifest.versions)
+
+
+def version_pins(versions: Mapping[str, str]) -> dict[str, str]:
+    return {f"version.{name}": version for name, version in versions.items()}
 
 
 def identity_pins(targets: Mapping[Any, TargetInfo], scorers: Iterable[ScorerInfo]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -28,6 +29,8 @@ from evenhand.spec.fields import (
     as_name,
     as_word,
     as_written,
+    given_flags,
+    overlay,
     validate,
 )
 from evenhand.spec.grid import PROTOCOL, Grid
@@ -42,17 +45,17 @@ Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _RULES = ("rules", "metrics", "waivers")
 _FLAGS_IN_SECTIONS = {
-    "toxicity": ("toxicity", "scorer"),
-    "rubric": ("toxicity", "rubric"),
-    "form": ("benchmarks", "form"),
-    "prompts": ("prompts", "file"),
-    "speaker": ("prompts", "speaker"),
-    "probes": ("redteam", "probes"),
-    "search": ("redteam", "search"),
-    "findings": ("redteam", "findings"),
-    "concurrency": ("served", "concurrency"),
-    "rate_limit": ("served", "rate_limit"),
-    "max_requests": ("served", "max_requests"),
+    "toxicity": "toxicity.scorer",
+    "rubric": "toxicity.rubric",
+    "form": "benchmarks.form",
+    "prompts": "prompts.file",
+    "speaker": "prompts.speaker",
+    "probes": "redteam.probes",
+    "search": "redteam.search",
+    "findings": "redteam.findings",
+    "concurrency": "served.concurrency",
+    "rate_limit": "served.rate_limit",
+    "max_requests": "served.max_requests",
 }
 
 
@@ -234,16 +237,13 @@ class Spec(Section):
         return {as_word(name): {} if settings is None else settings for name, settings in given.items()}
 
 
-def make_spec(config: Path | None = None, **flags: Any) -> Spec:
+def make_spec(config: str | PathLike[str] | None = None, **flags: Any) -> Spec:
     """The audit file's settings, with the flags that were given laid over them."""
-    from_file = validate(Spec, read_settings(config), f"{config}: ") if config else Spec()
-    given = {name: value for name, value in flags.items() if value not in (None, [], ())}
+    spec = validate(Spec, read_settings(Path(config)), f"{config}: ") if config else Spec()
+    given = given_flags(flags)
+    # A flag also replaces the file's other way to say the same thing.
     if "preset" in given:
-        given.setdefault("suites", ())
-    settings = from_file.model_dump(exclude_unset=True)
-    if given.keys().isdisjoint({"cluster", "workers"}):
-        settings |= {"cluster": from_file.cluster, "workers": from_file.workers}
-    for flag, (section, key) in _FLAGS_IN_SECTIONS.items():
-        if flag in given:
-            settings[section] = settings.get(section, {}) | {key: given.pop(flag)}
-    return validate(Spec, settings | given, "")
+        spec = spec.model_copy(update={"suites": ()})
+    if given.keys() & {"cluster", "workers"}:
+        spec = spec.model_copy(update={"cluster": None, "workers": None})
+    return overlay(spec, {_FLAGS_IN_SECTIONS.get(name, name): value for name, value in given.items()})

@@ -100,6 +100,28 @@ class Section(Record):
 AnySection = TypeVar("AnySection", bound=Section)
 
 
+def overlay(settings: AnySection, flags: Mapping[str, Any], source: str = "") -> AnySection:
+    """The settings with the flags laid over them. A flag that is None or an empty list was not given.
+
+    A dotted name, such as `toxicity.scorer`, sets one key of a section. `source` starts any error's message.
+    """
+    values = {name: getattr(settings, name) for name in settings.model_fields_set}
+    for name, value in given_flags(flags).items():
+        section, _, key = name.rpartition(".")
+        if section:
+            before = values.get(section, {})
+            keys = before if isinstance(before, dict) else before.model_dump(exclude_unset=True)
+            values[section] = keys | {key: value}
+        else:
+            values[name] = value
+    return validate(type(settings), values, source)
+
+
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that the user gave."""
+    return {name: value for name, value in flags.items() if value not in (None, [], ())}
+
+
 def validate(kind: type[AnySection], settings: Mapping[str, Any], source: str) -> AnySection:
     try:
         return kind.model_validate(settings)

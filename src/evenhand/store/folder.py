@@ -1,15 +1,15 @@
 """What every output folder has: a lock, a versioned manifest, a report and a card."""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic
 
 import polars as pl
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
+from typing_extensions import TypeVar
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import replace_file, writing
@@ -20,11 +20,16 @@ SUMMARY, MODEL_CARD, JUNIT = "fairness-summary.md", "fairness-model-card.md", "f
 LOCK = ".lock"
 RESULTS = (REPORT, CARD, YAML_CARD, SUMMARY, MODEL_CARD, JUNIT)
 AnyRecord = TypeVar("AnyRecord", bound=Record)
+AnyManifest = TypeVar("AnyManifest", bound=Record, default=Any)
 
 
-class Folder(ABC):
+class Folder(Generic[AnyManifest]):
+    """A command's output folder."""
+
     manifest_name: str
+    manifest_type: type[AnyManifest]
     data_names: tuple[str, ...]
+    """The other files that the command writes, and that must not be overwritten if they are not its own."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
@@ -33,9 +38,15 @@ class Folder(ABC):
     def exists(self) -> bool:
         return (self.path / self.manifest_name).is_file()
 
-    @abstractmethod
-    def check_manifest(self) -> Record:
+    def read_manifest(self) -> AnyManifest:
         """Raises InputError unless the manifest is ours, and of a version that we read."""
+        return self.read_record(self.manifest_name, self.manifest_type)
+
+    def check_manifest(self) -> Record:
+        return self.read_manifest()
+
+    def write_manifest(self, manifest: AnyManifest) -> None:
+        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -68,7 +79,7 @@ class Folder(ABC):
                 raise InputError(f"{self.path} holds other work, and its {name} would be lost. Give another --out.")
 
     def remove_results(self, *others: str) -> None:
-        """So that an earlier run's verdict cannot be mistaken for this one's."""
+        """Deletes the report and the card, so that an earlier run's verdict cannot be mistaken for this one's."""
         with writing(self.path):
             for name in (*RESULTS, *others):
                 (self.path / name).unlink(missing_ok=True)

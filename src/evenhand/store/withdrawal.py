@@ -1,15 +1,19 @@
 """Takes an earlier verdict out of a command's folder at its start, so that no failure can leave it there."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import wraps
+from inspect import signature
 from os import PathLike
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from filelock import FileLock
 
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
+from evenhand.registry import FOLDERS
 from evenhand.store.folder import LOCK, REPORT, RESULTS, SUMMARY
 
 INPUTS = ("model", "baseline", "source", "run", "explain", "reference")
@@ -17,16 +21,22 @@ INPUTS = ("model", "baseline", "source", "run", "explain", "reference")
 _UNFINISHED, _EARLIER = "unfinished", ".earlier"
 # A comment on a pull request is replaced only if there is a summary to replace it with.
 _NO_VERDICT = "## evenhand: NO VERDICT\n\nThe last command into this folder has not finished. See its output.\n"
-# In this order, since a mitigation's folder holds an audit too.
-_JOBS_BY_MANIFEST = {
-    "mitigation.json": "mitigate",
-    "checkpoints.json": "audit",
-    "run.json": "audit",
-    "slices.json": "slices",
-    "data.json": "data",
-    "monitor.json": "monitor",
-}
 _NOT_OURS = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def withdraws_verdict(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Makes a job's public function withdraw the verdict in its `out` first, so that a call which fails leaves none."""
+
+    @wraps(job)
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        given = dict(zip(signature(job).parameters, args, strict=False)) | kwargs
+        out = None if given.get("dry_run") else given.get("out")
+        with verdict_withdrawn(job.__name__, out, map(given.get, INPUTS)):
+            return job(*args, **kwargs)
+
+    return run
 
 
 @contextmanager
@@ -90,15 +100,15 @@ def _set_aside(folder: Path) -> bool:
 
 def _job_in(folder: Path) -> str | None:
     """The command whose work the folder holds. Where the manifest is damaged, the report tells."""
-    for name, job in _JOBS_BY_MANIFEST.items():
+    for name, kind in FOLDERS.items():
         with suppress(*_NOT_OURS):
             manifest = json.loads((folder / name).read_bytes())
             if manifest["format"].startswith("evenhand "):
                 if manifest.get("is_comparison") or manifest.get("is_replay"):
                     return "compare" if manifest.get("is_comparison") else "replay"
-                return str(manifest.get("settings", {}).get("job", job))
+                return str(manifest.get("settings", {}).get("job", kind.command))
     with suppress(*_NOT_OURS):
-        if any((folder / name).is_file() for name in _JOBS_BY_MANIFEST):
+        if any((folder / name).is_file() for name in FOLDERS):
             protocol = json.loads((folder / REPORT).read_bytes())["protocol"]
             return str(protocol.get("made_by") or protocol["job"]) if protocol["evenhand"] else None
     return None
