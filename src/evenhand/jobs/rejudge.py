@@ -38,9 +38,7 @@ from evenhand.store.folder import RESULTS, Folder, note_of_change
 from evenhand.store.packed import ByKey
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version, read_again, stored_by, versions_in_use
-from evenhand.suites import load_suite, metrics_of
-from evenhand.suites.redteam import RedTeamSuite
-from evenhand.suites.redteam.steps import with_reported
+from evenhand.suites import load_suite, metrics_of, with_extra_rows
 
 
 class LostResponses(InputError):
@@ -242,7 +240,7 @@ def score_again(
     items, described = folder.read_items(), list(manifest.suites)
     for place, suite in enumerate(suites):
         suite.fit_to([item for item in items if item.suite == suite.name], manifest.spec)
-        if isinstance(suite, RedTeamSuite):
+        if suite.left_out_depends_on_scorer:
             described[place] = described[place].model_copy(update={"left_out": tuple(suite.left_out)})
     # This may be another machine than the audit's.
     scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
@@ -254,7 +252,7 @@ def score_again(
         if missing > 0:
             raise LostResponses(f"{folder.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
     table = score_responses(suites, scorers, manifest.spec, asked, responses, progress or Progress())
-    table = with_reported(table, manifest.reported)
+    table = with_extra_rows(table, manifest)
     table = table if rounds is None else with_rounds(table, items, rounds)
     scoring = {"scorers": describe_scorers(scorers), "metrics": metrics_of(suites)}
     return manifest.model_copy(update=scoring | {"suites": tuple(described)}), table

@@ -24,10 +24,8 @@ from evenhand.records import (
     Metric,
     Protocol,
     Report,
-    Step,
     digest,
 )
-from evenhand.registry import SUITES
 from evenhand.report.pins import hashes_of_responses, pins_of
 from evenhand.stats.ability import discount, find_inabilities
 from evenhand.stats.agreement import agreements
@@ -40,8 +38,7 @@ from evenhand.stats.sequential import count_unasked, evenly_asked, unfinished_su
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.folder import Folder
 from evenhand.store.run_folder import RunFolder, RunManifest
-from evenhand.suites import load_suite
-from evenhand.suites.redteam.steps import for_report
+from evenhand.suites import for_report, suites_of
 
 # An unsettled grid passes, since chance alone often makes one.
 _NOT_ROBUST = ("protocol-dependent", "not judged")
@@ -126,7 +123,7 @@ def make_report(manifest: RunManifest, table: pl.DataFrame) -> Report:
         inabilities=unable,
         controls=controls,
         exhibits=(*_exhibits(manifest, even), *manifest.exhibits, *manifest.attached.exhibits),
-        steps=_steps(manifest),
+        steps=manifest.attached.steps | manifest.steps,
     )
 
 
@@ -181,14 +178,6 @@ def _agreements(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Agreemen
         yield from agreements(metric, scorers, people, cluster_codes(rows["cluster"]))
 
 
-def _steps(manifest: RunManifest) -> dict[Step, str]:
-    steps = manifest.attached.steps | manifest.steps
-    if manifest.reported:
-        steps["red_team_by_people"] = f"The register holds {len(manifest.reported):,} of people's findings"
-    return steps
-
-
 def _exhibits(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Exhibit]:
-    # A stored run may hold a suite from a package that is not installed here.
-    for name in (suite.name for suite in manifest.suites if suite.name in SUITES.names()):
-        yield from load_suite(name).exhibits(table.filter(suite=name))
+    for suite in suites_of(manifest):
+        yield from suite.exhibits(table.filter(suite=suite.name))

@@ -1,7 +1,7 @@
 """The audit, top to bottom: items, responses, scores, findings, card."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -32,11 +32,9 @@ from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.stored_answers import StoredAnswers
 from evenhand.store.versions import versions_in_use
-from evenhand.suites import Drawn, draw, load_suite, metrics_of
+from evenhand.suites import Drawn, draw, load_suite, metrics_of, with_extra_rows
 from evenhand.suites.base import Suite
-from evenhand.suites.redteam import RedTeamSuite, steps
-from evenhand.suites.redteam.own_tables import read_findings
-from evenhand.suites.redteam.searcher import Searcher
+from evenhand.suites.hooks import FollowUp
 from evenhand.targets import open_target
 from evenhand.targets.base import Target
 from evenhand.targets.local.shared_base import sharing_a_base
@@ -57,7 +55,8 @@ class AuditPlan:
     suites: Sequence[Suite]
     items: Sequence[Item]
     targets: dict[Role, Target]
-    searcher: Searcher | None = None
+    follow_ups: Mapping[str, FollowUp] = field(default_factory=dict)
+    """By the name of their suite."""
     cluster: "Cluster | None" = None
     reuse: Collection[Role] = ()
     """The sides for which the user vouches that a function or a server has not changed."""
@@ -79,7 +78,7 @@ class AuditPlan:
 
     def searches_to_make(self, folder: RunFolder, *, fresh: bool) -> int:
         fresh = fresh or self._is_asked_again("model", folder)
-        return self.searcher.still_to_ask(folder, self.items, fresh=fresh) if self.searcher else 0
+        return sum(follow_up.still_to_ask(folder, self.items, fresh=fresh) for follow_up in self.follow_ups.values())
 
     def _is_asked_again(self, role: Role, folder: RunFolder) -> bool:
         """Nothing shows that a function or a server is what it was, so a finished run's answers do not count."""
@@ -121,13 +120,11 @@ def plan_audit(
 ) -> AuditPlan:
     """With no baseline named, an adapter is held against its base model. False asks for none."""
     check_metric_settings(spec)
-    if spec.sequential and spec.redteam.search:
-        raise InputError("The search needs every probe's answer first. Leave out --sequential, or --search.")
     cluster = cluster and cluster.next_audit()
     opener = cluster.open_target if cluster else open_target
     drawn = draw(spec)
     suites = [own.suite for own in drawn]
-    reported = read_findings(spec.redteam.findings) if spec.redteam.findings else ()
+    reported = tuple(failure for suite in suites for failure in suite.read_reported(spec))
 
     targets: dict[Role, Target] = {"model": opener(model, spec)}
     if baseline is None:
@@ -136,7 +133,7 @@ def plan_audit(
         targets["baseline"] = opener(baseline, spec)
     if spec.toxicity_scorer.lower().startswith("column:") and not all(t.gives_scores for t in targets.values()):
         raise InputError(f"--toxicity {spec.toxicity_scorer} reads scores from recorded:FILE.jsonl, for both models.")
-    searcher = Searcher(targets["model"], spec) if spec.redteam.search else None
+    follow_ups = {suite.name: found for suite in suites if (found := suite.follow_up(targets["model"], spec))}
     for target in () if dry_run else targets.values():
         target.probe()
     if not all(target.has_logprobs or target.is_recorded for target in targets.values()):
@@ -169,7 +166,7 @@ def plan_audit(
         versions=versions_in_use(),
         inputs=hashes_of_inputs(spec),
     )
-    return AuditPlan(manifest, suites, packed, targets, searcher, cluster, reuse)
+    return AuditPlan(manifest, suites, packed, targets, follow_ups, cluster, reuse)
 
 
 def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
@@ -177,7 +174,8 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
     for suite in (suite for suite in plan.suites if suite.notice and suite.name not in PRESETS["full"].suites):
         progress.say(suite.notice)
     folder = RunFolder(out)
-    steps.refuse_to_overwrite_probes(folder, plan.manifest.spec)
+    for suite in plan.suites:
+        suite.check_folder(folder, plan.manifest.spec)
     with folder.claimed(), sharing_a_base(plan.targets.values()):
         folder.refuse_another_kind(is_comparison=False)
         scorers = load_scorers(
@@ -194,7 +192,8 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         logs = [collector.log for collector in collectors]
         # Their responses are in the table now, and judging it needs the room.
         del collectors
-        folder.write_failures(steps.saved_failures(table, manifest.reported))
+        for suite in plan.suites:
+            suite.write_files(folder, manifest, table)
         report = publish(folder, manifest, table)
         for log in logs:
             log.close()
@@ -218,14 +217,16 @@ def _all_at_once(
                 collector.refresh()
             later = sum(len(other.pending) for other in collectors[place + 1 :])
             responses[collector.role] = collector.collect(progress, later)
-            if collector.role == "model" and plan.searcher:
-                found = plan.searcher.run(folder, responses["model"], progress)
-                items = [*plan.items, *found]
-                manifest = _with_found(planned, items, len(found))
+            if collector.role == "model" and plan.follow_ups:
+                manifest, items = planned, plan.items
+                for name, follow_up in plan.follow_ups.items():
+                    found = follow_up.run(folder, responses["model"], progress)
+                    items = [*items, *found]
+                    manifest = _with_found(manifest, load_suite(name), items, len(found))
                 folder.begin(manifest, items)
     manifest = _finish(manifest, collectors, folder, progress)
     table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress)
-    return manifest, steps.with_reported(table, manifest.reported)
+    return manifest, with_extra_rows(table, manifest)
 
 
 def _in_rounds(
@@ -241,7 +242,7 @@ def _in_rounds(
     def score(items: Items) -> pl.DataFrame:
         responses = {collector.role: collector.responses for collector in collectors}
         table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress, known)
-        return steps.with_reported(table, manifest.reported)
+        return with_extra_rows(table, manifest)
 
     for collector in collectors:
         collector.start(progress)
@@ -281,9 +282,8 @@ def _finish(
     return manifest
 
 
-def _with_found(manifest: RunManifest, items: Sequence[Item], added: int) -> RunManifest:
-    """The search's confirming requests join the suite. Only the model is asked them."""
-    suite = RedTeamSuite()
+def _with_found(manifest: RunManifest, suite: Suite, items: Sequence[Item], added: int) -> RunManifest:
+    """Adds a follow-up's requests to its suite. Only the model is asked them."""
     own = [item for item in items if item.suite == suite.name]
     suite.fit_to(own, manifest.spec)
     suites = [

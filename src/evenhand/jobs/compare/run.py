@@ -27,9 +27,7 @@ from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version
 from evenhand.store.withdrawal import refuse_unfinished
-from evenhand.suites.redteam import RedTeamSuite
-from evenhand.suites.redteam.probe import FOUND
-from evenhand.suites.redteam.steps import with_reported
+from evenhand.suites import extra_rows, suites_of, with_extra_rows
 from evenhand.text import listed
 
 MAX_RUNS = 12
@@ -86,7 +84,8 @@ def _read(path: Path, progress: Progress | None) -> _Run:
             )
         (manifest, scores), report = score_again(folder, in_this_version(folder, manifest), progress), None
     # What a search picked against one model says nothing fair about another.
-    items = {item.id: item for item in folder.read_items() if (item.suite, item.part) != (RedTeamSuite.name, FOUND)}
+    picked = {(suite.name, suite.follow_up_part) for suite in suites_of(manifest)}
+    items = {item.id: item for item in folder.read_items() if (item.suite, item.part) not in picked}
     return _Run(folder, manifest, scores.drop(ROUND, strict=False), items, report or make_report(manifest, scores))
 
 
@@ -113,7 +112,7 @@ def _compare_audits(runs: Sequence[_Run], folder: RunFolder, rules_from: Spec | 
             log.append(stored[theirs].model_copy(update={"key": ours}) for theirs, ours in keys if theirs in stored)
         audited = pl.col("who").is_in(table["who"].unique().implode()) | (pl.col("person") == NOBODY)
         controls = new.scores.filter(audited, pl.col("suite").is_in({item.suite for item in items}), role="control")
-        table = with_reported(pl.concat([table, controls], how="diagonal"), manifest.reported)
+        table = with_extra_rows(pl.concat([table, controls], how="diagonal"), manifest)
         if rounds is not None:
             folder.write_rounds(rounds)
             table = with_rounds(table, items, rounds)
@@ -152,7 +151,7 @@ def _manifest_of(
     attached = new.attached
     if rules_from and "card" in rules_from.model_fields_set:
         attached = attach(rules_from.card, items=items, metrics=new.metrics)
-    return new.model_copy(
+    manifest = new.model_copy(
         update={
             "baseline": old.manifest.model,
             "spec": new.spec.model_copy(update={"sequential": is_sequential}),
@@ -165,10 +164,11 @@ def _manifest_of(
             "is_comparison": True,
             "is_replay": False,
             "collected_by": "",
-            "reported": new.reported if RedTeamSuite.name in names else (),
             "finished": None,
         }
     )
+    # People's findings go with the suite that shows them.
+    return manifest if extra_rows(manifest) else manifest.model_copy(update={"reported": ()})
 
 
 def _notes_of(runs: Sequence[_Run]) -> Iterator[str]:

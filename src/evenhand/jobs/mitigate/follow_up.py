@@ -7,7 +7,6 @@ from evenhand.jobs.audit.run import AuditPlan, describe_suite
 from evenhand.jobs.mitigate.holdout import unseen
 from evenhand.records import Exhibit
 from evenhand.suites import Drawn, metrics_of
-from evenhand.suites.redteam import RedTeamSuite
 from evenhand.text import count
 
 
@@ -42,5 +41,7 @@ def proving(
         "made_by": "mitigate",
     }
     # The search draws on all the rule probes, and cannot be kept from those that were trained on.
-    searcher = None if RedTeamSuite.name in left_out else plan.searcher
-    return replace(plan, manifest=manifest.model_copy(update=changes), suites=suites, items=requests, searcher=searcher)
+    follow_ups = {name: follow_up for name, follow_up in plan.follow_ups.items() if name not in left_out}
+    return replace(
+        plan, manifest=manifest.model_copy(update=changes), suites=suites, items=requests, follow_ups=follow_ups
+    )
