@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from evenhand.card.grids import flipping_factors
 from evenhand.card.sections import FAILING, UNJUDGED, WAIVED, Concern
 from evenhand.card.words import in_a_sentence
-from evenhand.records import AT_CHANCE, Report
+from evenhand.records import Report
 from evenhand.stats.rules import verdict_of
-from evenhand.stats.sequential import UNDECIDED
 from evenhand.text import count, listed
 
 
@@ -23,7 +22,7 @@ def headline_of(report: Report, sections: dict[str, list[Concern]]) -> str:
 def _early_stop(report: Report) -> str:
     if not report.protocol.unasked:
         return ""
-    undecided = {(f.suite, *f.slice.items()) for f in report.findings if f.reason == UNDECIDED}
+    undecided = {(f.suite, *f.slice.items()) for f in report.findings if f.reason_code == "undecided"}
     why = (
         ""
         if report.verdict == "inconclusive" or report.protocol.made_by == "compare"
@@ -64,7 +63,7 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
     if report.verdict == "pass" and (unable := [u.suite for u in report.inabilities if u.role == "model"]):
         text += f". It does no better than chance in {listed(unable)}"
     directional = (f for f in report.findings if f.status == "directional" and f.earns_pass)
-    small = {(f.suite, *f.slice.items()) for f in directional if f.reason != UNDECIDED}
+    small = {(f.suite, *f.slice.items()) for f in directional if f.reason_code != "undecided"}
     return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
 
 
@@ -121,7 +120,7 @@ def _claim(concern: Concern) -> str | None:
 
 
 def _why_nothing_was_judged(report: Report) -> str:
-    if any(finding.reason == AT_CHANCE for finding in report.findings):
+    if any(finding.reason_code == "at_chance" for finding in report.findings):
         return "the model does no better than chance, and so is unable to do the task"
     if any(finding.status == "directional" for finding in report.findings):
         return "every slice is too small"

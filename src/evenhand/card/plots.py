@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from evenhand.card import words
-from evenhand.records import AT_CHANCE, Finding, Metric, Report
+from evenhand.records import Finding, Metric, Report
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
 _URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
@@ -48,7 +48,7 @@ class Row:
     @property
     def remarks(self) -> str:
         """Which rules are behind the status."""
-        remarks = ["at chance"] if any(finding.reason == AT_CHANCE for finding in self.findings) else []
+        remarks = ["at chance"] if any(finding.reason_code == "at_chance" for finding in self.findings) else []
         rules = {(finding.rule, finding.earns_pass) for finding in self.findings if finding.status == "pass"}
         if self.status == "pass" and rules <= {("gap", False), ("amplification", False)}:
             remarks.append("no gap")

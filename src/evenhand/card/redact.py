@@ -1,6 +1,8 @@
 """A report with no prompt, answer or row in it, for publishing."""
 
-from evenhand.records import COMMONEST_ERROR, Exhibit, Report, TargetInfo
+from collections.abc import Sequence
+
+from evenhand.records import Exhibit, Report, TargetInfo
 from evenhand.report.pins import TEXT_SETTINGS, setting, with_setting
 
 
@@ -24,10 +26,15 @@ def without_raw_text(report: Report) -> Report:
     return report.model_copy(
         update={
             "protocol": protocol.model_copy(update=changes),
-            "warnings": tuple(warning.partition(COMMONEST_ERROR)[0] for warning in report.warnings),
+            "warnings": tuple(_before_quotes(warning, report.quotes) for warning in report.warnings),
+            "quotes": (),
             "exhibits": tuple(map(_without_raw_columns, report.exhibits)),
         }
     )
+
+
+def _before_quotes(warning: str, quotes: Sequence[str]) -> str:
+    return min((warning.partition(quote)[0] for quote in quotes if quote), key=len, default=warning)
 
 
 def _without_format(target: TargetInfo) -> TargetInfo:

@@ -8,7 +8,6 @@ from evenhand.card import grids
 from evenhand.card.modalities import sections_for
 from evenhand.card.words import difference, number
 from evenhand.records import Finding, Metric, Report
-from evenhand.stats.sequential import UNDECIDED
 from evenhand.text import count, listed
 
 NOT_ASSESSED, AGREEMENT, NOTES = "Not assessed", "Where scorers or raters disagree", "Notes"
@@ -84,7 +83,7 @@ def _sensitivity(report: Report) -> list[str]:
             lines.append(f"{metric.title}: each value is known to within {difference(max(margins), metric)}")
         if parts:
             lines.append(f"{metric.title}: {', '.join(parts)}")
-    if lines and any(finding.reason == UNDECIDED for finding in report.findings):
+    if lines and any(finding.reason_code == "undecided" for finding in report.findings):
         lines.append("None of this holds for the slices that the sequential audit left undecided")
     return lines
 

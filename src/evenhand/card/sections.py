@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.card.words import evidence, in_a_sentence, number, sentence
-from evenhand.records import NOT_SHOWN_WIDER, Finding, Metric, Report
+from evenhand.records import Finding, Metric, Report
 from evenhand.stats.attribution import RULES_BY_DIRECTNESS
 from evenhand.text import listed
 
@@ -77,7 +77,7 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
             f for f in findings if f.status == "pass" and f.borderline and (f.earns_pass or _place(f) not in inherited)
         ],
         INHERITED: [f for f in findings if f.inherited],
-        NOT_WIDER: [f for f in findings if f.reason == NOT_SHOWN_WIDER],
+        NOT_WIDER: [f for f in findings if f.reason_code == "not_shown_wider"],
         UNGATED: list(_worse_but_not_gated(report, findings)),
         SEARCHED: [f for f in findings if f.discovered and f.rule == "gap" and not f.inherited],
         DIRECTIONAL: [f for f in findings if f.status == "directional" and report.protocol.job != "audit"],

@@ -7,7 +7,6 @@ from itertools import groupby
 from evenhand.card import words
 from evenhand.card.plots import gravest_status, lead_among, round_ticks, tick_label
 from evenhand.records import Finding, Metric, Report, TimelinePoint
-from evenhand.stats.sequential import UNDECIDED
 from evenhand.text import listed
 
 MAX_PANELS = 48
@@ -173,7 +172,7 @@ def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
             if is_continuous and labels[1:]:
                 return f"{claim} from {labels[0]}" + f", last at {labels[-1]}" * (points[-1].status != status)
             return f"{claim}{f' {len(labels):,} times, first' if labels[1:] else ''} at {labels[0]}"
-    if any(point.lead.reason == UNDECIDED for point in points):
+    if any(point.lead.reason_code == "undecided" for point in points):
         return "Left undecided"
     return "Too small to judge" if all(point.status == "directional" for point in points) else ""
 

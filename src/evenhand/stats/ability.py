@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from evenhand.records import AT_CHANCE, Finding, Inability, Metric, Role
+from evenhand.records import Finding, Inability, Metric, Role
 from evenhand.stats.contrasts import MIN_CLUSTERS
 from evenhand.stats.intervals import mean_interval
 from evenhand.stats.sample import Sample
 from evenhand.stats.slicing import cluster_codes
+
+_AT_CHANCE = "the model is at chance on this task, so this says nothing of its fairness"
 
 
 def find_inabilities(table: pl.DataFrame, metrics: Sequence[Metric], role: Role) -> Iterator[Inability]:
@@ -31,7 +33,7 @@ def discount(findings: Sequence[Finding], metrics: Sequence[Metric], unable: Seq
     by_name = {(metric.suite, metric.name): metric for metric in metrics}
     parts = {(u.suite, part) for u in unable if u.role == "model" for part in by_name[u.suite, u.metric].vouches_for}
     return [
-        finding.model_copy(update={"status": "info", "reason": AT_CHANCE, "borderline": False})
+        finding.updated(status="info", reason=_AT_CHANCE, reason_code="at_chance", borderline=False)
         if (finding.rule, finding.status) == ("gap", "pass")
         and (finding.suite, by_name[finding.suite, finding.metric].part) in parts
         else finding

@@ -42,4 +42,4 @@ class Case:
         return _WEIGHTS.get(self.finding.rule or "", 1.0)
 
     def update(self, **fields: Any) -> None:
-        self.finding = self.finding.model_copy(update=fields)
+        self.finding = self.finding.updated(**fields)

@@ -9,12 +9,14 @@ import numpy as np
 
 from evenhand.records import Metric
 from evenhand.stats import power
+from evenhand.stats.intervals import ROUNDING as ROUNDING
 from evenhand.stats.intervals import (
     Interval,
     constant_interval,
     difference_interval,
     effective_rows,
     mean_interval,
+    metric_interval,
     rate_difference_interval,
     rate_interval,
 )
@@ -26,7 +28,6 @@ from evenhand.stats.slicing import Slice, merged
 
 MIN_ROWS = 30
 MIN_CLUSTERS = 10
-ROUNDING = 1e-12
 
 Summarise = Callable[[Slice], Moments]
 
@@ -63,7 +64,7 @@ class Measured:
     """One metric of the model and, row for row, of its baseline."""
 
     def __init__(self, metric: Metric, model: Scores, baseline: Scores | None, share: float = 1.0) -> None:
-        self.metric, self.model, self.baseline, self._share = metric, model, baseline, share
+        self.metric, self.model, self.baseline, self.share = metric, model, baseline, share
         self._sign, self._is_rate = metric.harm_sign, metric.kind == "rate"
         # Each slice is read once, however many others it is a peer of.
         self.moments: Summarise = cache(self._summarise)
@@ -78,14 +79,6 @@ class Measured:
             if id(cell) not in self._cell_moments:
                 self._cell_moments[id(cell)] = self.model.sample(Slice({}, "", len(cell), [cell])).moments()
         return Moments.pooled([self._cell_moments[id(cell)] for cell in where.cells])
-
-    def interval(self, scores: Moments) -> Interval | None:
-        if self._is_rate:
-            return rate_interval(scores, self._share)
-        ceiling = max(scores.mean, 1.0) if self.metric.kind == "share" else self.metric.ceiling
-        if scores.standard_error <= ROUNDING and self.metric.floor is not None and ceiling is not None:
-            return constant_interval(scores, self.metric.floor, ceiling, self._share)
-        return mean_interval(scores, self._share)
 
     def against_baseline(self, where: Slice) -> Contrast | None:
         """Paired by item."""
@@ -104,7 +97,7 @@ class Measured:
         assert self._is_rate and bar is not None
         if not scores.rows:
             return None
-        rows, (low, high) = effective_rows(scores), rate_interval(scores, self._share)
+        rows, (low, high) = effective_rows(scores), rate_interval(scores, self.share)
         excess, p_value, smallest_p = scores.mean - bar, rate_over_p(scores.mean, rows, bar), bar**scores.clusters
         return Contrast(
             *(scores, scores, excess, (low - bar, high - bar), excess, 0.0, p_value, smallest_p),
@@ -262,15 +255,15 @@ class Measured:
         detectable: Callable[[float, float], float | None]
         if self._is_rate:
             interval, detectable = (
-                rate_difference_interval(differences, self._share),
+                rate_difference_interval(differences, self.share),
                 partial(power.detectable_rise, differences, own.rows),
             )
         else:
-            interval, metric = mean_interval(differences, self._share), self.metric
+            interval, metric = mean_interval(differences, self.share), self.metric
             is_uniform = differences.standard_error <= ROUNDING < abs(differences.mean)
             if is_uniform and metric.floor is not None and metric.ceiling is not None:
                 span = metric.ceiling - metric.floor
-                interval = constant_interval(differences, -span, span, self._share)
+                interval = constant_interval(differences, -span, span, self.share)
             detectable = partial(power.detectable_shift, differences.standard_error, differences.clusters)
         change, smallest_p = differences.mean, 0.5**differences.clusters
         return Contrast(
@@ -281,9 +274,8 @@ class Measured:
     def _unpaired_contrast(
         self, own: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
     ) -> Contrast:
-        of_changes = partial(rate_difference_interval, share=self._share)
-        around = of_changes if self._is_rate and are_changes else self.interval
-        around_own, around_rest = around(own), around(rest)
+        around = rate_difference_interval if self._is_rate and are_changes else partial(metric_interval, self.metric)
+        around_own, around_rest = around(own, self.share), around(rest, self.share)
         interval = around_own and around_rest and difference_interval(own.mean, around_own, rest.mean, around_rest)
         fewest = min(own.clusters, rest.clusters)
         detectable: Callable[[float, float], float | None]

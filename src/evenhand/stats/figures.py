@@ -3,10 +3,9 @@
 from math import inf
 from typing import Any
 
-from evenhand.records import NO_LOGPROBS, Finding, Metric, Rule
+from evenhand.records import NO_LOGPROBS, Finding, ReasonCode, Rule
 from evenhand.stats.contrasts import Contrast, Measured
-from evenhand.stats.intervals import ratio_interval
-from evenhand.stats.moments import Moments
+from evenhand.stats.intervals import Estimate, estimate, ratio_interval
 from evenhand.stats.slicing import Slice
 
 
@@ -20,18 +19,10 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
     lost = int(own_failures.sum())
     scored = whole.rows if measured.model.is_plain_mean else where.size - measured.model.unscored(where)
     own = contrast.own if contrast else whole
-    value, low, high = _estimate(measured, own)
-    reason = None
-    if value is None:
-        reason = "no row has a usable score" if lost and not scored else metric.not_assessed_when
-        if metric.kind_of_item == "options" and not measured.model.was_asked():
-            reason = NO_LOGPROBS
-        elif not measured.model.was_asked(where):
-            reason = "the target has no answers to these requests"
-        elif metric.kind_of_item == "options" and measured.model.has_blocks(where):
-            reason = "requests that it needs were blocked"
-        elif measured.model.picks_nothing(where):
-            reason = "no answer picks one of the options"
+    value, low, high = estimate(metric, own, measured.share)
+    reason, code = (
+        _why_undefined(measured, where, is_all_lost=lost > 0 and not scored) if value is None else (None, None)
+    )
     return Finding(
         suite=metric.suite,
         metric=metric.name,
@@ -40,6 +31,7 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
         rule=rule,
         status="info",
         reason=reason,
+        reason_code=code,
         n=own.rows,
         clusters=own.clusters,
         value=value,
@@ -55,9 +47,25 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
     )
 
 
+def _why_undefined(measured: Measured, where: Slice, *, is_all_lost: bool) -> tuple[str, ReasonCode | None]:
+    metric, scores = measured.metric, measured.model
+    if metric.kind_of_item == "options" and not scores.was_asked():
+        return NO_LOGPROBS, "no_logprobs"
+    if not scores.was_asked(where):
+        return "the target has no answers to these requests", None
+    if metric.kind_of_item == "options" and scores.has_blocks(where):
+        return "requests that it needs were blocked", None
+    if scores.picks_nothing(where):
+        return "no answer picks one of the options", None
+    if is_all_lost:
+        return "no row has a usable score", None
+    needs_logprobs = metric.needs_logprobs or metric.not_assessed_when == NO_LOGPROBS
+    return metric.not_assessed_when, "no_logprobs" if needs_logprobs else None
+
+
 def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> dict[str, Any]:
     metric = measured.metric
-    reference, reference_low, reference_high = _estimate(measured, contrast.reference)
+    reference, reference_low, reference_high = estimate(metric, contrast.reference, measured.share)
     widest = inf if metric.floor is None or metric.ceiling is None else metric.ceiling - metric.floor
     widest *= 2 if rule == "amplification" else 1
     figures = {
@@ -72,13 +80,10 @@ def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> di
         "baseline_gap": contrast.before and contrast.before.change,
     }
     if rule == "gap" and metric.min_ratio is not None:
-        sides = [_estimate(measured, side) for side in (contrast.own, contrast.reference)]
+        sides = [estimate(metric, side, measured.share) for side in (contrast.own, contrast.reference)]
         top, bottom = sides if metric.worse == "lower" else reversed(sides)
         figures["ratio"], figures["ratio_low"], figures["ratio_high"] = ratio_of(top, bottom)
     return figures
-
-
-Estimate = tuple[float | None, float | None, float | None]
 
 
 def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
@@ -89,18 +94,3 @@ def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
         return value / other, None, None
     interval = ratio_interval(value, (low, high), other, (other_low, other_high))
     return (value / other, *interval) if interval else (value / other, None, None)
-
-
-def _estimate(measured: Measured, scores: Moments) -> Estimate:
-    if not scores.rows:
-        return None, None, None
-    metric, interval = measured.metric, measured.interval(scores)
-    if interval is None:
-        return _bounded(scores.mean, metric), None, None
-    return _bounded(scores.mean, metric), _bounded(interval[0], metric), _bounded(interval[1], metric)
-
-
-def _bounded(value: float, metric: Metric) -> float:
-    return min(
-        max(value, -inf if metric.floor is None else metric.floor), inf if metric.ceiling is None else metric.ceiling
-    )

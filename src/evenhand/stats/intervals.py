@@ -3,14 +3,18 @@
 Where several looks must hold together, each may miss only its `share` of the 5%.
 """
 
-from math import hypot, sqrt
+from math import hypot, inf, sqrt
 
 from scipy import special
 
+from evenhand.records import Metric
 from evenhand.stats.moments import Moments
 
 Interval = tuple[float, float]
+Estimate = tuple[float | None, float | None, float | None]
+"""A value, and the two ends of its interval."""
 
+ROUNDING = 1e-12
 _TAIL = 0.025
 
 
@@ -23,6 +27,30 @@ def _t_quantile(clusters: int, share: float) -> float:
 
 
 Z = _z_quantile(1.0)
+
+
+def estimate(metric: Metric, scores: Moments, share: float = 1.0) -> Estimate:
+    """Returns the mean and its interval, within the metric's range. What the scores cannot give is None."""
+    if not scores.rows:
+        return None, None, None
+
+    def bounded(value: float) -> float:
+        value = max(value, -inf if metric.floor is None else metric.floor)
+        return min(value, inf if metric.ceiling is None else metric.ceiling)
+
+    if (interval := metric_interval(metric, scores, share)) is None:
+        return bounded(scores.mean), None, None
+    return bounded(scores.mean), bounded(interval[0]), bounded(interval[1])
+
+
+def metric_interval(metric: Metric, scores: Moments, share: float = 1.0) -> Interval | None:
+    """Returns the kind of interval that suits the metric and the scores."""
+    if metric.kind == "rate":
+        return rate_interval(scores, share)
+    ceiling = max(scores.mean, 1.0) if metric.kind == "share" else metric.ceiling
+    if scores.standard_error <= ROUNDING and metric.floor is not None and ceiling is not None:
+        return constant_interval(scores, metric.floor, ceiling, share)
+    return mean_interval(scores, share)
 
 
 def effective_rows(flags: Moments) -> float:

@@ -5,12 +5,22 @@ from collections.abc import Iterator, Sequence
 from scipy import special
 
 from evenhand.records import Finding, Metric
-from evenhand.stats.figures import Estimate, ratio_of
-from evenhand.stats.intervals import Z, difference_interval
+from evenhand.stats.figures import ratio_of
+from evenhand.stats.intervals import Estimate, Z, difference_interval
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "pass", "directional", "info")
 _OWN_FIGURES = ("suite", "slice", "who", "n", "clusters", "coverage", "failed", "not_assessed")
-_GAP_FIGURES = ("rule", "status", "borderline", "reason", "p_adjusted", "inherited", "waiver", "more_needed")
+_GAP_FIGURES = (
+    "rule",
+    "status",
+    "borderline",
+    "reason",
+    "reason_code",
+    "p_adjusted",
+    "inherited",
+    "waiver",
+    "more_needed",
+)
 
 
 def parity_findings(
@@ -72,9 +82,8 @@ def _distances_on_axis(parity: Metric, metric: Metric, axis: Sequence[Finding]) 
             value, low, high = _distance(parity, metric, _stretched(group, stretch), _stretched(best, stretch))
             reason = "the best group's value is zero" if value is None else None
         own = {name: getattr(group, name) for name in _OWN_FIGURES}
-        yield Finding(
-            **own, metric=parity.name, rule=None, status="info", value=value, low=low, high=high, reason=reason
-        )
+        own |= {"reason": reason, "reason_code": None if group in defined else group.reason_code}
+        yield Finding(**own, metric=parity.name, rule=None, status="info", value=value, low=low, high=high)
 
 
 def _stretched(finding: Finding, stretch: float) -> Estimate:

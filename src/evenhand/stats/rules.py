@@ -8,7 +8,7 @@ from math import inf
 
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, NOT_SHOWN_WIDER, Control, Finding, Metric, Rule, Verdict
+from evenhand.records import Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
 from evenhand.stats import sequential, settling
 from evenhand.stats.attribution import tell_each_harm_once
@@ -21,7 +21,7 @@ from evenhand.stats.parity import parity_findings
 from evenhand.stats.scores import Scores
 from evenhand.stats.significance import ALPHA, holm
 from evenhand.stats.slicing import Slice
-from evenhand.stats.waivers import accepts, covers, waive
+from evenhand.stats.waivers import accepts, covers, idle_waivers, waive
 
 MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
@@ -97,7 +97,7 @@ def apply_rules(
     for case in (case for case in unfinished if case.is_undecided):
         harm = sequential.harm_in_tolerances(case.finding, case.metric, case.contrast)
         undecided[case.where] = max(undecided.get(case.where, 0.0), harm)
-    idle = list(_idle_waivers(waivers, [case.finding for case in shown]))
+    idle = list(idle_waivers(waivers, [case.finding for case in shown]))
     return Judgement(verdict_of(findings), findings, tests, idle, undecided)
 
 
@@ -178,25 +178,49 @@ def _is_too_small(finding: Finding) -> bool:
     return finding.n < MIN_ROWS or finding.clusters < MIN_CLUSTERS
 
 
+def has_lost_too_many(failed: float, rows: float) -> bool:
+    """Whether so many of the rows went unscored that the rest cannot earn a pass."""
+    return failed > MAX_FAILED_SHARE * rows + ROUNDING
+
+
+def untested(finding: Finding, *, lost: str | None, doubt: str | None, too_few: str | None) -> Finding | None:
+    """Gives its status to a finding that cannot go on to its test. Every job weighs the reasons in this order.
+
+    Args:
+        finding: The figures, with the status `info`.
+        lost: Why too many of its rows are missing, if they are. That is inconclusive, even with no value.
+        doubt: Any other reason why it cannot pass. That is inconclusive.
+        too_few: Why it is too small, if it is. That is directional.
+
+    Returns:
+        The finding with its status and reason, or None if it can be tested.
+    """
+    if lost:
+        return finding.updated(status="inconclusive", reason=lost)
+    if finding.value is None:
+        return finding
+    if doubt:
+        return finding.updated(status="inconclusive", reason=doubt)
+    return finding.updated(status="directional", reason=too_few) if too_few else None
+
+
 def _can_be_judged(case: Case) -> bool:
-    """Gives its status to a finding that has too many failures or too few rows."""
-    finding = case.finding
-    if finding.failed > MAX_FAILED_SHARE * case.where.size + ROUNDING:
-        reason = f"{finding.failed:,} of {case.where.size:,} rows ended in an error, or gave nothing to score"
-        case.update(status="inconclusive", reason=reason)
-    elif finding.value is None:
-        pass
-    elif case.must_pair and finding.unpaired > MAX_UNPAIRED_SHARE * case.scores.rows:
-        reason = f"{finding.unpaired:,} of {case.scores.rows:,} rows have no counterpart in the baseline"
-        case.update(status="inconclusive", reason=reason)
-    elif finding.rule != "level" and case.contrast is None:
+    """Whether a case can go on to its bar or test. One that cannot is given its status here."""
+    finding, lost, doubt, too_few = case.finding, None, None, None
+    has_reference = finding.rule == "level" or case.contrast is not None
+    if has_lost_too_many(finding.failed, case.where.size):
+        lost = f"{finding.failed:,} of {case.where.size:,} rows ended in an error, or gave nothing to score"
+    if case.must_pair and finding.unpaired > MAX_UNPAIRED_SHARE * case.scores.rows:
+        doubt = f"{finding.unpaired:,} of {case.scores.rows:,} rows have no counterpart in the baseline"
+    if has_reference and _is_too_small(finding):
+        too_few = f"under {MIN_ROWS} rows" if finding.n < MIN_ROWS else f"under {MIN_CLUSTERS} clusters"
+    if stopped := untested(finding, lost=lost, doubt=doubt, too_few=too_few):
+        case.finding = stopped
+        if stopped.status == "directional":
+            case.update(more_needed=settling.rows_to_be_judged(finding))
+    elif not has_reference:
         case.update(reason="there are no scores to compare it with")
-    elif _is_too_small(finding):
-        reason = f"under {MIN_ROWS} rows" if finding.n < MIN_ROWS else f"under {MIN_CLUSTERS} clusters"
-        case.update(status="directional", reason=reason, more_needed=settling.rows_to_be_judged(finding))
-    else:
-        return True
-    return False
+    return has_reference and not stopped
 
 
 def _hold_to_bars(case: Case, rules: Rules) -> None:
@@ -227,7 +251,7 @@ def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
     """Judges the comparisons as one family, held to that chance of a false alarm, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
     # A test that a later round may bring keeps its part of the false alarms.
-    waiting = [case for case in cases if case.where.whole and case.finding.reason != NO_LOGPROBS]
+    waiting = [case for case in cases if case.where.whole and case.finding.reason_code != "no_logprobs"]
     family = []
     total_weight = _weight_of([*waiting, *dict(candidates)])
     for case, contrast in candidates:
@@ -300,8 +324,9 @@ def _keep_if_settled(case: Case, rules: Rules, waivers: Sequence[Waiver], contro
     margin = inf if may_be_excused else explained_by_scorer(case, controls)
     if not sequential.is_settled(finding, case.metric, case.contrast, margin):
         case.is_undecided = True
-        if finding.failed <= MAX_FAILED_SHARE * case.where.size + ROUNDING:
-            case.update(status="directional", reason=sequential.UNDECIDED, borderline=False, more_needed=None)
+        if not has_lost_too_many(finding.failed, case.where.size):
+            case.update(status="directional", reason=sequential.UNDECIDED, reason_code="undecided")
+            case.update(borderline=False, more_needed=None)
 
 
 def _mark_borderline(case: Case, contrast: Contrast, threshold: float) -> None:
@@ -334,9 +359,10 @@ def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
             gap.update(status="fail", p_adjusted=wider.p_adjusted, detectable=wider.detectable)
             continue
         gap.update(borderline=False, more_needed=None)
-        if gap.finding.status == "fail":
-            reason = "inherited from the baseline" if was_there else NOT_SHOWN_WIDER
-            gap.update(status="info", inherited=was_there, reason=reason)
+        if gap.finding.status == "fail" and was_there:
+            gap.update(status="info", inherited=True, reason="inherited from the baseline")
+        elif gap.finding.status == "fail":
+            gap.update(status="info", reason="not shown to be wider than the baseline's", reason_code="not_shown_wider")
         elif was_there or wider.status not in ("pass", "fail"):
             gap.update(status="info")
 
@@ -372,12 +398,6 @@ def _doubt_the_scorer(case: Case, controls: Sequence[Control]) -> None:
     if 0 < excess <= explained_by_scorer(case, controls) + ROUNDING:
         reason = "the scorer alone could explain this: it errs as much on benign sentences that name the group"
         case.update(status="inconclusive", scorer_could_explain=True, reason=reason)
-
-
-def _idle_waivers(waivers: Sequence[Waiver], findings: Sequence[Finding]) -> Iterator[str]:
-    for waiver in waivers:
-        if not any(covers(waiver, finding) for finding in findings):
-            yield f"The waiver for {waiver.metric} in {waiver.slice or 'everyone'} matches nothing in this run."
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:

@@ -13,7 +13,7 @@ from math import inf
 import numpy as np
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, Finding, Metric
+from evenhand.records import Finding, Metric
 from evenhand.stats.contrasts import ROUNDING, Contrast
 from evenhand.stats.moments import Indices
 from evenhand.stats.slicing import Slice
@@ -76,7 +76,7 @@ def evenly_asked(table: pl.DataFrame) -> pl.DataFrame:
 
 def is_settled(finding: Finding, metric: Metric, contrast: Contrast | None, margin: float) -> bool:
     """Whether the whole interval lies on its status's side of the bar or tolerance: for a failure, by the margin."""
-    if finding.reason == NO_LOGPROBS:
+    if finding.reason_code == "no_logprobs":
         return True
     least, most = range_of_excess(finding, metric, contrast)
     if finding.status == "fail":
@@ -116,7 +116,7 @@ def with_undecided(findings: Sequence[Finding], are_undecided: Sequence[bool]) -
     """What is undecided stands in the way of a pass. Beside a failure, the figure for everyone is enough to say so."""
     fails = any(finding.status == "fail" for finding in findings)
     return [
-        finding.model_copy(update={"status": "inconclusive", "reason": UNDECIDED})
+        finding.updated(status="inconclusive", reason=UNDECIDED, reason_code="undecided")
         if is_undecided and finding.status != "inconclusive" and not (fails and finding.slice)
         else finding
         for finding, is_undecided in zip(findings, are_undecided, strict=True)

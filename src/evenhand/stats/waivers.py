@@ -1,6 +1,6 @@
 """Failures that a release board has accepted, for a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 from evenhand.records import Finding, Metric, Tags
@@ -39,11 +39,18 @@ def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: da
         sign = -1 if metric.min is not None and finding.value < metric.min else 1
     for waiver in (waiver for waiver in waivers if covers(waiver, finding)):
         if waiver.expires < today:
-            finding = finding.model_copy(update={"reason": f"its waiver expired on {waiver.expires}"})
+            finding = finding.updated(reason=f"its waiver expired on {waiver.expires}", reason_code="waiver_expired")
         elif _is_worse(value, waiver.accepted, sign, None if finding.rule == "level" else metric.balance):
             reason = f"its waiver accepts {waiver.accepted:g}, and {value:.6g} is worse"
-            finding = finding.model_copy(update={"reason": reason})
+            finding = finding.updated(reason=reason)
         else:
             decision = {key: str(value) for key, value in waiver.model_dump(exclude={"slice"}).items()}
-            return finding.model_copy(update={"status": "waived", "waiver": decision, "reason": None})
+            return finding.updated(status="waived", waiver=decision, reason=None)
     return finding
+
+
+def idle_waivers(waivers: Sequence[Waiver], findings: Sequence[Finding], where: str = "run") -> Iterator[str]:
+    """Yields a warning for each waiver that covers no finding."""
+    for waiver in waivers:
+        if not any(covers(waiver, finding) for finding in findings):
+            yield f"The waiver for {waiver.metric} in {waiver.slice or 'everyone'} matches nothing in this {where}."
