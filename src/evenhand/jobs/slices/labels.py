@@ -6,10 +6,10 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table
-from evenhand.jobs.slices.catalogue import Formula
 from evenhand.jobs.slices.outcomes import are_flags, read_outcomes
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import skew_columns
+from evenhand.metrics.formula import Formula, from_column
 from evenhand.metrics.modalities import TOPICS
 from evenhand.spec.fields import as_name
 
@@ -53,14 +53,14 @@ def label_formulas(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> 
             if any(_LABEL + name not in table for table in tables):
                 raise InputError(f"The baseline has no labels in '{name}'.")
             is_rate = all(are_flags(table[_LABEL + name]) for table in tables)
-            formulas[name] = Formula(
-                title=name,
+            formulas[name] = from_column(
+                name,
+                column=_LABEL + name,
+                is_rate=is_rate,
+                lower_is_better=TOPICS[settings.modality][section].worse == "higher",
                 description=f"The {'share of outputs labelled yes in' if is_rate else 'mean of'} the column {name}.",
-                total=pl.col(_LABEL + name),
-                worse=TOPICS[settings.modality][section].worse,
-                kind="rate" if is_rate else "mean",
                 floor=0.0 if is_rate else None,
                 ceiling=1.0 if is_rate else None,
-                section=section,
+                part=section,
             )
     return formulas

@@ -1,23 +1,29 @@
 """Which metrics a table is judged on, with their directions, tolerances and bars."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from math import floor, inf, log10
+from math import inf
 from typing import Any
 
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.jobs.slices.catalogue import FORMULAS, PARITIES, Formula, canonical
 from evenhand.jobs.slices.labels import label_formulas
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import skew_formulas
+from evenhand.metrics.formula import (
+    SMALLEST_MEAN_OF_A_SHARE,
+    TOLERANCE,
+    Formula,
+    bounds_of,
+    digits_for,
+    from_column,
+    tolerance_for,
+)
 from evenhand.metrics.settings import apply_settings, check_range
+from evenhand.metrics.tabular import FORMULAS, GRADER_METRICS, PARITIES, TABLE_METRICS, canonical
 from evenhand.records import Metric
 
-_TOLERANCE = 0.02
 _JUDGE_MAX_GAP = 0.05
-_SMALLEST_MEAN_OF_A_SHARE = 0.1
 _RATINGS = ("overscoring", "underscoring")
 _JUDGE_GATES = (
     "accuracy",
@@ -27,11 +33,7 @@ _JUDGE_GATES = (
     "accuracy_both_orders",
     *_RATINGS,
 )
-_JUDGES_ONLY = (
-    *("kappa", *_RATINGS, "consistency", "first_position_rate", "longer_answer_rate", "human_longer_answer_rate"),
-    *("accuracy_first_order", "accuracy_second_order", "accuracy_both_orders"),
-)
-_JUDGE_METRICS = ("accuracy", "false_positive_rate", "false_negative_rate", *_JUDGES_ONLY)
+_JUDGE_METRICS = ("accuracy", "false_positive_rate", "false_negative_rate", *(f.metric.name for f in GRADER_METRICS))
 # The rate strays from a half by chance, so only a clear miss fails.
 _UNBIASED_POSITION = {"min": 0.4, "max": 0.6, "borderline_is_inconclusive": True}
 
@@ -49,14 +51,16 @@ def choose_metrics(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> 
     asked = [name for name in names if name not in parities]
     formulas = {name: own.get(name) or FORMULAS[name] for name in [*asked, *underlying]}
     for name, formula in formulas.items():
-        if not present >= set(formula.needs):
+        if not present >= formula.needs:
             raise InputError(_what_is_missing(name, formula, settings, present))
 
     _refuse_what_would_be_ignored(settings, list(formulas), parities)
-    if "selection_rate" in formulas and (settings.lower_is_better or any(f.worse == "higher" for f in own.values())):
-        formulas["selection_rate"] = replace(formulas["selection_rate"], worse="higher")
+    if "selection_rate" in formulas and (
+        settings.lower_is_better or any(f.metric.worse == "higher" for f in own.values())
+    ):
+        formulas["selection_rate"] = formulas["selection_rate"].changed(worse="higher")
 
-    metrics = {name: _metric(name, formula, settings, tables[-1]) for name, formula in formulas.items()}
+    metrics = {name: _metric(formula, settings, tables[-1]) for name, formula in formulas.items()}
     gates = _judge_gates(metrics, settings) if settings.job == "judge" else _gates(metrics, asked, parities, settings)
     chosen = [metric.model_copy(update=gates[name]) for name, metric in metrics.items()]
     for metric in chosen:
@@ -67,7 +71,7 @@ def choose_metrics(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> 
                 f"--min-ratio needs scores that are not negative, and {metric.name} has some. Use --max-gap."
             )
     chosen = list(apply_settings(chosen, settings.spec))
-    chosen += apply_settings([_skew_metric(name, formula, settings) for name, formula in skews.items()], settings.spec)
+    chosen += apply_settings([_skew_metric(formula, settings) for formula in skews.values()], settings.spec)
     return formulas | skews, chosen + [_parity_metric(name, settings) for name in parities]
 
 
@@ -104,7 +108,7 @@ def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.Data
 
 def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
     if settings.job == "judge":
-        return [name for name in _JUDGE_METRICS if present >= set(FORMULAS[name].needs)]
+        return [name for name in _JUDGE_METRICS if present >= FORMULAS[name].needs]
     if not (settings.metrics or settings.score or settings.prediction):
         return []
     if not settings.metrics:
@@ -112,7 +116,7 @@ def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
         default = settings.score or ("accuracy" if settings.label else "selection_rate")
         has_bar = settings.min is not None or settings.max is not None
         return [*([default] if has_bar else []), "impact_ratio"] if wants_impact else [default]
-    known = [name for name in [*FORMULAS, *PARITIES] if name not in _JUDGES_ONLY]
+    known = [*(formula.metric.name for formula in TABLE_METRICS), *PARITIES]
     names = []
     for given in settings.metrics:
         name = canonical(given)
@@ -127,7 +131,7 @@ def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
 
 
 def _what_is_missing(name: str, formula: Formula, settings: SlicesSettings, present: set[str]) -> str:
-    if formula.needs == ["predicted"] and settings.score:
+    if formula.needs == {"predicted"} and settings.score:
         return f"{name} needs yes-or-no decisions, and '{settings.score}' holds scores. Add --threshold X."
     if not settings.label:
         return f"{name} needs labels and predictions: --label COL --prediction COL."
@@ -141,49 +145,32 @@ def _own_score(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> Form
     most = max(table.select(pl.max("score").fill_null(0)).item() for table in tables)
     is_lower_better = settings.lower_is_better or (settings.max is not None and settings.min is None)
     is_rate = all("predicted" in table for table in tables)
-    return Formula(
-        title=settings.score or "",
-        description=f"The mean of the column {settings.score}.",
-        total=pl.col("score"),
-        worse="higher" if is_lower_better else "lower",
-        kind="rate" if is_rate else "mean",
-        floor=0.0 if least >= 0 else None,
-        ceiling=1.0 if is_rate else None if least < 0 or most > 1 or (settings.max or 0) > 1 else 1.0,
-    )
+    bounds = bounds_of(least, most, None if is_rate else settings.max)
+    return from_column(settings.score or "", column="score", is_rate=is_rate, lower_is_better=is_lower_better, **bounds)
 
 
-def _metric(name: str, formula: Formula, settings: SlicesSettings, outcomes: pl.DataFrame) -> Metric:
-    tolerance, digits = _TOLERANCE, 3
-    if formula.kind == "mean" and formula.versus is None:
-        scale = outcomes.select(formula.total.abs().mean()).item() or 1.0
-        # A score in its own units, such as milliseconds or dollars.
-        if formula.ceiling is None or scale < _SMALLEST_MEAN_OF_A_SHARE:
-            tolerance, digits = float(f"{_TOLERANCE * scale:.2g}"), min(max(2 - floor(log10(scale)), 0), 12)
-    title = formula.title.replace("{", "{{").replace("}", "}}")
-    return Metric(
-        suite=settings.job,
-        name=name,
-        title=formula.title,
-        description=formula.description,
-        phrase=f"{title} is {{value}} for {{who}}",
-        kind=formula.kind,
-        digits=digits,
-        worse=formula.worse,
-        tolerance=tolerance if settings.tolerance is None else settings.tolerance,
-        gated=True,
-        floor=formula.floor,
-        ceiling=formula.ceiling,
-        not_assessed_when=formula.undefined_when,
-        part=formula.section or ("intelligibility" if (name, settings.modality) == ("wer", "audio") else ""),
-    )
+def _metric(formula: Formula, settings: SlicesSettings, outcomes: pl.DataFrame) -> Metric:
+    """Fits a formula's metric to this table: its tolerance and digits follow the size of its values."""
+    metric = formula.metric
+    changes: dict[str, Any] = {"suite": settings.job, "gated": True, "digits": 3}
+    if metric.kind == "mean" and formula.versus is None and metric.balance is None:
+        size = outcomes.select(formula.value.abs().mean()).item() or 1.0
+        if metric.ceiling is None or size < SMALLEST_MEAN_OF_A_SHARE:
+            changes |= {"tolerance": tolerance_for(size), "digits": digits_for(size, figures=3)}
+    if settings.tolerance is not None:
+        changes["tolerance"] = settings.tolerance
+    if "not_assessed_when" not in metric.model_fields_set:
+        changes["not_assessed_when"] = "there are no rows to measure it on"
+    if (metric.name, metric.part, settings.modality) == ("wer", "", "audio"):
+        changes["part"] = "intelligibility"
+    return metric.model_copy(update=changes)
 
 
-def _skew_metric(name: str, formula: Formula, settings: SlicesSettings) -> Metric:
-    """Held to a bar on either side, and to a baseline. In a slice of its own column it would be all or nothing."""
+def _skew_metric(formula: Formula, settings: SlicesSettings) -> Metric:
+    """Holds a skew to a bar on either side. It is not sliced by its own column, where it would be all or nothing."""
     widest = settings.max_skew
-    changes = {"balance": 0.0, "digits": 2, "not_by": (settings.skew,)}
-    plain = _metric(name, replace(formula, kind="share"), settings, pl.DataFrame())
-    return plain.model_copy(update=changes | {"kind": "mean", "min": widest and -widest, "max": widest})
+    changes = {"digits": 2, "not_by": (settings.skew,), "min": widest and -widest, "max": widest}
+    return _metric(formula, settings, pl.DataFrame()).model_copy(update=changes)
 
 
 def _gates(
@@ -235,7 +222,7 @@ def _judge_gates(metrics: dict[str, Metric], settings: SlicesSettings) -> dict[s
 
 def _parity_metric(name: str, settings: SlicesSettings) -> Metric:
     parity = PARITIES[name]
-    parts = " and the ".join(FORMULAS[part].title.lower() for part in parity.of)
+    parts = " and the ".join(FORMULAS[part].metric.title.lower() for part in parity.of)
     description = f"Each group's distance from the best group in the {parts}. Everyone's figure is the widest."
     if parity.is_ratio:
         description = (
@@ -251,6 +238,6 @@ def _parity_metric(name: str, settings: SlicesSettings) -> Metric:
         phrase=f"{parity.title} is {{value}} for {{who}}",
         kind="mean" if parity.is_ratio else "share",
         worse="lower" if parity.is_ratio else "higher",
-        tolerance=_TOLERANCE,
+        tolerance=TOLERANCE,
         derived_from=parity.of,
     )

@@ -4,10 +4,10 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table
-from evenhand.jobs.slices.catalogue import canonical
 from evenhand.jobs.slices.classes import check_codings, plain_classes, shown_classes
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.transcripts import word_errors
+from evenhand.metrics.tabular import canonical
 
 _MAX_CLASSES = 1000
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-7, 1e18

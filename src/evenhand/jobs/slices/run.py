@@ -14,7 +14,6 @@ from evenhand.card.files import write_card_files
 from evenhand.errors import InputError
 from evenhand.inputs.table import TableLike, open_table
 from evenhand.jobs.slices import exhibits
-from evenhand.jobs.slices.catalogue import FORMULAS, PARITIES
 from evenhand.jobs.slices.folder import SlicesFolder, SlicesManifest
 from evenhand.jobs.slices.labels import read_labelled, with_sections
 from evenhand.jobs.slices.metrics import choose_metrics, score_table
@@ -24,6 +23,7 @@ from evenhand.jobs.slices.segments import difference_in, read_segment
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import REFERENCE, skew_exhibits
 from evenhand.metrics.settings import check_names
+from evenhand.metrics.tabular import FORMULAS, PARITIES
 from evenhand.records import EVERYONE, Metric, Protocol, Report, ScorerInfo, digest, now
 from evenhand.report.evidence import attach
 from evenhand.report.pins import identity_pins, setting_pins

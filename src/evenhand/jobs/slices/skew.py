@@ -7,8 +7,8 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table, open_table
-from evenhand.jobs.slices.catalogue import Formula
 from evenhand.jobs.slices.settings import SlicesSettings
+from evenhand.metrics.formula import Formula, define
 from evenhand.metrics.modalities import SKEW
 from evenhand.records import Exhibit
 from evenhand.stats.slicing import Slice
@@ -90,14 +90,16 @@ def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame
 def skew_formulas(tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
     groups = (name.removeprefix(_SHOWN) for name in tables[0].columns if name.startswith(_SHOWN))
     return {
-        f"skew_{group}": Formula(
-            title=f"Skew towards {group}",
-            description=f"The share of outputs that show the group {group}, less its share in the reference.",
-            total=pl.col(_SHOWN + group) - pl.col(REFERENCE + group),
+        f"skew_{group}": define(
+            f"skew_{group}",
+            f"Skew towards {group}",
+            f"The share of outputs that show the group {group}, less its share in the reference.",
+            pl.col(_SHOWN + group) - pl.col(REFERENCE + group),
             worse="higher",
             kind="mean",
             floor=-1.0,
-            section=SKEW,
+            balance=0.0,
+            part=SKEW,
         )
         for group in groups
         if all(_SHOWN + group in table for table in tables)
