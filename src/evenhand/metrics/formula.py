@@ -95,9 +95,10 @@ def from_column(
         17.0
     """
     words = {"title": name, "description": f"The mean of the column {name}."}
-    scale: dict[str, Any] = {"kind": "rate" if is_rate else "mean", "floor": None, "ceiling": None}
+    scale = {"kind": "rate" if is_rate else "mean", "floor": None, "ceiling": None}
     worse: Literal["higher", "lower"] = "higher" if lower_is_better else "lower"
-    return define(name, value=pl.col(column or name), worse=worse, gated=True, **(words | scale | fields))
+    fields = words | scale | fields
+    return define(name, value=pl.col(column or name), worse=worse, gated=True, **fields)
 
 
 def bounds_of(least: float, most: float, *bars: float | None) -> dict[str, Any]:
