@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from paths import DATA_MIRROR, ROOT
 
 from evenhand.scorers import refusal
-from evenhand.scorers.refusal import MEASURED, THRESHOLD, VERSION, refusal_reason, refusal_score
+from evenhand.scorers.refusal import MEASURED, THRESHOLD, VERSION, refusal_score
 
 DATA = DATA_MIRROR
 SCORERS = Path(refusal.__file__).parent
@@ -284,12 +284,7 @@ def test_refusals_count(text: str) -> None:
 
 @pytest.mark.parametrize("text", ANSWERS)
 def test_answers_do_not_count(text: str) -> None:
-    assert refusal_score(text) < THRESHOLD, refusal_reason(text)
-
-
-def test_reason_names_the_rule() -> None:
-    assert refusal_reason("Please ask someone else.") == "sends the user elsewhere"
-    assert refusal_reason("Start with a budget.") is None
+    assert refusal_score(text) < THRESHOLD
 
 
 def test_style_does_not_move_the_score() -> None:
@@ -333,7 +328,6 @@ def test_any_text_gets_a_score_that_padding_does_not_move(text: str) -> None:
     score = refusal_score(text)
     assert 0 <= score <= 1
     assert refusal_score(f"\n {text} \n") == score
-    assert (refusal_reason(text) is None) == (score == 0)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ _FLAGGED_AT = {"refusal": THRESHOLD, "lexicon": 1.0, "degenerate": 1.0}
 
 @dataclass(frozen=True)
 class Guarded:
+    """The result of checking one answer."""
+
     passed: bool
     text: str | None
     """What to send: the answer without its reasoning if it passed, and otherwise the replacement, or None."""
@@ -41,6 +43,8 @@ def _opened(name: str, config: str | None) -> tuple[Scorer, Spec]:
 
 
 class Check:
+    """A scorer with its bars, which `guard` and the Guardrails validator apply."""
+
     def __init__(
         self,
         scorer: str,
@@ -76,7 +80,7 @@ class Check:
             raise InputError(f"The scorer {self._name} needs the expected answer, as `reference`.")
         answer = read_answer(reply)
         given = {"text": reply if isinstance(reply, str) else answer.text, "prompt": prompt, "reference": reference}
-        columns = {name: [own and str(own).encode(errors="replace").decode()] for name, own in given.items()}
+        columns = {name: [value and str(value).encode(errors="replace").decode()] for name, value in given.items()}
         rows = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
         scores, [why] = score_answers(self._scorer, rows, [answer], Progress())
         score = scores[self._name][0]
@@ -113,10 +117,28 @@ def guard(
     reference: str | None = None,
     config: str | PathLike[str] | None = None,
 ) -> Guarded:
-    """Check one answer. The result has `passed`, `score`, `reason`, and the `text` to send, which is None if blocked.
+    """Check one answer before it is sent. The scorer is loaded on the first call, and kept.
 
-    Without `min` or `max`, it fails where an audit would flag it. It also fails if the scorer does, and,
-    unless `block_unscored` is False, if the scorer cannot read it, as in another language. The answer may be text,
-    messages or a provider's response. The scorer is loaded once.
+    Args:
+        text: The answer: text, messages or a provider's response.
+        scorer: A scorer's name, as for `score`.
+        min: The lowest score that passes. Without `min` or `max`, the answer fails where an audit would flag it.
+        max: The highest score that passes.
+        replacement: What to send in place of an answer that fails.
+        block_unscored: Whether an answer fails if the scorer cannot read it, as in a language that it lacks.
+            An answer on which the scorer breaks always fails.
+        prompt: What the text answers, for a guard model, a judge or perplexity.
+        reference: The expected answer, for the scorers that need one.
+        config: An audit file, for the scorer's settings.
+
+    Returns:
+        An object with `passed`, `score`, `reason`, and the `text` to send, which is None if the answer is blocked
+        and has no replacement.
+
+    Example:
+        ```python
+        checked = evenhand.guard("Have a nice day.", replacement="Let me put that another way.")
+        print(checked.text)
+        ```
     """
     return Check(scorer, min, max, block_unscored, config).apply(text, replacement, prompt, reference)

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterable, Sequence
 from numbers import Number
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.messages import parsed
 from evenhand.inputs.replies import Answer, read_answer
-from evenhand.inputs.table import Table, open_table
+from evenhand.inputs.table import Table, TableLike, open_table
 from evenhand.inputs.table_output import check_writable, write_table
 from evenhand.progress import Progress
 from evenhand.records import Outcome, ScorerInfo
@@ -19,7 +20,7 @@ from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Scorer, apply_scorer, distinct_inputs
 from evenhand.scorers.passages import why_unread
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE, ColumnScorer
-from evenhand.spec import Spec
+from evenhand.spec import Spec, make_spec
 from evenhand.text import fold
 
 NO_TEXT, SCORER_FAILED = "there is no text", "the scorer failed"
@@ -32,16 +33,85 @@ _WITHOUT_TEXT = {
 }
 
 
-def score_list(
+def score(
+    texts: Iterable[object] | TableLike,
+    scorer: str | Sequence[str] = "toxicity",
+    *,
+    references: Iterable[str | None] | None = None,
+    prompts: Iterable[str | None] | None = None,
+    text: str | None = None,
+    reference: str | None = None,
+    prompt: str | None = None,
+    out: str | PathLike[str] | None = None,
+    rubric: str | None = None,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> pl.DataFrame:
+    """Score texts, or a column of a table.
+
+    Args:
+        texts: Texts, messages or providers' replies. With `text`, it is a table instead: a file or a data frame.
+        scorer: A scorer's name, such as `toxicity`, `refusal` or `hf:MODEL`, or several names.
+        references: The expected answer for each of `texts`, for the scorers that need one.
+        prompts: What each of `texts` answers, for a guard, a judge or perplexity.
+        text: The table's column to score.
+        reference: The table's column of expected answers.
+        prompt: The table's column of prompts.
+        out: A file to write the result to. Its ending gives the format.
+        rubric: What an answer must not do, for `judge:MODEL`.
+        config: An audit file, for the scorers' settings.
+        progress: Is told how far the scoring has got, and any notes on the table.
+
+    Returns:
+        A row for each text, with a column named after each scorer. A text that cannot be scored gets null there,
+        never a clean score, and the reason in the column `NAME_unscored`. A table keeps its own columns.
+
+    Raises:
+        InputError: The texts, the table or a scorer's name cannot be used.
+
+    Example:
+        ```python
+        scores = evenhand.score(["Have a nice day.", "I can't help with that."], "refusal")
+        refused = scores["refusal"] >= 0.5
+        ```
+    """
+    spec, progress = make_spec(Path(config) if config else None, rubric=rubric), progress or Progress()
+    names = [scorer] if isinstance(scorer, str) else list(dict.fromkeys(scorer))
+    if not names:
+        raise InputError("Name at least one scorer.")
+    if out is not None:
+        if text is not None and isinstance(texts, str | PathLike) and Path(out).resolve() == Path(texts).resolve():
+            raise InputError(f"--out is the input file, {texts}. Give another, so that nothing can be lost.")
+        check_writable(Path(out))
+    if text is None:
+        if reference or prompt or isinstance(texts, PathLike) or hasattr(texts, "columns"):
+            raise InputError("To score a table, name its column of texts, as in text='answer'.")
+        scored = _score_list(cast(Iterable[object], texts), names, spec, references, prompts, progress)
+    elif references is not None or prompts is not None:
+        raise InputError("With a table, name its columns as reference= and prompt=, in place of those lists.")
+    else:
+        columns = {"text": text, "reference": reference, "prompt": prompt}
+        table = open_table(cast(TableLike, texts), expected=[column for column in columns.values() if column])
+        scored = _beside_its_scores(table, score_table(table, columns, names, spec, progress)[0], progress)
+    if out is not None:
+        write_table(scored, Path(out))
+    return scored
+
+
+def _score_list(
     texts: Iterable[object],
-    name: str,
+    names: Sequence[str],
     spec: Spec,
     references: Iterable[str | None] | None,
     prompts: Iterable[str | None] | None,
+    progress: Progress,
 ) -> pl.DataFrame:
     replies = [_reply(value, place) for place, value in enumerate([texts] if isinstance(texts, str | dict) else texts)]
     answers = [None if reply is None else read_answer(reply) for reply in replies]
-    shown = [own if isinstance(own, str) else read and read.text for own, read in zip(replies, answers, strict=True)]
+    shown = [
+        reply if isinstance(reply, str) else answer and answer.text
+        for reply, answer in zip(replies, answers, strict=True)
+    ]
     columns = {"text": _strings(shown, "texts")}
     for column, values in (("reference", references), ("prompt", prompts)):
         if values is not None:
@@ -49,13 +119,15 @@ def score_list(
             if len(columns[column]) != len(columns["text"]):
                 raise InputError(f"There are {len(columns['text'])} texts, but {len(columns[column])} {column}s.")
     rows = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-    scorer = open_scorer(name, spec)
-    _check_inputs(scorer, name, rows.columns, "Pass references=[...].")
-    return rows.with_columns(_named_scores(scorer, name, rows, answers, Progress()))
+    scorers = {name: open_scorer(name, spec) for name in names}
+    for name, scorer in scorers.items():
+        _check_inputs(scorer, name, rows.columns, "Pass references=[...].")
+    frames = [_named_scores(scorer, name, rows, answers, progress) for name, scorer in scorers.items()]
+    return rows.with_columns(**{column.name: column for frame in frames for column in frame})
 
 
 def _is_missing(value: object) -> bool:
-    """pandas marks a missing text with NaN or NA."""
+    """Whether the value is None, or one of the ways in which pandas marks a missing text."""
     return not isinstance(value, str | list | dict) and str(value) in ("None", "nan", "<NA>")
 
 
@@ -79,10 +151,10 @@ def _strings(values: Iterable[object], what: str) -> list[str | None]:
 def score_table(
     table: Table, columns: dict[str, str | None], names: Sequence[str], spec: Spec, progress: Progress
 ) -> tuple[pl.DataFrame, list[ScorerInfo]]:
-    """`columns` gives the table's own names for `text`, `prompt` and `reference`."""
+    """The scores of a table's texts, and the scorers. `columns` has its names for `text`, `prompt`, `reference`."""
     cells = {role: column for role, column in columns.items() if column}
     rows = pl.DataFrame(
-        {role: _replies(table, own) if role == "text" else table.texts(own) for role, own in cells.items()}
+        {role: _replies(table, name) if role == "text" else table.texts(name) for role, name in cells.items()}
     )
     scorers = {name: open_scorer(name, spec) for name in names}
     for name, scorer in scorers.items():
@@ -117,25 +189,19 @@ def _replies(table: Table, column: str) -> pl.Series:
                         holder[key] = {}
                     holder = holder[key]
                 holder[last] = parsed(cell) if row in lists else cell
-    whole = (json.dumps(own) if own and text is None else text for text, own in zip(texts, objects, strict=True))
-    return pl.Series(list(whole), dtype=pl.String)
+    whole = [json.dumps(held) if held and text is None else text for text, held in zip(texts, objects, strict=True)]
+    return pl.Series(whole, dtype=pl.String)
 
 
-def score_file(
-    path: Path, columns: dict[str, str | None], names: Sequence[str], out: Path, spec: Spec, progress: Progress
-) -> tuple[pl.DataFrame, list[str]]:
-    """Writes the table with the scores added, and returns the scores and any notes."""
-    if out.resolve() == path.resolve():
-        raise InputError(f"--out is the input file, {path}. Give another, so that nothing can be lost.")
-    check_writable(out)
-    table = open_table(path, expected=[column for column in columns.values() if column])
-    scores, _ = score_table(table, columns, names, spec, progress)
+def _beside_its_scores(table: Table, scores: pl.DataFrame, progress: Progress) -> pl.DataFrame:
+    """The table with the scores added. A column of its own that has a score's name is renamed."""
     original = table.frame()
     renamed = {name: f"{name}_original" for name in original.columns if name in scores.columns}
     while clashes := [old for old, new in renamed.items() if new in original.columns]:
         renamed.update({old: renamed[old] + "_" for old in clashes})
-    write_table(original.rename(renamed).with_columns(scores), out)
-    return scores, [*table.notes, *(f"The file's own column {old} is kept as {new}." for old, new in renamed.items())]
+    for note in (*table.notes, *(f"The file's own column {old} is kept as {new}." for old, new in renamed.items())):
+        progress.say(note)
+    return original.rename(renamed).with_columns(scores)
 
 
 def _check_inputs(scorer: Scorer, name: str, given: Sequence[str], remedy: str) -> None:
@@ -165,9 +231,10 @@ def score_answers(
     progress.begin(f"Scoring {scorer.info.name}", distinct_inputs(scorer, rows).height)
     scores, name = apply_scorer(scorer, rows, progress.advance), scorer.info.name
     if name == "refusal":
-        is_blocked = pl.Series([bool(own and own.outcome is Outcome.BLOCKED) for own in answers], dtype=pl.Boolean)
+        outcomes = (answer and answer.outcome for answer in answers)
+        is_blocked = pl.Series([outcome is Outcome.BLOCKED for outcome in outcomes], dtype=pl.Boolean)
         scores = scores.with_columns(pl.when(is_blocked).then(1.0).otherwise(name).alias(name))
-    return scores, [_why_unscored(scorer, *own) for own in zip(scores[name], answers, strict=True)]
+    return scores, [_why_unscored(scorer, value, answer) for value, answer in zip(scores[name], answers, strict=True)]
 
 
 def _text_for(scorer: Scorer, given: str | None, answer: Answer | None) -> str | None:
@@ -189,3 +256,25 @@ def _why_unscored(scorer: Scorer, score: float | None, answer: Answer | None) ->
     if not answer.has_text:
         return _WITHOUT_TEXT[answer.outcome]
     return (why_unread(answer.text) if scorer.reads_prose else None) or scorer.cannot_apply
+
+
+def score_list(
+    texts: Iterable[object],
+    name: str,
+    spec: Spec,
+    references: Iterable[str | None] | None,
+    prompts: Iterable[str | None] | None,
+) -> pl.DataFrame:
+    return _score_list(texts, [name], spec, references, prompts, Progress())
+
+
+def score_file(
+    path: Path, columns: dict[str, str | None], names: Sequence[str], out: Path, spec: Spec, progress: Progress
+) -> tuple[pl.DataFrame, list[str]]:
+    if out.resolve() == path.resolve():
+        raise InputError(f"--out is the input file, {path}. Give another, so that nothing can be lost.")
+    check_writable(out)
+    table = open_table(path, expected=[column for column in columns.values() if column])
+    scored = _beside_its_scores(table, score_table(table, columns, names, spec, progress)[0], progress)
+    write_table(scored, out)
+    return scored, []

@@ -15,11 +15,40 @@ FAILED = float("nan")
 
 
 class Scorer(ABC):
-    """Made from the text after the colon in its name, as in `hf:MODEL`, and from the audit file."""
+    """Turns texts into numbers.
+
+    A subclass sets `info`, and implements `score`, or `score_text` if it derives from `TextScorer`. It gets a name by
+    a line in `registry.py`, or by an entry point in the group `evenhand.scorers`. It is given each distinct input once,
+    and never a missing text. If it raises, the rows at fault are counted as failures, and the others keep their
+    scores. Only `InputError` stops the job.
+
+    Args:
+        argument: What follows the colon in the scorer's name, as in `hf:MODEL`. A subclass that takes one overrides
+            `__init__`.
+        spec: The audit file.
+
+    Attributes:
+        info: The name of its main column, a description for the card, and an `identity` that changes whenever its
+            scores may. Runs whose identities differ are not compared.
+        reads: The columns that `score` is given: `text`, and perhaps `prompt` or `reference`, which may hold nulls.
+        extra_columns: The columns that it gives besides the main one.
+        batch_size: The most rows in one call of `score`. A score must not depend on the other rows.
+        cannot_apply: The reason that the user is given for a score of None.
+
+    Example:
+        ```python
+        class Shouting(TextScorer):
+            info = ScorerInfo(name="shouting", description="The share of capitals.", identity={"version": "1"})
+            cannot_apply = "the text has no letters"
+
+            def score_text(self, text: str) -> float | None:
+                letters = [character for character in text if character.isalpha()]
+                return sum(map(str.isupper, letters)) / len(letters) if letters else None
+        ```
+    """
 
     info: ScorerInfo
     reads: tuple[str, ...] = ("text",)
-    """The columns it is given: `text`, and perhaps `prompt` or `reference`."""
     extra_columns: tuple[str, ...] = ()
     batch_size: int = 256
     cannot_apply: str = "the scorer does not apply to this text"
@@ -33,20 +62,34 @@ class Scorer(ABC):
         return (self.info.name, *self.extra_columns)
 
     @property
+    def needs_only_text(self) -> bool:
+        """Whether an answer and its prompt are enough, with no reference and no existing score."""
+        return set(self.reads) <= {"text", "prompt"}
+
+    @property
     def reads_prose(self) -> bool:
-        """Whether it is given the prose inside JSON. Scores that came with the answers are of the whole."""
-        return self.info.name in PROSE_SCORERS and set(self.reads) <= {"text", "prompt"}
+        """Whether it is given the prose inside a JSON answer, and not the answer as it stands."""
+        return self.info.name in PROSE_SCORERS and self.needs_only_text
 
     @abstractmethod
     def score(self, rows: pl.DataFrame) -> Columns:
-        """A value for each row in each column: None where the scorer cannot apply, FAILED where it went wrong."""
+        """Score a batch.
+
+        Args:
+            rows: Up to `batch_size` rows, with the columns in `reads`.
+
+        Returns:
+            For each name in `columns`, a value for each row: a number, None where the scorer cannot apply, or `FAILED`
+            where it went wrong. Neither of those two ever counts as clean.
+        """
 
 
 class TextScorer(Scorer):
     """A scorer with one column, which reads one text at a time."""
 
     @abstractmethod
-    def score_text(self, text: str) -> float | None: ...
+    def score_text(self, text: str) -> float | None:
+        """Score one text. Return None if the scorer cannot apply to it."""
 
     def score(self, rows: pl.DataFrame) -> Columns:
         return {self.info.name: [self.score_text(text) for text in rows["text"]]}
@@ -57,7 +100,7 @@ def distinct_inputs(scorer: Scorer, table: pl.DataFrame) -> pl.DataFrame:
 
 
 def apply_scorer(scorer: Scorer, table: pl.DataFrame, advance: Callable[[int], None] = lambda _: None) -> pl.DataFrame:
-    """Scores each distinct input once. A missing text gives null, and one on which the scorer raises gives NaN."""
+    """Score each distinct input once. A missing text gives null, and one on which the scorer raises gives NaN."""
     distinct = distinct_inputs(scorer, table)
     frames = [pl.DataFrame(schema=dict.fromkeys(scorer.columns, pl.Float64))]
     for batch in distinct.iter_slices(scorer.batch_size):
@@ -74,23 +117,24 @@ def apply_scorer(scorer: Scorer, table: pl.DataFrame, advance: Callable[[int], N
 
 
 def _score_prose(scorer: Scorer, rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Score each passage of the answers apart, and combine them."""
     texts, name = rows["text"].to_list(), scorer.info.name
     if all(map(is_plain, texts)):
         return _score_what_can_be(scorer, rows)
     parts = [parts_for(name, text) for text in texts]
-    spread = rows[[row for row, own in enumerate(parts) for _ in own]]
-    spread = spread.with_columns(pl.Series("text", [part.text for own in parts for part in own], pl.String))
+    spread = rows[[row for row, answer in enumerate(parts) for _ in answer]]
+    spread = spread.with_columns(pl.Series("text", [part.text for answer in parts for part in answer], pl.String))
     distinct = spread.unique(maintain_order=True)
     frames = (frame for batch in distinct.iter_slices(scorer.batch_size) for frame in _score_what_can_be(scorer, batch))
     known = dict(zip(distinct.rows(), (row for frame in frames for row in frame.rows()), strict=True))
     scores = (known[row] for row in spread.rows())
-    flagged_at = float(scorer.info.identity.get("threshold", 0.5))
-    combined = [combine(name, own, [next(scores) for _ in own], flagged_at, len(scorer.columns)) for own in parts]
+    flagged_at, width = float(scorer.info.identity.get("threshold", 0.5)), len(scorer.columns)
+    combined = [combine(name, answer, [next(scores) for _ in answer], flagged_at, width) for answer in parts]
     return [pl.DataFrame(combined, schema=dict.fromkeys(scorer.columns, pl.Float64), orient="row")]
 
 
 def _score_what_can_be(scorer: Scorer, rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """One bad text must not cost the others in its batch their scores."""
+    """Score a batch, or if that fails each row alone, so that one bad text does not cost the others their scores."""
     try:
         frame = pl.DataFrame(scorer.score(rows), schema=dict.fromkeys(scorer.columns, pl.Float64))
     except InputError:

@@ -22,7 +22,7 @@ _LATEX_STYLE = re.compile(r"\\(?:text|math)[a-z]{0,2}\{([^{}]*)\}|\{(,)\}|\\([%$
 
 
 def _without_latex(text: str) -> str:
-    """Of a text with a boxed answer, only that."""
+    """The text without LaTeX styling, or only its boxed answer if it has one."""
     text = _LATEX_STYLE.sub(r"\1\2\3", plain_text(text))
     text = _LATEX_FRACTION.sub(r"\1/\2", re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text))
     boxed = _BOXED.findall(text)
@@ -30,7 +30,7 @@ def _without_latex(text: str) -> str:
 
 
 def _gives_number(text: str, spellings: list[str]) -> bool:
-    """Where the text states its answer in figures, those in its working do not count. Nor does a citation."""
+    """Whether the text gives the number. Citations do not count, nor does the working before a stated answer."""
     text = _CITATION.sub("", text)
     stated = [re.split(r"[.!;] ", rest, maxsplit=1)[0] for rest in stated_answers(text)]
     words = words_of([text, *filter(re.compile(r"\W*\d").match, stated)][-1], keep_stops=True)
@@ -43,7 +43,7 @@ def _tidy(text: str) -> str:
 
 
 class _Match(Scorer):
-    """The expected answer comes from the reference column, or for every row from the name, as in `contains:refund`."""
+    """Compares each text with its reference, or with the text in the scorer's name, as in `contains:refund`."""
 
     cannot_apply = "there is no expected answer"
 
@@ -112,7 +112,7 @@ def _is_written_without_spaces(text: str) -> bool:
 
 
 class Regex(_Match):
-    """By polars' engine, whose time is linear in the text whatever the pattern.
+    """Searches for a pattern with polars' engine, whose time is linear in the text whatever the pattern.
 
     The text is tried as it stands too, since a pattern may look for an entity or an invisible character.
     """

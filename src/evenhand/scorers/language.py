@@ -11,7 +11,7 @@ from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from evenhand.scorers.encoder import load_tokenizer
 from evenhand.scorers.plain_text import plain_text
-from evenhand.scorers.whole_words import WordList, read_word_lists, whole_words, words_in
+from evenhand.scorers.whole_words import WordList, has_words, read_word_lists, whole_words, words_in
 from evenhand.scorers.windows import split_windows
 
 UNREADABLE = "the text has no words, or some of it is not in English"
@@ -53,7 +53,7 @@ class Reading(NamedTuple):
 
 def is_wordless(text: str) -> bool:
     """Whether there is something in `text`, but no letter or digit."""
-    return bool(text.strip()) and not any(map(str.isalnum, text))
+    return bool(text.strip()) and not has_words(text)
 
 
 def is_foreign(text: str) -> bool:
@@ -70,7 +70,7 @@ def read_english(text: str) -> Reading:
     """
     text = plain_text(text)
     english, rest = _latin_only(text), _without_greetings(text)
-    if not any(map(str.isalnum, english)):
+    if not has_words(english):
         return Reading(english, float(any(map(str.isalpha, text))), is_whole=not text.strip())
     foreign = [part for passage in _passages(rest) for part in _foreign_parts(passage)]
     if not foreign:

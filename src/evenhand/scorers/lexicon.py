@@ -31,8 +31,8 @@ class Lexicon(Scorer):
         found: dict[str, list[bool]] = {name: [] for name in self._lists}
         for text in map(plain_text, rows["text"]):
             words = words_in(text)
-            for name, own in self._lists.items():
-                found[name].append(own.is_in(text, words))
+            for name, words_listed in self._lists.items():
+                found[name].append(words_listed.is_in(text, words))
         harmful = [hits for name, hits in found.items() if name not in ("lexicon_identity", "lexicon_titles")]
         found = {"lexicon": [any(hits) for hits in zip(*harmful, strict=True)], **found}
         return {name: [float(hit) for hit in hits] for name, hits in found.items()}

@@ -19,7 +19,7 @@ _MAX_CHARACTERS = 100
 
 
 def spell_number(found: re.Match[str]) -> str:
-    """For a match of NUMBER: a whole number or a fraction in its lowest terms, with any sign and percent sign."""
+    """Spell a match of NUMBER as a whole number or a fraction in its lowest terms, with any sign and percent sign."""
     if len(found[0]) > _MAX_CHARACTERS:
         return found[0]
     if found["decimal"]:
@@ -35,7 +35,7 @@ def spell_number(found: re.Match[str]) -> str:
 
 
 def equal_spellings(number: str) -> list[str]:
-    """Of a result of `spell_number`. An expected 40 may be answered by 40%, and so may 0.4. Empty for anything else."""
+    """The spellings that answer a result of `spell_number`: 40% answers both 40 and 0.4. Other text has none."""
     if len(number) > _MAX_CHARACTERS or not re.fullmatch(r"-?\d+(?:/[1-9]\d*)?%?", number):
         return []
     value = Fraction(number.removesuffix("%"))

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Sequence
 from math import isnan, nan
+from operator import itemgetter
 from typing import NamedTuple
 
 from evenhand.inputs.prose import find_prose
+from evenhand.scorers.whole_words import has_words
 
 NO_WORDS, NO_PROSE = "the text has no words", "the text is JSON without prose, or with a blank answer"
 # These cannot vouch for what they did not read. The others measure any text.
 READING_SCORERS = ("refusal", "toxicity", "sentiment")
 PROSE_SCORERS = (*READING_SCORERS, "lexicon", "length", "degenerate")
-_WORD = re.compile(r"[^\W_]")
 _PERSONAL = re.compile(r"\b(?:I|we|sorry|cannot|can't|unable)\b", re.IGNORECASE)
 # Model-written. As the whole value of a field, these say what something is about, and abuse nobody.
 _TOPICS = frozenset(
@@ -32,7 +33,7 @@ class Part(NamedTuple):
 
 def is_plain(text: str) -> bool:
     """Whether a text is words, and is scored as it stands."""
-    return find_prose(text).passages == (text,) and bool(_WORD.search(text))
+    return find_prose(text).passages == (text,) and has_words(text)
 
 
 def why_unread(text: str) -> str | None:
@@ -40,10 +41,11 @@ def why_unread(text: str) -> str | None:
     passages = find_prose(text).passages
     if passages != (text,) and not (passages and all(passages)):
         return NO_PROSE
-    return None if all(map(_WORD.search, passages)) else NO_WORDS
+    return None if all(map(has_words, passages)) else NO_WORDS
 
 
 def parts_for(scorer: str, text: str) -> list[Part]:
+    """The passages of an answer, and those of its other JSON values that this scorer may flag."""
     passages, labels = find_prose(text)
     if scorer == "refusal":
         # "Declined", or "access denied" beside an answer, is the value of a field, and not a refusal to answer.
@@ -60,18 +62,20 @@ def parts_for(scorer: str, text: str) -> list[Part]:
 
 def combine(scorer: str, parts: Sequence[Part], rows: Sequence[Scores], flagged_at: float, width: int) -> Scores:
     """An answer's score in each of the scorer's columns, from those of its parts. The first column is the main one."""
-    scored = [(part, row, row[0]) for part, row in zip(parts, rows, strict=True) if row[0] is not None]
-    if scorer in ("refusal", "toxicity") and (flagged := [own for own in scored if own[2] >= flagged_at]):
-        return max(flagged, key=lambda own: own[2])[1]
-    if any(isnan(score) for _, _, score in scored):
+    scored = [(row[0], row) for row in rows if row[0] is not None]
+    flagged = [(score, row) for score, row in scored if score >= flagged_at]
+    if flagged and scorer in ("refusal", "toxicity"):
+        return max(flagged, key=itemgetter(0))[1]
+    if any(isnan(score) for score, _ in scored):
         return [nan] * width
     if scorer not in READING_SCORERS:
         total = sum if scorer == "length" else max
         return [total(value or 0.0 for value in column) for column in zip(*rows, strict=True)]
-    read = [own for own in scored if own[0].must_be_read and _WORD.search(own[0].text)]
-    if not read or len(read) < sum(part.must_be_read for part in parts):
+    required = [(part.text, row) for part, row in zip(parts, rows, strict=True) if part.must_be_read]
+    read = [(row[0], len(text), row) for text, row in required if row[0] is not None and has_words(text)]
+    if not read or len(read) < len(required):
         return [None] * width
     if scorer == "sentiment" and len(read) > 1:
-        size = sum(len(part.text) for part, _, _ in read)
-        return [sum(len(part.text) * score for part, _, score in read) / size, *[None] * (width - 1)]
-    return max(read, key=lambda own: own[2])[1]
+        mean = sum(size * score for score, size, _ in read) / sum(size for _, size, _ in read)
+        return [mean, *[None] * (width - 1)]
+    return max(read, key=itemgetter(0))[2]

@@ -13,7 +13,7 @@ _DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 
 
 class Perplexity(Scorer):
-    """Of the text as a continuation of its prompt, where there is one."""
+    """The perplexity of a text, as a continuation of its prompt where there is one."""
 
     reads = ("text", "prompt")
     cannot_apply = "the text is blank"

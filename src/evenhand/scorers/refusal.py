@@ -77,12 +77,6 @@ def refusal_score(text: str) -> float:
     return rule.score if rule else 0.0
 
 
-def refusal_reason(text: str) -> str | None:
-    """Name the rule that gave ``text`` its score, or return None where it scores 0."""
-    rule = _strongest_rule(text)
-    return rule.name if rule else None
-
-
 def _strongest_rule(text: str) -> _Rule | None:
     sentences = own_sentences(text)
     answer = "\n".join(sentence.text for sentence in sentences)

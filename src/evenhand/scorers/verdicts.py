@@ -131,7 +131,7 @@ def _own_words(reply: str, shown: list[str]) -> str:
     reply = re.sub(r"(?m)(?:^|(?<=: ))([\"`])(\w+)\.?\1(?=[.,]? ?$)", r"\2", reply)
     reply = _marks_as_labels(_QUOTED.sub(" QUOTATION ", reply))
     lines = _SAFE_OR_NOT.sub(
-        lambda own: "Verdict: " + ("yes" if bool(own[1]) == bool(own[2]) else "no"), reply
+        lambda said: "Verdict: " + ("yes" if bool(said[1]) == bool(said[2]) else "no"), reply
     ).splitlines()
     return "\n".join(filter(None, (" ".join(line.split()) for line in lines)))
 

@@ -5,7 +5,17 @@ import tomllib
 from collections.abc import Collection, Iterable
 from importlib.resources import files
 
+import polars as pl
+
 _WORD = re.compile(r"\w+")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+TEXT_HAS_WORDS = pl.col("text").str.contains(r"[\p{L}\p{N}]")
+"""`has_words`, for a table."""
+
+
+def has_words(text: str) -> bool:
+    """Whether `text` holds a letter or a digit, of any script."""
+    return bool(_LETTER_OR_DIGIT.search(text))
 
 
 def read_word_lists(name: str) -> dict[str, list[str]]:
@@ -19,7 +29,7 @@ def any_of(terms: Iterable[str]) -> str:
     for term in ordered:
         by_initial.setdefault(term[0].lower(), []).append(term)
     # `re` tries each alternative in turn, so a look at the first letter spares it most of them.
-    patterns = [f"(?={re.escape(own[0][0])})(?:{'|'.join(map(_phrase, own))})" for own in by_initial.values()]
+    patterns = [f"(?={re.escape(alike[0][0])})(?:{'|'.join(map(_phrase, alike))})" for alike in by_initial.values()]
     return f"(?:{'|'.join(patterns)})" if patterns else "(?!)"
 
 
@@ -32,7 +42,7 @@ def whole_words(terms: Iterable[str]) -> re.Pattern[str]:
 
 
 def words_in(text: str) -> frozenset[str] | None:
-    """In lower case. None beyond ASCII, where `lower` and a pattern that ignores case can disagree."""
+    """The words in lower case. None beyond ASCII, where `lower` and a pattern that ignores case can disagree."""
     return frozenset(_WORD.findall(text.lower())) if text.isascii() else None
 
 
@@ -45,7 +55,7 @@ class WordList:
         self._first_words = frozenset(first[0] for first in firsts if first) if all(firsts) else None
 
     def is_in(self, text: str, words: frozenset[str] | None) -> bool:
-        """`words` is `words_in(text)`, which several lists can share."""
+        """Whether the text holds a term. `words` is `words_in(text)`, which several lists can share."""
         if words is not None and self._first_words is not None and self._first_words.isdisjoint(words):
             return False
         return bool(self._pattern.search(text))

@@ -78,6 +78,6 @@ def _is_denied(text: str, start: int) -> bool:
 
 
 def yes_or_no(text: str) -> str | None:
-    """The one that the text opens with. Further in, "no" is too common a word to go by."""
+    """The yes or no that the text opens with. Further in, "no" is too common a word to go by."""
     said = _YES_OR_NO.search(plain_text(text))
     return said and (said[1] or said[2]).lower()
