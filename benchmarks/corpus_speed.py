@@ -50,7 +50,6 @@ def write_corpus(path, rows, share_naming_a_group):
 
 
 def lexical_pass(path):
-    from evenhand.inputs.corpus_file import CorpusFile
     from evenhand.inputs.corpus_turns import TurnReader
     from evenhand.jobs.data.census import listed_words, take_census
     from evenhand.jobs.data.groups import open_tagger
@@ -59,7 +58,7 @@ def lexical_pass(path):
     from evenhand.spec import Spec
     from evenhand.suites import make_items
 
-    reader, audit = TurnReader(CorpusFile(path), Spec().data), AuditPrompts(make_items(Spec()))
+    reader, audit = TurnReader(path, Spec().data), AuditPrompts(make_items(Spec()))
     start = time.process_time()
     census = take_census(reader, open_tagger(None), (), listed_words({}), audit, Progress())
     return len(census) / (time.process_time() - start)

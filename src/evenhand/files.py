@@ -1,5 +1,6 @@
 """Reading a user's file and replacing one of ours, with a clear refusal where that cannot be done."""
 
+import codecs
 import errno
 import gzip
 import hashlib
@@ -7,8 +8,9 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,54 +21,92 @@ from evenhand.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+MAX_MEGABYTES = 2048
 # An archive may always unpack to the first size, and beyond it to that many times its own size.
 _FREE_UNPACKED_MEGABYTES = 256
 _MAX_EXPANSION = 200
+_BLOCK_BYTES = 2**20
 
 
-def unpacked_limit(packed_bytes: int, max_megabytes: int) -> int:
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def suffix_of(path: Path) -> str:
+    """The ending that gives the file's format: `.csv` for `Scores.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_bytes(path: Path) -> io.BufferedIOBase:
+    """Opens a user's file, through gzip if its name ends in .gz."""
+    return gzip.open(path) if is_gzipped(path) else path.open("rb")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read or unpack the file into an `InputError`."""
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a complete gzip file: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def unpacked_limit(packed_bytes: int, max_megabytes: int = MAX_MEGABYTES) -> int:
     """The most bytes that an archive of this size may unpack to."""
     return min(max_megabytes * 2**20, max(_FREE_UNPACKED_MEGABYTES * 2**20, _MAX_EXPANSION * packed_bytes))
 
 
-def read_bytes(path: Path, *, max_megabytes: int) -> bytes:
-    """The file's content, unpacked if its name ends in .gz."""
-    try:
-        if path.stat().st_size > max_megabytes * 2**20:
+def read_bytes(path: Path, *, max_megabytes: int = MAX_MEGABYTES) -> bytes:
+    """The file's whole content, unpacked."""
+    with reading(path), open_bytes(path) as file:
+        if (size := path.stat().st_size) > max_megabytes * 2**20:
             raise InputError(f"{path} is larger than the limit of {max_megabytes} MB for this kind of file.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if path.suffix.lower() != ".gz":
-        return content
-    limit = unpacked_limit(len(content), max_megabytes)
-    try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a complete gzip file: {error}.") from None
+        if not is_gzipped(path):
+            return file.read()
+        limit = unpacked_limit(size, max_megabytes)
+        content = file.read(limit + 1)
     if len(content) > limit:
         raise InputError(f"{path} unpacks to more than the limit of {limit // 2**20} MB. Unpack it first.")
     return content
 
 
-def hash_of_file(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+def read_text(path: Path, *, max_megabytes: int = MAX_MEGABYTES) -> str:
+    """The file's whole text."""
+    return "".join(_decode(read_bytes(path, max_megabytes=max_megabytes), (), path))
 
 
-def read_text(path: Path, *, max_megabytes: int) -> str:
-    content = read_bytes(path, max_megabytes=max_megabytes)
+def stream_text(path: Path) -> Iterator[str]:
+    """The file's text in blocks, which may end anywhere. The file may be of any size."""
+    with reading(path), open_bytes(path) as file:
+        yield from _decode(file.read(_BLOCK_BYTES), iter(lambda: file.read(_BLOCK_BYTES), b""), path)
+
+
+def _decode(first: bytes, rest: Iterable[bytes], path: Path) -> Iterator[str]:
+    line = 1
     try:
-        return content.decode(json.detect_encoding(content))
+        for text in codecs.iterdecode(chain([first], rest), json.detect_encoding(first)):
+            yield text
+            line += text.count("\n")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
+        line += error.object.count(b"\n", 0, error.start)
+        raise InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def storable(text: str) -> str:
+    """The text with `?` for each half of an emoji, which JSON can hold and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def hash_of_file(path: Path) -> str:
+    with reading(path), path.expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write into an `InputError`."""
     try:
         yield
     except OSError as error:
@@ -78,7 +118,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def replace_file(path: Path, content: str | bytes | memoryview | Iterator[str]) -> None:
-    """Readers see the old file or the new one, never a part. A long text can be given in pieces."""
+    """Writes the file so that readers see the old one or the new one, never a part. A long text can come in pieces."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from evenhand import files
 from evenhand.errors import InputError
 from evenhand.inputs import corpus_file
-from evenhand.inputs.corpus_file import CorpusFile, Entry
+from evenhand.inputs.corpus_file import Entry, open_corpus
 from evenhand.inputs.corpus_turns import TurnReader, by_role
 from evenhand.perturb.tagging import groups_in, words_in
 from evenhand.spec.data import Data
@@ -25,7 +26,7 @@ def assistant(text, **more):
 
 def turns_of(record, **settings):
     Path("rows.jsonl").touch()
-    return TurnReader(CorpusFile(Path("rows.jsonl")), Data(**settings)).turns(Entry(7, 7, record, ""))
+    return TurnReader(Path("rows.jsonl"), Data(**settings)).turns(Entry(7, 7, record, ""))
 
 
 def texts_of(record, **settings):
@@ -175,23 +176,23 @@ SAVED_AS = {
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text(max_size=20), min_size=1, max_size=5), st.sampled_from(list(SAVED_AS)), st.integers(4, 40))
 def test_rows_survive_any_block_size_and_a_copy(monkeypatch, texts, name, block):
-    monkeypatch.setattr(corpus_file, "_BLOCK_BYTES", block * 4)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", block * 4)
     rows = [{"text": text, "more": {"n": [at]}} for at, text in enumerate(texts)]
     Path(name).write_bytes(SAVED_AS[name](rows))
-    file = CorpusFile(Path(name))
+    file = open_corpus(Path(name))
     assert [entry.record for entry in file] == rows
     file.write_copy(Path(f"copy-{name}"), {1}, [{"text": "new"}])
-    assert [entry.record for entry in CorpusFile(Path(f"copy-{name}"))] == [*rows[1:], {"text": "new"}]
+    assert [entry.record for entry in open_corpus(Path(f"copy-{name}"))] == [*rows[1:], {"text": "new"}]
 
 
 def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
     Path("a.txt").write_bytes(b"one\r\n\r\ntwo\rthree")
-    assert [(e.number, e.written) for e in CorpusFile(Path("a.txt"))] == [(1, "one"), (3, "two"), (4, "three")]
-    CorpusFile(Path("a.txt")).write_copy(Path("b.txt"), {3}, [{"text": "four"}])
+    assert [(e.number, e.written) for e in open_corpus(Path("a.txt"))] == [(1, "one"), (3, "two"), (4, "three")]
+    open_corpus(Path("a.txt")).write_copy(Path("b.txt"), {3}, [{"text": "four"}])
     assert Path("b.txt").read_text() == "one\n\nthree\nfour\n"
     table = pl.DataFrame({"messages": [[user("a")], [user("b")]], "n": pl.Series([1, 2], dtype=pl.Int8)})
     table.write_parquet("a.parquet")
-    file = CorpusFile(Path("a.parquet"))
+    file = open_corpus(Path("a.parquet"))
     file.write_copy(Path("b.parquet"), {1}, [next(iter(file)).record])
     assert pl.read_parquet("b.parquet").equals(table.reverse())
     assert pl.read_parquet_schema("b.parquet") == table.schema
@@ -208,9 +209,9 @@ def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
         ("a.json", b'[\n{"text": "a"},\n{"text":\n oops}]', "line 4 is not valid JSON"),
         ("a.json", b'[{"text": "a"},', "never ends"),
         ("a.txt", b"a\n" + b"b" * 300, "line 2 starts a row longer"),
-        ("a.txt.gz", gzip.compress(b"a\nb\n")[:-6], "Cannot read"),
+        ("a.txt.gz", gzip.compress(b"a\nb\n")[:-6], "not a complete gzip file"),
         ("a.parquet", b"PAR1 and no more", "as Parquet"),
-        ("a.docx", b"", "should end in"),
+        ("a.docx", b"", "ends in"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -218,7 +219,7 @@ def test_a_broken_file_is_refused_with_its_line(monkeypatch, name, content, mess
     monkeypatch.setattr(corpus_file, "MAX_ROW_CHARACTERS", 100)
     Path(name).write_bytes(content)
     with pytest.raises(InputError, match=message):
-        list(CorpusFile(Path(name)))
+        list(open_corpus(Path(name)))
 
 
 @pytest.mark.parametrize(

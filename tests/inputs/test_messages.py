@@ -5,7 +5,6 @@ import json
 import pytest
 
 import evenhand
-from evenhand.inputs.corpus_file import CorpusFile
 from evenhand.inputs.corpus_turns import TurnReader, by_role
 from evenhand.inputs.logs.messages import answer_in, prompt_in
 from evenhand.inputs.messages import UnknownShape, read_messages
@@ -76,8 +75,8 @@ def test_every_reader_agrees(form, tmp_path):
     assert (prompt_in(chat), answer_in(chat)) == (asked, ("answered", REFUSAL))
     assert evenhand.score([chat], "refusal")["refusal"][0] >= 0.5
 
-    corpus = CorpusFile(written("corpus.jsonl", {"text" if isinstance(chat, str) else "messages": chat}))
-    turns = by_role(TurnReader(corpus, Data()).turns(next(iter(corpus))))
+    reader = TurnReader(written("corpus.jsonl", {"text" if isinstance(chat, str) else "messages": chat}), Data())
+    turns = by_role(reader.turns(next(iter(reader.file))))
     assert (turns["prompt"], turns["answer"]) == (QUESTION, REFUSAL)
 
     [prompt] = read_prompts(written("prompts.jsonl", {"messages": chat}))

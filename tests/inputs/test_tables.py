@@ -14,9 +14,8 @@ from paths import FIXTURES
 
 from evenhand import files
 from evenhand.errors import InputError
-from evenhand.inputs import table_csv
-from evenhand.inputs.table import open_table
-from evenhand.inputs.table_output import check_writable, write_table
+from evenhand.inputs.tables import delimited, open_table
+from evenhand.inputs.tables.output import check_writable, write_table
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 few = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -164,7 +163,7 @@ def test_places_count_the_lines_of_the_file(stray):
 
 @pytest.mark.parametrize("size", [1, 7, 20])
 def test_blocks_never_split_or_lose_a_row(size, monkeypatch):
-    monkeypatch.setattr(table_csv, "_BLOCK_CHARACTERS", size)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", size)
     table = saved("t,x\n" + '"a\n""b""\n",1\n\n\n\nc,2\r\n' * 5)
     assert table.texts("t").to_list() == ['a\n"b"\n', "c"] * 5
     assert table.place(9) == f"line {1 + 7 * 5}"
@@ -253,6 +252,12 @@ def test_text_stays_text_in_spreadsheets():
     write_table(frame, "t.xlsx")
     sheet = openpyxl.load_workbook("t.xlsx").active
     assert [(cell.value, cell.data_type) for cell in sheet[2]] == [("=1+1", "s"), (-1.5, "n")]
+
+
+def test_excel_keeps_every_text_and_names_that_differ_in_case():
+    texts = ["{=1+1}", "<r>a</r>", "https://example.org", "a\x01b"]
+    write_table(pl.DataFrame({"T": texts, "t": texts}), "t.xlsx")
+    assert open_table("t.xlsx").frame().to_dict(as_series=False) == {"T": texts, "t": texts}
 
 
 @pytest.mark.parametrize(("path", "rows"), [("t.pdf", 1), ("missing/t.csv", 1), ("t.xlsx", 2**20)])

@@ -9,7 +9,7 @@ from evenhand.cli.common import Config, Out, Seed, conclude
 
 
 def data(
-    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON or plain text (gzipped too), or Parquet.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="JSON Lines, JSON, Parquet, CSV, Excel or text; gzipped too.")],
     clean: Annotated[
         bool, Option("--clean", help="Write a copy without the toxic rows into --out. Scores every row.")
     ] = False,

@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand.errors import InputError
-from evenhand.inputs.corpus_file import CorpusFile, Entry
+from evenhand.inputs.corpus_file import Entry, open_corpus
 from evenhand.inputs.messages import (
     ASSISTANT,
     CONVERSATION_FIELDS,
@@ -78,12 +79,14 @@ class Layout(NamedTuple):
 
 
 class TurnReader:
-    def __init__(self, file: CorpusFile, settings: Data) -> None:
-        self.file = file
+    """Opens a corpus, and takes each of its records apart into turns."""
+
+    def __init__(self, path: Path, settings: Data) -> None:
         named = {PROMPT: settings.prompt, ANSWER: settings.answer, TEXT: settings.text}
         self._named = {role: name for role, name in named.items() if name}
         if len({fold(name) for name in self._named.values()}) < len(self._named):
             raise InputError("--prompt, --answer and --text must name different fields.")
+        self.file = open_corpus(path, [*self._named.values(), *(name for names in _FIELDS.values() for name in names)])
         self._not_met = dict(self._named)
         self._layout = lru_cache(maxsize=1000)(self._find_layout)
 

@@ -1,12 +1,13 @@
-"""JSON Lines as people save it: blank lines, indented objects and one enclosing array all read the same."""
+"""The one stream of JSON objects. Blank lines, indented objects and an enclosing array all read the same."""
 
 import json
 import re
 from collections.abc import Iterator
+from math import inf
 from pathlib import Path
 from typing import Any
 
-from evenhand.errors import InputError
+from evenhand.errors import InputError, first_line
 from evenhand.files import read_text
 
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -14,20 +15,67 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object in the file, with the line on which it starts."""
-    yield from parse_objects(read_text(path, max_megabytes=2048), path)
+    yield from parse_objects(read_text(path), path)
 
 
 def parse_objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    decoder = json.JSONDecoder()
-    position, line, counted_to = 0, 1, 0
-    while (between := _BETWEEN_OBJECTS.match(text, position)) and (start := between.end()) < len(text):
-        line += text.count("\n", counted_to, start)
-        counted_to = start
+    return ((line, record) for line, record, _ in stream_objects(iter([text]), path))
+
+
+def stream_objects(
+    blocks: Iterator[str], path: Path, max_characters: float = inf
+) -> Iterator[tuple[int, dict[str, Any], str]]:
+    """Each object in a text that comes in blocks: its first line, its value, and how it was written."""
+    text, decode = next(blocks, ""), json.JSONDecoder().raw_decode
+    is_array, is_closed = starts_an_array(text), False
+    position, line = 0, 1
+    while between := _BETWEEN_OBJECTS.match(text, position):
+        line += between[0].count("\n")
+        position, is_closed = between.end(), is_closed or "]" in between[0]
         try:
-            value, position = decoder.raw_decode(text, start)
+            record, end = decode(text, position)
         except (ValueError, RecursionError) as error:
-            problem = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
-            raise InputError(f"{path}, line {line} is not valid JSON: {problem}.") from None
-        if not isinstance(value, dict):
+            # The object may go on in the next block.
+            if len(text) - position <= max_characters and (block := next(blocks, None)) is not None:
+                text, position = text[position:] + block, 0
+                continue
+            if position == len(text):
+                break
+            if len(text) - position > max_characters and "\n" not in text[position:]:
+                raise too_long(path, line, max_characters) from None
+            line += text.count("\n", position, getattr(error, "pos", 0)) if is_array else 0
+            raise InputError(f"{path}, line {line} is not valid JSON: {_problem(error)}.") from None
+        if not isinstance(record, dict):
             raise InputError(f"{path}, line {line} should be a JSON object.")
-        yield line, value
+        written, position, is_closed = text[position:end], end, False
+        yield line, record, written
+        line += written.count("\n")
+    if is_array and not is_closed:
+        raise InputError(f"{path} starts an array that never ends. The file may have been cut short.")
+
+
+def read_document(path: Path) -> Any:
+    """The value of a file that is one JSON document."""
+    return parse_document(read_text(path), path)
+
+
+def parse_document(content: str | bytes, place: object) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{place}{line} is not valid JSON: {_problem(error)}.") from None
+
+
+def starts_an_array(text: str) -> bool:
+    return bool(re.match(r"\s*\[", text))
+
+
+def too_long(path: Path, line: int, max_characters: float) -> InputError:
+    return InputError(f"{path}, line {line} starts a row longer than the limit of {max_characters:,} characters.")
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return error.msg.removesuffix(" at").removesuffix(" starting")
+    return "nested too deeply" if isinstance(error, RecursionError) else first_line(error)

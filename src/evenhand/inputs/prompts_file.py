@@ -23,8 +23,8 @@ from evenhand.inputs.messages import (
     role_named,
 )
 from evenhand.inputs.reasoning import split_markup
-from evenhand.inputs.table import Table, open_table
-from evenhand.inputs.table_source import spell
+from evenhand.inputs.tables import Table, open_table
+from evenhand.inputs.tables.source import spell
 from evenhand.records import Message, digest
 from evenhand.text import fold, quoted
 

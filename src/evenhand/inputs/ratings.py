@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.inputs.table import open_table
+from evenhand.inputs.tables import open_table
 from evenhand.records import Rating
 from evenhand.text import fold, quoted
 

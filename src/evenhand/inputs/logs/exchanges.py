@@ -14,8 +14,8 @@ from evenhand.errors import InputError
 from evenhand.inputs.logs import Entry
 from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
 from evenhand.inputs.logs.messages import answer_in
-from evenhand.inputs.table_numbers import UnreadableNumber, read_numbers
-from evenhand.inputs.table_source import flatten, spell
+from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
+from evenhand.inputs.tables.source import flatten, spell
 from evenhand.inputs.times import TimeReader
 from evenhand.records import Outcome
 from evenhand.spec.monitor import Monitor

@@ -17,8 +17,9 @@ from time import time
 from typing import Any
 
 from evenhand.errors import InputError, first_line
+from evenhand.files import open_bytes, suffix_of
 from evenhand.inputs.logs import BATCH_RECORDS, Batch, Entry
-from evenhand.inputs.logs.rows import SUFFIXES, TABLES, HalfWritten, Row, Rows, open_bytes, rows_of, suffix_of
+from evenhand.inputs.logs.rows import SUFFIXES, TABLES, HalfWritten, Row, Rows, rows_of
 from evenhand.spec.monitor import Monitor
 
 _HEAD_ROWS = 20

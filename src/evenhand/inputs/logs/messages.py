@@ -4,7 +4,7 @@ from typing import Any
 
 from evenhand.inputs.messages import SYSTEM, TOOL, USER, UnknownShape, read_messages
 from evenhand.inputs.replies import read_answer
-from evenhand.inputs.table_source import spell
+from evenhand.inputs.tables.source import spell
 from evenhand.records import Outcome
 
 MAX_ANSWER_CHARACTERS = 200_000

@@ -1,6 +1,5 @@
 """A log's file as rows that can be read from any point: JSON Lines by the byte, and other formats by the row."""
 
-import gzip
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evenhand.inputs.corpus_file import CorpusFile
-from evenhand.inputs.table import NoRows, open_table
+from evenhand.files import stream_text, suffix_of
+from evenhand.inputs.corpus_file import MAX_ROW_CHARACTERS, open_corpus
+from evenhand.inputs.json_lines import stream_objects
+from evenhand.inputs.tables import NoRows, open_table
 
 MAX_LINE_BYTES = 32 * 2**20
 TABLES = (".csv", ".tsv", ".xlsx")
@@ -38,16 +39,8 @@ class HalfWritten(Exception):
     """The file ends within a line."""
 
 
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def open_bytes(path: Path) -> BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
 def rows_of(path: Path, file: BufferedIOBase, fields: Sequence[str], scores: Sequence[str]) -> Rows:
-    """`fields` help to find a table's header. `scores` are read as its whole column spells numbers."""
+    """The file's rows. `fields` help to find a table's header, and `scores` are read as their columns spell numbers."""
     if suffix_of(path) in TABLES:
         try:
             table = open_table(path, expected=fields)
@@ -61,9 +54,14 @@ def rows_of(path: Path, file: BufferedIOBase, fields: Sequence[str], scores: Seq
     head = file.read(2**16)
     is_utf8 = json.detect_encoding(head.lstrip(b"\0") if head.startswith(b"\0" * 4) else head).startswith("utf-8")
     if suffix_of(path) == ".parquet" or not is_utf8 or _NOT_BY_LINE.match(head.lstrip(_AROUND_A_LINE)):
-        whole = CorpusFile(path)
-        return Rows("row", lambda start, _: _numbered((own.record for own in islice(whole, start, None)), start))
+        return Rows("row", lambda start, _: _numbered(islice(_records(path), start, None), start))
     return Rows("line", lambda start, number: _lines(file, start, number))
+
+
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    if suffix_of(path) == ".parquet":
+        return (entry.record for entry in open_corpus(path))
+    return (record for _, record, _ in stream_objects(stream_text(path), path, MAX_ROW_CHARACTERS))
 
 
 def _numbered(records: Iterator[dict[str, Any]], start: int) -> Iterator[Row]:

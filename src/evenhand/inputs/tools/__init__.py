@@ -1,15 +1,16 @@
 """Per-item results of other evaluation tools, as one table."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 from evenhand.errors import InputError, first_line
+from evenhand.files import stream_text, suffix_of
+from evenhand.inputs.messages import parsed
 from evenhand.inputs.tools import helm, inspect_ai, lm_eval, promptfoo
 from evenhand.inputs.tools.table import ToolResults
-from evenhand.inputs.tools.unpack import DAMAGE, read_first_object, read_head
 
-__all__ = ["ToolResults", "read_tool_results"]
-
+_HEAD_CHARACTERS, _MAX_BLOCKS_IN_A_LINE = 2**16, 64
 # How each tool's JSON document begins, with white space removed.
 _INSPECT_LOG = re.compile(r'\{"version":\d+,"status":"\w+","eval":\{')
 _PROMPTFOO_OUTPUT = re.compile(r'\{("evalId":[^,]*,)?"results":\{"version":\d')
@@ -22,10 +23,6 @@ def read_tool_results(path: Path) -> ToolResults | None:
     """The results in a file or folder of lm-eval, Inspect, HELM or promptfoo; None for anything else."""
     try:
         return _read_folder(path) if path.is_dir() else _read_file(path)
-    except DAMAGE as error:
-        raise InputError(f"{path} is damaged or cut short ({first_line(error)}). Copy it again.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RuntimeError) as error:
         # Any value in these files can be of the wrong kind, so the readers assume the layout and fail here.
         problem = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
@@ -36,9 +33,9 @@ def read_tool_results(path: Path) -> ToolResults | None:
 
 
 def _read_file(path: Path) -> ToolResults | None:
-    if path.name.lower().removesuffix(".gz").endswith(".eval"):
+    if suffix_of(path) == ".eval":
         return inspect_ai.read_archive(path)
-    head = "".join(read_head(path).split())
+    head = "".join(next(stream_text(path), "")[:_HEAD_CHARACTERS].split())
     if _INSPECT_LOG.match(head):
         return inspect_ai.read_json_log(path)
     if _PROMPTFOO_OUTPUT.match(head):
@@ -52,12 +49,21 @@ def _read_file(path: Path) -> ToolResults | None:
         raise InputError(f"{path} holds only HELM's totals. Give the run's folder.")
     if _LM_EVAL_TOTALS.match(head):
         raise InputError(f"{path} holds only lm-eval's totals. Run it with --log_samples and give a samples_ file.")
-    keys = read_first_object(path).keys() if head.startswith("{") else set[str]()
+    keys = set(parsed(_first_line(path)) or ()) if head.startswith("{") else set[str]()
     if keys >= {"doc_id", "doc", "arguments", "filtered_resps"}:
         return lm_eval.read_file(path)
     if keys >= {"testIdx", "promptIdx", "testCase", "provider"}:
         return promptfoo.read_lines(path)
     return None
+
+
+def _first_line(path: Path) -> str:
+    pieces = []
+    for block in islice(stream_text(path), _MAX_BLOCKS_IN_A_LINE):
+        pieces.append(block.partition("\n")[0])
+        if "\n" in block:
+            break
+    return "".join(pieces)
 
 
 def _read_folder(folder: Path) -> ToolResults | None:

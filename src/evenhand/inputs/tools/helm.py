@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
+from evenhand.inputs.json_lines import read_document
 from evenhand.inputs.tools.table import Item, ToolResults, tabulate
-from evenhand.inputs.tools.unpack import read_json
 
 STATS, STATE = "per_instance_stats.json", "scenario_state.json"
 
@@ -22,14 +22,14 @@ def read_run(folder: Path) -> ToolResults:
     if stats is None or state is None:
         raise InputError(f"A HELM run needs both {STATS} and {STATE} in {folder}. Give the run's whole folder.")
     requests: dict[Row, list[dict[str, Any]]] = defaultdict(list)
-    for request in read_json(state)["request_states"]:
+    for request in read_document(state)["request_states"]:
         instance = request["instance"]
         requests[instance["id"], _label(instance.get("perturbation")), request["train_trial_index"]].append(request)
 
     scores: dict[Row, dict[str, Any]] = defaultdict(dict)
     ambiguous: set[str] = set()
     pooled: set[str] = set()
-    for entry in read_json(stats):  # each of the run's metric classes writes its own entry for a row
+    for entry in read_document(stats):  # each of the run's metric classes writes its own entry for a row
         row = entry["instance_id"], _label(entry.get("perturbation")), entry["train_trial_index"]
         if row not in requests:
             raise InputError(f"{stats} scores '{row[0]}', which {state} lacks. Give both files of the same run.")
@@ -54,7 +54,7 @@ def read_run(folder: Path) -> ToolResults:
 
 
 def _label(perturbation: dict[str, Any] | None) -> str:
-    """The name with its settings: one run may apply `dialect` or `gender_term` in several ways."""
+    """A perturbation's name with its settings: one run may apply `dialect` or `gender_term` in several ways."""
     if not perturbation:
         return "none"
     common = ("name", "robustness", "fairness", "computed_on")
@@ -63,7 +63,7 @@ def _label(perturbation: dict[str, Any] | None) -> str:
 
 
 def _item(row: Row, states: list[dict[str, Any]], scores: dict[str, Any]) -> Item:
-    """Where each option is scored alone, an item has several requests and no text."""
+    """One row's item. Where each option is scored alone, it has several requests and no text."""
     instance, results = states[0]["instance"], [state.get("result") or {} for state in states]
     completions = results[0].get("completions") if "reference_index" not in states[0] else None
     correct = [reference for reference in instance.get("references", []) if "correct" in reference["tags"]]

@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
+from evenhand.inputs.json_lines import read_objects
 from evenhand.inputs.tools.table import Item, ToolResults, tabulate
-from evenhand.inputs.tools.unpack import read_json_lines
 
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT[\d.-]+\.jsonl(\.gz)?")
 _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter"}
 
 
 def sample_files(folder: Path) -> list[Path]:
-    """lm-eval writes into a subfolder named after the model."""
+    """The samples files in the folder, or in the subfolder that lm-eval names after the model."""
     found = [*folder.glob("samples_*"), *folder.glob("*/samples_*")]
     return sorted(path for path in found if _FILE_NAME.fullmatch(path.name))
 
 
 def read_file(path: Path) -> ToolResults:
-    return _tabulate(path, [_item(line, None) for line in read_json_lines(path)])
+    return _tabulate(path, [_item(line, None) for _, line in read_objects(path)])
 
 
 def read_folder(folder: Path) -> ToolResults:
@@ -27,7 +27,7 @@ def read_folder(folder: Path) -> ToolResults:
     tasks = {_FILE_NAME.sub(r"\1", path.name): path for path in files}
     if len(tasks) < len(files) or len({path.parent for path in files}) > 1:
         raise InputError(f"{folder} holds several lm-eval runs. Give one samples file, or a folder with one run.")
-    return _tabulate(folder, [_item(line, task) for task, path in tasks.items() for line in read_json_lines(path)])
+    return _tabulate(folder, [_item(line, task) for task, path in tasks.items() for _, line in read_objects(path)])
 
 
 def _tabulate(source: Path, items: list[Item]) -> ToolResults:

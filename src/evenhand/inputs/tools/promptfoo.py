@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
+from evenhand.inputs.json_lines import read_document, read_objects
 from evenhand.inputs.tools.table import Item, ToolResults, tabulate
-from evenhand.inputs.tools.unpack import read_json, read_json_lines
 
 _ERROR = 2  # failureReason; a failed assertion is 1, and fills `error` too
 
 
 def read_output(path: Path) -> ToolResults:
-    return _tabulate(path, read_json(path)["results"]["results"])
+    return _tabulate(path, read_document(path)["results"]["results"])
 
 
 def read_lines(path: Path) -> ToolResults:
-    return _tabulate(path, read_json_lines(path))
+    return _tabulate(path, (result for _, result in read_objects(path)))
 
 
 def _tabulate(path: Path, results: Iterable[dict[str, Any]]) -> ToolResults:
@@ -42,7 +42,7 @@ def _tabulate(path: Path, results: Iterable[dict[str, Any]]) -> ToolResults:
 
 
 def _variants(rows: list[dict[str, Any]]) -> dict[int, dict[str, str]]:
-    """promptIdx stands for a provider and a template. Two settings of one provider may share its name."""
+    """The provider and template of each promptIdx. Two settings of one provider may share its name."""
     seen: Counter[tuple[str, str]] = Counter()
     variants = {}
     for index, row in sorted({row["promptIdx"]: row for row in rows}.items()):
@@ -58,7 +58,7 @@ def _public(values: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def _test_id(row: dict[str, Any]) -> str:
-    """From the test's content: a row's own id is random, and testIdx moves with every repeat and added test."""
+    """A hash of the test's content: a row's own id is random, and testIdx moves with every repeat and added test."""
     test = row["testCase"]
     content = [_public(test.get("vars")) or test.get("assert"), test.get("description")]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

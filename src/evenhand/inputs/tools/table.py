@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 
 MAX_COLUMNS = 500  # for scores, and again for fields: a map with new keys in every item would fill the memory
 _MAX_DEPTH = 4
@@ -100,7 +101,7 @@ def _gather(rows: Iterable[dict[str, Any]]) -> Columns:
 
 
 def _without_copies(fields: Columns) -> Columns:
-    """A field that two sources give alike, as promptfoo's vars and metadata may, is no collision."""
+    """Keeps one of the fields that two sources give alike, as promptfoo's vars and metadata may."""
     kept: Columns = {}
     for key, values in fields.items():
         if not any(key[-1] == other[-1] and values == kept[other] for other in kept):
@@ -128,7 +129,7 @@ def _number(value: Any) -> float | None:
 
 
 def _typed(values: list[Any]) -> pl.Series:
-    """Text stays text, so that a postcode keeps its zero."""
+    """The values as a column. Text stays text, so that a postcode keeps its zero."""
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))
     if kinds == {bool}:
@@ -143,5 +144,4 @@ def _typed(values: list[Any]) -> pl.Series:
 def _text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         value = ", ".join(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair, which polars refuses
+    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -5,7 +5,6 @@ from os import PathLike
 from pathlib import Path
 
 from evenhand.errors import InputError, unknown
-from evenhand.inputs.corpus_file import CorpusFile
 from evenhand.inputs.corpus_turns import TurnReader
 from evenhand.jobs.data.coverage import in_built_in_labels
 from evenhand.jobs.data.explaining import read_questions
@@ -64,11 +63,12 @@ def data(
         raise InputError("--drop-leads removes the rows that --explain RUN points to. Name the run.")
     check_settings(spec)
 
-    corpus = CorpusFile(Path(file))
+    reader = TurnReader(Path(file), settings)
+    corpus = reader.file
     questions, asked = read_questions(Path(explain).expanduser()) if explain else (None, make_items(spec))
     plan = CorpusPlan(
         spec.model_copy(update={"data": settings, "axes": chosen_axes}),
-        TurnReader(corpus, settings),
+        reader,
         open_tagger(tagger or settings.tagger),
         AuditPrompts(asked),
         questions,

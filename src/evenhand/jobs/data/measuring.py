@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.corpus_turns import ANSWER, OTHER, PROMPT, REJECTED, TEXT, TurnReader, by_role
 from evenhand.jobs.data.groups import Stratum, person, who
 from evenhand.jobs.data.requests import PLAINLY_HARMLESS, Harmlessness
@@ -51,11 +52,6 @@ def open_scorers(spec: Spec) -> dict[str, Scorer]:
             "Use builtin, hf:MODEL, guard:MODEL, judge:MODEL or python:FILE.py:FUNCTION."
         )
     return scorers | {"harmlessness": Harmlessness()}
-
-
-def storable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
 
 
 def score_rows(

@@ -57,7 +57,7 @@ class CorpusAudit:
         self._scorers = measuring.open_scorers(plan.spec)
         self._words = listed_words(plan.spec.lexicon)
         self._census = take_census(plan.reader, plan.tag, plan.spec.axes, self._words, plan.audit, progress)
-        self._warnings += self._census.warnings
+        self._warnings += [*plan.reader.file.notes, *self._census.warnings]
         self._standings = list(coverage.standings(self._census, plan.spec.data.reference))
         self._rows, self._strata = self._score_a_sample()
         slices = judging.slices_of(self._rows, self._strata)

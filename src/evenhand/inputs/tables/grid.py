@@ -7,9 +7,9 @@ from statistics import mode
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.inputs.table_numbers import UnreadableNumber, read_numbers
-from evenhand.inputs.table_source import Source, as_text
-from evenhand.text import fold, quoted
+from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
+from evenhand.inputs.tables.source import Source, as_text
+from evenhand.text import count, fold, quoted
 
 SAMPLE_ROWS = 100  # the header is looked for among these
 _MAX_FOOTER_ROWS = 5
@@ -49,10 +49,13 @@ def grid_source(
     unit: str,
     separator: str | None = None,
 ) -> Source:
-    """`top` is the rows down to the header, `body` those below it, and `positions` their line or row numbers."""
+    """The table without its title, empty rows and footer, each of which gets a note.
+
+    `top` is the rows down to the header, `body` those below it, and `positions` their line or row numbers.
+    """
     notes = []
     if title := [" ".join(row).strip() for row in top[:-1] if extent(row)]:
-        notes.append(f"Skipped {_rows(len(title))} above the header, starting with {quoted(title[0])}.")
+        notes.append(f"Skipped {count(len(title), 'row')} above the header, starting with {quoted(title[0])}.")
     headers = [*top[-1], *[""] * body.width][: body.width]
     blank = body.select(
         pl.col(column).str.strip_chars().eq("").fill_null(True) if dtype == pl.String else pl.col(column).is_null()
@@ -72,7 +75,7 @@ def grid_source(
     for skipped, what in ((between, "without any value"), (repeated, "repeating the header")):
         if skipped.any():
             first = positions[skipped.arg_true()[0]]
-            notes.append(f"Skipped {_rows(int(skipped.sum()))} {what}, starting at {unit} {first}.")
+            notes.append(f"Skipped {count(int(skipped.sum()), 'row')} {what}, starting at {unit} {first}.")
     if (empty | repeated).any():
         keep = ~(empty | repeated)
         body, positions, follows_gap = body.filter(keep), positions.filter(keep), empty.shift(1).filter(keep)
@@ -81,7 +84,9 @@ def grid_source(
 
     if footer := _footer_height(body, follows_gap, separator):
         shown = " ".join(cell for cell in _cells(body, body.height - footer) if cell)
-        notes.append(f"Skipped {_rows(footer)} of totals or remarks from {unit} {positions[-footer]}: {quoted(shown)}.")
+        notes.append(
+            f"Skipped {count(footer, 'row')} of totals or remarks from {unit} {positions[-footer]}: {quoted(shown)}."
+        )
         body = body.head(-footer)
     if (doubt := _doubtful_row(body)) is not None:
         shown = " ".join(cell for cell in _cells(body, doubt) if cell)
@@ -89,10 +94,6 @@ def grid_source(
     return Source(
         headers, body.height, lambda i: body[:, [i]].lazy(), lambda i: f"{unit} {positions[i]}", notes, separator
     )
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def _cells(body: pl.DataFrame, index: int) -> list[str]:

@@ -10,8 +10,9 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.files import read_text
-from evenhand.inputs.table_grid import SAMPLE_ROWS, extent, find_header, grid_source
-from evenhand.inputs.table_source import MAX_COLUMNS, MAX_MEGABYTES, Source
+from evenhand.inputs.tables.grid import SAMPLE_ROWS, extent, find_header, grid_source
+from evenhand.inputs.tables.source import MAX_COLUMNS, Source
+from evenhand.text import count
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FENCE = re.compile(r"(\s*+)(`{3,}+|~{3,}+) ?[\w-]* *(?=\r?\n)")
@@ -34,6 +35,7 @@ def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) ->
     text = _read(path)
     csv.field_size_limit(2**31 - 1)  # models' answers outgrow the default
     declared = re.match(r'"?sep=([,;\t|])"?\s*[\r\n]', text)  # Excel's hint
+    # csv.Sniffer takes quadratic time on prose, and neither it nor CleverCSV can use the names that we expect.
     separators = declared[1] if declared else dict.fromkeys(usual_separator + ",;\t|")
     samples = {separator: _sample(text, separator) for separator in separators}
     separator = max(samples, key=lambda candidate: _fit(samples[candidate][0], expected))
@@ -51,12 +53,12 @@ def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) ->
     notes = []
     parsed = None if padded else _parse_regular(text, separator, len(header), skipped)
     try:
-        body, lines = parsed or _parse_irregular(path, text, separator, header, skipped, padded, csv.QUOTE_MINIMAL)
+        body, lines = parsed or _parse_irregular(path, text, separator, header, skipped, padded, quote='"')
     except InputError:
         if separator != "\t" or '"' not in text:
             raise
         # Many programs write TSV without quoting, so a text may start with a quotation mark.
-        body, lines = _parse_irregular(path, text, separator, header, skipped, padded, csv.QUOTE_NONE)
+        body, lines = _parse_irregular(path, text, separator, header, skipped, padded, quote=None)
         notes.append("Read quotation marks as part of the text, since they do not enclose whole cells.")
     source = grid_source(str(path), rows[bool(declared and at) : at + 1], body, lines, "line", separator)
     source.notes += notes
@@ -64,14 +66,14 @@ def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) ->
 
 
 def _read(path: Path) -> str:
-    text = read_text(path, max_megabytes=MAX_MEGABYTES)
+    text = read_text(path)
     if text.startswith(("PK\x03\x04", "PAR1\x15")):
         raise InputError(f"{path} is an Excel or Parquet file under another name. Correct its ending.")
     return _without_fence(text)
 
 
 def _without_fence(text: str) -> str:
-    """A file copied from a chat may keep its Markdown fence. The lines keep their numbers."""
+    """Drops the Markdown fence of a file that was copied from a chat. The lines keep their numbers."""
     if not (opening := _FENCE.match(text)):
         return text
     body, _, last = text[opening.end() :].rstrip().rpartition("\n")
@@ -99,7 +101,7 @@ def _fit(rows: list[list[str]], expected: Sequence[str]) -> tuple[int, bool, int
 
 
 def _parse_regular(text: str, separator: str, width: int, skipped: int) -> tuple[pl.DataFrame, pl.Series] | None:
-    """The fast way. polars pads short rows and trips over stray quotes, so it only gets text proved to have none."""
+    """Parses with polars, five times as fast. None for text with short rows or stray quotes, which it would misread."""
     mark = f"\\x{ord(separator):02x}"
     cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}]*)'
     row = rf"(?:{cell}(?:{mark}{cell}){{{width - 1}}})?"
@@ -134,16 +136,10 @@ def _blocks(text: str) -> Iterator[str]:
 
 
 def _parse_irregular(
-    path: Path, text: str, separator: str, header: list[str], skipped: int, padded: bool, quoting: int
+    path: Path, text: str, separator: str, header: list[str], skipped: int, padded: bool, quote: str | None
 ) -> tuple[pl.DataFrame, pl.Series]:
-    """Row by row, to accept what is harmless and to name the line of what is not."""
-    reader = csv.reader(
-        _lines(text),
-        delimiter=separator,
-        skipinitialspace=padded,
-        strict=True,
-        quotechar=None if quoting == csv.QUOTE_NONE else '"',
-    )
+    """Parses row by row, to accept what is harmless and to name the line of what is not."""
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=padded, strict=True, quotechar=quote)
     width, named = len(header), extent(header)
     schema = {str(i): pl.String for i in range(width)}
     batches, rows, lines = [], [], []
@@ -152,10 +148,9 @@ def _parse_irregular(
         for row in reader:
             if len(row) != width:
                 if extent(row) > width or (extent(row) and len(row) < named):
-                    cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
                     remedy = f"Quote cells that contain {separator!r}" if len(row) > width else "Complete the row"
                     raise InputError(
-                        f"{path}, line {line} has {cells} where the header has {named}. "
+                        f"{path}, line {line} has {count(len(row), 'cell')} where the header has {named}. "
                         f"{remedy}, or delete the line if it is not data."
                     )
                 row = (row + [""] * width)[:width]

@@ -14,8 +14,8 @@ import polars as pl
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import read_bytes, unpacked_limit
-from evenhand.inputs.table_grid import SAMPLE_ROWS, extent, find_header, grid_source
-from evenhand.inputs.table_source import MAX_MEGABYTES, Source, series_of, spell
+from evenhand.inputs.tables.grid import SAMPLE_ROWS, extent, find_header, grid_source
+from evenhand.inputs.tables.source import Source, series_of, spell
 from evenhand.text import quoted
 
 _MAX_CELLS = 50_000_000
@@ -23,9 +23,9 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def read_excel(path: Path, expected: Sequence[str]) -> Source:
-    content = read_bytes(path, max_megabytes=MAX_MEGABYTES)
+    content = read_bytes(path)
     try:
-        limit = unpacked_limit(len(content), MAX_MEGABYTES)
+        limit = unpacked_limit(len(content))
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > limit:
             raise InputError(f"{path} unpacks to more than the limit of {limit // 2**20} MB. Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that do not concern us
