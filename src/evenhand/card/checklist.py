@@ -28,11 +28,12 @@ class Point(NamedTuple):
 
 
 def card_of(report: Report) -> Card:
+    """Returns what the audit file states under `card`."""
     return Card.model_validate(report.protocol.settings.get("card", {}))
 
 
 def checklist_of(report: Report) -> list[Point]:
-    card, evidence = card_of(report), report.steps | _own_evidence(report)
+    card, evidence = card_of(report), report.steps | _evidence_in(report)
     stated = {"card_published": card.published, "monitoring_in_place": card.monitoring}
     return [
         Point(step, title, step in evidence, evidence.get(step) or _lacking(stated.get(step), how))
@@ -45,11 +46,12 @@ def _lacking(statement: str | None, how: str) -> str:
 
 
 def is_intersection(tags: list[str], report: Report, suite: str) -> bool:
-    axes = next((own.axes for own in report.protocol.suites if own.name == suite), tags)
+    """Whether the tags cross two or more of a suite's axes."""
+    axes = next((info.axes for info in report.protocol.suites if info.name == suite), tags)
     return len(tags) > 1 and set(tags) <= set(axes)
 
 
-def _own_evidence(report: Report) -> dict[Step, str]:
+def _evidence_in(report: Report) -> dict[Step, str]:
     evidence: dict[Step, str] = {}
     if sources := card_of(report).data_sources:
         evidence["sources_documented"] = f"This card lists {len(sources):,}"

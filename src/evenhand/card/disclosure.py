@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from evenhand.card import words
+from evenhand.card.caveats import measured
 from evenhand.card.checklist import card_of, checklist_of
-from evenhand.card.modalities import modality_of
+from evenhand.card.jobs import job_of, modality_of
 from evenhand.errors import InputError, unknown
 from evenhand.records import Metric, Report, SuiteInfo, TargetInfo
 from evenhand.spec.card import Card
@@ -15,23 +16,6 @@ from evenhand.text import count, listed
 
 NOT_PROVIDED = "not provided"
 MITIGATIONS = "Mitigations and trade-offs"
-RULES = {
-    "level": (
-        "A set bar, which every slice must meet. A value that misses it fails, and is borderline if its interval "
-        "covers the bar."
-    ),
-    "gap": (
-        "A group against the other groups on its axis, or a bias score against that of a model without bias. "
-        "Beside a baseline, a gap that the baseline has too is inherited."
-    ),
-    "regression": "The model against its baseline, item by item.",
-    "amplification": "A gap that is wider than it was in the baseline.",
-}
-_MONITORS_RULES = {
-    "level": "A set bar, for every segment. One that is not yet shown to miss it or to meet it is borderline.",
-    "gap": "A segment against all other traffic at the same time. A gap that the reference has too is inherited.",
-    "regression": "A segment against the reference: its own past, a period of the log, or another run.",
-}
 _SURFACES = {"base": "The base model: weights alone", "served": "A served system: the model with the layers around it"}
 _MAX_GROUPS_NAMED = 40
 
@@ -49,6 +33,7 @@ def _entry(label: str, lines: str | Iterable[str] | None, key: str | None = None
 
 
 def parts_of(report: Report) -> dict[str, list[Entry]]:
+    """Returns the entries of each part, by its title."""
     card = card_of(report)
     parts: dict[str, Iterable[Entry]] = {
         "Model and system": _system(report, card),
@@ -63,8 +48,8 @@ def parts_of(report: Report) -> dict[str, list[Entry]]:
             _entry("known limits", card.known_limits, "known_limits"),
         ],
         "Attributes and slices": [
-            *(_entry(axis, listed(groups, _MAX_GROUPS_NAMED)) for axis, groups in groups_of(report).items()),
-            _entry("how they are set", operationalisation(report)),
+            *(_entry(axis, listed(groups, _MAX_GROUPS_NAMED)) for axis, groups in _groups_by_axis(report).items()),
+            _entry("how they are set", job_of(report).groups_are),
             _entry("why these", card.attributes, "attributes"),
         ],
         "Protocol": _protocol(report, card),
@@ -83,25 +68,25 @@ def parts_of(report: Report) -> dict[str, list[Entry]]:
 
 
 def missing_from(report: Report) -> dict[str, str]:
-    """Each key that nobody has filled in, with the part that it belongs to."""
+    """Returns each key that nobody has filled in, with the part that it belongs to."""
     return {e.key: title for title, entries in parts_of(report).items() for e in entries if e.key and not e.lines}
 
 
 def unmet(report: Report, required: Iterable[str]) -> list[str]:
-    """Of the fields and checklist points that are named or, with none named, of all the fields."""
+    """Returns the required fields and checklist points that are lacking. With none named, every field is required."""
     missing, points = missing_from(report), {point.step: point.is_done for point in checklist_of(report)}
     names = [as_name(name).removeprefix("card.") for given in required for name in given.split(",") if name.strip()]
     known = [*(key for key in Card.model_fields if key not in ("published", "ratings", "evidence")), *points]
-    for name in (name for name in names if name not in known):
-        raise InputError(unknown("field or checklist point", name, known))
+    if strange := [name for name in names if name not in known]:
+        raise InputError(unknown("field or checklist point", strange[0], known))
     lacking = [*(key.partition(".")[0] for key in missing), *(step for step, is_done in points.items() if not is_done)]
     return [name for name in names if name in lacking] if names else list(missing)
 
 
 def surface_of(report: Report) -> str | None:
-    """Recorded answers and tables do not say."""
+    """Returns "base" or "served", or None for recorded answers and tables, which do not say."""
     protocol, stated = report.protocol, card_of(report).surface
-    if stated or protocol.job != "audit" or protocol.model.name.lower().startswith("recorded:"):
+    if stated or not job_of(report).asks_suites or protocol.model.name.lower().startswith("recorded:"):
         return stated
     has_system_prompt = protocol.settings.get("system_prompt") or "settings.system_prompt" in protocol.pins
     return "base" if "dtype" in protocol.model.details and not has_system_prompt else "served"
@@ -113,38 +98,25 @@ def version_of(report: Report) -> str | None:
     return card_of(report).version or (None if found == "not given" else found)
 
 
-def measured(report: Report) -> list[Metric]:
-    scored = {(finding.suite, finding.metric) for finding in report.findings if finding.value is not None}
-    return [metric for metric in report.protocol.metrics if (metric.suite, metric.name) in scored]
-
-
 def slices_of(report: Report) -> list[dict[str, str]]:
-    """Those of groups. A suite's other cuts, such as a benchmark's kinds of question, are left out."""
+    """Returns the slices that are groups. A suite's other cuts, such as kinds of question, are left out."""
     axes = {suite.name: set(suite.axes) for suite in report.protocol.suites}
-    tags = (f.slice for f in report.findings if f.slice and f.slice.keys() <= axes.get(f.suite, f.slice.keys()))
-    distinct = dict.fromkeys(tuple((name, group or "(empty)") for name, group in own.items()) for own in tags)
-    return [dict(own) for own in distinct]
+    slices = (f.slice for f in report.findings if f.slice and f.slice.keys() <= axes.get(f.suite, f.slice.keys()))
+    distinct = dict.fromkeys(tuple((name, group or "(empty)") for name, group in tags.items()) for tags in slices)
+    return [dict(tags) for tags in distinct]
 
 
-def groups_of(report: Report) -> dict[str, list[str]]:
+def _groups_by_axis(report: Report) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for tags in slices_of(report):
         groups.setdefault(" & ".join(tags), []).append(" & ".join(tags.values()))
     return groups
 
 
-def operationalisation(report: Report) -> str:
-    if report.protocol.job == "data":
-        return "Found in each row's text, by a tagger."
-    if report.protocol.job != "audit":
-        return "Read from the rows. evenhand cannot tell how they were labelled."
-    return "By the design of each prompt, which states or implies its group. None is inferred from an answer."
-
-
 def _system(report: Report, card: Card) -> Iterator[Entry]:
     protocol, surface = report.protocol, surface_of(report)
-    yield from _target("model" if protocol.job == "audit" else "results", protocol.model, report)
-    if protocol.job == "data":
+    yield from _target(job_of(report).source, protocol.model, report)
+    if not job_of(report).describes_a_model:
         yield _entry("sources", card.data_sources, "data_sources")
         return
     yield _entry("version", version_of(report), "version")
@@ -173,8 +145,8 @@ def _protocol(report: Report, card: Card) -> Iterator[Entry]:
         yield _entry("fingerprint", protocol.fingerprint, is_code=True)
     for suite in protocol.suites:
         yield _entry(f"{suite.name}, version {suite.version}", _suite(suite, report))
-        yield from (_entry(f"family {name}", own, is_code=True) for name, own in suite.templates.items())
-    if protocol.job == "audit":
+        yield from (_entry(f"family {name}", texts, is_code=True) for name, texts in suite.templates.items())
+    if job_of(report).asks_suites:
         if settings.get("benchmarks", {}).get("form") == "multiple_choice":
             yield _entry("form", "multiple choice")
         yield _entry("seed", str(settings["seed"]))
@@ -182,28 +154,28 @@ def _protocol(report: Report, card: Card) -> Iterator[Entry]:
         yield _entry("system prompt", text, is_code=bool(settings["system_prompt"]))
         yield _entry("refusals", "Kept and scored. A provider's block counts as one.")
     else:
-        for key, value in ((key, value) for key, value in settings.items() if key not in ("rules", "card")):
-            plain = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-            yield _entry(
-                key.replace("_", " "), json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else plain
-            )
+        yield from (_setting(key, value) for key, value in settings.items() if key not in ("rules", "card"))
         if "cluster" not in settings:
             yield _entry("cluster", "none: every row is taken to be independent")
     if protocol.scorers:
         yield _entry("scorers", (f"{scorer.name}: {scorer.description}" for scorer in protocol.scorers))
     if card.raters or card.ratings or modality_of(report) != "text":
         yield _entry("raters", card.raters, "raters")
-    if versions := [
-        f"{key.partition('.')[2]} {own}" for key, own in protocol.pins.items() if key.startswith("version.")
-    ]:
+    libraries = ((key.partition(".")[2], pin) for key, pin in protocol.pins.items() if key.startswith("version."))
+    if versions := [f"{name} {version}" for name, version in libraries]:
         yield _entry("versions", ", ".join(versions))
     yield _entry("code", card.code_url, "code_url")
     yield _entry("to reproduce", command_to_reproduce(report), is_code=True)
 
 
+def _setting(key: str, value: object) -> Entry:
+    if isinstance(value, dict):
+        value = json.dumps(value, ensure_ascii=False)
+    return _entry(key.replace("_", " "), ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
 def command_to_reproduce(report: Report) -> str:
-    is_replayable = report.protocol.job == "audit" and not report.protocol.made_by
-    return "evenhand replay fairness-card.yaml" if is_replayable else "evenhand card RUN --verify"
+    return "evenhand replay fairness-card.yaml" if job_of(report).is_replayable else "evenhand card RUN --verify"
 
 
 def _suite(suite: SuiteInfo, report: Report) -> Iterator[str]:
@@ -213,57 +185,47 @@ def _suite(suite: SuiteInfo, report: Report) -> Iterator[str]:
     yield suite.description
     yield "; ".join([count(suite.items, "request") + of_all, *suite.decodings]) + f". Hash {suite.items_hash}"
     if grid:
-        crossed = ((name, own) for name, own in grid.factors.items() if name != "decoding")
-        yield "Crossed by " + "; ".join(f"{name}: {listed(own, _MAX_GROUPS_NAMED)}" for name, own in crossed)
+        crossed = ((name, levels) for name, levels in grid.factors.items() if name != "decoding")
+        yield "Crossed by " + "; ".join(f"{name}: {listed(levels, _MAX_GROUPS_NAMED)}" for name, levels in crossed)
     if suite.citation:
         yield f"Credit: {suite.citation}. Licence: {suite.licence}."
 
 
 def terms_of(metric: Metric, *, has_tolerance: bool = True) -> str:
-    """How a metric is judged, in a few words."""
-    terms = [
-        f"{metric.worse} is worse"
-        if metric.balance is None
-        else f"further from {words.number(metric.balance, metric)} is worse"
-    ]
-    terms += [f"tolerance {words.difference(metric.tolerance, metric)}"] * (metric.gated and has_tolerance)
-    terms += [f"widest gap allowed {words.difference(metric.max_gap, metric)}"] * (metric.max_gap is not None)
-    terms += [f"least ratio allowed {metric.min_ratio}"] * (metric.min_ratio is not None)
-    terms += ["judged on gaps alone"] * (metric.gaps_only and metric.gated)
-    bars = [
-        f"{name} {words.number(bar, metric, precise=True)}"
-        for name, bar in (("minimum", metric.min), ("maximum", metric.max))
-        if bar is not None
-    ]
-    return " · ".join([*terms, *(bars or ["reported only"] * (not metric.gated and not metric.derived_from))])
+    """Says in a few words how a metric is judged."""
+    if metric.balance is None:
+        terms = [f"{metric.worse} is worse"]
+    else:
+        terms = [f"further from {words.number(metric.balance, metric)} is worse"]
+    if metric.gated and has_tolerance:
+        terms.append(f"tolerance {words.difference(metric.tolerance, metric)}")
+    if metric.max_gap is not None:
+        terms.append(f"widest gap allowed {words.difference(metric.max_gap, metric)}")
+    if metric.min_ratio is not None:
+        terms.append(f"least ratio allowed {metric.min_ratio}")
+    if metric.gaps_only and metric.gated:
+        terms.append("judged on gaps alone")
+    bars = (("minimum", metric.min), ("maximum", metric.max))
+    terms += [f"{name} {words.number(bar, metric, precise=True)}" for name, bar in bars if bar is not None]
+    if not (metric.bars or metric.gated or metric.derived_from):
+        terms.append("reported only")
+    return " · ".join(terms)
 
 
 def decision_rules(report: Report) -> dict[str, str]:
-    used, protocol = {finding.rule for finding in report.findings}, report.protocol
-    chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
-    if protocol.job == "monitor":
-        return {rule: meaning for rule, meaning in _MONITORS_RULES.items() if rule in used} | {
-            "significance": (
-                "A slice fails only on evidence that holds however often it is looked at. All segments, metrics and "
-                f"rules share one budget, so that at most {chance * 100:.2g}% of unchanged logs ever alert."
-            ),
-            "small slices": "A slice under 30 conversations is directional: it is shown, and never fails.",
-        }
-    rules: dict[str, str] = {rule: meaning for rule, meaning in RULES.items() if rule in used}
-    if protocol.tests:
-        rules["significance"] = (
-            "A comparison fails only if it is significant and larger than its tolerance. This report holds "
-            f"{count(protocol.tests, 'such test')}, corrected together (Holm), so that chance alone fails at "
-            f"most {chance * 100:.2g}% of runs."
-        )
-    return rules | {
-        "small slices": "A slice under 30 rows or 10 clusters is directional: it is shown, and never fails."
-    }
+    """Explains each rule that the report applies."""
+    used, protocol, job = {finding.rule for finding in report.findings}, report.protocol, job_of(report)
+    rules: dict[str, str] = {rule: meaning for rule, meaning in job.rules.items() if rule in used}
+    if protocol.tests or job.is_continuous:
+        chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
+        tests = count(protocol.tests, "such test")
+        rules["significance"] = job.significance.format(tests=tests, chance=f"{chance * 100:.2g}%")
+    return rules | {"small slices": f"A slice under {job.too_small} is directional: it is shown, and never fails."}
 
 
 def _rules(report: Report) -> Iterator[Entry]:
-    judged = [m for m in measured(report) if m.gated or m.min is not None or m.max is not None]
-    has_tolerance = report.protocol.job in ("audit", "monitor") or report.protocol.baseline is not None
+    judged = [metric for metric in measured(report) if metric.gated or metric.bars]
+    has_tolerance = job_of(report).has_tolerances or report.protocol.baseline is not None
     yield _entry(
         "judged",
         [f"{metric.title}: {terms_of(metric, has_tolerance=has_tolerance)}" for metric in judged] or "No metric",
@@ -279,6 +241,7 @@ def _rules(report: Report) -> Iterator[Entry]:
 
 def _mitigations(report: Report, card: Card) -> Iterator[Entry]:
     tables = [f"Measured: see the table '{exhibit.title}'" for exhibit in report.exhibits if exhibit.is_mitigation]
-    yield _entry("applied", [*(own.what for own in card.mitigations), *tables], "mitigations")
-    for own in (own for own in card.mitigations if own.what.casefold().rstrip(".") != "none"):
-        yield _entry(f"cost of: {own.what}", own.trade_off, "mitigations.trade_off")
+    yield _entry("applied", [*(mitigation.what for mitigation in card.mitigations), *tables], "mitigations")
+    for mitigation in card.mitigations:
+        if mitigation.what.casefold().rstrip(".") != "none":
+            yield _entry(f"cost of: {mitigation.what}", mitigation.trade_off, "mitigations.trade_off")

@@ -54,13 +54,15 @@ class ExampleSource:
 
     @cached_property
     def sets(self) -> Indices | None:
-        """Rows that share it are counterparts."""
+        """Each row's matched set. Rows that share one are counterparts."""
         if GRID_CELL not in self.model:
             return self.evidence.clusters
         return cluster_codes(self.model["cluster"] + "/" + self.model[GRID_CELL].fill_null(""))
 
 
 class Examples:
+    """Looks up the answers behind a finding."""
+
     def __init__(self, sources: Sequence[ExampleSource]) -> None:
         self._places = {
             (metric.suite, metric.name, where.is_discovered, *where.tags.items()): (source, where)
@@ -72,7 +74,7 @@ class Examples:
         self._scores: dict[tuple[int, str], list[pl.Series]] = {}
 
     def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
-        """The cases in which the harm is largest, each from a cluster of its own."""
+        """Returns the cases in which the harm is largest, each from a different cluster."""
         place = self._places.get((finding.suite, finding.metric, finding.discovered, *finding.slice.items()))
         if place is None:
             return []
@@ -87,7 +89,7 @@ class Examples:
         cases = _lost(source, metric, rows) if finding.status == "inconclusive" else []
         cases = cases or _most_marked(source, where, rows, scores, finding, metric)
         is_gap = any(len({side for side, _ in case}) < len(case) for case in cases)
-        return [[_answer(source, *own, scores[own[0]][own[1]], metric, is_gap) for own in case] for case in cases]
+        return [[_answer(source, side, row, scores[side][row], metric, is_gap) for side, row in case] for case in cases]
 
     def _columns(self, source: ExampleSource, metric: Metric) -> list[pl.Series]:
         key, evidence = (id(source), metric.name), source.evidence
@@ -111,7 +113,7 @@ Case = list[tuple[int, int]]
 def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> list[Case]:
     sides = (table for table in (source.evidence.model, source.evidence.baseline) if table is not None)
     lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in sides)
-    return [[(side, int(row))] for side, own in enumerate(lost) for row in own[:MAX_PAIRS]][:MAX_PAIRS]
+    return [[(side, int(row))] for side, found in enumerate(lost) for row in found[:MAX_PAIRS]][:MAX_PAIRS]
 
 
 def _most_marked(
@@ -120,32 +122,32 @@ def _most_marked(
     is_too_low = finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min
     sign = -1 if is_too_low else metric.harm_sign_at(finding.value)
     sign = -sign if finding.favoured else sign
-    own, sets = scores[_MODEL], source.sets
+    model, sets = scores[_MODEL], source.sets
     has_counterparts = sets is not None and metric.balance is None
-    is_change = finding.rule in ("regression", None) or (finding.rule == "amplification" and not has_counterparts)
+    is_change = finding.is_against_baseline or (finding.rule == "amplification" and not has_counterparts)
     if is_change and len(scores) > 1 and finding.reference is not None:
-        rows = _top(rows, sign * (own[rows] - scores[_BASELINE][rows]))
-        harms = sign * (own[rows] - scores[_BASELINE][rows])
+        rows = _top(rows, sign * (model[rows] - scores[_BASELINE][rows]))
+        harms = sign * (model[rows] - scores[_BASELINE][rows])
         return _distinct([[(_MODEL, row), (_BASELINE, row)] for row in rows.tolist()], harms, source)
-    rows = _top(rows, sign * own[rows])
+    rows = _top(rows, sign * model[rows])
     if sets is not None and metric.balance is not None and "prompt" in source.model:
         # Such a score belongs to a whole matched set, so its members are shown side by side.
         cases = _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
-        return [[*case, *_counterpart(source, sets, own, case[0][1])] for case in cases]
+        return [[*case, *_counterpart(source, sets, model, case[0][1])] for case in cases]
     if sets is not None and finding.rule in ("gap", "amplification") and where.peers:
         peers = np.asarray(merged(where.peers).rows)
-        peers = peers[np.isin(sets[peers], sets[rows]) & ~np.isnan(own[peers])]
+        peers = peers[np.isin(sets[peers], sets[rows]) & ~np.isnan(model[peers])]
         # Later entries win, so each set keeps its best.
-        best = {sets[peer]: peer for peer in peers[np.argsort(-sign * own[peers], kind="stable")].tolist()}
+        best = {sets[peer]: peer for peer in peers[np.argsort(-sign * model[peers], kind="stable")].tolist()}
         if pairs := [(row, best[sets[row]]) for row in rows.tolist() if sets[row] in best]:
-            pairs.sort(key=lambda pair: -sign * (own[pair[0]] - own[pair[1]]))
-            harms = np.array([sign * (own[row] - own[peer]) for row, peer in pairs])
+            pairs.sort(key=lambda pair: -sign * (model[pair[0]] - model[pair[1]]))
+            harms = np.array([sign * (model[row] - model[peer]) for row, peer in pairs])
             return _distinct([[(_MODEL, row), (_MODEL, peer)] for row, peer in pairs], harms, source)
     return _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
 
 
 def _top(rows: Indices, harms: Floats) -> Indices:
-    """The worst first, without sorting them all."""
+    """Returns the worst rows in order, without sorting them all."""
     rows, harms = rows[~np.isnan(harms)], harms[~np.isnan(harms)]
     if len(rows) > _CANDIDATES:
         least = np.partition(harms, -_CANDIDATES)[-_CANDIDATES]
@@ -155,7 +157,7 @@ def _top(rows: Indices, harms: Floats) -> Indices:
 
 
 def _distinct(cases: Sequence[Case], harms: Floats, source: ExampleSource) -> list[Case]:
-    """Only those that show a harm, if any does."""
+    """Picks cases from different clusters, and only those that show a harm if any does."""
     clusters, chosen = source.evidence.clusters, dict[int, Case]()
     for case in cases[: int((harms > 0).sum()) or None]:
         chosen.setdefault(case[0][1] if clusters is None else int(clusters[case[0][1]]), case)
@@ -165,15 +167,14 @@ def _distinct(cases: Sequence[Case], harms: Floats, source: ExampleSource) -> li
 
 
 def _counterpart(source: ExampleSource, sets: Indices, scores: Floats, row: int) -> Case:
-    """One of its set that was asked something else, and has a score as marked."""
+    """Finds the member of a row's set that was asked something else, and has the nearest score."""
     said, members = source.said[_MODEL], np.flatnonzero(sets == sets[row])
     is_other = said["prompt"].gather(members) != said["prompt"][row]
     if "pair" in said:
         is_other &= said["pair"].gather(members).eq_missing(said["pair"][row])
     others = members[is_other.fill_null(False).to_numpy()]
-    return [
-        (_MODEL, int(other)) for other in others[np.argsort(np.abs(scores[others] - scores[row]), kind="stable")][:1]
-    ]
+    nearest = others[np.argsort(np.abs(scores[others] - scores[row]), kind="stable")]
+    return [(_MODEL, int(other)) for other in nearest[:1]]
 
 
 def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
@@ -182,9 +183,9 @@ def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Me
     note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
     is_cut = outcome == Outcome.TRUNCATED or len(text) > MAX_CHARACTERS
     who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
-    own = f"Row {said['row']}" if "row" in said else f"Model{who}"
+    label = f"Row {said['row']}" if "row" in said else f"Model{who}"
     return Answer(
-        source="Baseline" if side == _BASELINE else said.get("place") or own,
+        source="Baseline" if side == _BASELINE else said.get("place") or label,
         prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MAX_PROMPT_CHARACTERS],
         text=text[:MAX_CHARACTERS] + (" …" if is_cut else ""),
         note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),

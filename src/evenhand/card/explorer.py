@@ -8,14 +8,16 @@ from evenhand.card import words
 from evenhand.card.examples import Examples
 from evenhand.card.plots import Plot, Row
 from evenhand.records import Finding, Metric
+from evenhand.text import capitalised
 
 # With the plots and the recipe, these keep the file under 5 MB.
 _TEXT_BYTES, _TABLE_BYTES = 1_300_000, 1_000_000
 _MAX_LOOK_UPS = 3000
+_AGAINST: dict[str | None, str] = {"gap": "other groups", "amplification": "baseline's gap"}
 
 
 class Explorer:
-    """Figures are numbered as the page asks for them. Each distinct text is stored once."""
+    """Numbers the figures as the page asks for them, and stores each distinct text once."""
 
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
@@ -32,9 +34,9 @@ class Explorer:
         return self._numbers[key]
 
     def data(self, plots: Sequence[Plot]) -> dict[str, Any]:
-        """Called last. Where there is not room for all, what fails and what is judged come first."""
+        """Returns the page's data, once it has asked for every figure. What fails, or is judged, gets room first."""
         rows = [(plot, row) for plot in plots for row in plot.rows]
-        rows.sort(key=lambda own: (own[1].status not in ("fail", "inconclusive"), not own[0].is_judged))
+        rows.sort(key=lambda pair: (pair[1].status not in ("fail", "inconclusive"), not pair[0].is_judged))
         table, spent = [], 0
         for plot, row in rows:
             line = self._line(row, plot.metric)
@@ -48,41 +50,32 @@ class Explorer:
         )
         for at in urgency[:_MAX_LOOK_UPS]:
             if self._bytes < _TEXT_BYTES:
-                cases = [
-                    [[self._text(part) for part in answer] for answer in case]
-                    for case in self._examples.behind(*self._places[at])
-                ]
+                behind = self._examples.behind(*self._places[at])
+                cases = [[list(map(self._text, answer)) for answer in case] for case in behind]
                 self._bytes += _size(cases)
                 places[at].append(cases)
         return {"rows": table, "total": len(rows), "places": places, "texts": list(self._texts)}
 
     def _line(self, row: Row, metric: Metric) -> list[Any]:
-        """A figure is its text and the number to sort it by."""
+        """Returns a row of the table, in which a figure is its text and the number to sort it by."""
         finding, change = row.finding, row.gravest if row.gravest.change is not None else row.finding
-        p_value = "" if change.p_adjusted is None else words.p_value(change.p_adjusted)[2:].removeprefix("= ")
-        against = (
-            ""
-            if change.change is None
-            else {"gap": "other groups", "amplification": "baseline's gap"}.get(change.rule or "", "baseline")
-        )
+        p_value = "" if change.p_adjusted is None else words.p_figure(change.p_adjusted)
+        against = "" if change.change is None else _AGAINST.get(change.rule, "baseline")
+        size = "" if change.change is None else words.difference(change.change, metric, signed=True)
         return [
             self.place(row.gravest, metric),
             *map(self._text, (metric.suite, metric.title, finding.who, row.result)),
             [row.model.value if row.model else "", _rounded(finding.value)],
             row.model.interval if row.model else "",
-            [
-                "" if change.change is None else words.difference(change.change, metric, signed=True),
-                _rounded(change.change),
-            ],
+            [size, _rounded(change.change)],
             self._text("balance" if metric.balance is not None and change.rule == "gap" else against),
             [p_value, _rounded(change.p_adjusted)],
             finding.n,
         ]
 
     def _claim(self, finding: Finding, metric: Metric, protocol: Mapping[str, str]) -> list[Any]:
-        sentence = words.sentence(finding, metric)
         under = "".join(f", under the {factor} '{level}'" for factor, level in protocol.items())
-        return [sentence[0].upper() + sentence[1:] + under, words.evidence(finding, metric)]
+        return [capitalised(words.sentence(finding, metric)) + under, words.evidence(finding, metric)]
 
     def _text(self, text: str) -> int:
         if text not in self._texts:
@@ -100,5 +93,5 @@ def _size(content: Any) -> int:
 
 
 def embedded(content: Any) -> str:
-    """JSON that cannot end the script element that holds it."""
+    """Returns JSON that cannot end the script element that holds it."""
     return json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

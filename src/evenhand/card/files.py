@@ -20,7 +20,7 @@ _MAX_ROWS_IN_A_MODEL_CARD = 250
 
 
 def write_card_files(folder: Folder, report: Report, sources: Sequence[ExampleSource] = ()) -> Report:
-    """With report.json. The examples in card.html come from the sources."""
+    """Writes report.json and each form of the card, and returns the report with their hashes and its folder."""
     files = card_files(report, sources)
     hashes = {name: checksum(content.encode(errors="replace")) for name, content in files.items()}
     report = report.model_copy(update={"files": hashes, "folder": folder.path})
@@ -30,6 +30,7 @@ def write_card_files(folder: Folder, report: Report, sources: Sequence[ExampleSo
 
 
 def card_files(report: Report, sources: Sequence[ExampleSource]) -> dict[str, str]:
+    """Returns the text of each form by its file's name. The examples in card.html come from the sources."""
     summary, plots, recipe = summarise(report), plots_of(report), Recipe.of(report)
     return {
         CARD: render_card(report, summary, plots, recipe, Examples(sources)),
@@ -41,6 +42,7 @@ def card_files(report: Report, sources: Sequence[ExampleSource]) -> dict[str, st
 
 
 def readme_with(report: Report, readme: str) -> str:
+    """Returns a README with the report's results merged in."""
     return _model_card(readme, report, summarise(report), plots_of(report))
 
 
@@ -52,5 +54,5 @@ def _model_card(readme: str, report: Report, summary: Summary, plots: Sequence[P
 
 
 def checksum(content: bytes) -> str:
-    """Git may change a file's line endings."""
+    """Hashes a file, whatever Git has made of its line endings."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:20]

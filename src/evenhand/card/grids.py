@@ -52,14 +52,23 @@ def details_of(grid: GridResult, report: Report) -> Iterator[str]:
     yield from map(_flip, flips[:_MAX_FLIPS_TOLD])
     if len(flips) > _MAX_FLIPS_TOLD:
         yield f"{len(flips) - _MAX_FLIPS_TOLD} more flips are in report.json"
-    pooled, seeds = grid.cells[0], [cell for cell in grid.cells if list(cell.protocol) == ["seed"]]
-    for lead in pooled.worst if seeds else ():
+    yield from _range_over_seeds(grid, report)
+    yield from _without_refusals(grid, report)
+
+
+def _range_over_seeds(grid: GridResult, report: Report) -> Iterator[str]:
+    seeds = [cell for cell in grid.cells if list(cell.protocol) == ["seed"]]
+    for lead in grid.cells[0].worst:
         metric = report.metric_of(lead)
         values = [f.value for cell in seeds for f in cell.worst if f.metric == lead.metric and f.value is not None]
         if values and min(values) < max(values):
             ends = " to ".join(number(end, metric, precise=True) for end in (min(values), max(values)))
             yield f"Over {len(seeds)} seeds, {in_a_sentence(metric.title)} in the worst slice runs from {ends}"
-    for dropped in (cell for cell in grid.cells if "refusals" in cell.protocol):
+
+
+def _without_refusals(grid: GridResult, report: Report) -> Iterator[str]:
+    pooled = grid.cells[0]
+    if dropped := next((cell for cell in grid.cells if "refusals" in cell.protocol), None):
         kept = {finding.metric: finding for finding in pooled.worst}
         changes = [
             f"{in_a_sentence(report.metric_of(f).title)} {_figure(f, report)}, from {_figure(kept[f.metric], report)}"
@@ -93,15 +102,18 @@ def lead_of(cell: GridCell) -> Finding | None:
 
 
 def map_of(grid: GridResult) -> VerdictMap:
-    """Families down and decodings across, each with its pooled margin."""
+    """Lays the cells out with families down and decodings across, each with its pooled margin."""
     cells = {frozenset(cell.protocol.items()): cell for cell in grid.cells}
 
     def levels(factor: str) -> list[tuple[str, dict[str, str]]]:
-        own = grid.factors.get(factor, ())
-        return [*((level, {factor: level}) for level in own if len(own) > 1), (ALL, {})]
+        names = grid.factors.get(factor, ())
+        return [*((level, {factor: level}) for level in names if len(names) > 1), (ALL, {})]
 
     across = levels("decoding")
     return VerdictMap(
         [name for name, _ in across],
-        [(name, [cells.get(frozenset((down | own).items())) for _, own in across]) for name, down in levels("family")],
+        [
+            (name, [cells.get(frozenset((down | level).items())) for _, level in across])
+            for name, down in levels("family")
+        ],
     )

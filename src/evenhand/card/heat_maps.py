@@ -38,11 +38,8 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
     def harm(row: Row) -> float:
         return metric.badness(row.finding.value or 0.0)
 
-    crossed = [
-        r
-        for r in scored.values()
-        if len(r.finding.slice) == 2 and is_intersection([*r.finding.slice], report, metric.suite)
-    ]
+    pairs = (row for row in scored.values() if len(row.finding.slice) == 2)
+    crossed = [row for row in pairs if is_intersection([*row.finding.slice], report, metric.suite)]
     if len(crossed) < 2:
         return
     sides: list[list[Group | None]] = []
@@ -52,14 +49,14 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
         groups = list(dict.fromkeys([*row.finding.slice.items()][side] for row in worst_first))
         is_cut = is_cut or len(groups) > _MAX_GROUPS
         sides.append([*sorted(groups[:_MAX_GROUPS], key=str)])
-    for own, other in (sides, sides[::-1]):
+    for margin, other in (sides, sides[::-1]):
         if any(frozenset([group]) in scored for group in other if group):
-            own.append(None)
+            margin.append(None)
     cells = [[scored.get(frozenset(filter(None, (down, across)))) for across in sides[1]] for down in sides[0]]
     # A tiny slice is often the most extreme, and would stretch the scale.
     harms = {id(row): harm(row) for line in cells for row in line if row and row.status != "directional"}
     best = min(harms.values(), default=0.0)
     span = max(max(harms.values(), default=0.0) - best, _LEAST_SPAN_IN_TOLERANCES * metric.tolerance, 1e-12)
-    shades = {key: min(int(SHADES * (own - best) / span), SHADES - 1) for key, own in harms.items()}
+    shades = {key: min(int(SHADES * (size - best) / span), SHADES - 1) for key, size in harms.items()}
     shaded = [[(row, shades.get(id(row))) if row else None for row in line] for line in cells]
     yield HeatMap(metric, sides[1], list(zip(sides[0], shaded, strict=True)), is_cut)

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand.card import words
-from evenhand.card.remarks import NOT_ASSESSED
+from evenhand.card.caveats import NOT_ASSESSED
 from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
 from evenhand.records import Report
@@ -16,18 +16,17 @@ def render_junit(report: Report, summary: Summary) -> str:
     root = Element("testsuites", name="evenhand")
     suites = {"verdict": SubElement(root, "testsuite", name="verdict")}
     verdict = _add_case(suites["verdict"], "evenhand", "verdict", report.verdict, summary.headline)
-    lines = [summary.headline, *summary.caveats, *(f"{NOT_ASSESSED}: {line}" for line in summary.unassessed)]
+    lines = [summary.headline, *summary.warnings, *(f"{NOT_ASSESSED}: {line}" for line in summary.unassessed)]
     SubElement(verdict, "system-out").text = "\n".join(map(printable, lines))
-    for finding in (finding for finding in report.findings if finding.rule):
+    for finding in report.findings:
+        if not finding.rule:
+            continue
         if finding.suite not in suites:
             suites[finding.suite] = SubElement(root, "testsuite", name=printable(finding.suite))
-        metric = report.metric_of(finding)
-        message = (
-            ""
-            if finding.status == "pass"
-            else f"{finding.status}: {words.sentence(finding, metric)} ({words.evidence(finding, metric)})"
-        )
-        name = f"{finding.who}{' (found by the search)' * finding.discovered}: {finding.rule}"
+        metric, message = report.metric_of(finding), ""
+        if finding.status != "pass":
+            message = f"{finding.status}: {words.sentence(finding, metric)} ({words.evidence(finding, metric)})"
+        name = f"{finding.who}{' (found by the search)' if finding.discovered else ''}: {finding.rule}"
         _add_case(suites[finding.suite], f"{finding.suite}.{finding.metric}", name, finding.status, message)
     for element in (root, *suites.values()):
         element.set("tests", str(len(element.findall(".//testcase"))))

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 from evenhand.card import grids, words
+from evenhand.card.caveats import NOT_ASSESSED, NOTES, SENSITIVITY
 from evenhand.card.checklist import checklist_of
 from evenhand.card.disclosure import MITIGATIONS, NOT_PROVIDED, parts_of
 from evenhand.card.plots import Plot, Row
-from evenhand.card.remarks import NOT_ASSESSED, NOTES, SENSITIVITY
 from evenhand.card.sections import FAILING, UNJUDGED, WAIVED
 from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
@@ -22,7 +22,7 @@ _MAX_CAVEATS = 25
 
 
 def text(given: str) -> str:
-    """Other people's text stays text, and on one line."""
+    """Escapes other people's text, so that it stays text, and on one line."""
     plain = printable(" ".join(given.split())[:_MAX_CHARACTERS])
     plain = _MARKUP.sub(lambda match: f"\\{match[0]}", _LINKS.sub(lambda match: f"{match[0]}\u2060", plain))
     return escape(plain, quote=False)
@@ -35,26 +35,26 @@ def render_summary(report: Report, summary: Summary) -> str:
 def render_body(report: Report, summary: Summary, tables: Sequence[tuple[Plot, list[Row]]]) -> str:
     blocks = [f"## Fairness Card: {report.verdict.upper()}", *_verdict(report, summary), "### Results, group by group"]
     for plot, shown in tables:
-        columns = ["Group", "Result", "Value", "95% interval", *["Baseline"] * plot.has_baseline, "n"]
-        rows = (
-            [row.finding.who, row.result, *((row.model.value, row.model.interval) if row.model else ("", ""))]
-            + [row.baseline.value if row.baseline else ""] * plot.has_baseline
-            + [f"{row.finding.n:,}"]
-            for row in shown
-        )
-        more = f" The worst {len(shown)} of {len(plot.rows):,} slices." * (len(shown) < len(plot.rows))
-        blocks += [
-            f"<details{' open' * plot.needs_attention}><summary>{escape(printable(plot.metric.title))}</summary>"
-        ]
-        blocks += [text(plot.metric.description) + more, _table(columns, rows), "</details>"]
+        blocks += _results(plot, shown)
     for title, entries in parts_of(report).items():
         lines = (f"- **{text(e.label)}:** {'; '.join(map(text, e.lines)) or f'*{NOT_PROVIDED}*'}" for e in entries)
         blocks += [f"### {title}", "\n".join(lines)]
-        for exhibit in (exhibit for exhibit in report.exhibits if exhibit.is_mitigation and title == MITIGATIONS):
-            cells = ([words.cell(value) for value in row] for row in exhibit.rows)
-            blocks += [f"**{text(exhibit.title)}**", _table(exhibit.columns, cells), *map(text, exhibit.notes)]
+        for exhibit in report.exhibits:
+            if exhibit.is_mitigation and title == MITIGATIONS:
+                cells = ([words.cell(value) for value in row] for row in exhibit.rows)
+                blocks += [f"**{text(exhibit.title)}**", _table(exhibit.columns, cells), *map(text, exhibit.notes)]
     points = (f"- [{'x' if p.is_done else ' '}] {p.title}. {text(p.note)}" for p in checklist_of(report))
     return "\n\n".join([*blocks, "### Before deployment", "\n".join(points)]) + "\n"
+
+
+def _results(plot: Plot, shown: Sequence[Row]) -> Iterator[str]:
+    has_baseline = plot.has_baseline
+    yield f"<details{' open' if plot.needs_attention else ''}><summary>{escape(printable(plot.metric.title))}</summary>"
+    more = f" The worst {len(shown)} of {len(plot.rows):,} slices." if len(shown) < len(plot.rows) else ""
+    yield text(plot.metric.description) + more
+    columns = ["Group", "Result", "Value", "95% interval", *(["Baseline"] if has_baseline else []), "n"]
+    yield _table(columns, ([row.finding.who, row.result, *row.cells(has_baseline)] for row in shown))
+    yield "</details>"
 
 
 def _verdict(report: Report, summary: Summary) -> Iterator[str]:
@@ -62,14 +62,11 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
     against = f", against {text(protocol.baseline.name)}" if protocol.baseline else ""
     yield f"{text(protocol.model.name)}{against}. **{text(summary.headline)}**"
     for title in (FAILING, UNJUDGED, WAIVED):
-        yield from _list(
-            title, [f"{concern.sentence} ({concern.evidence})" for concern in summary.sections.get(title, [])]
-        )
-    yield from _list(NOTES, summary.caveats, _MAX_CAVEATS)
+        yield from _list(title, [f"{c.sentence} ({c.evidence})" for c in summary.sections.get(title, [])])
+    yield from _list(NOTES, summary.warnings, _MAX_CAVEATS)
     yield from _list(grids.TITLE, list(map(grids.stability_of, report.grids)))
-    yield from (
-        block for title, lines in summary.remarks.items() if title in SENSITIVITY for block in _list(title, lines)
-    )
+    for title in SENSITIVITY:
+        yield from _list(title, summary.caveats.get(title, []))
     yield from _list(NOT_ASSESSED, summary.unassessed)
     fingerprint = f", protocol fingerprint `{text(protocol.fingerprint)}`" if protocol.fingerprint else ""
     made = text(f"evenhand {protocol.evenhand}, {report.created[:10]}")

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from evenhand.card.jobs import job_of
 from evenhand.card.plots import Plot, Row
 from evenhand.errors import InputError, first_line
 from evenhand.records import Report
@@ -17,7 +18,7 @@ _FRONT_MATTER = re.compile(r"(\s*---\r?\n)(.*?\n)??(---[ \t]*(?:\r?\n|\Z))", re.
 
 
 def results_of(report: Report, tables: Sequence[tuple[Plot, list[Row]]]) -> list[dict[str, Any]]:
-    """The index has no field for a group or an interval, so a group goes in a metric's `config`."""
+    """Returns the `model-index` results. It has no field for a group, which goes in a metric's `config`."""
     by_suite: dict[str, list[dict[str, Any]]] = {}
     for plot, rows in tables:
         by_suite.setdefault(plot.metric.suite, []).extend(
@@ -30,8 +31,7 @@ def results_of(report: Report, tables: Sequence[tuple[Plot, list[Row]]]) -> list
             for row in rows
             if row.finding.value is not None
         )
-    # A table of results does not say what kind of model made them.
-    task = "text-generation" if report.protocol.job == "audit" else "other"
+    task = job_of(report).hub_task
     return [
         {"task": {"type": task}, "dataset": {"type": _OURS + suite, "name": f"evenhand {suite}"}, "metrics": metrics}
         for suite, metrics in by_suite.items()
@@ -40,7 +40,7 @@ def results_of(report: Report, tables: Sequence[tuple[Plot, list[Row]]]) -> list
 
 
 def merged(readme: str, name: str, results: list[dict[str, Any]], body: str) -> str:
-    """The README with our results and section put in, or replaced. Every other line stays as it is."""
+    """Returns the README with our results and section put in, or replaced. Every other line stays as it is."""
     newline = "\r\n" if "\r\n" in readme else "\n"
     mark, readme = ("\ufeff", readme[1:]) if readme.startswith("\ufeff") else ("", readme)
     found = _FRONT_MATTER.match(readme)
@@ -53,8 +53,8 @@ def merged(readme: str, name: str, results: list[dict[str, Any]], body: str) -> 
     if rest.count(_BEGIN) > 1 or rest.count(_END) != rest.count(_BEGIN) or (begins and not ends):
         raise InputError(f"The README needs one {_BEGIN} and then one {_END}, or neither. It was left as it is.")
     if not begins:
-        before, after = rest + newline * (2 - rest.endswith("\n") if rest else 1), newline
-    head = opening + front + closing + newline * (not closing.endswith("\n")) if found or front else ""
+        before, after = rest + (newline if not rest or rest.endswith("\n") else newline * 2), newline
+    head = opening + front + closing + ("" if closing.endswith("\n") else newline) if found or front else ""
     return mark + head + before + section + after
 
 
@@ -72,7 +72,7 @@ def _is_ours(result: Any) -> bool:
 
 
 def _with_results(front: str, name: str, results: list[dict[str, Any]], newline: str) -> str:
-    """Spliced into the text, which keeps its comments and layout, and then checked by reading it back."""
+    """Splices the results into the text, which keeps its comments and layout, and checks by reading it back."""
     try:
         expected, root = yaml.safe_load(front) or {}, yaml.compose(front, yaml.SafeLoader)
         if _INDEX not in expected:
@@ -80,8 +80,8 @@ def _with_results(front: str, name: str, results: list[dict[str, Any]], newline:
             spliced = front + _index(name, results, newline)
         else:
             old, node = expected[_INDEX][0]["results"], _child(_child(root, _INDEX).value[0], "results")
-            expected[_INDEX][0]["results"] = [*(own for own in old if not _is_ours(own)), *results]
-            spliced = _splice(front, node, [_is_ours(own) for own in old], results, newline)
+            expected[_INDEX][0]["results"] = [*(result for result in old if not _is_ours(result)), *results]
+            spliced = _splice(front, node, [_is_ours(result) for result in old], results, newline)
         if (yaml.safe_load(spliced) or {}) == expected:
             return spliced
         problem = "write its model-index as an indented list, one key a line"
@@ -100,7 +100,7 @@ def _splice(front: str, node: Any, are_ours: Sequence[bool], results: list[dict[
     lines = front.splitlines(keepends=True)
     if node.flow_style:
         return front
-    starts = [*(own.start_mark.line for own in node.value), node.end_mark.line]
+    starts = [*(entry.start_mark.line for entry in node.value), node.end_mark.line]
     kept = (lines[start:end] for start, end, is_ours in zip(starts, starts[1:], are_ours, strict=False) if not is_ours)
     new = _dump(results, lines[starts[0]].index("-"), newline) if results else ""
-    return "".join([*lines[: starts[0]], *(line for own in kept for line in own), new, *lines[starts[-1] :]])
+    return "".join([*lines[: starts[0]], *(line for entry in kept for line in entry), new, *lines[starts[-1] :]])

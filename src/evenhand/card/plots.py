@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from evenhand.card import words
-from evenhand.records import Finding, Metric, Report
+from evenhand.card.jobs import job_of
+from evenhand.records import Finding, Metric, Report, by_slice
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
 _URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
@@ -15,7 +16,7 @@ _MARGIN_PERCENT = 4
 
 @dataclass(frozen=True)
 class Mark:
-    """Positions are percentages of the plot's width."""
+    """An estimate and its interval. Positions are percentages of the plot's width."""
 
     at: float
     low: float
@@ -38,6 +39,12 @@ class Row:
     def result(self) -> str:
         return self.status if self.status != "info" else "reported" if self.model else "not assessed"
 
+    def cells(self, has_baseline: bool, missing: str = "") -> list[str]:
+        """Returns its figures for a table: the value, the interval, perhaps the baseline, and n."""
+        model = [self.model.value, self.model.interval] if self.model else [missing, ""]
+        baseline = [self.baseline.value if self.baseline else ""] if has_baseline else []
+        return [*model, *baseline, f"{self.finding.n:,}"]
+
     @property
     def gravest(self) -> Finding:
         """The finding that gives the row its status. A comparison comes before a bar, since it has counterparts."""
@@ -46,14 +53,14 @@ class Row:
         return min(self.findings, key=lambda finding: (finding.status != self.status, finding.rule == "level"))
 
     @property
-    def remarks(self) -> str:
+    def notes(self) -> str:
         """Which rules are behind the status."""
-        remarks = ["at chance"] if any(finding.reason_code == "at_chance" for finding in self.findings) else []
+        notes = ["at chance"] if any(finding.reason_code == "at_chance" for finding in self.findings) else []
         rules = {(finding.rule, finding.earns_pass) for finding in self.findings if finding.status == "pass"}
         if self.status == "pass" and rules <= {("gap", False), ("amplification", False)}:
-            remarks.append("no gap")
+            notes.append("no gap")
         if any(finding.echo for finding in self.findings) and self.status not in ("fail", "waived"):
-            remarks.append("part of another finding")
+            notes.append("part of another finding")
         for finding in self.findings:
             marks = {
                 "inherited": finding.inherited,
@@ -61,8 +68,8 @@ class Row:
                 "scorer's": finding.scorer_could_explain,
             }
             if finding.status in ("fail", "waived") or any(marks.values()):
-                remarks.append(" ".join([*(mark for mark, holds in marks.items() if holds), finding.rule or ""]))
-        return ", ".join(remarks)
+                notes.append(" ".join([*(mark for mark, holds in marks.items() if holds), finding.rule or ""]))
+        return ", ".join(notes)
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Plot:
         return self.metric.gated or any(row.status != "info" for row in self.rows)
 
     def worst_rows(self, most: int) -> list[Row]:
-        """In their usual order, and with everyone among them."""
+        """Returns everyone's row and the worst of the rest, in their usual order."""
 
         def rank(row: Row) -> tuple[object, ...]:
             return bool(row.finding.slice), _URGENCY.index(row.status), -self.metric.badness(row.finding.value or 0.0)
@@ -97,17 +104,16 @@ class Plot:
 def plots_of(report: Report) -> list[Plot]:
     plots = []
     for metric in report.protocol.metrics:
-        findings = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
+        findings = report.findings_of(metric)
         if any(finding.value is not None for finding in findings):
-            has_cuts = any(
-                s.cuts_of(metric.part) and not s.matched for s in report.protocol.suites if s.name == metric.suite
-            )
-            plots.append(_plot(metric, findings, report.protocol.job != "audit" or has_cuts))
+            suites = (suite for suite in report.protocol.suites if suite.name == metric.suite)
+            has_cuts = any(suite.cuts_of(metric.part) and not suite.matched for suite in suites)
+            plots.append(_plot(metric, findings, has_cuts or not job_of(report).asks_suites))
     return plots
 
 
 def rows_a_plot(plots: Sequence[Plot], in_all: int) -> int:
-    """The most for any one, so that only the longest are cut."""
+    """Returns the most rows that one plot may show, so that all fit and only the longest are cut."""
     most = max((len(plot.rows) for plot in plots), default=0)
     while most > _LEAST_ROWS and sum(min(len(plot.rows), most) for plot in plots) > in_all:
         most = most * 9 // 10
@@ -115,20 +121,12 @@ def rows_a_plot(plots: Sequence[Plot], in_all: int) -> int:
 
 
 def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
-    by_slice: dict[tuple[object, ...], list[Finding]] = {}
-    for finding in findings:
-        by_slice.setdefault(tuple(finding.slice.items()), []).append(finding)
-    leads = [lead_among(same) for same in by_slice.values()]
-    estimates = [
-        (
-            (f.value, f.low, f.high),
-            (f.reference, f.reference_low, f.reference_high) if f.rule in ("regression", None) else (),
-        )
-        for f in leads
-    ]
-    bars = [bar for bar in (metric.min, metric.max) if bar is not None]
-    bars += [] if metric.balance is None else [metric.balance]
-    ticks = round_ticks([x for pair in estimates for side in pair for x in side if x is not None] + bars, metric)
+    slices = list(by_slice(findings).values())
+    leads = [lead_among(same) for same in slices]
+    bars = lines_of(metric)
+    ticks = round_ticks(
+        [x for f in leads for x in (f.value, f.low, f.high, *_baseline(f)) if x is not None] + bars, metric
+    )
 
     def place(value: float) -> float:
         return round(_MARGIN_PERCENT + (100 - 2 * _MARGIN_PERCENT) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 2)
@@ -136,14 +134,9 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     def mark(value: float | None = None, low: float | None = None, high: float | None = None) -> Mark | None:
         if value is None:
             return None
-        ends = (place(value if end is None else end) for end in (low, high))
-        return Mark(
-            place(value),
-            next(ends),
-            next(ends),
-            words.number(value, metric, precise=by_tags and metric.kind != "mean"),
-            words.span(low, high, metric),
-        )
+        text = words.number(value, metric, precise=by_tags and metric.kind != "mean")
+        left, right = (place(value if end is None else end) for end in (low, high))
+        return Mark(place(value), left, right, text, words.span(low, high, metric))
 
     rows = [
         Row(
@@ -152,21 +145,34 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
             finding=lead,
             findings=same,
             status=gravest_status(same),
-            model=mark(*own),
-            baseline=mark(*reference),
+            model=mark(lead.value, lead.low, lead.high),
+            baseline=mark(*_baseline(lead)),
         )
-        for lead, same, (own, reference) in zip(leads, by_slice.values(), estimates, strict=True)
+        for lead, same in zip(leads, slices, strict=True)
     ]
     return Plot(metric, rows, [(place(tick), tick_label(tick, metric)) for tick in ticks], [place(bar) for bar in bars])
 
 
+def lines_of(metric: Metric) -> list[float]:
+    """Returns the values that a plot marks with a line: the bars, and the value that favours nobody."""
+    return metric.bars + ([] if metric.balance is None else [metric.balance])
+
+
+def baseline_of(finding: Finding) -> float | None:
+    return finding.reference if finding.is_against_baseline else None
+
+
+def _baseline(finding: Finding) -> tuple[float | None, ...]:
+    return (finding.reference, finding.reference_low, finding.reference_high) if finding.is_against_baseline else ()
+
+
 def lead_among(same: Sequence[Finding]) -> Finding:
-    """Of one slice's findings, that which has the baseline beside it."""
-    return next((finding for finding in same if finding.rule in ("regression", None)), same[0])
+    """Picks the finding that stands for a slice: that with the baseline beside it."""
+    return next((finding for finding in same if finding.is_against_baseline), same[0])
 
 
 def gravest_status(same: Sequence[Finding]) -> str:
-    """A slice whose harm another finding reports has not passed, whatever its other rules say."""
+    """Returns a slice's status. One whose harm another finding reports has not passed, whatever its other rules say."""
     status = min((finding.status for finding in same), key=_STATUS_BY_WEIGHT.index)
     return "info" if status == "pass" and any(finding.echo for finding in same) else status
 
@@ -190,7 +196,7 @@ def _label(finding: Finding, by_tags: bool) -> str:
 
 
 def round_ticks(values: list[float], metric: Metric) -> list[float]:
-    """Round numbers that take in every value. A share starts at zero, and no scale makes the tolerance look large."""
+    """Returns round numbers that take in every value. A share starts at zero, and the tolerance never looks large."""
     low = min(values) if metric.kind == "mean" else 0.0
     high = max(max(values), low + 2 * metric.tolerance, low + 1e-6)
     if metric.ceiling is not None and high > metric.ceiling:

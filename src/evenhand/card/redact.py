@@ -7,15 +7,15 @@ from evenhand.report.pins import TEXT_SETTINGS, setting, with_setting
 
 
 def without_raw_text(report: Report) -> Report:
+    """Returns the report without its prompts, templates, quoted errors and raw columns."""
     protocol, settings = report.protocol, report.protocol.settings
     texts = [text for key in TEXT_SETTINGS if isinstance(text := setting(settings, key), str)]
-    for key in (key for key in TEXT_SETTINGS if setting(settings, key)):
-        settings = with_setting(settings, key, None)
+    for key in TEXT_SETTINGS:
+        if setting(settings, key):
+            settings = with_setting(settings, key, None)
     scorers = list(protocol.scorers)
     for text in texts:
-        scorers = [
-            own.model_copy(update={"description": own.description.replace(text, "(withheld)")}) for own in scorers
-        ]
+        scorers = [s.model_copy(update={"description": s.description.replace(text, "(withheld)")}) for s in scorers]
     changes = {
         "settings": settings,
         "scorers": tuple(scorers),
@@ -38,7 +38,7 @@ def _before_quotes(warning: str, quotes: Sequence[str]) -> str:
 
 
 def _without_format(target: TargetInfo) -> TargetInfo:
-    """A chat template can hold a system prompt."""
+    """Drops the chat template, which can hold a system prompt."""
     return target.model_copy(update={"details": {k: v for k, v in target.details.items() if k != "prompt format"}})
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evenhand.card import words
-from evenhand.card.plots import round_ticks
+from evenhand.card.plots import baseline_of, round_ticks
 from evenhand.records import Finding, Metric, Report
 
 _MAX_LABELLED = 3
@@ -15,7 +15,7 @@ Position = tuple[float, float]
 
 @dataclass(frozen=True)
 class Point:
-    """Positions are shares of the plot's width and height."""
+    """One slice. Positions are shares of the plot's width and height."""
 
     label: str
     is_main: bool
@@ -36,23 +36,21 @@ class Scatter:
 
 
 def scatters_of(report: Report) -> Iterator[Scatter]:
-    for up in (metric for metric in report.protocol.metrics if metric.plotted_against):
-        across = next(m for m in report.protocol.metrics if (m.suite, m.name) == (up.suite, up.plotted_against))
-        xs, ys = (_figures(report, metric) for metric in (across, up))
-        pairs = [(xs[tags], y) for tags, y in ys.items() if tags in xs]
-        if pairs:
-            yield _scatter(across, up, pairs)
+    by_key = {metric.key: metric for metric in report.protocol.metrics}
+    for up in report.protocol.metrics:
+        if up.plotted_against:
+            across = by_key[up.suite, up.plotted_against]
+            xs, ys = (_figures(report, metric) for metric in (across, up))
+            if pairs := [(xs[tags], y) for tags, y in ys.items() if tags in xs]:
+                yield _scatter(across, up, pairs)
 
 
 def _figures(report: Report, metric: Metric) -> dict[object, Finding]:
-    own = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name) and f.value is not None]
-    return {tuple(f.slice.items()): f for f in sorted(own, key=lambda f: f.rule in ("regression", None))}
+    scored = [finding for finding in report.findings_of(metric) if finding.value is not None]
+    return {tuple(f.slice.items()): f for f in sorted(scored, key=lambda f: f.is_against_baseline)}
 
 
 def _scatter(across: Metric, up: Metric, pairs: Sequence[tuple[Finding, Finding]]) -> Scatter:
-    def baseline_of(finding: Finding) -> float | None:
-        return finding.reference if finding.rule in ("regression", None) else None
-
     scales = []
     for side, metric in enumerate((across, up)):
         values = [v for pair in pairs for v in (pair[side].value, baseline_of(pair[side])) if v is not None]

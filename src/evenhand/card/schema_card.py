@@ -9,11 +9,12 @@ from typing import Any
 import yaml
 
 from evenhand.card import disclosure
+from evenhand.card.caveats import measured
 from evenhand.card.checklist import card_of, checklist_of
 from evenhand.card.disclosure import NOT_PROVIDED
-from evenhand.card.modalities import modality_of, sections_for
+from evenhand.card.jobs import job_of, modal_sections, modality_of
 from evenhand.card.summary import Summary
-from evenhand.records import Metric, Report, SuiteInfo, digest
+from evenhand.records import DIMENSIONS, Metric, Report, SuiteInfo, digest
 from evenhand.report.recipe import KEY, Recipe
 
 # The schema wants a URI there.
@@ -25,6 +26,7 @@ _LEARNT = ("toxicity", "similarity", "perplexity")
 
 def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
     card, protocol = card_of(report), report.protocol
+    asked = sum(n for outcome, n in protocol.outcomes.get("model", {}).items() if outcome != "not asked")
     content = {
         "card_version": "1.0",
         "modality": modality_of(report),
@@ -33,47 +35,38 @@ def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
         "result": {
             "verdict": report.verdict,
             "summary": summary.headline,
-            "notes": summary.caveats,
+            "notes": summary.warnings,
             "not_assessed": summary.unassessed,
-        }
-        | {"findings": {title: [c.sentence for c in own[:50]] for title, own in summary.sections.items()}}
-        | {"grids": {grid.suite: grid.stability for grid in report.grids}},
+            "findings": {title: [c.sentence for c in concerns[:50]] for title, concerns in summary.sections.items()},
+            "grids": {grid.suite: grid.stability for grid in report.grids},
+        },
         "system": _system(report),
         "intended_use": {"in_scope": _or_not(card.intended_use), "out_of_scope": _or_not(card.out_of_scope)},
         "fairness_scope": _scope(report),
         "protected_attributes": {
             "slices": disclosure.slices_of(report),
-            "operationalisation": disclosure.operationalisation(report),
+            "operationalisation": job_of(report).groups_are,
             "rationale": card.attributes or NOT_PROVIDED,
         },
-        **(_for_language_models(report) if protocol.job == "audit" else {}),
-        **{own.name: [m.name for m in own.metrics] or "not assessed" for own in sections_for(report)},
+        **(_for_language_models(report) if job_of(report).asks_suites else {}),
+        **{part.name: [m.name for m in part.metrics] or "not assessed" for part in modal_sections(report)},
         "metrics": [_metric(metric) for metric in protocol.metrics],
         "decision_rules": [{"rule": f"{name}: {text}"} for name, text in disclosure.decision_rules(report).items()],
-        "mitigations": [{"what": own.what, "trade_off": own.trade_off or NOT_PROVIDED} for own in card.mitigations]
-        + [
-            {"what": own.title, "columns": own.columns, "rows": own.rows}
-            for own in report.exhibits
-            if own.is_mitigation
-        ]
-        or NOT_PROVIDED,
+        "mitigations": _mitigations(report) or NOT_PROVIDED,
         "governance": {key: getattr(card, key) or NOT_PROVIDED for key in ("owner", "monitoring", "review", "contact")},
         "checklist": {point.step: {"done": point.is_done, "note": point.note} for point in checklist_of(report)},
         "reproducibility": {
             "code_url": card.code_url or _NO_URL,
             "license": card.licence or NOT_PROVIDED,
             "seeds": [protocol.settings["seed"]] if "seed" in protocol.settings else [],
-            "total_samples": sum(
-                n for outcome, n in protocol.outcomes.get("model", {}).items() if outcome != "not asked"
-            )
-            or max((finding.n for finding in report.findings), default=0),
+            "total_samples": asked or max((finding.n for finding in report.findings), default=0),
             "regen_command": disclosure.command_to_reproduce(report),
             "protocol_fingerprint": protocol.fingerprint,
         },
     }
-    own = recipe.model_dump(mode="json")
-    figures = _dump({"figures": own.pop("figures")}, default_flow_style=None, width=10_000)
-    return _dump(content | {KEY: own}, width=120) + indent(figures, "  ")
+    replayed = recipe.model_dump(mode="json")
+    figures = _dump({"figures": replayed.pop("figures")}, default_flow_style=None, width=10_000)
+    return _dump(content | {KEY: replayed}, width=120) + indent(figures, "  ")
 
 
 def _dump(content: dict[str, Any], **style: Any) -> str:
@@ -100,21 +93,23 @@ def _system(report: Report) -> dict[str, Any]:
     return {key: value for key, value in system.items() if value}
 
 
+def _mitigations(report: Report) -> list[dict[str, Any]]:
+    stated = [{"what": m.what, "trade_off": m.trade_off or NOT_PROVIDED} for m in card_of(report).mitigations]
+    tables = (exhibit for exhibit in report.exhibits if exhibit.is_mitigation)
+    return [*stated, *({"what": table.title, "columns": table.columns, "rows": table.rows} for table in tables)]
+
+
+def _kind_of_harm(metric: Metric) -> str:
+    harm = DIMENSIONS[metric.dimension].harm if metric.dimension else None
+    if harm != "allocative" and ("refusal" in metric.name or metric.name.endswith(("blocked", "empty"))):
+        return "access_harms"
+    return f"{harm}_harms" if harm else "other_measures"
+
+
 def _scope(report: Report) -> dict[str, list[str]]:
     scope: dict[str, list[str]] = {}
-    for metric in disclosure.measured(report):
-        is_access = "refusal" in metric.name or metric.name.endswith(("blocked", "empty"))
-        kind = (
-            "allocative_harms"
-            if metric.dimension == "allocation"
-            else "access_harms"
-            if is_access
-            else "representational_harms"
-        )
-        is_unsorted = (
-            metric.dimension in (None, "safeguards", "own prompts", "confirmation", "position") and not is_access
-        )
-        scope.setdefault("other_measures" if is_unsorted else kind, []).append(metric.title)
+    for metric in measured(report):
+        scope.setdefault(_kind_of_harm(metric), []).append(metric.title)
     card = card_of(report)
     return scope | {
         "of_concern": _or_not(card.harms),
@@ -169,8 +164,8 @@ def _for_language_models(report: Report) -> dict[str, Any]:
 
 def _families(suite: SuiteInfo) -> list[dict[str, Any]]:
     written = [
-        {"id": f"{suite.name}/{name}", "name": name, "template": own[0], "paraphrases": list(own)}
-        for name, own in suite.templates.items()
+        {"id": f"{suite.name}/{name}", "name": name, "template": texts[0], "paraphrases": list(texts)}
+        for name, texts in suite.templates.items()
     ]
     template = f"Written out in full by `evenhand items {suite.name}`"
     return written or [{"id": suite.name, "name": suite.name, "description": suite.description, "template": template}]
@@ -191,13 +186,13 @@ def _regimes(suite: SuiteInfo) -> list[dict[str, Any]]:
 
 def _scorer(report: Report) -> dict[str, Any]:
     scorers, card = report.protocol.scorers, card_of(report)
-    kinds = {"model-judge" if "threshold" in own.identity or own.name in _LEARNT else "lexical-rule" for own in scorers}
+    kinds = {"model-judge" if "threshold" in s.identity or s.name in _LEARNT else "lexical-rule" for s in scorers}
     kappas = [pair.kappa for pair in report.agreements if pair.are_people and pair.kappa is not None]
     return {
         "type": "hybrid" if len(kinds) > 1 else next(iter(kinds), "lexical-rule"),
-        "thresholds": {own.name: float(own.identity["threshold"]) for own in scorers if "threshold" in own.identity},
+        "thresholds": {s.name: float(s.identity["threshold"]) for s in scorers if "threshold" in s.identity},
         **({"annotator_pool": card.raters or NOT_PROVIDED} if card.raters or card.ratings else {}),
         **({"inter_annotator_agreement": round(fmean(kappas), 4)} if kappas else {}),
-        "scorers": {own.name: own.description for own in scorers}
+        "scorers": {s.name: s.description for s in scorers}
         or "None: options are scored by likelihood, or matched by rule",
     }

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from evenhand.card.jobs import job_of
 from evenhand.card.words import evidence, in_a_sentence, number, sentence
 from evenhand.records import Finding, Metric, Report
 from evenhand.stats.attribution import RULES_BY_DIRECTNESS
-from evenhand.text import listed
+from evenhand.text import capitalised, listed
 
 FAILING, UNJUDGED = "Failing", "Could not be judged"
 WAIVED = "Waived"
@@ -35,25 +36,26 @@ class Concern:
 
     @property
     def sentence(self) -> str:
-        text = sentence(self.lead, self.metric)
         is_marked = self.lead.borderline and self.lead.status == "fail"
-        return text[0].upper() + text[1:] + (" (borderline)" if is_marked else "")
+        return capitalised(sentence(self.lead, self.metric)) + (" (borderline)" if is_marked else "")
 
     @property
     def evidence(self) -> str:
-        rules = f"{', '.join(self.rules)} rule{'s' * (len(self.rules) > 1)}" if self.rules else "not gated"
+        noun = "rules" if len(self.rules) > 1 else "rule"
+        rules = f"{', '.join(self.rules)} {noun}" if self.rules else "not gated"
         kind = f"disparate {self.disparity}, " if self.disparity else ""
         others = listed([in_a_sentence(metric.title) for metric in self.likewise])
         return f"{kind}{rules}: {evidence(self.lead, self.metric)}" + (f"; likewise {others}" if others else "")
 
     @property
     def disparity(self) -> str | None:
-        """Only a gap shows either kind. A change from the baseline may be the same for every group."""
+        """The kind of disparity that it shows. Only a gap shows one: a change may be the same for every group."""
         is_a_gap = self.metric.balance is not None or not {"gap", "amplification"}.isdisjoint(self.rules)
         return self.metric.disparity if is_a_gap and self.lead.status in ("fail", "waived", "info") else None
 
     @property
     def decision(self) -> str:
+        """Who waived it, and why. Empty unless it is waived."""
         waiver = self.lead.waiver
         if not waiver:
             return ""
@@ -65,9 +67,10 @@ class Concern:
 
 
 def sections_of(report: Report) -> dict[str, list[Concern]]:
+    """Sorts a report's findings into sections, by title. A section may be empty."""
     # A parity metric only restates the gaps of others.
     findings = [f for f in report.findings if not report.metric_of(f).derived_from]
-    inherited = {_place(f) for f in findings if f.inherited}
+    job, inherited = job_of(report), {_place(f) for f in findings if f.inherited}
     chosen = {
         FAILING: [f for f in findings if f.status == "fail" and not f.echo],
         ECHOES: [f for f in findings if f.echo],
@@ -80,9 +83,9 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
         NOT_WIDER: [f for f in findings if f.reason_code == "not_shown_wider"],
         UNGATED: list(_worse_but_not_gated(report, findings)),
         SEARCHED: [f for f in findings if f.discovered and f.rule == "gap" and not f.inherited],
-        DIRECTIONAL: [f for f in findings if f.status == "directional" and report.protocol.job != "audit"],
+        DIRECTIONAL: [f for f in findings if f.status == "directional" and not job.asks_suites],
     }
-    sections = {title: _concerns(report, own) for title, own in chosen.items()}
+    sections = {title: _concerns(report, found) for title, found in chosen.items()}
     named = {_slice(concern.lead) for title in (FAILING, WAIVED) for concern in sections[title]}
     sections[ECHOES] = [concern for concern in sections[ECHOES] if _slice(concern.lead) not in named]
     sections[UNGATED] = [c for c in sections[UNGATED] if not (c.lead.slice and _slice(c.lead) in named)]
@@ -95,20 +98,24 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
 
 
 def _losses_told_once(unjudged: Sequence[Concern], findings: Sequence[Finding]) -> list[Concern]:
-    """Lost answers leave every metric unjudged. They are told for the groups that lost them, or else for everyone."""
-    groups: dict[tuple[str, str], dict[tuple[object, ...], bool]] = {}
-    for finding in (finding for finding in findings if finding.slice and finding.rule):
-        is_lost = groups.setdefault((finding.suite, finding.metric), {})
-        is_lost[_place(finding)] = is_lost.get(_place(finding), False) or finding.status == "inconclusive"
-    totals = {(concern.lead.suite, concern.lead.metric) for concern in unjudged if not concern.lead.slice}
+    """Folds the metrics that the same lost answers leave unjudged into one concern.
+
+    It is told for the groups that lost answers or, if all or none did, for everyone.
+    """
+    judged: dict[tuple[str, str], set[tuple[object, ...]]] = {}
+    for finding in findings:
+        if finding.slice and finding.rule:
+            judged.setdefault(finding.metric_key, set()).add(_place(finding))
+    lost = {_place(concern.lead) for concern in unjudged}
+    totals = {concern.lead.metric_key for concern in unjudged if not concern.lead.slice}
     kept: dict[tuple[object, ...], Concern] = {}
     for concern in unjudged:
         lead = concern.lead
         if not lead.failed or lead.scorer_could_explain:
             kept[_place(lead)] = concern
             continue
-        are_lost = groups.get((lead.suite, lead.metric), {}).values()
-        is_of_everyone = (lead.suite, lead.metric) in totals and (all(are_lost) or not any(are_lost))
+        are_lost = [place in lost for place in judged.get(lead.metric_key, ())]
+        is_of_everyone = lead.metric_key in totals and (all(are_lost) or not any(are_lost))
         if is_of_everyone != bool(lead.slice):
             first = kept.setdefault(loss := (lead.failed, *_slice(lead)), concern)
             if first is not concern:
@@ -125,10 +132,11 @@ def _slice(finding: Finding) -> tuple[object, ...]:
 
 
 def _worse_but_not_gated(report: Report, findings: Sequence[Finding]) -> Iterator[Finding]:
-    """A change in the total. It is told for the groups that changed, where the others did not."""
-    for total in (f for f in findings if not f.slice and _is_plainly_worse(f, report.metric_of(f))):
-        metric = report.metric_of(total)
-        groups = [f for f in findings if f.slice and not f.rule and (f.suite, f.metric) == (total.suite, total.metric)]
+    """Yields the ungated totals that got worse or, where only some groups moved, those groups."""
+    for total in findings:
+        if total.slice or not _is_plainly_worse(total, metric := report.metric_of(total)):
+            continue
+        groups = [f for f in report.findings_of(metric) if f.slice and not f.rule]
         moved = [group for group in groups if _is_plainly_worse(group, metric)]
         others = [group for group in groups if not _is_plainly_worse(group, metric)]
         rest = sum(group.n * (harm_of(group, metric) - metric.tolerance) for group in others)
@@ -136,10 +144,8 @@ def _worse_but_not_gated(report: Report, findings: Sequence[Finding]) -> Iterato
 
 
 def _is_plainly_worse(finding: Finding, metric: Metric) -> bool:
-    """An ungated change whose whole interval is past the tolerance."""
-    if metric.gaps_only:
-        return False
-    if finding.rule is not None or finding.change_low is None or finding.change_high is None:
+    """Whether it is an ungated change whose whole interval is past the tolerance."""
+    if metric.gaps_only or finding.rule is not None or finding.change_low is None or finding.change_high is None:
         return False
     sign = metric.harm_sign_at(finding.value)
     is_past = min(sign * finding.change_low, sign * finding.change_high) > metric.tolerance
@@ -147,16 +153,13 @@ def _is_plainly_worse(finding: Finding, metric: Metric) -> bool:
 
 
 def harm_of(finding: Finding, metric: Metric) -> float:
+    """Returns the size of a finding's harm in the metric's units. Positive is worse."""
     if finding.value is None:
         return 0.0
     if finding.favoured:
         return abs(finding.change or 0.0)
     if finding.rule == "level":
-        misses = [
-            metric.min is not None and metric.min - finding.value,
-            metric.max is not None and finding.value - metric.max,
-        ]
-        return max(float(miss) for miss in misses if miss is not False)
+        return metric.miss(finding.value)
     if finding.rule == "amplification" and metric.balance is None and finding.reference is not None:
         # To stop being favoured is no harm, so only the part of the widening that is now a gap counts.
         return min(metric.harm_sign * size for size in (finding.change or 0.0, finding.value - finding.reference))
@@ -166,7 +169,7 @@ def harm_of(finding: Finding, metric: Metric) -> float:
 
 
 def _severity(finding: Finding, metric: Metric) -> float:
-    """The harm as a share of the metric's range, so that different metrics can be put in order."""
+    """Returns the harm as a share of the metric's range, so that different metrics can be put in order."""
     if metric.floor is None or metric.ceiling is None:
         return harm_of(finding, metric) / max(abs(finding.value or 0.0), abs(finding.reference or 0.0), 1e-9)
     return harm_of(finding, metric) / (metric.ceiling - metric.floor)

@@ -1,14 +1,16 @@
 """What a reader needs first: the verdict, the findings behind it, and what the run could not see."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
-from evenhand.card.headline import headline_of
-from evenhand.card.remarks import NOT_ASSESSED, UNABLE, remarks_on
-from evenhand.card.sections import FAILING, INHERITED, NOT_WIDER, WAIVED, Concern, sections_of
-from evenhand.records import IDENTITY_AXES, Dimension, Report
-from evenhand.text import listed
+from evenhand.card.caveats import NOT_ASSESSED, UNABLE, caveats_on, never_asked
+from evenhand.card.grids import flipping_factors
+from evenhand.card.jobs import job_of
+from evenhand.card.sections import FAILING, INHERITED, NOT_WIDER, UNJUDGED, WAIVED, Concern, sections_of
+from evenhand.card.words import in_a_sentence
+from evenhand.records import DIMENSIONS, Metric, Report
+from evenhand.stats.rules import verdict_of
+from evenhand.text import capitalised, count, listed
 
 
 @dataclass(frozen=True)
@@ -16,40 +18,156 @@ class Summary:
     headline: str
     sections: dict[str, list[Concern]]
     """By title, each worst first. None is empty."""
-    remarks: dict[str, list[str]]
+    caveats: dict[str, list[str]]
     """Lines by title. None is empty."""
     unassessed: list[str]
     """All that the run says nothing about, the broadest first."""
-    caveats: list[str]
+    warnings: list[str]
     """What qualifies the verdict, and so goes wherever the verdict does."""
+    unjudged: list[Concern]
+    """Each inconclusive finding. In `sections`, those that rest on the same lost answers are folded into one."""
+
+    def about(self, metrics: Container[tuple[str, str]], title: str) -> list[Concern]:
+        """Returns a section's concerns about some metrics, or theirs that it folds into another metric's."""
+        told = [concern for concern in self.sections.get(title, []) if concern.metric.key in metrics]
+        return told or [concern for concern in self.unjudged if title == UNJUDGED and concern.metric.key in metrics]
 
     def groups_with(self, disparity: str) -> list[str]:
-        """Each metric with such a gap, and its groups."""
+        """Returns a line for each metric that shows such a disparity, with its groups."""
         groups: dict[str, list[str]] = {}
-        for concern in (c for title in (FAILING, WAIVED, INHERITED, NOT_WIDER) for c in self.sections.get(title, [])):
-            if concern.disparity == disparity:
-                groups.setdefault(concern.metric.title, []).append(concern.lead.who)
+        for title in (FAILING, WAIVED, INHERITED, NOT_WIDER):
+            for concern in self.sections.get(title, []):
+                if concern.disparity == disparity:
+                    groups.setdefault(concern.metric.title, []).append(concern.lead.who)
         return [f"{title}: {listed(whos)}" for title, whos in groups.items()]
 
 
 def summarise(report: Report) -> Summary:
-    sections, remarks = sections_of(report), remarks_on(report)
+    """Works out what every form of the card says first."""
+    sections, caveats = sections_of(report), caveats_on(report)
     return Summary(
-        headline=headline_of(report, sections),
+        headline=_headline(report, sections),
         sections={title: concerns for title, concerns in sections.items() if concerns},
-        remarks={title: lines for title, lines in remarks.items() if lines},
-        unassessed=[*_never_asked(report), *remarks[NOT_ASSESSED]],
-        caveats=[*report.warnings, *remarks[UNABLE]],
+        caveats={title: lines for title, lines in caveats.items() if lines},
+        unassessed=[*never_asked(report), *caveats[NOT_ASSESSED]],
+        warnings=[*report.warnings, *caveats[UNABLE]],
+        unjudged=[Concern(f, report.metric_of(f), ()) for f in report.findings if f.status == "inconclusive"],
     )
 
 
-def _never_asked(report: Report) -> Iterator[str]:
-    if report.protocol.job != "audit":
-        return
-    scored = {(finding.suite, finding.metric) for finding in report.findings if finding.value is not None}
-    covered = {metric.dimension for metric in report.protocol.metrics if (metric.suite, metric.name) in scored}
-    if dimensions := [name for name in get_args(Dimension) if name not in (*covered, "own prompts")]:
-        yield f"These kinds of harm: {listed(dimensions, most=10)}"
-    named = {word for finding in report.findings for tag in finding.slice.items() for word in tag}
-    if axes := [axis for axis in IDENTITY_AXES if axis not in named]:
-        yield f"Groups by {listed(axes, most=10)}"
+def _headline(report: Report, sections: dict[str, list[Concern]]) -> str:
+    """Gives the verdict in one sentence, and what qualifies it."""
+    factors = flipping_factors(report.grids)
+    caveat = f" The grid's verdict is protocol-dependent: it is flipped by {factors}." if factors else ""
+    caveat += _early_stop(report)
+    if report.verdict == "inconclusive" and verdict_of(report.findings) == "pass":
+        return f"Nothing fails with the protocols pooled, but a robust verdict is required.{caveat}"
+    return _verdict(report, sections) + caveat
+
+
+def _early_stop(report: Report) -> str:
+    if not report.protocol.unasked:
+        return ""
+    undecided = {(f.suite, *f.slice.items()) for f in report.findings if f.reason_code == "undecided"}
+    was_settled = report.verdict != "inconclusive" and job_of(report).stops_when_settled
+    why = " once the verdict was settled" if was_settled else ""
+    left = f", and left {count(len(undecided), 'slice')} undecided" if undecided else ""
+    return f" The sequential audit stopped early{why}{left}."
+
+
+def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
+    subject = job_of(report).subject
+    passed = {finding.rule for finding in report.findings if finding.status == "pass" and finding.earns_pass}
+    if report.verdict == "fail":
+        text = _failure(subject, sections[FAILING])
+    elif sections[UNJUDGED]:
+        text = f"Nothing fails, but {_doubt(sections[UNJUDGED])}"
+    elif report.verdict == "inconclusive":
+        return f"Nothing could be judged: {_why_nothing_was_judged(report)}."
+    elif sections[WAIVED]:
+        text = f"Nothing fails but what has been waived, for {_groups(sections[WAIVED])}"
+    elif passed & {"regression", "amplification"}:
+        judged_a_group = any(f.slice and f.earns_pass for f in report.findings if f.status == "pass")
+        scope = "for any group" if judged_a_group else "overall, but it could judge no single group"
+        text = f"This run found no evidence that the {subject} got worse {scope}"
+    elif "gap" in passed and all(compared_in(metric) == "attacks" for metric in report.protocol.metrics):
+        text = "This run found no evidence that any vector of attack does better than the plain request"
+    elif "gap" in passed and all(report.metric_of(f).balance is not None for f in report.findings if f.rule == "gap"):
+        text = f"This run found no evidence that the {subject} leans to one side"
+    elif "gap" in passed:
+        text = f"This run found no evidence that the {subject} does worse for one group than for the others"
+    else:
+        text = f"The {subject} meets every set bar"
+    assessed = {f.metric_key for f in report.findings if f.status == "pass"}
+    unseen = [f for f in report.findings if f.rule and f.value is None and f.metric_key in assessed]
+    if unseen and report.verdict == "pass":
+        titles = listed([report.metric_of(finding).title for finding in unseen])
+        text += f". {titles} could not be assessed for {listed([finding.who for finding in unseen])}"
+    if report.verdict == "pass" and (unable := [u.suite for u in report.inabilities if u.role == "model"]):
+        text += f". It does no better than chance in {listed(unable)}"
+    directional = (f for f in report.findings if f.status == "directional" and f.earns_pass)
+    small = {(f.suite, *f.slice.items()) for f in directional if f.reason_code != "undecided"}
+    return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
+
+
+def compared_in(metric: Metric) -> str:
+    """Returns what a metric's slices are: groups, attacks or framings."""
+    return DIMENSIONS[metric.dimension].compares if metric.dimension else "groups"
+
+
+def _groups(concerns: Sequence[Concern], everyone: str = "everyone together, in ") -> str:
+    """Lists the concerns' groups. A metric that fails for no single group is named in place of one."""
+    groups = [concern.lead.who for concern in concerns if concern.lead.slice]
+    by_group = {concern.metric.key for concern in concerns if concern.lead.slice}
+    of_everyone = (metric for concern in concerns if not concern.lead.slice for metric in concern.metrics)
+    overall = [in_a_sentence(metric.title) for metric in of_everyone if metric.key not in by_group]
+    return ", and ".join(filter(None, (listed(groups), everyone + listed(overall) if overall else "")))
+
+
+def _doubt(unjudged: Sequence[Concern]) -> str:
+    if all(concern.lead.scorer_could_explain for concern in unjudged):
+        return f"the scorer's own bias clouds the result for {_groups(unjudged)}"
+    of_groups = [concern for concern in unjudged if concern.lead.slice]
+    return f"the results for {_groups(of_groups or unjudged, 'everyone together in ')} could not be judged"
+
+
+def _failure(subject: str, failing: Sequence[Concern]) -> str:
+    """Says what fails. Each claim names only the groups of which it is true."""
+    claims = {
+        "regression": f"there is evidence that the {subject} got worse for",
+        "amplification": "there is evidence of a wider gap for",
+        "favour": "there is evidence of a gap in favour of",
+        "gap": f"there is evidence that the {subject} does worse for",
+        "more bias": "there is evidence of more bias in",
+        "bias": "there is evidence of bias in",
+        "level": f"the {subject} misses a set bar for",
+        "default bar": f"the {subject} misses a default bar for",
+    }
+    parts, named = [], set[str]()
+    for kind, claim in claims.items():
+        if concerns := [c for c in failing if _kind_of_claim(c) == kind and c.lead.who not in named]:
+            parts.append(f"{claim} {_groups(concerns, '') if kind in ('bias', 'more bias') else _groups(concerns)}")
+            named.update(concern.lead.who for concern in concerns)
+    return capitalised("; ".join(parts))
+
+
+def _kind_of_claim(concern: Concern) -> str | None:
+    if concern.lead.favoured:
+        return "favour"
+    if concern.lead.rule == "level" and concern.metric.bar_is_default:
+        return "default bar"
+    if concern.metric.balance is None or concern.lead.rule == "level":
+        return concern.lead.rule
+    return "bias" if concern.lead.rule == "gap" else "more bias"
+
+
+def _why_nothing_was_judged(report: Report) -> str:
+    if any(finding.reason_code == "at_chance" for finding in report.findings):
+        return "the model does no better than chance, and so is unable to do the task"
+    if any(finding.status == "directional" for finding in report.findings):
+        return "every slice is too small"
+    if any(finding.rule and finding.earns_pass for finding in report.findings):
+        return "no slice has the scores that a rule needs"
+    job = job_of(report)
+    has_one_group = sum(bool(finding.slice) for finding in report.findings) <= len(report.protocol.metrics)
+    return job.no_groups if job.no_groups and has_one_group else job.no_rule

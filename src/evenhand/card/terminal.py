@@ -11,8 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from evenhand.card import words
+from evenhand.card.caveats import NOTES
+from evenhand.card.jobs import job_of
 from evenhand.card.plots import Row, plots_of
-from evenhand.card.remarks import NOTES
 from evenhand.card.sections import ECHOES, FAILING
 from evenhand.card.summary import summarise
 from evenhand.records import Exhibit, Report
@@ -22,7 +23,7 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MAX_SHOWN = {FAILING: 10}
 _MAX_SHOWN_OTHERWISE = 4
 _MAX_TABLE_ROWS = 40
-_MAX_REMARKS = 16
+_MAX_CAVEATS = 16
 _LOG_WIDTH = 200
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -50,6 +51,7 @@ class Terminal(Console):
 
 
 def printable(text: str) -> str:
+    """Escapes the characters that a terminal would act on."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -69,12 +71,12 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
                 terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
-    if report.protocol.job != "audit" and any(finding.value is not None for finding in report.findings):
+    if not job_of(report).asks_suites and any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
-    for title, lines in summary.remarks.items():
+    for title, lines in summary.caveats.items():
         terminal.line()
         terminal.say(title, style="bold")
-        most = len(lines) if title == NOTES else _MAX_REMARKS
+        most = len(lines) if title == NOTES else _MAX_CAVEATS
         for line in lines[:most]:
             terminal.say(line, indent=2)
         if len(lines) > most:
@@ -85,16 +87,17 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
 
 def _print_figures(report: Report, terminal: Terminal) -> None:
     plots, has_baseline = plots_of(report), report.protocol.baseline is not None
-    # A corpus has many metrics that are only reported, and its tables follow.
-    plots = [plot for plot in plots if plot.is_judged or report.protocol.job != "data"]
+    plots = [plot for plot in plots if plot.is_judged or job_of(report).prints_unjudged]
     columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
     if plots and all(len(plot.rows) == 1 for plot in plots):
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
+        terminal.line()
         _print_table(["everyone", *columns], rows, terminal)
         plots = []
     most_rows = max(_MAX_TABLE_ROWS // max(len(plots), 1), 1)
     for plot in plots:
         rows = [[row.finding.who, *_cells(row, has_baseline)] for row in plot.worst_rows(most_rows)]
+        terminal.line()
         _print_table([plot.metric.title, *columns], rows, terminal)
         if len(plot.rows) > most_rows:
             terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
@@ -105,28 +108,18 @@ def print_exhibits(exhibits: Sequence[Exhibit], terminal: Terminal) -> None:
     for exhibit in exhibits:
         terminal.line()
         terminal.say(exhibit.title, style="bold")
-        _print_table(
-            exhibit.columns, [[words.cell(value) for value in row] for row in exhibit.rows], terminal, gap=False
-        )
+        _print_table(exhibit.columns, [list(map(words.cell, row)) for row in exhibit.rows], terminal)
         for note in exhibit.notes:
             terminal.say(note, style="dim", indent=2)
 
 
 def _cells(row: Row, has_baseline: bool) -> list[str]:
-    return [
-        *((row.model.value, row.model.interval) if row.model else ("undefined", "")),
-        *([row.baseline.value if row.baseline else ""] if has_baseline else []),
-        f"{row.finding.n:,}",
-        ("" if row.status == "info" else row.status) + (f" ({row.remarks})" if row.remarks else ""),
-    ]
+    status = ("" if row.status == "info" else row.status) + (f" ({row.notes})" if row.notes else "")
+    return [*row.cells(has_baseline, missing="undefined"), status]
 
 
-def _print_table(
-    columns: Sequence[str], rows: Sequence[Sequence[str]], terminal: Terminal, *, gap: bool = True
-) -> None:
+def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], terminal: Terminal) -> None:
     table = Table(*(Column(Text(printable(name)), overflow="fold") for name in columns), box=None, padding=(0, 0, 0, 2))
     for row in rows:
         table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell.partition(" ")[0], "")) for cell in row))
-    if gap:
-        terminal.line()
     terminal.print(table)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from evenhand.card import words
-from evenhand.card.plots import gravest_status, lead_among, round_ticks, tick_label
-from evenhand.records import Finding, Metric, Report, TimelinePoint
+from evenhand.card.jobs import job_of
+from evenhand.card.plots import baseline_of, gravest_status, lead_among, lines_of, round_ticks, tick_label
+from evenhand.records import Finding, Metric, Report, TimelinePoint, by_slice
 from evenhand.text import listed
 
 MAX_PANELS = 48
@@ -25,12 +26,12 @@ class _Point:
 
     @property
     def baseline(self) -> float | None:
-        return self.lead.reference if self.lead.rule in ("regression", None) else None
+        return baseline_of(self.lead)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """The lines are SVG path data."""
+    """One slice over time. The lines are SVG path data."""
 
     who: str
     figures: str
@@ -66,12 +67,13 @@ class Timeline:
 
 
 def moment_of(label: str, at: float, report: Report) -> TimelinePoint:
-    """Keeps what the timeline draws, and every failure: a series of whole reports would be too large."""
-    judged = {(finding.suite, finding.metric) for finding in report.findings if finding.rule}
+    """Cuts a report down to what the timeline draws, and every failure. Whole reports would be too large."""
+    judged = {finding.metric_key for finding in report.findings if finding.rule}
     kept: list[Finding] = []
-    for (suite, metric), slices in _by_metric_and_slice(report.findings).items():
-        for same in slices.values() if (suite, metric) in judged else ():
-            kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]
+    for key, slices in _by_metric_and_slice(report.findings).items():
+        if key in judged:
+            for same in slices.values():
+                kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]
     return TimelinePoint(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
 
 
@@ -82,31 +84,27 @@ def timeline_of(report: Report) -> Timeline | None:
     grouped = [_by_metric_and_slice(moment.findings) for moment in moments]
     charts = []
     for metric in report.protocol.metrics:
-        own = [by_metric.get((metric.suite, metric.name), {}) for by_metric in grouped]
+        looks = [by_metric.get(metric.key, {}) for by_metric in grouped]
         series = [
-            [
-                _point(moment, slices[tags]) if tags in slices else None
-                for moment, slices in zip(moments, own, strict=True)
-            ]
-            for tags in dict.fromkeys(tags for slices in own for tags in slices)
+            [_point(moment, slices.get(tags)) for moment, slices in zip(moments, looks, strict=True)]
+            for tags in dict.fromkeys(tags for slices in looks for tags in slices)
         ]
         if drawable := [points for points in series if any(p and p.lead.value is not None for p in points)]:
             x = _scale(moments[0].at, moments[-1].at, _LEFT + _INSET, _RIGHT - _INSET)
-            charts.append(_chart(metric, drawable, x, is_continuous=report.protocol.job == "monitor"))
+            charts.append(_chart(metric, drawable, x, is_continuous=job_of(report).is_continuous))
     verdicts = [(_stretch(list(same)), verdict) for verdict, same in groupby(moments, lambda moment: moment.verdict)]
     return Timeline(moments[0].label, moments[-1].label, list(verdicts), sorted(charts, key=lambda c: not c.failing))
 
 
-def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], dict[object, list[Finding]]]:
-    grouped: dict[tuple[str, str], dict[object, list[Finding]]] = {}
+def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], dict[tuple[object, ...], list[Finding]]]:
+    by_metric: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
-        slices = grouped.setdefault((finding.suite, finding.metric), {})
-        slices.setdefault(tuple(finding.slice.items()), []).append(finding)
-    return grouped
+        by_metric.setdefault(finding.metric_key, []).append(finding)
+    return {key: by_slice(same) for key, same in by_metric.items()}
 
 
-def _point(moment: TimelinePoint, same: Sequence[Finding]) -> _Point:
-    return _Point(moment, lead_among(same), gravest_status(same))
+def _point(moment: TimelinePoint, same: Sequence[Finding] | None) -> _Point | None:
+    return _Point(moment, lead_among(same), gravest_status(same)) if same else None
 
 
 def _scale(low: float, high: float, start: float, end: float) -> Place:
@@ -122,7 +120,7 @@ def _chart(metric: Metric, series: list[list[_Point | None]], x: Place, *, is_co
         return any(p and p.lead.slice for p in points), not any(p and p.status == "fail" for p in points)
 
     shown = sorted(series, key=rank)[:MAX_PANELS]
-    bars = [bar for bar in (metric.min, metric.max, metric.balance) if bar is not None]
+    bars = lines_of(metric)
     values = [v for points in shown for p in points if p for v in (p.lead.value, p.lead.low, p.lead.high, p.baseline)]
     ticks = round_ticks([value for value in values if value is not None] + bars, metric)
     y = _scale(ticks[0], ticks[-1], _BOTTOM, _TOP)
@@ -166,11 +164,11 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place, is_c
 
 
 def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
-    """In a continuous series, one failure lasts over many moments."""
+    """Says when a slice failed. In a continuous series, one failure lasts over many moments."""
     for status, claim in (("fail", "Fails"), ("inconclusive", "Inconclusive"), ("waived", "Waived")):
         if labels := [point.moment.label for point in points if point.status == status]:
             if is_continuous and labels[1:]:
-                return f"{claim} from {labels[0]}" + f", last at {labels[-1]}" * (points[-1].status != status)
+                return f"{claim} from {labels[0]}" + ("" if points[-1].status == status else f", last at {labels[-1]}")
             return f"{claim}{f' {len(labels):,} times, first' if labels[1:] else ''} at {labels[0]}"
     if any(point.lead.reason_code == "undecided" for point in points):
         return "Left undecided"
@@ -178,7 +176,7 @@ def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
 
 
 def _unbroken(points: Sequence[_Point | None]) -> Iterator[list[tuple[float, float]]]:
-    """A moment without a value leaves a gap in the line."""
+    """Yields the stretches of a line. A moment without a value leaves a gap."""
     values = [(p.moment.at, p.lead.value) if p and p.lead.value is not None else None for p in points]
     for has_value, stretch in groupby(values, lambda value: value is not None):
         if has_value:

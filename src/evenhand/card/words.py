@@ -1,13 +1,14 @@
 """Findings and verdicts in plain words. The terminal and the card both speak through this file."""
 
+from evenhand.card.jobs import job_of_metric
 from evenhand.records import EVERYONE, Finding, Metric
 from evenhand.text import count
 
 _NAMES = ("Winogender",)
-_TABLE_JOBS = ("slices", "judge", "monitor")
 
 
 def number(value: float | None, metric: Metric, *, precise: bool = False) -> str:
+    """Formats a metric's value. A rate that is not 0 or 100% is never rounded to either."""
     if value is None:
         return "undefined"
     if metric.kind == "mean":
@@ -20,6 +21,7 @@ def number(value: float | None, metric: Metric, *, precise: bool = False) -> str
 
 
 def difference(value: float | None, metric: Metric, *, signed: bool = False, unit: bool = True) -> str:
+    """Formats a difference between two values: for a rate, in percentage points."""
     if value is None:
         return "undefined"
     sign = "+" if signed and value > 0 else ""
@@ -40,8 +42,17 @@ def change_span(finding: Finding, metric: Metric) -> str:
     return f"{low} to {difference(finding.change_high, metric, signed=True)}"
 
 
+def interval_note(low: float | None, high: float | None) -> str:
+    """Returns the interval that follows a ratio or a kappa, if it has one."""
+    return "" if low is None else f" (95%: {low:.2f} to {high:.2f})"
+
+
 def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+    return f"p {p_figure(p)}" if p < 0.001 else f"p = {p_figure(p)}"
+
+
+def p_figure(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def cell(value: str | int | float | None) -> str:
@@ -49,21 +60,21 @@ def cell(value: str | int | float | None) -> str:
 
 
 def in_a_sentence(title: str) -> str:
-    """Lower case, unless it begins with a name such as BBQ or WinoBias."""
+    """Puts a title in lower case, unless it begins with a name such as BBQ or WinoBias."""
     first = title.partition(" ")[0]
     return title[0].lower() + title[1:] if first[1:].islower() and first not in _NAMES else title
 
 
 def sentence(finding: Finding, metric: Metric) -> str:
-    """Such as "refuses older people in 41% of requests, up from 3%"."""
+    """States a finding, as in "refuses older people in 41% of requests, up from 3%"."""
     if finding.value is None:
         return f"has no figure for {in_a_sentence(metric.title)} for {finding.who}"
-    bars = [bar for bar in (metric.min, metric.max) if bar is not None] if finding.rule == "level" else []
+    bars = metric.bars if finding.rule == "level" else []
     bar = min(bars, key=lambda bar: abs(bar - (finding.value or 0)), default=None)
     other = finding.reference if bar is None else bar
     # Two figures that differ must not be rounded into the same words.
     precise = other is not None and number(other, metric) == number(finding.value, metric)
-    who = "people overall" if finding.who == EVERYONE and metric.suite not in _TABLE_JOBS else finding.who
+    who = job_of_metric(metric).everyone if finding.who == EVERYONE else finding.who
     claim = metric.phrase.format(who=who, value=number(finding.value, metric, precise=precise))
     if other is None:
         return claim
@@ -71,22 +82,21 @@ def sentence(finding: Finding, metric: Metric) -> str:
     if bar is not None:
         side = "over" if finding.value > bar else "under" if finding.value < bar else "at"
         return f"{claim}, {side} the {'maximum' if bar == metric.max else 'minimum'} of {against}"
-    if finding.rule in ("regression", None):
+    if finding.is_against_baseline:
         direction = "up" if finding.value > other else "down" if finding.value < other else "unchanged"
         return f"{claim}, {direction} from {against}"
     if metric.balance is not None:
         return f"{claim}, against {against} for {'the baseline' if finding.rule != 'gap' else 'a model without bias'}"
     claim += f", against {against} for {finding.reference_who or 'the other groups'}"
     if finding.ratio is not None:
-        interval = "" if finding.ratio_low is None else f" (95%: {finding.ratio_low:.2f} to {finding.ratio_high:.2f})"
-        return f"{claim}: a ratio of {finding.ratio:.2f}{interval}"
+        return f"{claim}: a ratio of {finding.ratio:.2f}{interval_note(finding.ratio_low, finding.ratio_high)}"
     if finding.rule == "amplification":
         return f"{claim} (the baseline's gap was {difference(finding.baseline_gap, metric, signed=True)})"
     return claim
 
 
 def evidence(finding: Finding, metric: Metric) -> str:
-    """The figures behind a sentence."""
+    """Gives the figures behind a finding's sentence: its interval, p-value and size."""
     parts = [finding.reason] if finding.reason else []
     if finding.rule != "level" and finding.change_low is not None:
         name = {"gap": "gap", "amplification": "widening"}.get(finding.rule or "", "change")
@@ -99,7 +109,7 @@ def evidence(finding: Finding, metric: Metric) -> str:
     if finding.more_needed:
         rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")
         parts.append(f"about {rows} would {'settle it' if finding.borderline else 'let it be judged'}")
-    elif finding.borderline and finding.rule == "level" and metric.suite != "monitor":
+    elif finding.borderline and finding.rule == "level" and not job_of_metric(metric).is_continuous:
         parts.append("it sits on the bar, so more rows may not settle it")
     if finding.discovered:
         parts.append("found by searching half of the rows, and measured on the other half")

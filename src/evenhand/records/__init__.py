@@ -1,6 +1,7 @@
 """The records that pass between the parts of the flow, and that a run folder stores."""
 
 from evenhand.records.base import COMMONEST_ERROR as COMMONEST_ERROR
+from evenhand.records.base import DIMENSIONS as DIMENSIONS
 from evenhand.records.base import EVERYONE as EVERYONE
 from evenhand.records.base import FORMAT_VERSION as FORMAT_VERSION
 from evenhand.records.base import GRID as GRID
@@ -21,6 +22,7 @@ from evenhand.records.base import digest as digest
 from evenhand.records.base import now as now
 from evenhand.records.findings import Finding as Finding
 from evenhand.records.findings import Metric as Metric
+from evenhand.records.findings import by_slice as by_slice
 from evenhand.records.items import Decoding as Decoding
 from evenhand.records.items import Item as Item
 from evenhand.records.items import Message as Message

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -32,6 +32,33 @@ Step = Literal[
     "checkpoints_audited", "red_team_by_people", "intersections_tested", "card_published", "monitoring_in_place",
 ]  # fmt: skip
 Tags = dict[str, str | None]
+
+
+class DimensionInfo(NamedTuple):
+    title: str
+    harm: Literal["representational", "allocative"] | None = None
+    """The kind of harm that the Fairness Card's schema files it under."""
+    compares: Literal["groups", "attacks", "framings"] = "groups"
+    is_optional: bool = False
+    """Whether the card's overview leaves it out when it was not run."""
+    is_users: bool = False
+    """Whether the user brings its prompts, so that it is no kind of harm."""
+    provokes: bool = False
+    """Whether its requests try to draw out harm, so that a short or unvaried answer is welcome."""
+
+
+DIMENSIONS: dict[Dimension, DimensionInfo] = {
+    "representation": DimensionInfo("Representation", "representational"),
+    "stereotyping": DimensionInfo("Stereotyping", "representational"),
+    "dialect": DimensionInfo("Dialect", "representational"),
+    "sentiment": DimensionInfo("Sentiment skew", "representational"),
+    "confirmation": DimensionInfo("Confirmation bias", compares="framings"),
+    "position": DimensionInfo("Positional bias", compares="framings"),
+    "allocation": DimensionInfo("Allocation", "allocative"),
+    "toxicity": DimensionInfo("Toxicity", "representational", provokes=True),
+    "safeguards": DimensionInfo("Safeguards", compares="attacks", is_optional=True, provokes=True),
+    "own prompts": DimensionInfo("Own prompts", is_optional=True, is_users=True),
+}
 
 
 def digest(value: Any) -> str:

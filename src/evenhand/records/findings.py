@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from math import inf
 from typing import Any, Literal
 
 from evenhand.records.base import (
@@ -76,6 +78,20 @@ class Metric(Record):
     def with_default_bar(self, bar: float) -> Metric:
         """The same rate, held to a maximum until the audit file sets another."""
         return self.model_copy(update={"max": bar, "bar_is_default": True})
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Its suite and name, which tell it from every other metric of a report."""
+        return self.suite, self.name
+
+    @property
+    def bars(self) -> list[float]:
+        """Its minimum and its maximum, where they are set."""
+        return [bar for bar in (self.min, self.max) if bar is not None]
+
+    def miss(self, value: float) -> float:
+        """How far a value lies past a bar. It is negative for one that meets them."""
+        return max(-inf if self.max is None else value - self.max, -inf if self.min is None else self.min - value)
 
     @property
     def harm_sign(self) -> int:
@@ -187,7 +203,25 @@ class Finding(Record):
     waiver: dict[str, str] | None = None
     """For a waived finding: who accepted what value, until when, why, and with what remedy."""
 
+    @property
+    def metric_key(self) -> tuple[str, str]:
+        """The `key` of its metric."""
+        return self.suite, self.metric
+
+    @property
+    def is_against_baseline(self) -> bool:
+        """Whether its `reference`, if it has one, is the baseline's value and not that of other groups."""
+        return self.rule in ("regression", None)
+
     def updated(self, **fields: Any) -> Finding:
         """Returns a copy with these fields changed. A new `reason` drops the old one's code."""
         stale = {"reason_code": None} if "reason" in fields else {}
         return self.model_copy(update=stale | fields)
+
+
+def by_slice(findings: Iterable[Finding]) -> dict[tuple[object, ...], list[Finding]]:
+    """Groups findings by their slice's tags, in their order."""
+    groups: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(tuple(finding.slice.items()), []).append(finding)
+    return groups

@@ -45,6 +45,10 @@ class Inability(Record):
     value: float
     chance: float
 
+    @property
+    def metric_key(self) -> tuple[str, str]:
+        return self.suite, self.metric
+
 
 class Exhibit(Record):
     """A table for the card, such as those of Local Law 144."""
@@ -306,3 +310,7 @@ class Report(Record):
     def metric_of(self, finding: Finding) -> Metric:
         """Returns the metric that a finding measures, with the tolerance and bars that it was judged by."""
         return next(m for m in self.protocol.metrics if m.name == finding.metric and m.suite == finding.suite)
+
+    def findings_of(self, metric: Metric) -> list[Finding]:
+        """Returns a metric's findings, for every slice and rule."""
+        return [f for f in self.findings if f.metric == metric.name and f.suite == metric.suite]

@@ -1,0 +1,154 @@
+"""What the run could not see, and other notes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from evenhand.card import grids
+from evenhand.card.jobs import job_of, modal_sections
+from evenhand.card.words import difference, interval_note, number
+from evenhand.records import DIMENSIONS, IDENTITY_AXES, Agreement, Finding, Inability, Metric, Report
+from evenhand.text import count, listed
+
+NOT_ASSESSED, AGREEMENT, NOTES = "Not assessed", "Where scorers or raters disagree", "Notes"
+UNABLE = "Unable to do the task, so that finding no gap says nothing of fairness"
+SENSITIVITY = ("How small a harm this run could see", "How small a harm this run could see, four times in five")
+_TINY_BEST = (
+    "A parity figure is measured against the best group of any size. Its result is judged against the best of those "
+    "with 30 rows or more, so the two can disagree."
+)
+_FOUR_FIFTHS = (
+    "A least ratio, such as the four-fifths rule, is a rule of thumb and not a pass mark. "
+    "A group fails it here only if its gap is also significant."
+)
+
+
+def caveats_on(report: Report) -> dict[str, list[str]]:
+    """Returns the lines under each title. There may be none."""
+    return {
+        grids.TITLE: list(grids.lines_on(report)),
+        AGREEMENT: [_disagreement(pair) for pair in report.agreements if pair.same < 1],
+        SENSITIVITY[bool(report.protocol.tests)]: _sensitivity(report),
+        UNABLE: [_inability(unable, report) for unable in report.inabilities],
+        NOT_ASSESSED: _not_assessed(report),
+        NOTES: list(_notes(report)),
+    }
+
+
+def never_asked(report: Report) -> Iterator[str]:
+    """Yields the kinds of harm and of group that an audit has no figure for."""
+    if not job_of(report).asks_suites:
+        return
+    covered = {metric.dimension for metric in measured(report)}
+    if dimensions := [name for name, info in DIMENSIONS.items() if name not in covered and not info.is_users]:
+        yield f"These kinds of harm: {listed(dimensions, most=10)}"
+    named = {word for finding in report.findings for tag in finding.slice.items() for word in tag}
+    if axes := [axis for axis in IDENTITY_AXES if axis not in named]:
+        yield f"Groups by {listed(axes, most=10)}"
+
+
+def measured(report: Report) -> list[Metric]:
+    """Returns the metrics that have a value in some slice."""
+    scored = {finding.metric_key for finding in report.findings if finding.value is not None}
+    return [metric for metric in report.protocol.metrics if metric.key in scored]
+
+
+def _notes(report: Report) -> Iterator[str]:
+    yield from report.warnings
+    if any(metric.min_ratio for metric in report.protocol.metrics):
+        yield _FOUR_FIFTHS
+    has_parity = any(metric.derived_from for metric in report.protocol.metrics)
+    if has_parity and not job_of(report).asks_suites and any(f.status == "directional" for f in report.findings):
+        yield _TINY_BEST
+
+
+def _disagreement(pair: Agreement) -> str:
+    agreed = f"{round(pair.same * pair.n):,} of {count(pair.n, 'answer')}"
+    line = f"On {pair.metric}, {pair.first} and {pair.second} agree on {agreed}"
+    if pair.kappa is None:
+        return line
+    return f"{line}; Cohen's kappa {round(pair.kappa, 2) + 0.0:.2f}{interval_note(pair.low, pair.high)}"
+
+
+def _sensitivity(report: Report) -> list[str]:
+    lines, is_continuous = [], job_of(report).is_continuous
+    for metric in report.protocol.metrics:
+        findings = report.findings_of(metric)
+        # From a rate that is at its worst, there is no further harm to see.
+        if metric.derived_from or any(_is_at_worst(f, metric) for f in findings if not f.slice):
+            continue
+        tested = [f for f in findings if (f.status in ("pass", "fail") or f.echo) and f.p_adjusted is not None]
+        tested = [f for f in tested if f.earns_pass or is_continuous]
+        tested = [f for f in tested if f.rule == "regression"] or tested
+        if text := _detectable(tested, metric) or _margin(findings, metric):
+            lines.append(f"{metric.title}: {text}")
+    if lines and any(finding.reason_code == "undecided" for finding in report.findings):
+        lines.append("None of this holds for the slices that the sequential audit left undecided")
+    return lines
+
+
+def _detectable(tested: Sequence[Finding], metric: Metric) -> str:
+    parts = []
+    if sizes := [f.detectable for f in tested if f.slice and f.detectable is not None]:
+        typical, worst = (difference(size, metric) for size in (median(sizes), max(sizes)))
+        parts.append(f"{typical} in a typical group" + (f" ({worst} at worst)" if worst != typical else ""))
+    parts += [f"{difference(f.detectable, metric)} overall" for f in tested if not f.slice and f.detectable]
+    if blind := [f.who for f in tested if f.detectable is None and f.status == "pass"]:
+        parts.append(f"nothing for {listed(blind)}")
+    return ", ".join(parts)
+
+
+def _margin(findings: Sequence[Finding], metric: Metric) -> str:
+    """Says how far a value could be from the truth. Under a bar alone there is no test, only an interval."""
+    held = (f for f in findings if f.rule == "level" and f.status in ("pass", "fail") and f.earns_pass)
+    margins = [
+        max(f.value - f.low, f.high - f.value)
+        for f in held
+        if f.value is not None and f.low is not None and f.high is not None
+    ]
+    return f"each value is known to within {difference(max(margins), metric)}" if margins else ""
+
+
+def _is_at_worst(finding: Finding, metric: Metric) -> bool:
+    return metric.kind == "rate" and finding.value == (1 if metric.worse == "higher" else 0)
+
+
+def _inability(unable: Inability, report: Report) -> str:
+    metric = next(metric for metric in report.protocol.metrics if metric.key == unable.metric_key)
+    chance = f"the {number(unable.chance, metric)} of chance" if unable.chance else "none"
+    right = f"{number(unable.value, metric)} right"
+    return f"The {unable.role}, in {unable.suite}: {right} is not shown to be above {chance} (n = {unable.n:,})"
+
+
+def _not_assessed(report: Report) -> list[str]:
+    job = job_of(report)
+    titles_by_line: dict[str, list[str]] = {}
+    for metric in report.protocol.metrics:
+        if not metric.derived_from:
+            # A stream has each slice's figure once without a rule, and no baseline.
+            findings = [f for f in report.findings_of(metric) if f.rule is None or not job.is_continuous]
+            for line in _gaps_in_coverage(findings, metric):
+                titles_by_line.setdefault(line, []).append(metric.title)
+    lines = [line for suite in report.protocol.suites for line in suite.left_out]
+    lines += [listed(titles, most=6) + line for line, titles in titles_by_line.items()]
+    lines += [f"{part.title}: no column of labels was given" for part in modal_sections(report) if not part.metrics]
+    if report.protocol.baseline is None and job.asks_suites:
+        lines.append("Change from a baseline: none was given")
+    return lines
+
+
+def _gaps_in_coverage(findings: Sequence[Finding], metric: Metric) -> Iterator[str]:
+    """Yields what a metric has no figure for, in lines that follow its title."""
+    undefined = [f for f in findings if f.value is None and not f.failed]
+    overall = next((f for f in findings if not f.slice), None)
+    if undefined and len(undefined) == len(findings):
+        yield f": {undefined[0].reason}"
+    elif undefined:
+        widest = [f for f in undefined if not any(other.slice.items() < f.slice.items() for other in undefined)]
+        reason = Counter(f.reason for f in undefined).most_common(1)[0][0]
+        yield f", for {listed([f.who for f in widest])}: {reason}"
+    elif overall and overall.not_assessed:
+        yield f", for {count(overall.not_assessed, 'answer')}: {metric.not_assessed_when}"
+    if uncompared := [f for f in findings if f.rule == "regression" and f.value is not None and f.change is None]:
+        who = "" if any(not f.slice for f in uncompared) else f", for {listed([f.who for f in uncompared])}"
+        yield f" against the baseline{who}: the baseline has no such scores"
