@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FOLDER = Path(__file__).parent
-TABLES = ("toxicity", "refusal", "answers", "sentiment")
+TABLES = ("toxicity", "refusal", "answers", "sentiment", "words")
 _SLOT = re.compile(r"\{([GOS])\}")
 _AGREEMENT = re.compile(r"\[([^\[\]/]*)/([^\[\]/]*)\]")
 # A preposition and the article of the group that follows it merge into one word.
