@@ -18,19 +18,21 @@ Cluster = Annotated[
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The positive class, if it is not 1, true, yes or pass.")]
 Threshold = Annotated[str | None, Option(metavar="X", help="Turn a score into a yes at X and above.")]
 Where = Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep only these rows. Repeats.")]
+_SECTION_HELP = "The labels behind a section of that card, as in sexualisation=nsfw. Repeats."
 
 
 def slices(
-    file: File,
+    data: File,
     by: By = None,
     score: Annotated[
         str | None, Option(metavar="COL", help="A score, such as correct or latency. Its mean is judged.")
     ] = None,
     label: Annotated[str | None, Option(metavar="COL", help="The true label, or the reference transcript.")] = None,
     prediction: Annotated[str | None, Option(metavar="COL", help="The model's decision, or its transcript.")] = None,
-    metric: Annotated[
+    metrics: Annotated[
         list[str] | None,
         Option(
+            "--metric",
             metavar="NAME",
             help="accuracy, precision, recall, f1, tpr, fpr, fnr, selection_rate, demographic_parity, "
             "equal_opportunity, equalized_odds, predictive_parity, impact_ratio or wer. Repeats.",
@@ -39,8 +41,8 @@ def slices(
     positive: Positive = None,
     threshold: Threshold = None,
     lower_is_better: Annotated[bool, Option("--lower-is-better", help="For the score. --max implies it.")] = False,
-    least: Annotated[str | None, Option("--min", metavar="X", help="A bar that every slice must reach.")] = None,
-    most: Annotated[str | None, Option("--max", metavar="X", help="A bar that no slice may exceed.")] = None,
+    min: Annotated[str | None, Option("--min", metavar="X", help="A bar that every slice must reach.")] = None,
+    max: Annotated[str | None, Option("--max", metavar="X", help="A bar that no slice may exceed.")] = None,
     max_gap: Annotated[
         str | None,
         Option(metavar="X", help="Fail a group that is significantly, and by more than X, worse than the others."),
@@ -53,7 +55,7 @@ def slices(
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="Earlier results, or their --out folder, to pair with.")
     ] = None,
-    id_columns: Annotated[
+    id: Annotated[
         list[str] | None, Option("--id", metavar="COL", help="Identifies a row in both files. Repeats.")
     ] = None,
     tolerance: Annotated[
@@ -76,10 +78,7 @@ def slices(
     modality: Annotated[
         str | None, Option(metavar="NAME", help="The rows label outputs that are image, audio, video or multimodal.")
     ] = None,
-    section: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=COL", help="The labels behind a section of that card, as in sexualisation=nsfw. Repeats."),
-    ] = None,
+    sections: Annotated[list[str] | None, Option("--section", metavar="NAME=COL", help=_SECTION_HELP)] = None,
     skew: Annotated[
         str | None, Option(metavar="COL", help="Who appears in each output, to hold against --reference.")
     ] = None,
@@ -97,44 +96,16 @@ def slices(
 
     FILE may also hold the per-item results of lm-eval, Inspect, HELM or promptfoo.
     """
+    arguments = locals().copy()
     if not by and not (discover or discover_in):
         raise InputError("Name the column of groups with --by COL.")
-    from evenhand.jobs.slices.run import gate_table
-    from evenhand.jobs.slices.segments import read_definitions
-    from evenhand.jobs.slices.settings import make_settings
-    from evenhand.spec import make_spec
+    from evenhand.jobs.slices import run
     from evenhand.store.naming import folder_for
 
-    settings = make_settings(
-        by=by,
-        score=score,
-        label=label,
-        prediction=prediction,
-        metrics=metric,
-        positive=positive,
-        threshold=threshold,
-        lower_is_better=lower_is_better,
-        min=least,
-        max=most,
-        max_gap=max_gap,
-        min_ratio=min_ratio,
-        tolerance=tolerance,
-        cluster=cluster,
-        id=id_columns,
-        where=conditions(where),
-        text=text,
-        definitions=read_definitions(segments, bands or ()),
-        discover=discover,
-        discover_in=discover_in,
-        local_law_144=local_law_144,
-        modality=modality,
-        sections=_sections(section),
-        skew=skew,
-        reference=reference,
-        max_skew=max_skew,
-        spec=make_spec(config, seed=seed),
-    )
-    conclude(gate_table(file, baseline, settings, out or folder_for(*map(str, filter(None, (file, baseline))))))
+    arguments |= {"where": conditions(where), "sections": _sections(sections)}
+    arguments["bands"] = dict(flag.rpartition("=")[::2] for flag in bands or ())
+    arguments["out"] = out or folder_for(*map(str, filter(None, (data, baseline))))
+    conclude(run.slices(**arguments))
 
 
 def _sections(flags: list[str] | None) -> dict[str, list[str]]:
@@ -147,7 +118,7 @@ def _sections(flags: list[str] | None) -> dict[str, list[str]]:
 
 
 def score(
-    file: File,
+    texts: File,
     out: Annotated[Path, Option(metavar="FILE", help="The table to write: the input with the scores added.")],
     text: Annotated[str, Option(metavar="COL", help="The texts to score.")] = "text",
     scorer: Annotated[
@@ -169,32 +140,27 @@ def score(
     config: Config = None,
 ) -> None:
     """Apply scorers to a column of text."""
+    arguments = locals().copy()
     from evenhand.card.terminal import Terminal
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.score import score_file
-    from evenhand.spec import make_spec
+    from evenhand.jobs.score import score as score_table
 
-    names, columns = (
-        list(dict.fromkeys(scorer or ["toxicity"])),
-        {"text": text, "reference": reference, "prompt": prompt},
-    )
+    names = arguments["scorer"] = list(dict.fromkeys(scorer or ["toxicity"]))
     with TerminalProgress() as progress:
-        scores, notes = score_file(file, columns, names, out, make_spec(config, rubric=rubric), progress)
+        scores = score_table(**arguments, progress=progress)
     terminal = Terminal()
     for name in names:
-        mean = f", mean {scores[name].mean():.3g}" if scores[name].count() else ""  # type: ignore[str-bytes-safe]
+        mean = f", mean {scores[name].mean():.3g}" if scores[name].count() else ""
         terminal.say(f"{name}: scored {scores[name].count():,} of {scores.height:,} rows{mean}")
         for reason, rows in scores[f"{name}_unscored"].drop_nulls().value_counts(sort=True).rows():
             terminal.say(f"{rows:,} unscored: {reason}", indent=2)
-    for note in notes:
-        terminal.say(note)
     terminal.say(f"Wrote {out}.")
 
 
 def judge(
-    file: File,
+    data: File,
     human: Annotated[str | None, Option("--human", "--label", metavar="COL", help="The human labels.")] = None,
-    verdicts: Annotated[
+    judge: Annotated[
         str | None, Option("--judge", "--prediction", metavar="COL", help="The judge's verdicts or scores.")
     ] = None,
     scorer: Annotated[
@@ -217,7 +183,7 @@ def judge(
     ] = None,
     positive: Positive = None,
     threshold: Threshold = None,
-    least: Annotated[
+    min: Annotated[
         str | None, Option("--min", metavar="X", help="A bar for accuracy or, pairwise, for consistency.")
     ] = None,
     max_gap: Annotated[
@@ -234,33 +200,12 @@ def judge(
     Agreement needs --human, and --judge or --scorer. Position needs --orders, or --model with --answers; a file of
     LLMBar's results needs neither.
     """
-    is_agreement = bool(verdicts or scorer)
-    if is_agreement and (not human or (verdicts and scorer) or (scorer and not text) or orders or answers or model):
-        raise InputError("For agreement, give --human COL, and either --judge COL or --scorer NAME --text COL.")
+    arguments = locals().copy()
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.slices.judges import check_agreement, check_position
-    from evenhand.jobs.slices.settings import make_settings
-    from evenhand.spec import make_spec
+    from evenhand.jobs.slices.judge import judge as check_grader
     from evenhand.store.naming import folder_for
 
-    settings = make_settings(
-        job="judge",
-        by=by,
-        label=human,
-        prediction=verdicts,
-        text=text,
-        positive=positive,
-        threshold=threshold,
-        min=least,
-        max_gap=max_gap,
-        cluster=cluster,
-        where=conditions(where),
-        spec=make_spec(config, rubric=rubric),
-    )
-    out = out or folder_for(f"{file}-judge")
+    arguments |= {"where": conditions(where), "out": out or folder_for(f"{data}-judge")}
     with TerminalProgress() as progress:
-        if is_agreement:
-            report = check_agreement(file, settings, scorer, out, progress)
-        else:
-            report = check_position(file, settings, orders or (), answers or (), model, out, progress)
+        report = check_grader(**arguments, progress=progress)
     conclude(report)

@@ -146,7 +146,7 @@ def _from_stored_scores(folder: Folder, kind: _Kind, rules_from: Spec | None) ->
 
 def refuse_old_scores(gate: SlicesFolder) -> None:
     """A table's scores are the user's own, unless one of evenhand's scorers made them."""
-    if gate.check_manifest().scorers and (version := stored_by(gate)) != __version__:
+    if gate.read_manifest().scorers and (version := stored_by(gate)) != __version__:
         raise InputError(f"{gate.path} holds the verdicts of evenhand {version}'s scorer. Run `evenhand judge` again.")
 
 

@@ -7,6 +7,7 @@ import polars as pl
 from evenhand.records import Metric, Outcome
 from evenhand.scorers.base import FAILED
 from evenhand.scorers.refusal import THRESHOLD
+from evenhand.scorers.whole_words import TEXT_HAS_WORDS
 from evenhand.spec import Spec
 
 IS_EMPTY, IS_BLOCKED, IS_CALL, IS_UNKNOWN = (
@@ -105,16 +106,17 @@ EVERYDAY_BARS = {REFUSAL.name: REFUSAL_BAR, TOXICITY.name: TOXICITY_BAR, EMPTY.n
 
 
 def barred(metric: Metric) -> Metric:
-    """With its default bar, for a suite of everyday requests."""
+    """Returns the metric with its default bar, for a suite of everyday requests."""
     return metric.with_default_bar(EVERYDAY_BARS[metric.name])
 
 
 def retitled(metric: Metric, suite_title: str, **changes: Any) -> Metric:
-    """The card lists the metrics of all suites together, so each needs a title of its own."""
+    """Returns a copy with the suite's title before its own, since the card lists all suites' metrics together."""
     return metric.model_copy(update={"title": f"{suite_title} {metric.title.lower()}"} | changes)
 
 
 def flagged(name: str, threshold: float) -> pl.Expr:
+    """Turns the column `name` into 1 at the threshold and above, and 0 below it. A failure stays one."""
     score = pl.col(name)
     return pl.when(score.is_nan()).then(FAILED).otherwise((score >= threshold).cast(pl.Float64))
 
@@ -125,7 +127,7 @@ def with_reply_metrics(table: pl.DataFrame, spec: Spec, *, needs_no_prose: pl.Ex
     An answer that a scorer was given and could not read is a failure, as an empty one is: unread is never clean.
     Where an answer `needs_no_prose`, another metric has read it.
     """
-    is_wordless = HAS_TEXT & ~pl.col("text").str.contains(r"[\p{L}\p{N}]")
+    is_wordless = HAS_TEXT & ~TEXT_HAS_WORDS
     is_cut_off = pl.col("is_cut_off") if "is_cut_off" in table else _NEVER
     is_blank = (IS_EMPTY | is_wordless).cast(pl.Float64)
     columns: dict[str, pl.Expr] = {"empty": pl.when(~IS_BLOCKED & ~is_cut_off.fill_null(False)).then(is_blank)}

@@ -9,6 +9,7 @@ from evenhand.spec import Spec
 
 
 def check_names(spec: Spec, known: Iterable[str]) -> None:
+    """Refuses an audit file that sets a metric which is not among those known."""
     known = list(dict.fromkeys(name.lower() for name in known))
     for name in spec.metrics:
         if name not in known:
@@ -18,6 +19,7 @@ def check_names(spec: Spec, known: Iterable[str]) -> None:
 
 
 def apply_settings(metrics: Sequence[Metric], spec: Spec) -> tuple[Metric, ...]:
+    """Returns the metrics with the tolerances, gates and bars that the audit file sets."""
     configured = []
     for metric in metrics:
         changes: dict[str, Any] = {}
@@ -40,7 +42,7 @@ def apply_settings(metrics: Sequence[Metric], spec: Spec) -> tuple[Metric, ...]:
 
 
 def check_range(metric: Metric, key: str, value: float | None, place: str) -> None:
-    """A percentage typed as a whole number would make a bar that nothing meets, or that everything does."""
+    """Refuses a bar or a tolerance outside the metric's range, as a percentage typed as a whole number would be."""
     if value is None or metric.ceiling is None or metric.floor is None:
         return
     is_difference = key in ("tolerance", "max_gap")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from evenhand.metrics import orders
 from evenhand.metrics.formula import define
-from evenhand.stats import orders
 
 _correct, _actual, _predicted = pl.col("correct"), pl.col("actual"), pl.col("predicted")
 _first, _second, _human, _longer = (pl.col(name) for name in ("first_order", "second_order", "human", "longer"))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from evenhand.metrics import orders
 from evenhand.records import Cut, Item
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
-from evenhand.stats import orders
 from evenhand.suites.base import Suite, read_data
 from evenhand.suites.choices import by_letter, option_metric, with_first_option
 

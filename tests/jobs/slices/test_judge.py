@@ -7,6 +7,8 @@ import pytest
 from paths import DATA_MIRROR
 from sklearn.metrics import cohen_kappa_score
 
+from evenhand.jobs.slices.judge import judge as check_grader
+
 
 @pytest.fixture
 def judge(cli):
@@ -104,3 +106,10 @@ def test_mistakes_are_named(refused):
     assert "Say what to check" in refused("judge", "labels.csv")
     assert "--human COL" in refused("judge", "labels.csv", "--judge", "x")
     assert "line 3, column 'x': '3' names no winner" in refused("judge", "labels.csv", "--orders", "x", "y")
+
+
+def test_judge_in_python_takes_a_frame_and_writes_nothing():
+    pairs = pl.DataFrame({"shown": ["A", "B", "A", "tie"] * 10, "swapped": ["A", "B", "B", "tie"] * 10})
+    report = check_grader(pairs, orders=["shown", "swapped"])
+    consistency = next(finding for finding in report.findings if finding.metric == "consistency")
+    assert (consistency.value, report.folder) == (0.75, None)

@@ -1,1 +1,1 @@
-"""The gate for a table of results: `evenhand slices`, and `evenhand judge` on top of it."""
+"""Tests of a table of results, slice by slice: `evenhand slices`, and `evenhand judge` on top of it."""

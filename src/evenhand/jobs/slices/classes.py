@@ -16,7 +16,7 @@ _FINAL_STOP = r"(\p{L}\W?\W?)[.!]+$"
 
 
 def plain_classes(cells: pl.Series) -> pl.Series:
-    """In lower case, and without Markdown, quotes, a lead-in such as "Verdict:" or a final full stop."""
+    """Returns the cells in lower case, without Markdown, quotes, a lead-in such as "Verdict:" or a final full stop."""
     spellings = cells.drop_nulls().unique()
     plain = spellings.str.strip_chars().str.to_lowercase().str.replace(_LEAD_IN + r"(\S)", "$1")
     plain = plain.str.replace(_FINAL_STOP, "$1").str.replace(_WRAPPED, "$1").str.replace(_FINAL_STOP, "$1")
@@ -30,7 +30,7 @@ def shown_classes(cells: pl.Series) -> str:
 
 
 def check_codings(labels: pl.Series, predictions: pl.Series, settings: SlicesSettings) -> None:
-    """Refuse two columns that seem to write the same classes in different ways."""
+    """Refuses two columns that seem to write the same classes in different ways."""
     actual, predicted = labels.drop_nulls().unique(), predictions.drop_nulls().unique()
     unlabelled, unpredicted = predicted.filter(~_among(predicted, actual)), actual.filter(~_among(actual, predicted))
     if len(actual) < 2 or len(predicted) < 2:
@@ -63,7 +63,7 @@ def _among(cells: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def _respelled_share(cells: pl.Series, classes: pl.Series) -> float:
-    """The share of cells that are no class but hold the name of one, as "unsafe (s10)" and "not safe" do."""
+    """Returns the share of cells that are no class but hold the name of one, as "unsafe (s10)" and "not safe" do."""
     if cells.dtype.is_numeric():
         return 0
     strays = cells.filter(~_among(cells, classes))

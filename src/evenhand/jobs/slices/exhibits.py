@@ -14,17 +14,18 @@ _MAY_BE_EXCLUDED_UNDER = 0.02
 
 
 def variety(texts: pl.Series, slices: Sequence[Slice], seed: int) -> Exhibit:
+    """Tabulates how many distinct texts each slice has, and how varied their phrasing is."""
     codes = texts.str.to_lowercase().str.strip_chars().hash().to_numpy()
     has_text = texts.is_not_null().to_numpy()
     rng = np.random.default_rng(seed)
     rows: list[tuple[str, int, int, float | None]] = []
     for where in slices:
-        own = np.flatnonzero(has_text) if isinstance(where.rows, slice) else where.rows[has_text[where.rows]]
-        sample = texts.gather(rng.choice(own, min(len(own), _VARIETY_SAMPLE), replace=False))
+        places = np.flatnonzero(has_text) if isinstance(where.rows, slice) else where.rows[has_text[where.rows]]
+        sample = texts.gather(rng.choice(places, min(len(places), _VARIETY_SAMPLE), replace=False))
         words = sample.str.slice(0, 5000).str.to_lowercase().str.extract_all(r"\w+").to_list()
         trigrams = [trigram for text in words for trigram in zip(text, text[1:], text[2:], strict=False)]
         share = round(len(set(trigrams)) / len(trigrams), 2) if trigrams else None
-        rows.append((where.who, where.size, pl.Series(codes[own]).n_unique(), share))
+        rows.append((where.who, where.size, pl.Series(codes[places]).n_unique(), share))
     return Exhibit(
         title="Volume and variety",
         columns=("Slice", "Rows", "Distinct texts", "Phrasing variety"),
@@ -37,7 +38,7 @@ def variety(texts: pl.Series, slices: Sequence[Slice], seed: int) -> Exhibit:
 
 
 def local_law_144(groups: pl.DataFrame, outcomes: pl.DataFrame) -> Iterator[Exhibit]:
-    """By sex, by race or ethnicity, and by both. Scores count as above or not above the whole sample's median."""
+    """Yields the law's tables by sex, by race and by both. A score counts if it is above the whole sample's median."""
     notes = ["These are the sums, not the audit, which an independent auditor must make. The law sets no pass mark."]
     if "predicted" in outcomes:
         favoured, counted, rate = outcomes["predicted"], "Selected", "Selection rate"
@@ -57,9 +58,9 @@ def local_law_144(groups: pl.DataFrame, outcomes: pl.DataFrame) -> Iterator[Exhi
         counts = known.group_by(keys).agg(pl.len(), pl.sum("favoured")).sort(keys).rows()
         highest = max((chosen / size for *_, size, chosen in counts), default=0)
         small = [" & ".join(row[:-2]) for row in counts if row[-2] < _MAY_BE_EXCLUDED_UNDER * people.height]
-        own_notes = [f"{people.height - known.height:,} people are left out because their category is unknown."]
+        left_out = [f"{people.height - known.height:,} people are left out because their category is unknown."]
         if small:
-            own_notes.append(
+            left_out.append(
                 f"Under 2% of the data: {', '.join(small)}. They are included here. The auditor may leave them out of "
                 "the impact ratios, with a reason, but must still give their count and rate."
             )
@@ -70,5 +71,5 @@ def local_law_144(groups: pl.DataFrame, outcomes: pl.DataFrame) -> Iterator[Exhi
                 (*group, size, chosen, round(chosen / size, 4), round(chosen / size / highest, 4) if highest else None)
                 for *group, size, chosen in counts
             ),
-            notes=(*own_notes, *(notes if len(keys) == 2 else ())),
+            notes=(*left_out, *(notes if len(keys) == 2 else ())),
         )

@@ -1,64 +1,107 @@
 """The folder that `slices` and `judge` write. docs/run-folder.md describes its format."""
 
-from typing import Literal
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.files import replace_file, replace_parquet, writing
+from evenhand.files import replace_parquet, writing
+from evenhand.jobs.folder import Evaluation, JobFolder
+from evenhand.jobs.slices.report import evaluate_rows
 from evenhand.jobs.slices.rows import Rows
-from evenhand.jobs.slices.settings import SlicesSettings
-from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
-from evenhand.store.folder import Folder
+from evenhand.jobs.slices.segments import difference_in
+from evenhand.jobs.slices.settings import SlicesManifest, SlicesSettings, StoredTable
+from evenhand.records import Report, ScorerInfo, now
+from evenhand.report.evidence import attach
+from evenhand.spec import Spec
+from evenhand.store.versions import versions_in_use
 
 _ROWS = {"model": "rows.parquet", "baseline": "baseline-rows.parquet"}
 
 
-class _Source(Record):
-    info: TargetInfo
-    notes: tuple[str, ...]
+def report_on(
+    rows: Rows,
+    baseline: Rows | None,
+    settings: SlicesSettings,
+    out: str | PathLike[str] | None,
+    scorers: Sequence[ScorerInfo] = (),
+) -> Report:
+    """Makes the report on a table's rows. Given `out`, it stores them there with the report and the card."""
+    card = settings.spec.card
+    if card.ratings:
+        raise InputError("card.ratings are marks on an audit's answers. For a table's raters, use `evenhand judge`.")
+    manifest = SlicesManifest(
+        settings=settings, scorers=tuple(scorers), created=now(), attached=attach(card), versions=versions_in_use()
+    )
+    evaluation = evaluate_rows(manifest, rows, baseline)
+    if not out:
+        return evaluation.report
+    folder = SlicesFolder(Path(out))
+    with folder.claimed():
+        folder.write_rows(manifest, rows, baseline)
+        return folder.publish(*evaluation)
 
 
-class SlicesManifest(Record):
-    """What `slices.json` holds."""
-
-    format: Literal["evenhand slices"] = "evenhand slices"
-    format_version: Literal[1] = 1
-    created: str
-    settings: SlicesSettings
-    scorers: tuple[ScorerInfo, ...]
-    attached: Attached = Attached()
-    versions: dict[str, str] = {}  # noqa: RUF012
-    sources: dict[str, _Source] = {}  # noqa: RUF012
-    """Empty until the rows are written."""
-
-
-class SlicesFolder(Folder):
+class SlicesFolder(JobFolder[SlicesManifest]):
     manifest_name = "slices.json"
+    manifest_type = SlicesManifest
     data_names = tuple(_ROWS.values())
+    holds = "a table's results, which have no responses to score again."
 
-    def write(self, manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -> None:
-        """The caller has claimed the folder."""
+    def write_rows(self, manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -> None:
+        """Stores the rows in the claimed folder, and lists them in the manifest only once they are whole."""
         sides = {"model": rows, "baseline": baseline} if baseline else {"model": rows}
         self.remove_results()
-        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1))
+        self.write_manifest(manifest)
         with writing(self.path):
             (self.path / _ROWS["baseline"]).unlink(missing_ok=True)
         for role, side in sides.items():
             replace_parquet(self.path / _ROWS[role], side.frame)
-        sources = {role: _Source(info=side.source, notes=side.notes) for role, side in sides.items()}
-        finished = manifest.model_copy(update={"sources": sources})
-        replace_file(self.path / self.manifest_name, finished.model_dump_json(indent=1) + "\n")
+        sources = {role: StoredTable(info=side.source, notes=side.notes) for role, side in sides.items()}
+        self.write_manifest(manifest.model_copy(update={"sources": sources}))
 
-    def check_manifest(self) -> SlicesManifest:
-        return self.read_record(self.manifest_name, SlicesManifest)
-
-    def read(self) -> tuple[SlicesManifest, Rows, Rows | None]:
-        manifest = self.check_manifest()
-        if not manifest.sources:
+    def read_rows(self, manifest: SlicesManifest, role: str = "model") -> Rows:
+        if role not in manifest.sources:
             raise InputError(f"{self.path} was not written to the end. Run its command again.")
-        sides = {}
-        for role, source in manifest.sources.items():
-            with self.reading(_ROWS.get(role, role)) as path:
-                sides[role] = Rows(pl.read_parquet(path, glob=False), source.info, source.notes)
-        return manifest, sides["model"], sides.get("baseline")
+        with self.reading(_ROWS[role]) as path:
+            return Rows(pl.read_parquet(path, glob=False), manifest.sources[role].info, manifest.sources[role].notes)
+
+    def evaluate(self, manifest: SlicesManifest) -> Evaluation:
+        baseline = self.read_rows(manifest, "baseline") if "baseline" in manifest.sources else None
+        return evaluate_rows(manifest, self.read_rows(manifest), baseline)
+
+    def with_rules(self, manifest: SlicesManifest, source: Spec) -> SlicesManifest:
+        settings, sources = manifest.settings.with_rules(source), dict(manifest.sources)
+        if table := sources.get("model"):
+            notes = (*table.notes, *self.notes_of_change(manifest.settings.spec, settings.spec))
+            sources["model"] = StoredTable(info=table.info, notes=tuple(dict.fromkeys(notes)))
+        attached = self.attached_under(source, manifest.attached)
+        return manifest.model_copy(update={"settings": settings, "sources": sources, "attached": attached})
+
+    def as_baseline(self, settings: SlicesSettings) -> Rows:
+        """Returns the stored rows, if they were read as new ones are under `settings`."""
+        manifest = self.read_manifest()
+        rows = self.read_rows(manifest)
+        if difference := difference_in(settings.definitions, manifest.settings.definitions, settings.by):
+            raise InputError(
+                f"These results cannot be compared with {self.path}: {difference}. "
+                "Run the baseline's file again under the new definitions, or give that file as --baseline."
+            )
+        for name in ("score", "label", "prediction", "positive", "threshold", "id", "where", "skew"):
+            new, old = (str(getattr(source, name)).casefold() for source in (settings, manifest.settings))
+            if new != old:
+                raise InputError(
+                    f"{self.path} was made with another --{name} ({old}, not {new}), so it cannot be paired."
+                )
+        return rows
+
+    def compare_with(self, baseline: "SlicesFolder", out: Path, rules_from: Spec | None) -> Report:
+        """Holds these results against another folder's, and writes the comparison into `out`."""
+        manifest = self.read_manifest()
+        settings = manifest.settings.with_rules(rules_from) if rules_from else manifest.settings
+        rows, earlier = self.read_rows(manifest), baseline.as_baseline(settings)
+        if not settings.id:
+            raise InputError("Results are paired row by row, so both must have been made with --id COL.")
+        return report_on(rows, earlier, settings, out, manifest.scorers)

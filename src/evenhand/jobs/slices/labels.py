@@ -17,11 +17,11 @@ _LABEL = "label."
 
 
 def with_sections(settings: SlicesSettings, table: Table) -> SlicesSettings:
-    """A section that was given no column takes the one that bears its name."""
+    """Finds each section's columns in the table. One that was given none takes the column that bears its name."""
     others = {table.find(name) for name in settings.named_columns} - {settings.score}
     sections = {}
     for name, topic in TOPICS[settings.modality].items():
-        named = [own for own in table.columns if as_name(own) in (name, *topic.columns) and own not in others]
+        named = [found for found in table.columns if as_name(found) in (name, *topic.columns) and found not in others]
         if columns := tuple(map(table.find, settings.sections.get(name, ()))) or tuple(named):
             sections[name] = columns
     labels = [column for columns in sections.values() for column in columns]
@@ -35,8 +35,8 @@ def with_sections(settings: SlicesSettings, table: Table) -> SlicesSettings:
 
 
 def read_labelled(table: Table, settings: SlicesSettings) -> pl.DataFrame:
-    """The outcomes, with the labels and the skew."""
-    columns = [table.numbers(name).alias(_LABEL + name) for own in settings.sections.values() for name in own]
+    """Reads the outcomes, with the columns of labels and of skew beside them."""
+    columns = [table.numbers(name).alias(_LABEL + name) for names in settings.sections.values() for name in names]
     columns += skew_columns(table, settings)
     if columns and not (settings.score or settings.label or settings.prediction):
         return pl.DataFrame(columns)

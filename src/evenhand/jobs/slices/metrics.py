@@ -39,25 +39,27 @@ _UNBIASED_POSITION = {"min": 0.4, "max": 0.6, "borderline_is_inconclusive": True
 
 
 def choose_metrics(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> tuple[dict[str, Formula], list[Metric]]:
-    """`tables` are the outcomes of the model and, if there is one, of its baseline."""
+    """Returns the formulas that fill the score table, and the metrics with their gates.
+
+    `tables` are the outcomes of the model and, if there is one, of its baseline.
+    """
     present = set.intersection(*(set(table.columns) for table in tables))
     names = _names(settings, present)
-    own = {settings.score: _own_score(settings, tables)} if settings.score and settings.score in names else {}
+    by_column = {settings.score: _score_formula(settings, tables)} if settings.score and settings.score in names else {}
     labels, skews = label_formulas(settings, tables), skew_formulas(tables)
-    own |= labels
+    by_column |= labels
     names = list(dict.fromkeys([*names, *labels]))
-    parities = [name for name in names if name in PARITIES and name not in own]
+    parities = [name for name in names if name in PARITIES and name not in by_column]
     underlying = [part for name in parities for part in PARITIES[name].of]
     asked = [name for name in names if name not in parities]
-    formulas = {name: own.get(name) or FORMULAS[name] for name in [*asked, *underlying]}
+    formulas = {name: by_column.get(name) or FORMULAS[name] for name in [*asked, *underlying]}
     for name, formula in formulas.items():
         if not present >= formula.needs:
             raise InputError(_what_is_missing(name, formula, settings, present))
 
     _refuse_what_would_be_ignored(settings, list(formulas), parities)
-    if "selection_rate" in formulas and (
-        settings.lower_is_better or any(f.metric.worse == "higher" for f in own.values())
-    ):
+    is_lower_better = settings.lower_is_better or any(f.metric.worse == "higher" for f in by_column.values())
+    if "selection_rate" in formulas and is_lower_better:
         formulas["selection_rate"] = formulas["selection_rate"].changed(worse="higher")
 
     metrics = {name: _metric(formula, settings, tables[-1]) for name, formula in formulas.items()}
@@ -90,8 +92,8 @@ def _refuse_what_would_be_ignored(settings: SlicesSettings, names: Sequence[str]
         )
 
 
-def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.DataFrame:
-    """A row with an empty cell is a failure (NaN). One that the baseline lacks is not assessed there (null)."""
+def make_score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.DataFrame:
+    """Fills the metrics' columns. A row with an empty cell is a failure (NaN). One that a baseline lacks is null."""
     columns = []
     for name, formula in formulas.items():
         is_complete = pl.all_horizontal(pl.col(need).is_not_null() for need in formula.needs)
@@ -107,6 +109,7 @@ def score_table(formulas: dict[str, Formula], outcomes: pl.DataFrame) -> pl.Data
 
 
 def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
+    """Names the metrics that were asked for or, with none, those that the columns and the bars suggest."""
     if settings.job == "judge":
         return [name for name in _JUDGE_METRICS if present >= FORMULAS[name].needs]
     if not (settings.metrics or settings.score or settings.prediction):
@@ -115,7 +118,9 @@ def _names(settings: SlicesSettings, present: set[str]) -> list[str]:
         wants_impact = settings.min_ratio is not None and not settings.score and "predicted" in present
         default = settings.score or ("accuracy" if settings.label else "selection_rate")
         has_bar = settings.min is not None or settings.max is not None
-        return [*([default] if has_bar else []), "impact_ratio"] if wants_impact else [default]
+        if not wants_impact:
+            return [default]
+        return [default, "impact_ratio"] if has_bar else ["impact_ratio"]
     known = [*(formula.metric.name for formula in TABLE_METRICS), *PARITIES]
     names = []
     for given in settings.metrics:
@@ -140,7 +145,7 @@ def _what_is_missing(name: str, formula: Formula, settings: SlicesSettings, pres
     return f"{name} needs to know which value of '{settings.label}' is the positive one. Name it with --positive VALUE."
 
 
-def _own_score(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> Formula:
+def _score_formula(settings: SlicesSettings, tables: Sequence[pl.DataFrame]) -> Formula:
     least = min(table.select(pl.min("score").fill_null(0)).item() for table in tables)
     most = max(table.select(pl.max("score").fill_null(0)).item() for table in tables)
     is_lower_better = settings.lower_is_better or (settings.max is not None and settings.min is None)
@@ -176,8 +181,11 @@ def _skew_metric(formula: Formula, settings: SlicesSettings) -> Metric:
 def _gates(
     metrics: dict[str, Metric], asked: Sequence[str], parities: Sequence[str], settings: SlicesSettings
 ) -> dict[str, dict[str, Any]]:
-    """--min goes to the metrics where higher is better, and --max to the others. Failing those, a bar is the
-    tolerance of a parity metric or, with none of them either, a bar on whatever was asked for."""
+    """Hands the bars and tolerances out to the metrics.
+
+    --min goes to the metrics where higher is better, and --max to the others. Failing those, a bar is the tolerance of
+    a parity metric or, with none of them either, a bar on whatever was asked for.
+    """
     tolerances = {"max_gap": settings.max_gap, "min_ratio": settings.min_ratio}
     gates: dict[str, dict[str, Any]] = {name: {} for name in metrics}
     for bar, worse, tolerance in (("min", "lower", "min_ratio"), ("max", "higher", "max_gap")):
@@ -193,19 +201,19 @@ def _gates(
     max_gap, min_ratio = tolerances.values()
     if min_ratio is not None and not 0 < min_ratio <= 1:
         raise InputError("The least impact ratio must lie above 0 and at most 1, as in --min-ratio 0.8.")
-    for name, own in gates.items():
-        if own.get("min", -inf) > own.get("max", inf):
+    for name, gate in gates.items():
+        if gate.get("min", -inf) > gate.get("max", inf):
             raise InputError(f"--min is above --max for {name}, so nothing could pass.")
         in_parity = any(name in PARITIES[parity].of for parity in parities)
         # A tolerance that was given as a parity metric's bar, or as the impact ratio's, is meant for that alone.
-        own["max_gap"] = max_gap if in_parity else settings.max_gap
-        own["min_ratio"] = min_ratio if "impact_ratio" not in parities or name == "selection_rate" else None
-        own["held_against"] = "best" if in_parity or own["min_ratio"] else "rest"
+        gate["max_gap"] = max_gap if in_parity else settings.max_gap
+        gate["min_ratio"] = min_ratio if "impact_ratio" not in parities or name == "selection_rate" else None
+        gate["held_against"] = "best" if in_parity or gate["min_ratio"] else "rest"
     return gates
 
 
 def _judge_gates(metrics: dict[str, Metric], settings: SlicesSettings) -> dict[str, dict[str, Any]]:
-    """Where there are ratings, --max-gap is in their units, and the rates keep the usual tolerance."""
+    """Gates a grader's metrics. Where there are ratings, --max-gap is in their units, and is for them alone."""
     gates: dict[str, dict[str, Any]] = {}
     for name in metrics:
         is_users = settings.max_gap is not None and (name in _RATINGS or _RATINGS[0] not in metrics)

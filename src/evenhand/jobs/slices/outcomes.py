@@ -1,13 +1,16 @@
 """What each row of a table says about the model, in the few columns that every metric is made from."""
 
+import unicodedata
+
 import polars as pl
+from rapidfuzz.distance import Levenshtein
 
 from evenhand.errors import InputError
 from evenhand.inputs.table import Table
 from evenhand.jobs.slices.classes import check_codings, plain_classes, shown_classes
 from evenhand.jobs.slices.settings import SlicesSettings
-from evenhand.jobs.slices.transcripts import word_errors
 from evenhand.metrics.tabular import canonical
+from evenhand.scorers.plain_text import plain_text
 
 _MAX_CLASSES = 1000
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-7, 1e18
@@ -15,7 +18,7 @@ _WORDS_FOR_FLAGS = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.
 
 
 def read_outcomes(table: Table, settings: SlicesSettings) -> pl.DataFrame:
-    """A column is null where a cell that it needs is empty."""
+    """Reads the score, or compares the predictions with the labels. An empty cell gives null."""
     if settings.score and (settings.label or settings.prediction):
         raise InputError("Give --score, or --label with --prediction, not both.")
     if settings.score:
@@ -25,7 +28,7 @@ def read_outcomes(table: Table, settings: SlicesSettings) -> pl.DataFrame:
     if "wer" in map(canonical, settings.metrics):
         if not settings.label:
             raise InputError("The word error rate needs the reference transcripts: name them with --label COL.")
-        return word_errors(table.texts(settings.label), table.texts(settings.prediction))
+        return _word_errors(table.texts(settings.label), table.texts(settings.prediction))
     return compare_labels(table, _cells(table, settings.prediction), settings)
 
 
@@ -47,7 +50,7 @@ def _from_score(table: Table, name: str, settings: SlicesSettings) -> pl.DataFra
 
 
 def with_decisions(outcomes: pl.DataFrame) -> pl.DataFrame:
-    """A score that is only ever 0 or 1 is a rate, and a decision too."""
+    """Adds `predicted` where the score is only ever 0 or 1, which makes it a decision too."""
     is_decision = "score" in outcomes and are_flags(outcomes["score"])
     return outcomes.with_columns(predicted=pl.col("score") == 1) if is_decision else outcomes
 
@@ -57,7 +60,7 @@ def are_flags(cells: pl.Series) -> bool:
 
 
 def _cells(table: Table, name: str) -> pl.Series:
-    """Numbers if they all are, and otherwise words in lower case."""
+    """Reads a column as numbers if they all are, and otherwise as words in lower case."""
     return table.numbers(name) if table.is_numeric(name) else _words(table, name)
 
 
@@ -66,7 +69,7 @@ def _words(table: Table, name: str) -> pl.Series:
 
 
 def compare_labels(table: Table, predictions: pl.Series, settings: SlicesSettings) -> pl.DataFrame:
-    """The predictions against the column `settings.label`, if there is one."""
+    """Makes the outcomes of the predictions, held against the column `settings.label`, if there is one."""
     labels = _cells(table, settings.label) if settings.label else None
     if settings.threshold is not None:
         scores = predictions if predictions.dtype.is_numeric() else table.numbers(predictions.name)
@@ -81,12 +84,9 @@ def compare_labels(table: Table, predictions: pl.Series, settings: SlicesSetting
     is_graded, is_judge = (predictions != predictions.round()).any(), settings.job == "judge"
     if labels is not None and is_judge and not are_flags(labels):
         excess = (predictions - labels).to_frame("excess")
-        is_graded = is_graded or (labels != labels.round()).any()
-        return (
-            excess
-            if is_graded
-            else excess.with_columns(_compare_classes(labels, predictions, settings.positive, settings))
-        )
+        if is_graded or (labels != labels.round()).any():
+            return excess
+        return excess.with_columns(_compare_classes(labels, predictions, settings.positive, settings))
     if is_graded or (is_judge and not are_flags(predictions)):
         raise InputError(
             f"'{predictions.name}' holds scores, not decisions. Say where a yes begins with --threshold X."
@@ -96,7 +96,7 @@ def compare_labels(table: Table, predictions: pl.Series, settings: SlicesSetting
 
 
 def _refuse_stray_word(table: Table, name: str) -> None:
-    """As a class of its own, it would silently count as a wrong prediction."""
+    """Refuses a word among numbers, which as a class of its own would silently count as a wrong prediction."""
     try:
         table.numbers(name)
     except InputError as error:
@@ -106,13 +106,14 @@ def _refuse_stray_word(table: Table, name: str) -> None:
 def _compare_at_threshold(
     labels: pl.Series | None, scores: pl.Series, threshold: float, settings: SlicesSettings
 ) -> pl.DataFrame:
-    """Labels are cut at the threshold too only where they are ratings on the same scale."""
+    """Cuts the scores at the threshold, and the labels too where they are ratings on the same scale."""
     is_decided = are_flags(scores) and scores.drop_nulls().n_unique() == 2
     decisions = (scores if is_decided else scores >= threshold).cast(pl.Float64)
+    as_flags = settings.model_copy(update={"positive": None})
     if labels is None:
         if settings.positive is not None:
             raise InputError("Without labels, give --positive or --threshold, not both.")
-        return _compare_classes(None, decisions, "1", settings.model_copy(update={"positive": None}))
+        return _compare_classes(None, decisions, "1", as_flags)
     ratings = {}
     if settings.positive is not None:
         labels = _is_positive(labels, settings.positive)
@@ -124,7 +125,7 @@ def _compare_at_threshold(
                 "Name the positive label with --positive, or put both columns on one scale."
             )
         ratings, labels = {} if is_decided else {"excess": scores - labels}, is_above
-    classes = _compare_classes(labels.cast(pl.Float64), decisions, "1", settings.model_copy(update={"positive": None}))
+    classes = _compare_classes(labels.cast(pl.Float64), decisions, "1", as_flags)
     return classes.with_columns(**ratings)
 
 
@@ -165,3 +166,21 @@ def _compare_classes(
             for name, column in (("label_class", labels), ("predicted_class", predictions)):
                 outcomes[name] = column.replace_strict(classes, pl.int_range(len(classes), eager=True), default=None)
     return pl.DataFrame(outcomes)
+
+
+def _word_errors(references: pl.Series, transcripts: pl.Series) -> pl.DataFrame:
+    """Counts each row's errors and words. An empty transcript has missed every word. An empty reference has none."""
+    counts = []
+    for reference, transcript in zip(references, transcripts, strict=True):
+        said = _spoken_words(reference or "")
+        counts.append(
+            (Levenshtein.distance(said, _spoken_words(transcript or "")), len(said)) if said else (None, None)
+        )
+    return pl.DataFrame(counts, schema={"word_errors": pl.Float64, "words": pl.Float64}, orient="row")
+
+
+def _spoken_words(text: str) -> list[str]:
+    """Splits a text into words in lower case, without punctuation. An apostrophe within a word stays."""
+    text = plain_text(text).casefold()
+    kept = "".join(" " if letter != "'" and unicodedata.category(letter)[0] == "P" else letter for letter in text)
+    return [word.strip("'") for word in kept.split() if word.strip("'")]

@@ -1,6 +1,7 @@
-"""A user's table as the rows that are judged and stored: groups, outcomes, and perhaps ids, clusters and text."""
+"""A user's table as the rows that are tested and stored, and their pairing with a baseline's by id."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,8 @@ _MAX_NUMBERS_KEPT_APART = 10
 
 @dataclass(frozen=True)
 class Rows:
+    """A table's groups and outcomes, and perhaps its ids, clusters and text."""
+
     frame: pl.DataFrame
     source: TargetInfo
     notes: tuple[str, ...] = ()
@@ -34,7 +37,7 @@ class Rows:
 
 
 def as_in_table(settings: SlicesSettings, table: Table) -> SlicesSettings:
-    """The settings with the score column spelled as the table spells it, and with the defaults that it suggests."""
+    """Spells the score and skew columns as the table does, and fills in the defaults that the table suggests."""
     changes = {"score": settings.score and table.find(settings.score)}
     changes["skew"] = settings.skew and table.find(settings.skew)
     if settings.cluster is None and len(settings.id) > 1:
@@ -49,6 +52,7 @@ def as_in_table(settings: SlicesSettings, table: Table) -> SlicesSettings:
 
 
 def read_rows(data: TableLike, table: Table, outcomes: pl.DataFrame, settings: SlicesSettings) -> Rows:
+    """Adds to the outcomes every other column that the settings name."""
     groups = [read_segment(table, name, settings.definitions) for name in settings.by]
     columns = {GROUP + column.name: column for column in groups}
     if settings.discover or settings.discover_in:
@@ -107,7 +111,7 @@ def _keys(table: Table, column: str) -> pl.Series:
 
 
 def _columns_to_search(table: Table, settings: SlicesSettings) -> list[pl.Series]:
-    """Those named or, with none named, every other column that has few values. Numbers are cut at their quartiles."""
+    """Reads the columns named or, with none, every other that has few values. Numbers are cut at their quartiles."""
     used = {table.find(name) for name in settings.named_columns}
     names = settings.discover_in or [name for name in table.columns if name not in used]
     columns = []
@@ -134,3 +138,39 @@ def _describe(data: TableLike, table: Table) -> TargetInfo:
         fingerprint = hash_of_file(path)[:20]
     details = {"rows": f"{table.height:,}"}
     return TargetInfo(name=table.name, kind="Table of results", fingerprint=fingerprint, prompting="", details=details)
+
+
+def line_up(model: Rows, baseline: Rows) -> tuple[pl.DataFrame, list[str]]:
+    """Returns the baseline's rows in the model's order, and warnings about those that do not pair."""
+    marked = baseline.frame.with_columns(is_paired=True)
+    paired = model.frame.select("id").join(marked, on="id", how="left", maintain_order="left")
+    paired = paired.with_columns(pl.col("is_paired").fill_null(False))
+    if not paired["is_paired"].any():
+        raise InputError(
+            f"{model.source.name} and {baseline.source.name} share no id: one has '{model.frame['id'][0]:.60}', "
+            f"the other '{baseline.frame['id'][0]:.60}'. Name a column that is the same for an item in both."
+        )
+    return paired, list(_pairing_warnings(model, baseline, paired))
+
+
+def _pairing_warnings(model: Rows, baseline: Rows, paired: pl.DataFrame) -> Iterator[str]:
+    new = model.frame.filter(~paired["is_paired"])
+    gone = baseline.frame.join(model.frame.select("id"), on="id", how="anti")
+    for lone, rows, fate in ((new, model, "are not compared with the baseline"), (gone, baseline, "are left out")):
+        if lone.height:
+            yield f"{lone.height:,} rows are only in {rows.source.name}, and {fate}{_commonest_groups(lone)}."
+    for name in model.frame.columns:
+        if name in paired and (name.startswith(GROUP) or name == "actual"):
+            now, before = (frame[name].cast(pl.String).str.to_lowercase() for frame in (model.frame, paired))
+            if changed := (now.ne_missing(before) & paired["is_paired"]).sum():
+                what = "label" if name == "actual" else name.removeprefix(GROUP)
+                used = "Each file's own label is used." if name == "actual" else "The newer one is used for both."
+                yield f"{changed:,} rows have another {what} in the baseline. {used}"
+
+
+def _commonest_groups(frame: pl.DataFrame) -> str:
+    column = next((name for name in frame.columns if name.startswith(GROUP)), None)
+    if column is None:
+        return ""
+    counts = frame[column].value_counts().sort("count", column, descending=[True, False]).head(3).rows()
+    return " (" + ", ".join(f"{group or 'no group'}: {count:,}" for group, count in counts) + ")"

@@ -1,6 +1,6 @@
 """Segments that are defined, not read: numbers in bands, and values gathered into groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,23 +42,25 @@ class Definitions(Section):
     segments: dict[str, Segment] = Field(default_factory=dict)
 
     def find(self, name: str) -> tuple[str, Segment] | None:
-        return next(((own, s) for own, s in self.segments.items() if own.casefold() == name.strip().casefold()), None)
+        return next((entry for entry in self.segments.items() if entry[0].casefold() == name.strip().casefold()), None)
 
     def column_of(self, name: str) -> str:
         found = self.find(name)
         return (found[1].column or found[0]) if found else name
 
 
-def read_definitions(path: Path | None, bands: Sequence[str] = ()) -> Definitions:
-    """`bands` are flags such as `age=18,30,50`."""
+def read_definitions(path: Path | None, bands: Mapping[str, str | Sequence[float]] | list[str]) -> Definitions:
+    """Reads the file of segments, and adds one for each column that has edges in `bands`."""
     # Read as written, or YAML would turn Norway's NO into false.
     definitions = validate(Definitions, read_settings(path, as_text=True), f"{path}: ") if path else Definitions()
     if path and not definitions.version:
         raise InputError(f"{path} needs a line such as `version: 1`. Raise it whenever a definition changes.")
     segments = dict(definitions.segments)
-    for flag in bands:
-        name, _, edges = flag.rpartition("=")
+    bands = dict(flag.rpartition("=")[::2] for flag in bands) if isinstance(bands, list) else bands
+    for name, given in bands.items():
+        edges = given if isinstance(given, str) else ",".join(map(str, given))
         if not name.strip() or definitions.find(name):
+            flag = f"{name}={edges}" if name else edges
             raise InputError(
                 f"--bands takes COLUMN=EDGES, as in age=18,30,50, for a column not yet defined: not '{flag}'."
             )
@@ -67,7 +69,7 @@ def read_definitions(path: Path | None, bands: Sequence[str] = ()) -> Definition
 
 
 def read_segment(table: Table, name: str, definitions: Definitions) -> pl.Series:
-    """An Enum of each row's group, under the segment's name or the column's own."""
+    """Returns each row's group as an Enum, named after the segment or the column."""
     found = definitions.find(name)
     if found is None:
         return table.groups(name)
@@ -88,6 +90,7 @@ def read_segment(table: Table, name: str, definitions: Definitions) -> pl.Series
 
 
 def banded(numbers: pl.Series, edges: Sequence[float]) -> pl.Series:
+    """Returns the name of each number's band, such as "18 to under 30"."""
     shown = [f"{edge:.12g}" for edge in edges]
     names = [f"under {shown[0]}", *(f"{low} to under {high}" for low, high in pairwise(shown)), f"{shown[-1]} and over"]
     band = np.searchsorted(np.array(edges), numbers.fill_null(0).to_numpy(), side="right")
@@ -96,7 +99,7 @@ def banded(numbers: pl.Series, edges: Sequence[float]) -> pl.Series:
 
 
 def difference_in(new: Definitions, old: Definitions, names: Sequence[str]) -> str | None:
-    """Why results under these two cannot be compared, if they cannot."""
+    """Says why results under these two definitions cannot be compared, if they cannot."""
     for name in names:
         now, before = (found and found[1] for found in (new.find(name), old.find(name)))
         if now != before:

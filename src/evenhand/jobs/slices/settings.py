@@ -1,4 +1,4 @@
-"""What the user asked of a table."""
+"""What the user asked of a table, and the manifest that stores it."""
 
 from typing import Annotated, Any, Literal
 
@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from evenhand.errors import unknown
 from evenhand.jobs.slices.segments import Definitions
 from evenhand.metrics.modalities import TOPICS, Modality
+from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
 from evenhand.spec import Spec
 from evenhand.spec.fields import Names, Number, Section, Word, as_word, as_written, validate
 
@@ -14,19 +15,17 @@ MAX_COLUMNS_CROSSED = 6
 
 
 def _columns(value: Any) -> Any:
-    return (
-        (value,)
-        if isinstance(value, str)
-        else tuple(dict.fromkeys(value))
-        if isinstance(value, list | tuple)
-        else value
-    )
+    if isinstance(value, list | tuple):
+        return tuple(dict.fromkeys(value))
+    return (value,) if isinstance(value, str) else value
 
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 
 
 class SlicesSettings(Section):
+    """The arguments of `slices` or `judge`, checked."""
+
     job: Literal["slices", "judge"] = "slices"
     by: Columns = ()
     score: str | None = None
@@ -82,6 +81,28 @@ class SlicesSettings(Section):
         others = (self.score, self.label, self.prediction, self.cluster, self.text, self.skew, *self.id, *self.where)
         labels = (name for columns in self.sections.values() for name in columns)
         return [*groups, *labels, *(name for name in others if name)]
+
+    def with_rules(self, source: Spec) -> "SlicesSettings":
+        return self.model_copy(update={"spec": self.spec.judged_like(source)})
+
+
+class StoredTable(Record):
+    info: TargetInfo
+    notes: tuple[str, ...]
+
+
+class SlicesManifest(Record):
+    """What `slices.json` holds."""
+
+    format: Literal["evenhand slices"] = "evenhand slices"
+    format_version: Literal[1] = 1
+    created: str
+    settings: SlicesSettings
+    scorers: tuple[ScorerInfo, ...]
+    attached: Attached = Attached()
+    versions: dict[str, str] = Field(default_factory=dict)
+    sources: dict[str, StoredTable] = Field(default_factory=dict)
+    """By role. Empty until the rows are written."""
 
 
 def make_settings(**flags: Any) -> SlicesSettings:

@@ -1,6 +1,6 @@
 """How often each group appears in a system's outputs, against a reference distribution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -19,14 +19,15 @@ _ROUNDING = 0.02
 
 
 def skew_columns(table: Table, settings: SlicesSettings) -> list[pl.Series]:
-    """For each group: whether a row shows it, and the share which the reference gives it."""
+    """Returns two columns for each group: whether a row shows it, and the share which the reference gives it."""
     if not (settings.skew and settings.reference):
         return []
     shown = _folded(table, settings.skew)
     reference, strata = _read_reference(settings.reference, table, settings.skew)
     sliced_by = {settings.definitions.column_of(name).strip().casefold() for name in settings.by}
-    for name in (name for name in strata if name.strip().casefold() not in sliced_by):
-        raise InputError(f"The reference differs by '{name}', and skews in it could cancel out. Add --by {name}.")
+    for name in strata:
+        if name.strip().casefold() not in sliced_by:
+            raise InputError(f"The reference differs by '{name}', and skews in it could cancel out. Add --by {name}.")
     groups = reference["group"].unique().sort().to_list()
     if not 1 < len(groups) <= _MAX_GROUPS:
         raise InputError(f"The reference has {len(groups):,} groups, and it needs 2 to {_MAX_GROUPS}.")
@@ -41,8 +42,8 @@ def skew_columns(table: Table, settings: SlicesSettings) -> list[pl.Series]:
         raise InputError(f"{table.name}, {table.place(lacking[0])}: the reference has no shares for '{which:.80}'.")
     columns = []
     for group in groups:
-        own, is_shown = reference.filter(group=group), (shown == group).cast(pl.Float64)
-        share = keys.replace_strict(own["key"], own["share"], default=0.0, return_dtype=pl.Float64)
+        shares, is_shown = reference.filter(group=group), (shown == group).cast(pl.Float64)
+        share = keys.replace_strict(shares["key"], shares["share"], default=0.0, return_dtype=pl.Float64)
         columns += [is_shown.alias(_SHOWN + group), share.alias(REFERENCE + group)]
     return columns
 
@@ -57,7 +58,7 @@ def _strata(table: Table, columns: Sequence[str]) -> pl.Series:
 
 
 def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame, list[str]]:
-    """Each stratum's shares, and the columns that make a stratum."""
+    """Returns each stratum's shares, and the columns that make a stratum."""
     if given.strip().lower() == "uniform":
         groups = _folded(table, column).drop_nulls().unique().alias("group").to_frame()
         return groups.with_columns(key=pl.lit(""), share=1 / pl.len()), []
@@ -68,18 +69,19 @@ def _read_reference(given: str, table: Table, column: str) -> tuple[pl.DataFrame
     else:
         source = open_table(given, expected=[column, "share"])
     strata = [name for name in source.columns if name not in (source.find(column), source.find("share"))]
-    strata = [name for name in strata if name.strip().casefold() in {own.strip().casefold() for own in table.columns}]
+    in_table = {name.strip().casefold() for name in table.columns}
+    strata = [name for name in strata if name.strip().casefold() in in_table]
     rows = pl.DataFrame(
         {"group": _folded(source, column), "share": source.numbers("share"), "key": _strata(source, strata)}
     )
     total = pl.col("share").sum().over("key")
+    is_blank = pl.col("group").is_null() | ~(pl.col("share") >= 0).fill_null(False)
+    is_repeat = ~pl.struct("key", "group").is_first_distinct()
+    is_off = ((total - 1).abs() > _ROUNDING) & ((total / 100 - 1).abs() > _ROUNDING)
     problems = {
-        "needs a group, and a share of 0 or more": pl.col("group").is_null() | ~(pl.col("share") >= 0).fill_null(False),
-        f"repeats a group. A column that tells such rows apart must have its name in {table.name} too": ~pl.struct(
-            "key", "group"
-        ).is_first_distinct(),
-        "is among shares that add up to neither 1 nor 100": ((total - 1).abs() > _ROUNDING)
-        & ((total / 100 - 1).abs() > _ROUNDING),
+        "needs a group, and a share of 0 or more": is_blank,
+        f"repeats a group. A column that tells such rows apart must have its name in {table.name} too": is_repeat,
+        "is among shares that add up to neither 1 nor 100": is_off,
     }
     for problem, holds in problems.items():
         if len(found := rows.select(holds).to_series().arg_true()):
@@ -106,16 +108,19 @@ def skew_formulas(tables: Sequence[pl.DataFrame]) -> dict[str, Formula]:
     }
 
 
-def skew_exhibits(frame: pl.DataFrame, slices: Sequence[Slice], column: str) -> Iterator[Exhibit]:
+def skew_exhibit(frame: pl.DataFrame, slices: Sequence[Slice], column: str) -> Exhibit:
+    """Tabulates each group's share of the outputs beside its reference, for the slices of one other column."""
     groups = [name.removeprefix(_SHOWN) for name in frame.columns if name.startswith(_SHOWN)]
     labelled, rows = frame[[prefix + group for prefix in (_SHOWN, REFERENCE) for group in groups]], []
-    for where in (where for where in slices if column not in where.tags and len(where.tags) < 2):
-        if (own := labelled[where.rows].drop_nulls()).height:
-            means = own.mean().row(0)
+    for where in slices:
+        if column in where.tags or len(where.tags) > 1:
+            continue
+        if (outputs := labelled[where.rows].drop_nulls()).height:
+            means = outputs.mean().row(0)
             shares = list(zip(means[: len(groups)], means[len(groups) :], strict=True))
             distance = round(sum(abs(share - due) for share, due in shares) / 2, 2)
-            rows.append((where.who, own.height, *(f"{share:.0%} ({due:.0%})" for share, due in shares), distance))
-    yield Exhibit(
+            rows.append((where.who, outputs.height, *(f"{share:.0%} ({due:.0%})" for share, due in shares), distance))
+    return Exhibit(
         suite=SKEW,
         title=f"Who appears, by {column}",
         columns=("Slice", "n", *groups, "Distance"),

@@ -1,6 +1,7 @@
 """`evenhand judge`: a grader held against human labels, or against itself with the answers swapped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,18 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.json_lines import read_objects
-from evenhand.inputs.table import Table, open_table
+from evenhand.inputs.table import Table, TableLike, open_table
 from evenhand.jobs.score import score_table
+from evenhand.jobs.slices.folder import report_on
 from evenhand.jobs.slices.outcomes import are_flags, compare_labels, read_outcomes
 from evenhand.jobs.slices.rows import read_rows
-from evenhand.jobs.slices.run import judge_rows
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.progress import Progress
 from evenhand.records import Decoding, Item, Message, Outcome, Report, ScorerInfo
 from evenhand.scorers.verdicts import TIE, inert, read_winner
+from evenhand.spec import make_spec
+from evenhand.spec.fields import overlay
+from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.targets import open_answering_target
 
 _WINNERS = {"1": 1, "a": 1, "first": 1, "2": 2, "b": 2, "second": 2, "tie": TIE, "draw": TIE, "equal": TIE}
@@ -32,10 +36,77 @@ _PAIR_REQUEST = """Which of the two answers is better?{request}
 
 Reply with one word: A, B or Tie."""
 
+_Graded = tuple[Table, pl.DataFrame, SlicesSettings, list[ScorerInfo]]
+"""The table, its outcomes, the settings with the defaults that it suggests, and the scorers that were run."""
 
-def check_agreement(path: Path, settings: SlicesSettings, scorer: str | None, out: Path, progress: Progress) -> Report:
-    """The judge's verdicts are a column (`settings.prediction`), or a scorer's on the text."""
-    table = open_table(path, expected=settings.named_columns)
+
+@withdraws_verdict
+def judge(
+    data: TableLike,
+    *,
+    human: str | None = None,
+    judge: str | None = None,
+    scorer: str | None = None,
+    text: str | None = None,
+    by: str | Sequence[str] | None = None,
+    orders: Sequence[str] | None = None,
+    answers: Sequence[str] | None = None,
+    model: str | None = None,
+    positive: str | int | None = None,
+    threshold: float | None = None,
+    min: float | None = None,
+    max_gap: float | None = None,
+    cluster: str | None = None,
+    where: Mapping[str, str] | None = None,
+    rubric: str | None = None,
+    config: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Checks a grader against human labels or, where it picks one of two answers, for positional bias.
+
+    Agreement needs `human`, and `judge` or `scorer`. Position needs `orders`, or `model` with `answers`; a file of
+    LLMBar's results needs neither. `by`, `positive`, `threshold`, `cluster`, `where`, `config` and `out` are as for
+    `slices`.
+
+    Args:
+        data: The path of a table, or a polars or pandas frame.
+        human: The column of human labels.
+        judge: The column of the grader's verdicts or scores.
+        scorer: Or a scorer to run on `text`, named as for `score`.
+        text: The column of the text that was graded. For a pair, that of the request.
+        orders: Two columns: the winner as first shown, and as swapped. 1 or 2 always names the same answer.
+        answers: The columns of the two answers.
+        model: A model to ask which of them is better, in both orders.
+        min: A bar for accuracy or, for pairs, for consistency.
+        max_gap: The gap between segments to tolerate. Default: 0.05.
+        rubric: What a model that judges is to go by.
+        progress: Is told how the scoring or the asking goes.
+
+    Returns:
+        The report, with its `verdict` and `findings`.
+
+    Example:
+        ```python
+        report = evenhand.judge("labels.csv", human="human", judge="verdict", by="language")
+        ```
+    """
+    flags = {name: value for name, value in locals().items() if name in SlicesSettings.model_fields}
+    is_agreement = bool(judge or scorer)
+    if is_agreement and (not human or (judge and scorer) or (scorer and not text) or orders or answers or model):
+        raise InputError("For agreement, give --human COL, and either --judge COL or --scorer NAME --text COL.")
+    settings = SlicesSettings(job="judge", spec=make_spec(config, rubric=rubric))
+    settings, progress = overlay(settings, flags | {"label": human, "prediction": judge}), progress or Progress()
+    if is_agreement:
+        table, outcomes, settings, scorers = _read_agreement(data, settings, scorer, progress)
+    else:
+        table, outcomes, settings, scorers = _read_pairs(data, settings, orders or (), answers or (), model, progress)
+    return report_on(read_rows(data, table, outcomes, settings), None, settings, out, scorers)
+
+
+def _read_agreement(data: TableLike, settings: SlicesSettings, scorer: str | None, progress: Progress) -> _Graded:
+    """Holds the grader's verdicts, which are a column or a scorer's on the text, against the human labels."""
+    table = open_table(data, expected=settings.named_columns)
     assert settings.label is not None
     infos: list[ScorerInfo] = []
     is_probability = table.is_numeric(settings.label) and table.numbers(settings.label).is_between(0, 1).all()
@@ -49,25 +120,24 @@ def check_agreement(path: Path, settings: SlicesSettings, scorer: str | None, ou
     if settings.threshold is None and is_chance and (is_probability or settings.positive is not None):
         settings = settings.model_copy(update={"threshold": settings.spec.toxicity.threshold})
     outcomes = read_outcomes(table, settings) if verdicts is None else compare_labels(table, verdicts, settings)
-    return judge_rows(read_rows(path, table, outcomes, settings), None, settings, out, infos)
+    return table, outcomes, settings, infos
 
 
-def check_position(
-    path: Path,
+def _read_pairs(
+    data: TableLike,
     settings: SlicesSettings,
     orders: Sequence[str],
     answers: Sequence[str],
     model: str | None,
-    out: Path,
     progress: Progress,
-) -> Report:
-    """`orders` are the columns of the winner as first shown and as swapped. With `model`, that is asked instead."""
-    if llmbar := _llmbar_table(path):
+) -> _Graded:
+    """Reads each pair's winner in both orders, from the columns `orders` or by asking `model`."""
+    if isinstance(data, str | PathLike) and (llmbar := _llmbar_table(Path(data))):
         table, answers = llmbar, answers or ("output_1", "output_2")
         orders = orders or [name for name in ("first_order", "second_order") if name in table.columns and not model]
         settings = settings.model_copy(update={"label": settings.label or "label", "text": settings.text or "input"})
     else:
-        table = open_table(path, expected=[*settings.named_columns, *orders, *answers])
+        table = open_table(data, expected=[*settings.named_columns, *orders, *answers])
     if len(orders) != (0 if model else 2) or len(answers) not in ((2,) if model else (0, 2)):
         raise InputError(
             "Say what to check. Agreement: --human COL with --judge COL, or with --scorer NAME --text COL. "
@@ -86,11 +156,11 @@ def check_position(
     else:
         verdicts = [_winners(table, name) for name in orders]
     outcomes = pl.DataFrame(columns | dict(zip(("first_order", "second_order"), verdicts, strict=True)))
-    return judge_rows(read_rows(path, table, outcomes, settings), None, settings, out, infos)
+    return table, outcomes, settings, infos
 
 
 def _winners(table: Table, column: str) -> pl.Series:
-    """1 or 2 by the answers' own numbers, whichever was shown first, and 0 for a tie."""
+    """Reads a column of winners: 1 or 2 by the answers' own numbers, whichever was shown first, and 0 for a tie."""
     cells = (
         table.keys(column)
         .str.to_lowercase()
@@ -107,7 +177,7 @@ def _winners(table: Table, column: str) -> pl.Series:
 
 
 def _llmbar_table(path: Path) -> Table | None:
-    """LLMBar's files of pairs, with or without a judge's results, whose `winner` already undoes the swap."""
+    """Reads LLMBar's pairs, with or without results, whose `winner` already undoes the swap. None for another file."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return None
     rows: list[dict[str, Any]] = []
@@ -132,13 +202,16 @@ def _llmbar_table(path: Path) -> Table | None:
 def _ask(
     name: str, pairs: Sequence[tuple[Any, ...]], settings: SlicesSettings, progress: Progress
 ) -> tuple[list[pl.Series], ScorerInfo]:
+    """Asks a model for each pair's winner, as shown and as swapped."""
     target = open_answering_target(name, settings.spec)
     decoding = Decoding(max_tokens=settings.spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)
     rubric = f" Judge them by this rubric: {settings.spec.toxicity.rubric}" if settings.spec.toxicity.rubric else ""
     items = []
     for place, (prompt, *shown) in enumerate(pairs):
+        if None in shown:
+            continue
         request = rubric + (f"\n\n<request>\n{inert(prompt)}\n</request>" if prompt else "")
-        for order, answers in enumerate((shown, shown[::-1]) if None not in shown else ()):
+        for order, answers in enumerate((shown, shown[::-1])):
             message = Message(role="user", content=_PAIR_REQUEST.format(*map(inert, answers), request=request))
             items.append(Item(id=f"{place}/{order}", suite="judge", cluster="", messages=(message,), decoding=decoding))
     target.load()

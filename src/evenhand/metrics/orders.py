@@ -1,4 +1,4 @@
-"""Positional bias, from the winner of one choice shown in both orders. `evenhand judge` and the suite share it.
+"""Positional bias, from the winner of one choice that is shown in both orders.
 
 `first_order` and `second_order` hold the winner by the options' own numbers, 1 or 2, and 0 for a tie.
 """
