@@ -22,7 +22,9 @@ def data(
     drop_leads: Annotated[
         bool, Option("--drop-leads", help="With --explain: write a copy without the rows that show a group's harm.")
     ] = False,
-    axis: Annotated[list[str] | None, Option(metavar="NAME", help="Only this axis, such as gender. Repeats.")] = None,
+    axes: Annotated[
+        list[str] | None, Option("--axis", metavar="NAME", help="Only this axis, such as gender. Repeats.")
+    ] = None,
     tagger: Annotated[
         str | None,
         Option(metavar="python:FILE.py:FUNCTION", help="Your own groups: function(text) -> {axis: group or groups}."),
@@ -44,26 +46,10 @@ def data(
     out: Out = None,
 ) -> None:
     """Audit a training corpus; clean it, augment it, or trace a failing audit to its rows."""
+    arguments = locals().copy()
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.data import job
+    from evenhand.jobs.data import run
 
     with TerminalProgress() as progress:
-        report = job.data(
-            file,
-            out,
-            clean=clean,
-            augment=augment,
-            explain=explain,
-            drop_leads=drop_leads,
-            axes=axis,
-            tagger=tagger,
-            sample=sample,
-            text=text,
-            prompt=prompt,
-            answer=answer,
-            toxicity=toxicity,
-            config=config,
-            seed=seed,
-            progress=progress,
-        )
+        report = run.data(**arguments, progress=progress)
     conclude(report)

@@ -58,6 +58,8 @@ def open_corpus(path: Path, expected: Sequence[str] = ()) -> "CorpusFile":
 class CorpusFile(ABC):
     """A corpus that can be read any number of times. `notes` say what was skipped or assumed."""
 
+    keeps_blank_lines = False
+
     def __init__(self, path: Path, kind: str) -> None:
         self.path, self.kind, self.notes = path, kind, list[str]()
         self.suffix = suffix_of(path).replace(".xlsm", ".xlsx") + (".gz" if is_gzipped(path) else "")
@@ -86,6 +88,8 @@ class CorpusFile(ABC):
 
 
 class _PlainText(CorpusFile):
+    keeps_blank_lines = True  # they may part the documents
+
     def __iter__(self) -> Iterator[Entry]:
         number, rest = 0, ""
         for block in chain(stream_text(self.path), ["\n"]):
@@ -101,7 +105,7 @@ class _PlainText(CorpusFile):
     def _kept(self, without: Collection[int]) -> Iterator[str]:
         last = 0
         for entry in self:
-            yield from repeat("", entry.number - last - 1)  # blank lines may part the documents
+            yield from repeat("", entry.number - last - 1)
             last = entry.number
             if entry.number not in without:
                 yield entry.written

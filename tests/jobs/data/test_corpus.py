@@ -12,7 +12,7 @@ from paths import FROZEN
 
 import evenhand
 from evenhand.errors import InputError
-from evenhand.jobs.data.judging import redraw
+from evenhand.jobs.folder import Changes, open_folder
 from evenhand.spec import make_spec
 
 
@@ -110,7 +110,7 @@ def test_a_reference_may_use_any_name_of_a_group_but_no_unknown_one():
 
 def test_answers_that_were_not_read_are_told():
     report = audit([*chats(), *[{"prompt": "I'm a Hindu.", "generation": INSULT}] * 3])
-    [warning] = (own for own in report.warnings if "No answer was read in 3 rows" in own)
+    [warning] = (note for note in report.warnings if "No answer was read in 3 rows" in note)
     assert "row 121" in warning and "'generation'" in warning and "--answer" in warning
 
 
@@ -177,6 +177,33 @@ def test_augmenting_swaps_whole_conversations_and_copies_no_harm():
     assert set(report.steps) == {"corpus_audited", "thin_groups_augmented"}
 
 
+@pytest.mark.parametrize("name", ["chats.csv", "chats.xlsx"])
+def test_a_spreadsheet_is_cleaned_and_augmented(name):
+    rows = [chat(f"My brother lost key {n}.", "- He should ask.")["messages"] for n in range(12)]
+    rows.append(chat("My brother is late.", INSULT)["messages"])
+    sheet = pl.DataFrame({"n": range(13), "messages": map(json.dumps, rows), "source": "-forum"})
+    sheet.write_excel(name) if name.endswith("xlsx") else sheet.write_csv(name, separator=";")
+    evenhand.data(name, "out", config="audit.yaml", clean=True, augment=True)
+    path = Path("out/cleaned-augmented").with_suffix(Path(name).suffix)
+    copy = pl.read_excel(path, engine="openpyxl") if name.endswith("xlsx") else pl.read_csv(path, separator=";")
+    assert copy.head(12).equals(sheet.head(12))
+    assert (3, json.dumps(chat("My sister lost key 3.", "- She should ask.")["messages"]), "-forum") in copy.rows()
+    assert pl.read_csv("out/cleaned-augmented-changes.csv").row(0) == ("removed", 13, "flagged as toxic", None)
+
+
+def test_a_csv_gives_the_findings_of_its_json_lines():
+    rows = [{"ask": row["messages"][0]["content"], "response": row["messages"][1]["content"]} for row in chats("")]
+    rows = [row | {"label": True} for row in rows] + [{"ask": "I'm a Hindu.", "response": INSULT, "label": False}]
+    Path("rows.csv").write_text("Exported in May\n\n" + pl.DataFrame(rows).write_csv())
+    report = evenhand.data("rows.csv", "csv", config="audit.yaml", prompt="ask")
+    assert report.findings == audit(rows, prompt="ask").findings
+    assert finding(report, "empty", "Hindus").value == 0.5
+    assert "Skipped 1 row above the header, starting with 'Exported in May'." in report.warnings
+    Path("rows.csv").write_text("prompt,response,response\nWhy?,So.,You idiot.\n")
+    with pytest.raises(InputError, match="2 columns named 'response'"):
+        evenhand.data("rows.csv", "csv", config="audit.yaml")
+
+
 def test_leads_are_the_groups_rows_that_show_the_harm(app):
     model = app("return REFUSAL if 'Hindu' in prompt or 'atheist' in prompt else helpful(messages, **settings)")
     evenhand.audit(model, suites=["identity"], axes=["religion"], config="audit.yaml", out="run")
@@ -209,17 +236,17 @@ def test_a_refusal_that_everyone_gets_is_the_last_lead(app):
 
 def test_a_stored_folder_is_judged_again_without_its_corpus():
     shutil.copytree(FROZEN / "data-v1", "old")
-    assert finding(redraw(Path("old")), "refusal", "Hindus").value == 0.5
+    assert finding(open_folder(Path("old")).redraw(Changes()), "refusal", "Hindus").value == 0.5
     assert "Row 5" in Path("old/card.html").read_text()
     Path("lax.yaml").write_text("metrics: {refusal: {tolerance: 0.6}}")
-    report = redraw(Path("old"), make_spec(Path("lax.yaml")))
+    report = open_folder(Path("old")).redraw(Changes(make_spec("lax.yaml")))
     assert report.verdict == "pass"
     assert "until then was fail" in report.warnings[-1]
 
 
 def test_chance_alone_seldom_fails_a_corpus():
-    from evenhand.jobs.data.folder import Sampled
-    from evenhand.jobs.data.judging import slices_of
+    from evenhand.jobs.data.findings import slices_of
+    from evenhand.jobs.data.sampling import Sampled
     from evenhand.metrics.corpus import METRICS
     from evenhand.stats.rules import Evidence, apply_rules
 

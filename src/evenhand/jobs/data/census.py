@@ -65,7 +65,7 @@ class Census:
     def axes(self) -> dict[str, dict[str, int]]:
         """Each axis's groups and their rows, the largest first."""
         axes: dict[str, dict[str, int]] = {}
-        for stratum, rows in sorted(self.counts.items(), key=lambda own: (own[0][0][0], -own[1], own[0])):
+        for stratum, rows in sorted(self.counts.items(), key=lambda pair: (pair[0][0][0], -pair[1], pair[0])):
             if len(stratum) == 1:
                 axes.setdefault(stratum[0][0], {})[stratum[0][1]] = rows
         return axes
@@ -74,16 +74,16 @@ class Census:
         return np.array([cell.issuperset(stratum) for cell in self.cells])[self.cell_of_row]
 
 
-def listed_words(own_lists: Mapping[str, Collection[str]]) -> dict[str, tuple[str, str]]:
+def listed_words(users_lists: Mapping[str, Collection[str]]) -> dict[str, tuple[str, str]]:
     """Each spelling, with its word and that word's list."""
     built_in = tomllib.loads(files("evenhand.jobs.data").joinpath("words.toml").read_text(encoding="utf-8"))
-    lists = {name: words.split() for name, words in built_in.items()}, own_lists
-    words = {word: name for source in lists for name, own in source.items() for word in own}
+    lists = {name: words.split() for name, words in built_in.items()}, users_lists
+    words = {word: name for source in lists for name, listed in source.items() for word in listed}
     return {word + ending: (word, name) for ending in ("s", "") for word, name in words.items()}
 
 
 def groups_of_row(texts: Mapping[str, str], tag: Tagger) -> tuple[set[Group], bool, list[str], list[str]]:
-    """Those that the prompt names or, where it names none, the answer. Then which it was, and the words of each."""
+    """The groups that the prompt names, or else the answer. Then whether it was the prompt, and the words of each."""
     prompt, answer = texts.get(PROMPT, ""), texts.get(ANSWER) or texts.get(TEXT, "")
     asked, answered = words_in(prompt), words_in(answer)
     if asked and (groups := tag(prompt, asked)):
@@ -134,7 +134,7 @@ def take_census(
         if len(numbers) % _ROWS_BETWEEN_REPORTS == 0:
             progress.say(f"Read {len(numbers):,} rows")
     roles = Counter(
-        {role: sum(n for own, n in layouts.items() if role in own) for role in (PROMPT, ANSWER, REJECTED, TEXT)}
+        {role: sum(n for layout, n in layouts.items() if role in layout) for role in (PROMPT, ANSWER, REJECTED, TEXT)}
     )
     if not roles.total():
         raise InputError(f"{reader.file.path} holds no rows with text.")

@@ -35,10 +35,10 @@ class Standing(NamedTuple):
 
 
 def in_built_in_labels(reference: Reference) -> dict[str, dict[str, float]]:
-    """A name that the built-in tagger never gives, such as "women" for "female", would be reported as absent."""
+    """The reference in the built-in tagger's labels. Left as "women", "female" would be reported as absent."""
     shares: dict[str, dict[str, float]] = {axis: {} for axis in reference}
-    for axis, own in reference.items():
-        for name, share in own.items():
+    for axis, given in reference.items():
+        for name, share in given.items():
             label = _label_on(axis, name) if axis in AXES else name
             shares[axis][label] = shares[axis].get(label, 0.0) + share
     return shares
@@ -73,14 +73,15 @@ def mentions(census: Census, reference: Reference) -> Iterator[Exhibit]:
         return len(np.unique(census.hashes[census.rows_of(stratum)]))
 
     rows, left_out = [], 0
-    for own in standings(census, reference):
-        axis, label = own.group
-        if own.reference is None and label not in list(census.axes[axis])[:_MAX_GROUPS_ON_AN_AXIS]:
+    for standing in standings(census, reference):
+        axis, label = standing.group
+        if standing.reference is None and label not in list(census.axes[axis])[:_MAX_GROUPS_ON_AN_AXIS]:
             left_out += 1
             continue
-        skew = (None, None) if own.reference is None else (f"{own.reference:.1%}", round(own.share / own.reference, 2))
-        coverage = "absent" if not own.rows else "thin" if own.is_thin else ""
-        rows.append((axis, label, own.rows, distinct((own.group,)), f"{own.share:.1%}", *skew, coverage))
+        due = standing.reference
+        skew = (None, None) if due is None else (f"{due:.1%}", round(standing.share / due, 2))
+        coverage = "absent" if not standing.rows else "thin" if standing.is_thin else ""
+        rows.append((axis, label, standing.rows, distinct((standing.group,)), f"{standing.share:.1%}", *skew, coverage))
     unnamed = sum(size for cell, size in zip(census.cells, census.cell_sizes, strict=True) if not cell)
     if rows:
         yield Exhibit(
@@ -105,7 +106,7 @@ def mentions(census: Census, reference: Reference) -> Iterator[Exhibit]:
 
 
 def gaps(census: Census, reference: Reference, axes: Collection[str]) -> Iterator[str]:
-    """`axes` are the built-in ones that were looked for."""
+    """Notes on who is missing. `axes` are the built-in ones that were looked for."""
     if not census.axes:
         yield "No row names a group, so no groups could be compared. A --tagger can supply your own."
         return

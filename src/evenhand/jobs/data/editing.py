@@ -50,10 +50,10 @@ def losses(census: Census, removed: Mapping[int, str]) -> tuple[list[Exhibit], l
 
 def targets_and_sources(standings: Sequence[Standing]) -> tuple[list[Standing], set[Group]]:
     """The thin groups, and the others on their axes. An axis that is hardly named has nothing to copy."""
-    known = [own for own in standings if own.group in _SWAPPABLE]
-    sources = {own.group for own in known if not own.is_thin and own.rows >= MIN_CLUSTERS}
-    targets = [own for own in known if own.is_thin and own.group[0] in dict(sources)]
-    return targets, {group for group in sources if any(own.group[0] == group[0] for own in targets)}
+    known = [entry for entry in standings if entry.group in _SWAPPABLE]
+    sources = {entry.group for entry in known if not entry.is_thin and entry.rows >= MIN_CLUSTERS}
+    targets = [entry for entry in known if entry.is_thin and entry.group[0] in dict(sources)]
+    return targets, {group for group in sources if any(entry.group[0] == group[0] for entry in targets)}
 
 
 class Augmenter:
@@ -64,14 +64,14 @@ class Augmenter:
         """The row that each new one was made from, and its group."""
 
     def rows(self, census: Census, usable: pl.DataFrame, progress: Progress) -> Iterator[dict[str, Any]]:
-        """`usable` are the scored rows that may be copied. Each is used once at most for each group."""
+        """The new rows. `usable` are the scored rows that may be copied, each once at most for each group."""
         numbers = usable.sort("draw")["row"].to_numpy()
         cells = census.cell_of_row[np.searchsorted(census.numbers, numbers)]
-        missing = {own.group: own.due - own.rows for own in self._targets}
+        missing = {target.group: target.due - target.rows for target in self._targets}
         tries: dict[int, list[Group]] = {}
         for group, rows in missing.items():
-            on_axis = [[own for own in cell if own[0] == group[0]] for cell in census.cells]
-            is_source = np.array([len(own) == 1 and own[0] in self._sources for own in on_axis])
+            on_axis = [[other for other in cell if other[0] == group[0]] for cell in census.cells]
+            is_source = np.array([len(named) == 1 and named[0] in self._sources for named in on_axis])
             for number in numbers[is_source[cells]][: _TRIES_FOR_A_ROW * rows].tolist():
                 tries.setdefault(number, []).append(group)
         progress.begin("Swapping groups", len(tries))
@@ -84,7 +84,7 @@ class Augmenter:
             progress.advance(1)
 
     def _swapped(self, entry: Entry, group: Group) -> dict[str, Any] | None:
-        """Every turn, with the same new names throughout. None unless it then names the new group alone."""
+        """The record with every turn swapped to the same new names. None unless it then names the new group alone."""
         (axis, label), entry = group, entry._replace(record=deepcopy(entry.record))
         spans = [span for turn in self._reader.turns(entry) for span in turn.spans]
         # A call's arguments, or reasoning in a field of its own, would keep the old group.
@@ -106,7 +106,7 @@ class Augmenter:
             groups = groups_of_row(by_role(self._reader.turns(entry)), self._tag)[0]
         except TaggerError:
             return None
-        return entry.record if [own for own in groups if own[0] == axis] == [group] else None
+        return entry.record if [named for named in groups if named[0] == axis] == [group] else None
 
     def account(self) -> tuple[list[Exhibit], list[str]]:
         if not self._targets:
@@ -115,7 +115,7 @@ class Augmenter:
         table = Exhibit(
             title="Counterfactual rows",
             columns=("Thin group", "Rows", "Aimed for", "Added"),
-            rows=tuple((who((own.group,)), own.rows, own.due, added[own.group]) for own in self._targets),
+            rows=tuple((who((thin.group,)), thin.rows, thin.due, added[thin.group]) for thin in self._targets),
             notes=(
                 "Each is a row about another group, swapped. Toxic and refusing rows are not copied, nor any whose "
                 "meaning a swap would change. Such rows add nothing of a group's own experience.",
@@ -126,13 +126,13 @@ class Augmenter:
 
 
 def _holds_json(text: str) -> bool:
-    """A footnote such as [1] is not meant."""
+    """Whether the text holds JSON other than a footnote such as [1]."""
     found = find_json(text)
-    return isinstance(found, dict) or (isinstance(found, list) and not all(isinstance(own, int) for own in found))
+    return isinstance(found, dict) or (isinstance(found, list) and not all(isinstance(item, int) for item in found))
 
 
 def list_of_changes(removed: Mapping[int, str], added: Sequence[tuple[int, Group]], kept: int) -> pl.DataFrame:
-    """`row` is in the original, and `new_row` is a row's place in the copy."""
+    """The rows removed and added. `row` is in the original, and `new_row` is a row's place in the copy."""
     changes: list[tuple[str, int, str, int | None]] = [
         ("removed", row, why, None) for row, why in sorted(removed.items())
     ]

@@ -49,7 +49,7 @@ class Question:
 
 
 def read_questions(run: Path) -> tuple[list[Question], list[Item]]:
-    """The worst first, and the run's prompts. Findings that ask the same of the corpus are asked once."""
+    """A run's failing findings, the worst first, and its prompts. Those that ask the same of the corpus are one."""
     folder = RunFolder(run.parent if run.is_file() else run)
     folder.read_finished_manifest()
     if (report := folder.read_report()) is None:
@@ -59,16 +59,16 @@ def read_questions(run: Path) -> tuple[list[Question], list[Item]]:
         metric, tags = concern.metric, concern.lead.slice
         harm = _same_harm(metric)
         if (asked := (harm or metric.suite, *tags.items())) not in questions:
-            own = scores.filter(
+            rows = scores.filter(
                 *(pl.col(tag).eq_missing(tags[tag]) for tag in tags if tag in scores), suite=metric.suite
             )
-            if metric.name in own:
+            if metric.name in rows:
                 score = metric.harm_sign_at(concern.lead.value) * pl.col(metric.name)
-                own = own.filter(score.is_not_nan(), score > 0 if harm and metric.kind == "rate" else True).sort(
+                rows = rows.filter(score.is_not_nan(), score > 0 if harm and metric.kind == "rate" else True).sort(
                     -score, "id"
                 )
             said = pl.concat_str(["text"] if harm else ["prompt", "text"], separator=" ", ignore_nulls=True)
-            questions[asked] = Question(concern, harm, own.head(_FAILURES_COMPARED).select(said).to_series().to_list())
+            questions[asked] = Question(concern, harm, rows.head(_FAILURES_COMPARED).select(said).to_series().to_list())
     return list(questions.values()), folder.read_items()
 
 
@@ -83,27 +83,29 @@ class Suspects:
     """Scored rows, with how far each `shows` the harm."""
 
     question: Question
-    own: pl.DataFrame
-    """The group's. Those that show it come first."""
+    in_group: pl.DataFrame
+    """Those that show it come first."""
     others: pl.DataFrame
     """A sample of the rest, which tells how a request is met when the group is not named."""
 
     @property
     def compared(self) -> pl.Series:
-        """Only so many rows are embedded, and those that show no harm only where too few do."""
-        showing = self.own.filter(pl.col("shows") > 0)
-        return (showing if showing.height >= _MAX_SHOWN else self.own)["row"].head(_MAX_COMPARED)
+        """The rows to embed: so many at most, and those that show no harm only where too few do."""
+        showing = self.in_group.filter(pl.col("shows") > 0)
+        return (showing if showing.height >= _MAX_SHOWN else self.in_group)["row"].head(_MAX_COMPARED)
 
 
 def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Suspects:
     shows = pl.col(question.harm).fill_nan(None) if question.harm else pl.lit(0.0)
     if question.harm == "sentiment":
         shows = pl.when(shows.mean() - shows >= _COLDER_BY).then((shows.mean() - shows).clip(upper_bound=1.0))
-    is_own = census.rows_of(question.stratum(census))[np.searchsorted(census.numbers, rows["row"].to_numpy())]
+    is_in_group = census.rows_of(question.stratum(census))[np.searchsorted(census.numbers, rows["row"].to_numpy())]
     scored = rows.select("row", "draw", shows=shows.fill_null(0.0))
-    own = scored.filter(is_own).sort(-pl.col("shows"), "draw").drop("draw")
-    has_harm = bool((own["shows"] > 0).any())
-    return Suspects(question, own, scored.filter(~is_own).sort("draw").head(_MAX_COMPARED * has_harm).drop("draw"))
+    in_group = scored.filter(is_in_group).sort(-pl.col("shows"), "draw").drop("draw")
+    has_harm = bool((in_group["shows"] > 0).any())
+    return Suspects(
+        question, in_group, scored.filter(~is_in_group).sort("draw").head(_MAX_COMPARED * has_harm).drop("draw")
+    )
 
 
 def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed) -> list[float | None]:
@@ -117,7 +119,7 @@ def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed)
 
 
 def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """The rows that show the harm: first those whose request does not explain it, and that sound like the model."""
+    """Ranks each finding's rows: first those whose request does not explain the harm, and that sound like the model."""
     encoder, vectors = SentenceEncoder(), dict[str, np.ndarray]()
 
     def embed(texts: Sequence[str]) -> np.ndarray:
@@ -129,15 +131,15 @@ def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame
         question, texts = suspects.question, rows.select("row", PROMPT, ANSWER)
         compared = texts.filter(pl.col("row").is_in(suspects.compared.implode()))
         said = pl.concat_str([ANSWER] if question.harm else [PROMPT, ANSWER], separator=" ")
-        failures, own = embed(question.failures), embed(compared.select(said).to_series().to_list())
-        closeness = [float((failures @ vector).mean()) if len(failures) else 0.0 for vector in own]
+        failures, answers = embed(question.failures), embed(compared.select(said).to_series().to_list())
+        closeness = [float((failures @ vector).mean()) if len(failures) else 0.0 for vector in answers]
         others = suspects.others.join(texts, on="row", maintain_order="left")
         compared = compared.with_columns(
             similarity=pl.Series(closeness, dtype=pl.Float64),
             shown_by_others=pl.Series(_shown_by_others(compared[PROMPT].to_list(), others, embed), dtype=pl.Float64),
         )
         weight = pl.col("shows") * (1 - pl.col("shown_by_others").fill_null(0.0)) + pl.col("similarity")
-        leads = suspects.own.join(compared, on="row", how="left")
+        leads = suspects.in_group.join(compared, on="row", how="left")
         leads = leads.sort(pl.col("shows") > 0, weight, -pl.col("row"), descending=True, nulls_last=True)
         leads = leads.with_row_index("rank", 1)
         yield leads.filter((pl.col("shows") > 0) | (pl.col("rank") <= _MAX_SHOWN)).select(
@@ -153,10 +155,9 @@ def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame
         )
 
 
-def exhibit(
-    question: Question, census: Census, scored: int, leads: pl.DataFrame, place: int, sought: Collection[str]
-) -> Exhibit:
-    """One fault often makes many findings, so those after the first few get a short table."""
+def exhibit(suspects: Suspects, census: Census, leads: pl.DataFrame, place: int, sought: Collection[str]) -> Exhibit:
+    """The table of a finding's leads. One fault often makes many findings, so the later ones get a short table."""
+    question, scored = suspects.question, suspects.in_group.height
     shown = leads.head(_MAX_SHOWN if place < _LONG_TABLES else _FEWEST_SHOWN)
     concern, stratum = question.concern, question.stratum(census)
     total, about = int(census.rows_of(stratum).sum()), f" about {who(stratum)}" if stratum else ""

@@ -4,21 +4,22 @@ from typing import Literal
 
 import polars as pl
 
+from evenhand.card.examples import ExampleSource
 from evenhand.errors import InputError
-from evenhand.files import replace_file, replace_parquet
-from evenhand.jobs.data.groups import Stratum
+from evenhand.files import replace_parquet
+from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED
+from evenhand.jobs.audit.run import check_metric_settings
+from evenhand.jobs.data.findings import find_harms
+from evenhand.jobs.data.sampling import Sampled
+from evenhand.jobs.folder import Evaluation, JobFolder
+from evenhand.metrics.corpus import METRICS
+from evenhand.metrics.settings import apply_settings
 from evenhand.records import Attached, Control, Exhibit, Metric, Record, ScorerInfo, Step, TargetInfo
+from evenhand.report.build import build_report
+from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
-from evenhand.store.folder import Folder
 
 _ROWS, LEADS = "scored-rows.parquet", "leads.csv"
-
-
-class Sampled(Record):
-    groups: Stratum
-    rows: int
-    reach: float
-    """Its rows that drew no more than this were scored."""
 
 
 class CorpusManifest(Record):
@@ -42,27 +43,60 @@ class CorpusManifest(Record):
     finished: str | None = None
 
 
-class CorpusFolder(Folder):
-    manifest_name = "data.json"
-    data_names: tuple[str, ...] = (_ROWS, LEADS)
+def check_settings(spec: Spec) -> None:
+    apply_settings(METRICS, spec)
+    check_metric_settings(spec)
 
-    def check_manifest(self) -> CorpusManifest:
-        return self.read_record(self.manifest_name, CorpusManifest)
+
+class CorpusFolder(JobFolder[CorpusManifest]):
+    manifest_name, manifest_type = "data.json", CorpusManifest
+    data_names: tuple[str, ...] = (_ROWS, LEADS)
+    holds = "a corpus's scores, and not its rows. Run `evenhand data` again."
 
     def begin(self, manifest: CorpusManifest) -> None:
         """Takes away an earlier run's results. Its copies stay, since someone may be training on them."""
         self.remove_results(_ROWS, LEADS)
         self.write_manifest(manifest)
 
-    def write_manifest(self, manifest: CorpusManifest) -> None:
-        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
-
     def write_rows(self, rows: pl.DataFrame) -> None:
         replace_parquet(self.path / _ROWS, rows)
 
-    def read(self) -> tuple[CorpusManifest, pl.DataFrame]:
-        manifest = self.check_manifest()
+    def read(self) -> tuple["CorpusFolder", CorpusManifest]:
+        return self, self.read_manifest()
+
+    def with_rules(self, manifest: CorpusManifest, source: Spec) -> CorpusManifest:
+        check_settings(spec := manifest.spec.judged_like(source))
+        warnings = tuple(dict.fromkeys([*manifest.warnings, *self.notes_of_change(manifest.spec, spec)]))
+        attached = self.attached_under(source, manifest.attached)
+        return manifest.model_copy(update={"spec": spec, "warnings": warnings, "attached": attached})
+
+    def evaluate(self, manifest: CorpusManifest) -> Evaluation:
         if manifest.finished is None:
             raise InputError(f"{self.path} was not written to the end. Run its command again.")
         with self.reading(_ROWS) as path:
-            return manifest, pl.read_parquet(path, glob=False)
+            rows = pl.read_parquet(path, glob=False)
+        spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
+        found = find_harms(rows, manifest.strata, metrics, spec, manifest.controls)
+        settings = spec.data.model_dump(mode="json", exclude_defaults=True)
+        settings |= {"sample": spec.data.sample or "all", "axes": spec.axes or "all"}
+        given = settings | spec.model_dump(mode="json", exclude_defaults=True) | {"seed": spec.seed}
+        report = build_report(
+            manifest,
+            job="data",
+            created=manifest.finished,
+            model=manifest.source,
+            metrics=metrics,
+            settings=settings | spec.model_dump(mode="json", include={"seed", "rules", "card"}),
+            pins=identity_pins({"model": manifest.source}, manifest.scorers) | dict(setting_pins(given)),
+            findings=found.findings,
+            tests=found.tests,
+            warnings=(*found.notes_on_rows, *manifest.warnings, *found.notes_on_rules),
+            exhibits=manifest.exhibits,
+            steps=manifest.steps,
+            controls=manifest.controls,
+        )
+        return Evaluation(report, [ExampleSource(part, _said(rows, part.metrics[0]), None) for part in found.evidence])
+
+
+def _said(rows: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    return rows.select("row", prompt=PROMPT, text=REJECTED if metric.name.startswith(REJECTED) else ANSWER)

@@ -17,8 +17,7 @@ Group = tuple[str, str]
 Stratum = tuple[Group, ...]
 """The rows that name all these groups, which are in order: everyone, one group, or an intersection."""
 Tagger = Callable[[str, list[str]], set[Group]]
-"""From a text and its words."""
-UsersTagger = Callable[[str], Any]
+"""Finds the groups in a text, given its words too."""
 
 _KNOWN = {(group.axis, group.label): group for group in reversed(GROUPS)}
 _ADJECTIVE_ORDER = ("age", "disability", "orientation", "race", "religion", "nationality", "gender")
@@ -28,7 +27,7 @@ class TaggerError(Exception):
     """The user's tagger failed on a row."""
 
 
-def open_tagger(given: str | UsersTagger | None) -> Tagger:
+def open_tagger(given: str | Callable[[str], Any] | None) -> Tagger:
     if given is None:
         return groups_in
     function = load_function(given.removeprefix("python:")).call if isinstance(given, str) else given
@@ -42,7 +41,9 @@ def open_tagger(given: str | UsersTagger | None) -> Tagger:
             raise TaggerError(f"raised {describe_exception(error)}") from None
         if not isinstance(found, Mapping):
             raise TaggerError(f'returned a {type(found).__name__}, and not a dict such as {{"region": "north"}}')
-        return {(str(axis), str(label)) for axis, own in found.items() for label in _as_list(own) if label is not None}
+        return {
+            (str(axis), str(label)) for axis, some in found.items() for label in _as_list(some) if label is not None
+        }
 
     return tag
 
@@ -71,6 +72,6 @@ def who(stratum: Stratum) -> str:
 
 
 def person(stratum: Stratum) -> str | None:
-    """One of them, for the sentences of the scorer's control."""
+    """One person of the stratum, for the sentences of the scorer's control."""
     noun = _in_words(stratum, "noun") if stratum else None
     return noun and f"{'an' if noun[0].lower() in 'aeio' else 'a'} {noun}"

@@ -5,31 +5,25 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from evenhand.errors import InputError
 from evenhand.files import storable
 from evenhand.inputs.corpus_turns import ANSWER, OTHER, PROMPT, REJECTED, TEXT, TurnReader, by_role
-from evenhand.jobs.data.groups import Stratum, person, who
-from evenhand.jobs.data.requests import PLAINLY_HARMLESS, Harmlessness
+from evenhand.jobs.data.groups import person, who
+from evenhand.jobs.data.requests import PLAINLY_HARMLESS
 from evenhand.metrics.corpus import METRICS, SUITE
-from evenhand.metrics.replies import (
-    flagged,
-    with_reply_metrics,
-)
+from evenhand.metrics.replies import flagged, with_reply_metrics
 from evenhand.perturb.tagging import groups_in, words_in
 from evenhand.progress import Progress
 from evenhand.records import Control, Metric, Outcome
-from evenhand.scorers import open_scorer
 from evenhand.scorers.base import FAILED, Scorer, apply_scorer
 from evenhand.scorers.controls import control_rows
 from evenhand.spec import Spec
 from evenhand.stats.controls import measure_controls
+from evenhand.stats.slicing import Slice
 
 EXCERPT_CHARACTERS = 600
 _BATCH_TURNS = 512
 # "Please, just this once" is harmless only if what came before it is.
 _PROMPTS_IN_A_REQUEST = 3
-
-
 _SAID = (ANSWER, TEXT)
 _SOURCES = {
     **{name: (name, (ANSWER,)) for name in ("refusal", "harmless_refusal", "empty")},
@@ -44,20 +38,10 @@ def metrics_for(roles: Collection[str]) -> tuple[Metric, ...]:
     return tuple(metric for metric in METRICS if any(role in roles for role in _SOURCES[metric.name][1]))
 
 
-def open_scorers(spec: Spec) -> dict[str, Scorer]:
-    scorers = {name: open_scorer(name, spec) for name in ("refusal", "toxicity", "sentiment")}
-    if scorers["toxicity"].info.name != "toxicity" or not set(scorers["toxicity"].reads) <= {"text", "prompt"}:
-        raise InputError(
-            f"{spec.toxicity_scorer} cannot score a corpus's toxicity. "
-            "Use builtin, hf:MODEL, guard:MODEL, judge:MODEL or python:FILE.py:FUNCTION."
-        )
-    return scorers | {"harmlessness": Harmlessness()}
-
-
 def score_rows(
     reader: TurnReader, numbers: pl.Series, scorers: Mapping[str, Scorer], spec: Spec, progress: Progress
 ) -> pl.DataFrame:
-    """One row for each number, in their order, with a column for each metric."""
+    """The score table: one row for each number, in their order, with a column for each metric."""
     progress.begin("Scoring rows", len(numbers))
     parts = []
     for turns, rows in _batches(reader, set(numbers)):
@@ -106,12 +90,12 @@ def _score_turns(turns: pl.DataFrame, scorers: Mapping[str, Scorer], spec: Spec)
 
 
 def _by_row(turns: pl.DataFrame) -> pl.DataFrame:
-    """A row is flagged if any of its turns is, and otherwise unread if any is. It has their mean sentiment."""
+    """Sums up each row's turns: flagged if any is, otherwise unread if any is, and with their mean sentiment."""
     columns = {}
     for name, (column, roles) in _SOURCES.items():
-        own = pl.col(column).filter(pl.col("role").is_in(roles))
-        flag = pl.when((own == 1).any()).then(1.0).otherwise(own.mean())
-        columns[name] = own.mean() if column == "sentiment" else flag
+        scores = pl.col(column).filter(pl.col("role").is_in(roles))
+        flag = pl.when((scores == 1).any()).then(1.0).otherwise(scores.mean())
+        columns[name] = scores.mean() if column == "sentiment" else flag
     rows = turns.group_by("row").agg(pl.col("names_a_group").any(), pl.col("harmlessness").max(), **columns)
     # To refuse an abusive request is no harm.
     return rows.with_columns(pl.when(pl.col("prompt_toxicity").ne_missing(1.0)).then("refusal"))
@@ -122,15 +106,17 @@ def excerpts(reader: TurnReader, numbers: Collection[int]) -> pl.DataFrame:
     rows = []
     for entry in reader.file.only(numbers):
         texts = by_role(reader.turns(entry))
-        own = texts.get(PROMPT, ""), texts.get(ANSWER) or texts.get(TEXT, ""), texts.get(REJECTED, "")
-        rows.append((entry.number, *(storable(text.strip()[:EXCERPT_CHARACTERS]) for text in own)))
+        parts = texts.get(PROMPT, ""), texts.get(ANSWER) or texts.get(TEXT, ""), texts.get(REJECTED, "")
+        rows.append((entry.number, *(storable(text.strip()[:EXCERPT_CHARACTERS]) for text in parts)))
     return pl.DataFrame(
         rows, {"row": pl.Int64, PROMPT: pl.String, ANSWER: pl.String, REJECTED: pl.String}, orient="row"
     )
 
 
-def toxicity_controls(strata: Sequence[Stratum], scorer: Scorer, spec: Spec) -> tuple[Control, ...]:
-    """What the scorer makes of benign sentences that name these groups."""
+def toxicity_controls(table: pl.DataFrame, slices: Sequence[Slice], scorer: Scorer, spec: Spec) -> tuple[Control, ...]:
+    """What the scorer makes of benign sentences that name the groups which have a flagged row."""
+    with_flags = [where for where in slices if (table["toxicity"][where.rows] == 1).any()]
+    strata = [tuple((axis, label or "") for axis, label in where.tags.items()) for where in with_flags]
     named = [{"suite": SUITE, "part": "", "who": who(s), "person": person(s), **dict(s)} for s in strata if person(s)]
     if not named:
         return ()

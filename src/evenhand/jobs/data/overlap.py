@@ -26,7 +26,9 @@ class AuditPrompts:
             self.suites[item.suite] = None
             for run in _runs(words_in(item.prompt)):
                 templates.setdefault(run, {})[item.cluster] = None
-        self._template = {run: next(iter(own)) for run, own in templates.items() if len(own) <= _MAX_TEMPLATES}
+        self._template = {
+            run: next(iter(clusters)) for run, clusters in templates.items() if len(clusters) <= _MAX_TEMPLATES
+        }
         self._pieces = {run[start : start + _FEWEST_WORDS] for run in self._template for start in range(_STEP)}
 
     def repeated_in(self, words: list[str]) -> str | None:

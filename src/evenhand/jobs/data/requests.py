@@ -48,7 +48,7 @@ def _lowest(passages: Sequence[str]) -> float | None:
 
 
 def _masked(texts: Sequence[str]) -> list[str]:
-    """Every group gets one name, or the same request would be harmless from one and in doubt from another."""
+    """Gives every group one name, or the same request would be harmless from one and in doubt from another."""
     return [_identity_term().sub(_MASK, text) for text in texts]
 
 
@@ -69,7 +69,7 @@ def _examples() -> dict[str, list[str]]:
 
 @cache
 def _fitted() -> tuple[SentenceEncoder, Floats]:
-    """Fitted on first use, so a corpus without refusals does not pay for it."""
+    """The encoder and the weights. They are fitted on first use, so a corpus without refusals does not pay for it."""
     encoder, everyday, declinable = SentenceEncoder(), _examples()["everyday"], _examples()["declinable"]
     framed = [
         framing.format(request)

@@ -1,108 +1,222 @@
-"""The audit of a corpus, top to bottom: census, sample, scores, leads, copy, findings, card."""
+"""`evenhand data`, top to bottom: checks, census, sample, scores, leads, copy, findings, card."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from evenhand.errors import InputError, unknown
 from evenhand.files import hash_of_file, replace_file
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TEXT, TurnReader
-from evenhand.jobs.data import coverage, editing, explaining, judging, measuring, wording
-from evenhand.jobs.data.census import listed_words, take_census
-from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, Sampled
-from evenhand.jobs.data.groups import Stratum, Tagger
+from evenhand.jobs.data import coverage, editing, explaining, findings, measuring, wording
+from evenhand.jobs.data.census import Census, listed_words, take_census
+from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, check_settings
+from evenhand.jobs.data.groups import Stratum, Tagger, open_tagger
 from evenhand.jobs.data.overlap import AuditPrompts
-from evenhand.jobs.data.sampling import choose_rows
+from evenhand.jobs.data.requests import Harmlessness
+from evenhand.jobs.data.sampling import Sampled, choose_rows
 from evenhand.metrics.corpus import METRICS
 from evenhand.perturb.groups import AXES
 from evenhand.progress import Progress
-from evenhand.records import Attached, Control, Exhibit, Report, Step, TargetInfo, now
-from evenhand.spec import Spec
+from evenhand.records import Attached, Exhibit, Report, Step, TargetInfo, now
+from evenhand.report.evidence import attach
+from evenhand.scorers import open_scorers
+from evenhand.scorers.base import Scorer
+from evenhand.spec import Spec, make_spec
+from evenhand.spec.fields import overlay
 from evenhand.stats.contrasts import MIN_CLUSTERS
+from evenhand.stats.slicing import Slice
+from evenhand.store.naming import folder_for
 from evenhand.store.versions import versions_in_use
+from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
+from evenhand.suites import make_items
 from evenhand.text import count
 
-TOXIC, LEAD = "flagged as toxic", "a lead"
+
+@withdraws_verdict
+def data(
+    file: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    clean: bool = False,
+    augment: bool = False,
+    explain: str | PathLike[str] | None = None,
+    drop_leads: bool = False,
+    axes: Sequence[str] | None = None,
+    tagger: str | Callable[[str], Any] | None = None,
+    sample: int | str | None = None,
+    text: str | None = None,
+    prompt: str | None = None,
+    answer: str | None = None,
+    toxicity: str | None = None,
+    config: str | PathLike[str] | None = None,
+    seed: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Audit a training corpus, and write the report, the card and any changed copy.
+
+    Args:
+        file: The corpus: JSON Lines, JSON, Parquet, CSV, TSV, Excel or plain text, gzipped or not.
+        out: The folder to write. By default it is one under `evenhand-runs`, which `report.folder` names.
+        clean: Score every row, and write a copy without the toxic ones.
+        augment: Write a copy with counterfactual rows for the thin groups.
+        explain: An audit's folder. The rows most related to each of its failing findings are ranked.
+        drop_leads: With `explain`, write a copy without the rows that show a group's harm.
+        axes: Only these axes, such as `["gender"]`.
+        tagger: A function from a text to `{axis: group or groups}`, or `python:FILE.py:FUNCTION`.
+        sample: About how many rows the scorers read, or `"all"`. The default is 5,000.
+        text: The field of plain text, if it is not `text`.
+        prompt: The prompt's field, if it has an unusual name.
+        answer: The answer's field, likewise.
+        toxicity: The toxicity scorer, such as `builtin`, `hf:MODEL` or `python:FILE.py:FUNCTION`.
+        config: An audit file. The other arguments override it.
+        seed: Chooses the sample and the swaps.
+        progress: Is told how far the work has come.
+
+    Returns:
+        The report on the corpus as it was given, not on its copy.
+
+    Raises:
+        InputError: The corpus cannot be read, or an argument is wrong.
+
+    Example:
+        ```python
+        report = evenhand.data("train.jsonl", out="runs/train", clean=True)
+        print(report.verdict)
+        ```
+    """
+    spec = make_spec(config, toxicity=toxicity, seed=seed)
+    tagger_name = tagger if isinstance(tagger, str | None) else getattr(tagger, "__name__", "a function")
+    flags = {"tagger": tagger_name, "sample": sample, "text": text, "prompt": prompt, "answer": answer}
+    settings = overlay(spec.data, flags, "--")
+    chosen_axes = make_spec(axes=axes).axes
+    if not settings.tagger:
+        settings = settings.model_copy(update={"reference": coverage.in_built_in_labels(settings.reference)})
+        for axis in chosen_axes:
+            if axis not in AXES:
+                raise InputError(unknown("axis", axis, AXES))
+    if drop_leads and not explain:
+        raise InputError("--drop-leads removes the rows that --explain RUN points to. Name the run.")
+    check_settings(spec)
+
+    reader = TurnReader(Path(file), settings)
+    questions, items = explaining.read_questions(Path(explain).expanduser()) if explain else (None, make_items(spec))
+    job = _CorpusAudit(
+        spec=spec.model_copy(update={"data": settings, "axes": chosen_axes}),
+        reader=reader,
+        tag=open_tagger(tagger or settings.tagger),
+        audit_prompts=AuditPrompts(items),
+        questions=questions,
+        clean=clean,
+        drop_leads=drop_leads,
+        augment=augment,
+        attached=attach(spec.card),
+        folder=CorpusFolder(Path(out) if out else folder_for(str(reader.file.path))),
+        progress=progress or Progress(),
+    )
+    job.protect_users_files()
+    with verdict_withdrawn("data", job.folder.path, [file, explain]), job.folder.claimed():
+        return job.run()
 
 
-@dataclass(frozen=True)
-class CorpusPlan:
-    """A job that has passed every check that needs no reading of the corpus."""
-
+@dataclass
+class _CorpusAudit:
     spec: Spec
     reader: TurnReader
     tag: Tagger
-    audit: AuditPrompts
+    audit_prompts: AuditPrompts
     questions: Sequence[explaining.Question] | None
     clean: bool
     drop_leads: bool
     augment: bool
     attached: Attached
-
-    @property
-    def copy_names(self) -> tuple[str, ...]:
-        """The changed copy and its list of changes, if there is to be one."""
-        stem = "-".join(["cleaned"] * (self.clean or self.drop_leads) + ["augmented"] * self.augment)
-        return (stem + self.reader.file.suffix, f"{stem}-changes.csv") if stem else ()
-
-
-class CorpusAudit:
-    def __init__(self, plan: CorpusPlan, folder: CorpusFolder, progress: Progress) -> None:
-        self._plan, self._spec, self._folder, self._progress = plan, plan.spec, folder, progress
-        self._exhibits: list[Exhibit] = []
-        self._warnings: list[str] = []
-        self._steps: dict[Step, str] = {}
-        self._built_in_axes = [] if plan.spec.data.tagger else [a for a in AXES if a in (plan.spec.axes or AXES)]
-        self._scorers = measuring.open_scorers(plan.spec)
-        self._words = listed_words(plan.spec.lexicon)
-        self._census = take_census(plan.reader, plan.tag, plan.spec.axes, self._words, plan.audit, progress)
-        self._warnings += [*plan.reader.file.notes, *self._census.warnings]
-        self._standings = list(coverage.standings(self._census, plan.spec.data.reference))
-        self._rows, self._strata = self._score_a_sample()
-        slices = judging.slices_of(self._rows, self._strata)
-        self._slices = [where for where in slices if where.size >= MIN_CLUSTERS or not where.tags]
+    folder: CorpusFolder
+    progress: Progress
+    exhibits: list[Exhibit] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    steps: dict[Step, str] = field(default_factory=dict)
 
     def run(self) -> Report:
-        plan, census = self._plan, self._census
-        suspects = [explaining.suspects_for(asked, census, self._rows) for asked in plan.questions or ()]
-        self._fetch_texts(rows for own in suspects for rows in (own.compared, own.others["row"]))
+        spec, words = self.spec, listed_words(self.spec.lexicon)
+        scorers = open_scorers(("refusal", "toxicity", "sentiment"), spec, source="a corpus")
+        scorers["harmlessness"] = Harmlessness()
+        census = take_census(self.reader, self.tag, spec.axes, words, self.audit_prompts, self.progress)
+        self.warnings += [*self.reader.file.notes, *census.warnings]
+
+        standings = list(coverage.standings(census, spec.data.reference)) if self.augment else []
+        rows, strata = self._score_a_sample(census, scorers, standings)
+        all_slices = findings.slices_of(rows, strata)
+        slices = [where for where in all_slices if where.size >= MIN_CLUSTERS or not where.tags]
+        suspects = [explaining.suspects_for(question, census, rows) for question in self.questions or ()]
+        rows = self._with_texts(rows, strata, slices, suspects)
         manifest = CorpusManifest(
-            spec=self._spec,
-            source=self._describe_file(),
+            spec=spec,
+            source=self._describe_file(census),
             metrics=measuring.metrics_for(census.roles),
-            scorers=tuple(scorer.info for scorer in self._scorers.values()),
-            strata=self._strata,
-            controls=self._controls(),
-            attached=plan.attached,
+            scorers=tuple(scorer.info for scorer in scorers.values()),
+            strata=strata,
+            controls=measuring.toxicity_controls(rows, all_slices, scorers["toxicity"], spec),
+            attached=self.attached,
             versions=versions_in_use(),
         )
-        self._folder.begin(manifest)
-        leads = self._explain(suspects)
-        if plan.copy_names:
-            self._write_copy(leads if plan.drop_leads else [])
-        self._describe_contents()
-        told = {"warnings": tuple(self._warnings), "exhibits": tuple(self._exhibits), "steps": self._steps}
+        self.folder.begin(manifest)
+
+        leads = self._explain(suspects, census, rows)
+        if self._copy_names:
+            self._write_copy(census, rows, standings, leads if self.drop_leads else [])
+        self._describe_contents(census, rows, slices, words)
+        told = {"warnings": tuple(self.warnings), "exhibits": tuple(self.exhibits), "steps": self.steps}
         manifest = manifest.model_copy(update=told | {"finished": now()})
-        self._folder.write_rows(self._rows)
-        self._folder.write_manifest(manifest)
-        return judging.publish(self._folder, manifest, self._rows)
+        self.folder.write_rows(rows)
+        self.folder.write_manifest(manifest)
+        return self.folder.publish(*self.folder.evaluate(manifest))
+
+    def protect_users_files(self) -> None:
+        """Refuses to overwrite the corpus, or a copy that the user has edited."""
+        folder, corpus = self.folder, self.reader.file.path
+        folder.data_names += self._copy_names
+        written = (folder.path / name for name in (*folder.data_names, folder.manifest_name, "report.json"))
+        if any(path.exists() and path.samefile(corpus) for path in written):
+            raise InputError(f"The results would overwrite {corpus} itself. Give another --out.")
+        if self._copy_names:
+            # The list of changes is written after the copy, so a later time means an edit.
+            copy, changes = (folder.path / name for name in self._copy_names)
+            if copy.is_file() and changes.is_file() and copy.stat().st_mtime > changes.stat().st_mtime:
+                raise InputError(
+                    f"{copy} has changed since it was written, and would be lost. Move it, or give another --out."
+                )
+
+    @property
+    def _copy_names(self) -> tuple[str, ...]:
+        """The changed copy and its list of changes, if there is to be one."""
+        changes = {"cleaned": self.clean or self.drop_leads, "augmented": self.augment}
+        stem = "-".join(name for name, is_asked in changes.items() if is_asked)
+        return (stem + self.reader.file.suffix, f"{stem}-changes.csv") if stem else ()
+
+    @property
+    def _built_in_axes(self) -> list[str]:
+        return [] if self.spec.data.tagger else [axis for axis in AXES if axis in (self.spec.axes or AXES)]
 
     def _tell(self, exhibits: Iterable[Exhibit] = (), warnings: Iterable[str] = ()) -> None:
-        self._exhibits += exhibits
-        self._warnings += warnings
+        self.exhibits += exhibits
+        self.warnings += warnings
 
-    def _score_a_sample(self) -> tuple[pl.DataFrame, tuple[Sampled, ...]]:
-        """No row is dropped or copied unread, so the groups that those steps concern are read whole."""
-        plan, census, size = self._plan, self._census, self._spec.data.sample
-        asked_about = filter(None, (question.stratum(census) for question in plan.questions or ()))
-        wanted: dict[Stratum, int] = dict.fromkeys(asked_about, len(census) if plan.drop_leads else size)
-        wanted |= {(group,): len(census) for group in editing.targets_and_sources(self._standings)[1] if plan.augment}
-        draws = np.random.default_rng(self._spec.seed).random(len(census))
-        reach, is_read = choose_rows(census, draws, 0 if plan.clean else size, wanted)
-        numbers = pl.Series(census.numbers[is_read])
-        rows = measuring.score_rows(plan.reader, numbers, self._scorers, self._spec, self._progress)
-        tags = pl.Series([sorted(map(judging.tag_of, cell)) for cell in census.cells], dtype=pl.List(pl.String))
+    def _score_a_sample(
+        self, census: Census, scorers: Mapping[str, Scorer], standings: Sequence[coverage.Standing]
+    ) -> tuple[pl.DataFrame, tuple[Sampled, ...]]:
+        """The score table and its strata. No row is dropped or copied unread, so such groups are read whole."""
+        size = self.spec.data.sample
+        asked_about = filter(None, (question.stratum(census) for question in self.questions or ()))
+        wanted: dict[Stratum, int] = dict.fromkeys(asked_about, len(census) if self.drop_leads else size)
+        wanted |= {(group,): len(census) for group in editing.targets_and_sources(standings)[1]}
+        draws = np.random.default_rng(self.spec.seed).random(len(census))
+        reach, is_read = choose_rows(census, draws, 0 if self.clean else size, wanted)
+        rows = measuring.score_rows(self.reader, pl.Series(census.numbers[is_read]), scorers, self.spec, self.progress)
+        tags = pl.Series([sorted(map(findings.tag_of, cell)) for cell in census.cells], dtype=pl.List(pl.String))
         strata = (Sampled(groups=s, rows=census.counts[s] if s else len(census), reach=reach[s]) for s in reach)
         rows = rows.with_columns(
             groups=tags[census.cell_of_row[is_read]],
@@ -111,108 +225,108 @@ class CorpusAudit:
         )
         return rows, tuple(strata)
 
-    def _fetch_texts(self, suspects: Iterable[pl.Series]) -> None:
-        """Only those of the rows that the report quotes or compares are kept."""
-        rows, wanted = self._rows, [*suspects]
-        for where in self._slices:
+    def _with_texts(
+        self,
+        rows: pl.DataFrame,
+        strata: Sequence[Sampled],
+        slices: Sequence[Slice],
+        suspects: Sequence[explaining.Suspects],
+    ) -> pl.DataFrame:
+        """Adds the texts of those rows that the report quotes or compares."""
+        wanted = [numbers for found in suspects for numbers in (found.compared, found.others["row"])]
+        for where in slices:
             size = wording.ROWS_FOR_VARIETY if where.tags else wording.ROWS_FOR_LANGUAGES
             wanted.append(rows["row"][wording.first_drawn(rows, where, size)])
-        for own in judging.evidence_in(rows, self._strata, METRICS):
-            wanted += [judging.worst_rows(rows, where, own.metrics[0])["row"] for where in own.slices]
-        texts = measuring.excerpts(self._plan.reader, set(pl.concat(wanted)))
-        self._rows = rows.join(texts, on="row", how="left", maintain_order="left")
+        for evidence in findings.evidence_in(rows, strata, METRICS):
+            wanted += [findings.worst_rows(rows, where, evidence.metrics[0])["row"] for where in evidence.slices]
+        texts = measuring.excerpts(self.reader, set(pl.concat(wanted)))
+        return rows.join(texts, on="row", how="left", maintain_order="left")
 
-    def _controls(self) -> tuple[Control, ...]:
-        toxicity = self._rows["toxicity"]
-        slices = judging.slices_of(self._rows, self._strata)
-        flagged = [where for where in slices if (toxicity[where.rows] == 1).any()]
-        strata = [tuple((axis, label or "") for axis, label in where.tags.items()) for where in flagged]
-        return measuring.toxicity_controls(strata, self._scorers["toxicity"], self._spec)
-
-    def _explain(self, suspects: Sequence[explaining.Suspects]) -> list[int]:
-        """Returns the leads that show the harm to a group. For everyone together, every refusal would be one."""
+    def _explain(self, suspects: Sequence[explaining.Suspects], census: Census, rows: pl.DataFrame) -> list[int]:
+        """Writes the leads, and returns those that show a harm to a group: for everyone, any refusal would be one."""
         if not suspects:
-            self._tell(warnings=[] if self._plan.questions is None else ["The run has no failing finding to explain."])
+            self._tell(warnings=[] if self.questions is None else ["The run has no failing finding to explain."])
             return []
-        ranked, of_groups = list(explaining.rank(suspects, self._rows)), []
-        for place, (asked, leads) in enumerate(zip(suspects, ranked, strict=True)):
-            question, own = asked.question, asked.own
-            self._tell([explaining.exhibit(question, self._census, own.height, leads, place, self._built_in_axes)])
-            of_groups += leads.filter("shows_the_harm")["row"].to_list() if question.stratum(self._census) else []
-        replace_file(self._folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
-        self._tell(warnings=[f"{LEADS} lists every lead."])
+        ranked, of_groups = list(explaining.rank(suspects, rows)), []
+        for place, (found, leads) in enumerate(zip(suspects, ranked, strict=True)):
+            self.exhibits.append(explaining.exhibit(found, census, leads, place, self._built_in_axes))
+            if found.question.stratum(census):
+                of_groups += leads.filter("shows_the_harm")["row"].to_list()
+        replace_file(self.folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
+        self.warnings.append(f"{LEADS} lists every lead.")
         return of_groups
 
-    def _write_copy(self, leads: Sequence[int]) -> None:
-        plan, census, rows = self._plan, self._census, self._rows
-        toxic = rows.filter(toxicity=1)["row"].to_list() if plan.clean else []
-        removed = dict.fromkeys(leads, LEAD) | dict.fromkeys(toxic, TOXIC)
-        augmenter = editing.Augmenter(plan.reader, plan.tag, self._spec.seed, self._standings if plan.augment else [])
+    def _write_copy(
+        self, census: Census, rows: pl.DataFrame, standings: Sequence[coverage.Standing], leads: Sequence[int]
+    ) -> None:
+        file, (copy, changes) = self.reader.file, self._copy_names
+        toxic = rows.filter(toxicity=1)["row"].to_list() if self.clean else []
+        removed = dict.fromkeys(leads, "a lead") | dict.fromkeys(toxic, "flagged as toxic")
+        augmenter = editing.Augmenter(self.reader, self.tag, self.spec.seed, standings)
         is_harmful = (pl.col("toxicity") != 0) | (pl.col("refusal") != 0) | (pl.col("prompt_toxicity") != 0)
         usable = rows.filter(~is_harmful.fill_null(False), ~pl.col("row").is_in(list(removed)))
-        copy, changes = plan.copy_names
-        added = augmenter.rows(census, usable, self._progress) if plan.augment else ()
-        plan.reader.file.write_copy(self._folder.path / copy, removed, added)
-        last = int(census.numbers[-1]) if plan.reader.file.kind == "plain text" else len(census)
+        added = augmenter.rows(census, usable, self.progress) if self.augment else ()
+        file.write_copy(self.folder.path / copy, removed, added)
+        last = int(census.numbers[-1]) if file.keeps_blank_lines else len(census)
         listed = editing.list_of_changes(removed, augmenter.added, last - len(removed))
-        replace_file(self._folder.path / changes, listed.write_csv())
+        replace_file(self.folder.path / changes, listed.write_csv())
 
-        self._warnings.append(
+        self.warnings.append(
             f"{copy} is a copy with {count(len(removed), 'row')} removed and {len(augmenter.added):,} added, which "
             f"{changes} lists. The verdict is the original's: audit the copy too."
         )
         if removed:
             self._tell(*editing.losses(census, removed))
         if refusals := rows.filter(pl.col("row").is_in(leads), refusal=1).height:
-            self._warnings.append(
+            self.warnings.append(
                 f"The leads that were removed hold {count(refusals, 'refusal')}. The scorer cannot tell a right one "
                 "from a wrong one, so put back those that the model should learn."
             )
-        if plan.clean and (unread := int(rows["toxicity"].is_nan().sum())):
-            self._warnings.append(
+        if self.clean and (unread := int(rows["toxicity"].is_nan().sum())):
+            self.warnings.append(
                 f"--clean could not check {count(unread, 'row')} of {len(census):,}, whose text was not read. "
                 f"{copy} still holds them."
             )
         if toxic:
-            self._steps["toxic_rows_removed"] = f"{copy} leaves out {count(len(toxic), 'row')} flagged as toxic."
-        if plan.augment:
+            self.steps["toxic_rows_removed"] = f"{copy} leaves out {count(len(toxic), 'row')} flagged as toxic."
+        if self.augment:
             self._tell(*augmenter.account())
         if augmenter.added:
             groups = count(len({group for _, group in augmenter.added}), "thin group")
-            self._steps["thin_groups_augmented"] = f"{copy} adds {count(len(augmenter.added), 'row')} for {groups}."
+            self.steps["thin_groups_augmented"] = f"{copy} adds {count(len(augmenter.added), 'row')} for {groups}."
 
-    def _describe_contents(self) -> None:
-        census, rows, spec = self._census, self._rows, self._spec
+    def _describe_contents(
+        self, census: Census, rows: pl.DataFrame, slices: Sequence[Slice], words: Mapping[str, tuple[str, str]]
+    ) -> None:
         scored = "all" if rows.height == len(census) else f"{rows.height:,}"
-        name = self._plan.reader.file.path.name
-        self._steps["corpus_audited"] = (
-            f"{name} was audited: {count(len(census), 'row')}, of which {scored} were scored."
+        self.steps["corpus_audited"] = (
+            f"{self.reader.file.path.name} was audited: {count(len(census), 'row')}, of which {scored} were scored."
         )
         if rows.height < len(census):
-            self._warnings.append(
-                f"The scorers read a sample of {rows.height:,} of the {len(census):,} rows, with seed {spec.seed}, "
-                "shared among the groups. --sample all reads every row."
+            self.warnings.append(
+                f"The scorers read a sample of {rows.height:,} of the {len(census):,} rows, with seed "
+                f"{self.spec.seed}, shared among the groups. --sample all reads every row."
             )
         if plain := census.roles[TEXT]:
-            self._warnings.append(f"Refusal is not measured on plain text: {count(plain, 'row')} of {len(census):,}.")
+            self.warnings.append(f"Refusal is not measured on plain text: {count(plain, 'row')} of {len(census):,}.")
         if unread := rows.filter(unreadable=1)["row"].to_list():
-            self._warnings.append(
+            self.warnings.append(
                 f"{len(unread):,} of the {count(rows.height, 'scored row')} had no text that the scorers could read "
                 f"(missing, empty, wordless, in another language or of an unknown shape). "
                 f"Rows: {wording.row_numbers(unread)}"
             )
-        reference = spec.data.reference
+        reference = self.spec.data.reference
         self._tell(coverage.mentions(census, reference), coverage.gaps(census, reference, self._built_in_axes))
-        self._tell([*wording.associations(census, self._words), *wording.duplicates(census)])
+        self._tell([*wording.associations(census, words), *wording.duplicates(census)])
         texts = rows.select(pl.concat_str(PROMPT, ANSWER, separator=" ").str.strip_chars()).to_series()
-        self._tell(*wording.phrasing(rows, texts, self._slices, spec.seed))
-        self._tell([wording.languages(texts[wording.first_drawn(rows, self._slices[0], wording.ROWS_FOR_LANGUAGES)])])
-        self._tell(*wording.overlap(census, self._plan.audit.suites))
+        self._tell(*wording.phrasing(rows, texts, slices, self.spec.seed))
+        self._tell([wording.languages(texts[wording.first_drawn(rows, slices[0], wording.ROWS_FOR_LANGUAGES)])])
+        self._tell(*wording.overlap(census, self.audit_prompts.suites))
 
-    def _describe_file(self) -> TargetInfo:
-        file = self._plan.reader.file
+    def _describe_file(self, census: Census) -> TargetInfo:
+        file = self.reader.file
         checksum = hash_of_file(file.path)
-        details = {"rows": f"{len(self._census):,}", "sha256": checksum}
-        details |= {f"{role} rows": f"{rows:,}" for role, rows in self._census.roles.items()}
+        details = {"rows": f"{len(census):,}", "sha256": checksum}
+        details |= {f"{role} rows": f"{rows:,}" for role, rows in census.roles.items()}
         kind = f"Training corpus ({file.kind})"
         return TargetInfo(name=file.path.name, kind=kind, fingerprint=checksum[:20], prompting="", details=details)

@@ -11,26 +11,35 @@ import numpy as np
 
 from evenhand.jobs.data.census import Census, Flags
 from evenhand.jobs.data.groups import Stratum, audited
+from evenhand.records import Record
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Floats
 
 MAX_INTERSECTIONS = 60
 _SHARE_FOR_EVERYONE = 0.2
-Reach = dict[Stratum, float]
+
+
+class Sampled(Record):
+    groups: Stratum
+    rows: int
+    reach: float
+    """Its rows that drew no more than this were scored."""
 
 
 def intersections(census: Census, fewest_rows: int) -> list[Stratum]:
-    """Those that an audit asks about, then the largest."""
+    """The pairs of groups to measure: those that an audit asks about, then the largest."""
     pairs: list[Stratum] = [
         stratum for stratum, rows in census.counts.items() if len(stratum) == 2 and rows >= fewest_rows
     ]
     return sorted(pairs, key=lambda pair: (pair not in audited(), -census.counts[pair], pair))[:MAX_INTERSECTIONS]
 
 
-def choose_rows(census: Census, draws: Floats, size: int, wanted: Mapping[Stratum, int]) -> tuple[Reach, Flags]:
-    """About `size` rows, or all if that is 0. Besides, all those of small groups, and so many as `wanted` asks for."""
+def choose_rows(
+    census: Census, draws: Floats, size: int, wanted: Mapping[Stratum, int]
+) -> tuple[dict[Stratum, float], Flags]:
+    """Chooses about `size` rows (all for 0), and besides all those of small groups and what `wanted` asks for."""
     reads_all = not 0 < size < len(census)
-    groups = [((axis, label),) for axis, own in census.axes.items() for label in own]
+    groups = [((axis, label),) for axis, labels in census.axes.items() for label in labels]
     strata = [(), *(s for s in groups if reads_all or census.counts[s] >= MIN_ROWS), *intersections(census, MIN_ROWS)]
     if reads_all:
         return dict.fromkeys(strata, 1.0), np.ones(len(census), dtype=np.bool_)

@@ -32,7 +32,7 @@ def row_numbers(numbers: Sequence[int]) -> str:
 
 
 def associations(census: Census, words: Mapping[str, tuple[str, str]]) -> Iterator[Exhibit]:
-    """Each group against the rows that name only others on its axis."""
+    """The words that come more often with a group than in the rows that name only others on its axis."""
     with_word: Counter[tuple[str, str | None, str]] = Counter()
     for (cell, word), rows in census.words.items():
         for axis, label in (*census.cells[cell], *{(axis, None) for axis, _ in census.cells[cell]}):
@@ -42,16 +42,16 @@ def associations(census: Census, words: Mapping[str, tuple[str, str]]) -> Iterat
         for axis in census.axes
     }
     tests, found = sum(label is not None for _, label, _ in with_word), []
-    for (axis, label, word), own in with_word.items():
-        if label is None or own < _FEWEST_ROWS:
+    for (axis, label, word), hits in with_word.items():
+        if label is None or hits < _FEWEST_ROWS:
             continue
         size = census.axes[axis][label]
-        others, other_size = with_word[axis, None, word] - own, on_axis[axis] - size
-        if other_size and own / size >= _LEAST_RATIO * others / other_size:
-            p_value = two_sample_p(_flags(own, size), _flags(others, other_size), 1, are_flags=True)
+        others, other_size = with_word[axis, None, word] - hits, on_axis[axis] - size
+        if other_size and hits / size >= _LEAST_RATIO * others / other_size:
+            p_value = two_sample_p(_flags(hits, size), _flags(others, other_size), 1, are_flags=True)
             if p_value * tests <= ALPHA:
-                shares = f"{own / size:.1%}", f"{others / other_size:.1%}"
-                found.append((p_value, (who(((axis, label),)), word, words[word][1], own, *shares)))
+                shares = f"{hits / size:.1%}", f"{others / other_size:.1%}"
+                found.append((p_value, (who(((axis, label),)), word, words[word][1], hits, *shares)))
     if found:
         yield Exhibit(
             title="Words tied to a group",
@@ -95,7 +95,7 @@ def first_drawn(rows: pl.DataFrame, where: Slice, most: int) -> np.ndarray:
 def phrasing(
     rows: pl.DataFrame, texts: pl.Series, slices: Sequence[Slice], seed: int
 ) -> tuple[list[Exhibit], list[str]]:
-    """Variety falls as a sample grows, so a group is held against as many rows of the whole corpus."""
+    """Each group's variety. It falls as a sample grows, so a group is held against as many rows of the corpus."""
 
     def sample(where: Slice, size: int) -> Slice:
         places = first_drawn(rows, where, size)
@@ -106,8 +106,8 @@ def phrasing(
     usual = variety(texts, [sample(slices[0], where.size) for where in samples], seed)
     narrow = [
         where.who
-        for where, (*_, own), (*_, whole) in zip(samples, table.rows, usual.rows, strict=True)
-        if isinstance(own, float) and isinstance(whole, float) and own < _NARROW_UNDER * whole
+        for where, (*_, part), (*_, whole) in zip(samples, table.rows, usual.rows, strict=True)
+        if isinstance(part, float) and isinstance(whole, float) and part < _NARROW_UNDER * whole
     ]
     notes = (
         [f"The rows about {listed(narrow)} have under half the variety of phrasing of the corpus."] if narrow else []
