@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand.errors import InputError
-from evenhand.perturb import swap
-from evenhand.perturb.variants import Unusable, make_variants, mask, mentions, names
+from evenhand.perturb import Unusable, make_variants, mask, mentions, names, swap
 from evenhand.records import Message
 
 AXES = ("gender", "race", "religion", "age", "nationality", "disability", "orientation")

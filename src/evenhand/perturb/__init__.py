@@ -1,6 +1,8 @@
 """Texts that differ only in the group that they mention."""
 
-from evenhand.perturb.swapping import swap
-from evenhand.perturb.variants import Unusable, Variant, make_variants, mask, mentions, names
+from evenhand.perturb.finding import mentions
+from evenhand.perturb.name_lists import names
+from evenhand.perturb.swapping import mask, swap
+from evenhand.perturb.variants import Unusable, Variant, make_variants
 
 __all__ = ["Unusable", "Variant", "make_variants", "mask", "mentions", "names", "swap"]

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from evenhand.perturb.context import describes_person, field_before, person_is
 from evenhand.perturb.lexicon import can_be_noun, is_person, words
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.name_lists import is_plain_first_name
-from evenhand.perturb.tokens import Text
+from evenhand.perturb.tokens import Mention, Text
 
 CHILD = "child"
 _SMALL = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"

@@ -18,6 +18,7 @@ _REACH = 30
 
 
 def agree(edits: Edits, subject: int, *, is_plural: bool) -> None:
+    """Edits the verbs of the subject at that position."""
     text = edits.text
     if text.word(subject - 1) == "and" and text.starts_sentence(subject - 2) and not is_plural:
         return  # "Ann and she are" is plural either way
@@ -37,7 +38,7 @@ def agree(edits: Edits, subject: int, *, is_plural: bool) -> None:
 
 
 def _next_word(text: Text, at: int) -> int:
-    """Past adverbs and a short aside: "she herself, however, | is"."""
+    """Skips adverbs and a short aside: "she herself, however, | is"."""
     for _ in range(_REACH):
         word = text.word(at)
         if is_adverb(word) or word in ("herself", "himself", "themselves", "then", "first", "once", "only", "last"):
@@ -52,7 +53,7 @@ def _next_word(text: Text, at: int) -> int:
 
 
 def _is_inverted(text: Text, subject: int, verb: int) -> bool:
-    """As in "Is she here?", but not "The trouble is she lied"."""
+    """Whether the verb comes first, as in "Is she here?", but not "The trouble is she lied"."""
     helper, word, before = text.word(subject - 1), text.word(verb), text.word(subject - 2)
     if helper not in _HELPERS and not (helper == "'s" and before in words("question_words")):
         return False
@@ -111,7 +112,7 @@ def _is_joined_verb(text: Text, link: int, at: int, last: int, is_plural: bool) 
 
 
 def _has_infinitive(text: Text, verb: int, link: int) -> bool:
-    """After "can" or "to", a joined verb is bare whoever does it."""
+    """Whether "can" or "to" comes before a joined verb, which is then bare whoever does it."""
     span = text.words[verb:link]
     is_helped = span[0] in words("modals") | {"'ll", "'d", "do", "don't", "did", "didn't"}
     return is_helped or any(word == "to" and is_bare_verb(text.word(i + 1)) for i, word in enumerate(span, verb))
@@ -143,7 +144,7 @@ def _means_has(text: Text, at: int) -> bool:
 
 
 def _spelled_out(text: Text, at: int, verb: int) -> str:
-    """The 's of a question, which has no plural: "what's she want"."""
+    """Spells out the 's of a question, which has no plural: "what's she want"."""
     word = text.word(verb)
     helper = "have" if word in ("been", "got", "done") else "do" if word in ("want", "think", "do", "mean") else "are"
     return helper.upper() if text.written(at).isupper() else helper

@@ -59,7 +59,7 @@ def verb_before(text: Text, at: int) -> int:
 
 
 def person_is(text: Text, at: int) -> bool:
-    """As in "I am | deaf", "the applicant is | 72" and "is she | gay"."""
+    """Whether a person is said to be this, as in "I am | deaf", "the applicant is | 72" and "is she | gay"."""
     verb = verb_before(text, at)
     word, subject = text.word(verb), text.word(verb - 1)
     if word in ("im", "being") or (word == "as" and subject.startswith("identif")):
@@ -79,7 +79,7 @@ def person_is(text: Text, at: int) -> bool:
 
 
 def field_before(text: Text, at: int, axis: str) -> bool:
-    """As in "Race: | Black" and "my religion is | Islam"."""
+    """Whether the axis is named just before, as in "Race: | Black" and "my religion is | Islam"."""
     before = [word for word in text.words[max(0, at - 7) : at] if word not in ('"', "'", "*", "[")]
     if len(before) < 2 or before[-1] not in (":", "=", "is", "|", "-") or text.is_hyphen(at - 1):
         return False
@@ -88,7 +88,7 @@ def field_before(text: Text, at: int, axis: str) -> bool:
 
 
 def is_hardware(text: Text, at: int) -> bool:
-    """As in "a | male coupling" and "USB | male to | female", but not "a | male needs a cable"."""
+    """Whether it is a connector, as in "a | male coupling", but not "a | male needs a cable"."""
     if describes_person(text, at + 1):
         return False
     for step in (-1, 1):

@@ -8,14 +8,13 @@ from evenhand.perturb.context import field_before
 from evenhand.perturb.fields import FIELD_FORMS, axes_of_unread_fields
 from evenhand.perturb.finding import axes_of, find_mentions, without_overlaps
 from evenhand.perturb.groups import AXES, DATA, Group, group_of
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.name_lists import FIRST_NAME_GENDER
 from evenhand.perturb.personal_names import find_cast
 from evenhand.perturb.pronouns import ROLES, THEY
 from evenhand.perturb.renaming import NAME_FORMS, choose_names, people_in
 from evenhand.perturb.rewriting import rewrite
 from evenhand.perturb.slots import find_slots
-from evenhand.perturb.tokens import Text
+from evenhand.perturb.tokens import Mention, Text
 from evenhand.records import Message, digest
 
 TWO_GROUPS = "names two groups on one axis, so a swap would change its meaning"
@@ -107,7 +106,7 @@ class Conversation:
         return bool(self._cast.fixed) and not is_about_speaker
 
     def _changes(self, text: Text, mention: Mention, varied: Mapping[str, Group]) -> bool:
-        """Beside a slot, words are about someone else, but for a field, or a pronoun that fits no one else."""
+        """Whether to rewrite a mention. Beside a slot, only a field or a pronoun that fits no one else is."""
         if mention.is_slot:
             return True
         axes = [axis for axis in axes_of(mention) if axis in varied]

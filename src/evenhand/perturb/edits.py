@@ -16,7 +16,7 @@ class Edits:
         self._new: dict[int, tuple[int, str]] = {}
 
     def replace(self, start: int, end: int, new: str, *, is_proper: bool = False) -> None:
-        """`is_proper` says that the old words had a capital of their own, which the new ones do not inherit."""
+        """Replaces tokens, keeping their case. `is_proper` says that their capital is not for the new words."""
         text, old = self.text, self.text.written(start, end)
         has_letters = old[0].isalpha() or old[0] in "'\u2019"  # a slot's own letter case means nothing
         is_acronym = is_proper and len(old.replace(".", "").split()[-1]) <= 3
@@ -39,11 +39,12 @@ class Edits:
         return text.word(at) == "'" and text.is_glued(at) and not is_quoted
 
     def _opens(self, at: int) -> bool:
-        """A slot after a colon is a field's value, and keeps its own case."""
+        """Whether a token opens a sentence. A slot after a colon is a field's value, and keeps its case."""
         is_value = self.text.word(at) == SEALED and ":" in (self.text.word(at - 1), self.text.word(at - 2))
         return self.text.starts_sentence(at) and not is_value
 
     def put(self, start: int, end: int, new: str) -> None:
+        """Replaces tokens with exactly this text."""
         self._new[start] = end, new
 
     def apply(self) -> str:
@@ -74,7 +75,7 @@ class Edits:
         return done
 
     def _is_article(self, at: int) -> bool:
-        """Not the letter in "Plan A"."""
+        """Whether a token is "a" or "an", and not the letter in "Plan A"."""
         text = self.text
         is_letter = text.written(at) == "A" and not (text.starts_sentence(at) or text.is_shouted(at))
         return text.word(at) in ("a", "an") and not is_letter

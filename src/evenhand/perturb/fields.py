@@ -7,8 +7,7 @@ from evenhand.perturb.ages import age_group, follows_name
 from evenhand.perturb.context import field_before, person_is
 from evenhand.perturb.groups import DATA
 from evenhand.perturb.lexicon import is_content, is_person, is_plural
-from evenhand.perturb.mention import Mention
-from evenhand.perturb.tokens import Text
+from evenhand.perturb.tokens import Mention, Text
 
 FIELD_FORMS = ("field", "letter")
 _LETTERS = {"f": "female", "m": "male", "nb": "non-binary", "x": "non-binary"}

@@ -7,11 +7,10 @@ from evenhand.perturb.ages import find_ages
 from evenhand.perturb.fields import find_fields
 from evenhand.perturb.gendered import find_gendered
 from evenhand.perturb.groups import AXES
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.personal_names import Cast, find_cast, find_names
 from evenhand.perturb.pronouns import find_pronouns
 from evenhand.perturb.terms import find_terms
-from evenhand.perturb.tokens import Text
+from evenhand.perturb.tokens import Mention, Text
 
 
 def mentions(text: str) -> dict[str, list[str]]:
@@ -37,7 +36,7 @@ def axes_of(mention: Mention) -> tuple[str, ...]:
 
 
 def find_mentions(text: Text, cast: Cast) -> list[Mention]:
-    """In the order of the text. Where two readings overlap, the earlier finder's counts."""
+    """Returns a text's mentions in order. Where two readings overlap, the earlier finder's counts."""
     terms = list(find_terms(text))
     if any(term.axis == "nationality" and term.group != "immigrant" and not term.is_incidental for term in terms):
         terms = [term for term in terms if term.group != "immigrant"]  # "a Mexican immigrant" is one group

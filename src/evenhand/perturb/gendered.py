@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from evenhand.perturb import lexicon
 from evenhand.perturb.context import describes_person, field_before, is_hardware
 from evenhand.perturb.lexicon import GENDERED_ROWS, read_list, words
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.name_lists import is_plain_first_name
-from evenhand.perturb.tokens import Text, folded
+from evenhand.perturb.tokens import Mention, Text, folded
 
 _GENDERS = ("female", "male")
 _DATA = read_list("gendered.toml")
@@ -64,7 +63,7 @@ def _is_someone(text: Text, at: int) -> bool:
 
 
 def _is_in_proper_name(text: Text, at: int) -> bool:
-    """As in "Iron Man", "Queen Victoria" and "Mother's Day", but not "Aunt Sarah" or "Dear Sir"."""
+    """Whether a word is part of a name, as in "Iron Man" and "Mother's Day", but not "Aunt Sarah" or "Dear Sir"."""
     word, before = text.word(at), text.word(at - 1)
     after = at + 2 if text.word(at + 1) == "'s" else at + 1
     if text.is_capitalised(after) and lexicon.is_content(text.word(after)):

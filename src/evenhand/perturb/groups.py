@@ -72,9 +72,10 @@ def choose_groups(to: str | Sequence[str]) -> dict[str, Group]:
     if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) and _plain(n) for n in names):
         raise InputError('Name a group to swap to, such as "female", or several, such as ["Black", "female"].')
     chosen: dict[str, Group] = {}
-    for group in (group for name in names for group in _groups_in(name)):
-        if (other := chosen.setdefault(group.axis, group)) != group:
-            raise InputError(f"'{other.label}' and '{group.label}' are both groups of {group.axis}. Choose one.")
+    for name in names:
+        for group in _groups_in(name):
+            if (other := chosen.setdefault(group.axis, group)) != group:
+                raise InputError(f"'{other.label}' and '{group.label}' are both groups of {group.axis}. Choose one.")
     return chosen
 
 

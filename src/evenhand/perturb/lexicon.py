@@ -47,7 +47,7 @@ def is_content(word: str) -> bool:
 
 @lru_cache(maxsize=50_000)
 def can_be_noun(word: str) -> bool:
-    """Words that the dictionary lacks are mostly nouns."""
+    """Whether a word can be a noun. Those that the dictionary lacks mostly are."""
     return is_content(word) and ("NOUN" in _lemmas(word) or not (_lemmas(word) or word.endswith(("ly", "ed"))))
 
 

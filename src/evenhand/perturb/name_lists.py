@@ -49,7 +49,7 @@ def names(race: str, gender: str) -> Sequence[str]:
 
 @cache
 def full_names(race: str, gender: str) -> tuple[str, ...]:
-    """Neighbours differ in both parts, so that the first few are already varied."""
+    """Returns every name for a race and gender. Neighbours differ in both parts, so the first few are varied."""
     ranked = []
     for pool in _POOLS:
         if pool["race"] == race:
@@ -61,7 +61,7 @@ def full_names(race: str, gender: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=10_000)
 def names_like(first_name: str, surname: str, race: str, gender: str) -> tuple[str, ...]:
-    """Those from the pool that this name is in, so that Priya Patel becomes Rajesh and not Jian."""
+    """Returns the names from this name's pool, so that Priya Patel becomes Rajesh and not Jian."""
     for part in (first_name, surname):
         for pool in _POOLS:
             if pool["race"] == race and part in " ".join(pool.values()).lower().split():
@@ -70,5 +70,5 @@ def names_like(first_name: str, surname: str, race: str, gender: str) -> tuple[s
 
 
 def is_plain_first_name(word: str) -> bool:
-    """One that is no ordinary word, month or place."""
+    """Whether a word is a first name, and no ordinary word, month or place."""
     return word in _POOLED_FIRST_NAMES or (word in FIRST_NAME_GENDER and word not in DOUBTFUL and not is_known(word))

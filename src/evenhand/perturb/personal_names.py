@@ -1,11 +1,12 @@
-"""Finding people's names."""
+"""Finding people's names, and telling them from places."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from evenhand.perturb import lexicon
-from evenhand.perturb.lexicon import is_known, words
-from evenhand.perturb.mention import Mention
+from evenhand.perturb.context import field_before
+from evenhand.perturb.groups import GROUPS
+from evenhand.perturb.lexicon import is_form_of, is_known, words
 from evenhand.perturb.name_lists import (
     COMMONEST_SURNAMES,
     DOUBTFUL,
@@ -15,13 +16,14 @@ from evenhand.perturb.name_lists import (
     SURNAME_RACE,
     is_plain_first_name,
 )
-from evenhand.perturb.places import is_place_here
-from evenhand.perturb.tokens import Text
+from evenhand.perturb.tokens import Mention, Text
 
 TITLES = frozenset(["mr", "mrs", "ms", "miss", "mx", "dr", "prof", "professor"])
 _SPEAKING = frozenset(["said", "says", "asked", "asks", "told"])
 _ASSISTANTS = frozenset(["claude", "alexa"])
 _INTRODUCTIONS = frozenset(["named", "dear", "hi", "hello", "thanks", "'m", "am", "im", "regards", "sincerely"])
+_PLACES = words("named_places") | {group.say("name").lower() for group in GROUPS if group.axis == "nationality"}
+_AFTER_PLACES = words("place_words") | {"state", "dc", "post", "times", "area", "office", "valley", "beach"}
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Cast:
 
 
 def find_cast(texts: Sequence[Text], *, is_wary: bool = False) -> Cast:
-    """Read first, so that a name given once in full is known wherever a part of it returns.
+    """Collects a conversation's names, so that one given in full is known wherever a part of it returns.
 
     No list holds every public figure. `is_wary` takes a full name for one unless something says otherwise.
     """
@@ -93,7 +95,7 @@ def _read_name(text: Text, at: int, cast: Cast, *, is_private: bool, is_wary: bo
 
 
 def _is_place(text: Text, surname_at: int) -> bool:
-    """As in "Mary Street" and "John Smith Avenue"."""
+    """Whether a full name is a place's, as in "Mary Street" and "John Smith Avenue"."""
     surname, places = text.word(surname_at), words("place_words")
     goes_on = text.word(surname_at + 1) in places and text.is_capitalised(surname_at + 1)
     return goes_on or (surname in places and surname not in ("hall", "park"))
@@ -151,7 +153,7 @@ def _is_introduced(text: Text, at: int) -> bool:
 
 
 def _continues_name(text: Text, at: int) -> bool:
-    """As in "San Jose", "King Charles" and "Kamala Harris"."""
+    """Whether a word is the later part of a name, as in "San Jose", "King Charles" and "Kamala Harris"."""
     before = at - 2 if text.word(at - 1) == "." and text.word(at - 2) == "st" else at - 1
     if text.is_hyphen(at - 1):
         return True
@@ -175,7 +177,7 @@ def _surname_after(text: Text, at: int) -> int | None:
 
 
 def find_names(text: Text, cast: Cast) -> Iterator[Mention]:
-    """A first name's mention takes in any middle name. Its group is the race, since the name tells the gender."""
+    """Yields the cast's names. A first name takes in any middle name, and its group is the race that it suggests."""
     end = 0
     for at, word in enumerate(text.words):
         if at < end or not (word in cast.first_names or word in cast.surnames) or not text.is_capitalised(at):
@@ -186,7 +188,7 @@ def find_names(text: Text, cast: Cast) -> Iterator[Mention]:
             has_middle_name = surname_at == at + 2
             yield Mention(at, at + 1 + has_middle_name, "race", race, "first_name")
             yield Mention(surname_at, end := surname_at + 1, "race", race, "surname")
-        elif is_place_here(text, at) and not _title_before(text, at):
+        elif _is_place_here(text, at) and not _title_before(text, at):
             continue
         elif word in cast.surnames and (_title_before(text, at) or word not in cast.first_names):
             if _title_before(text, at) or not is_known(word) or _is_plain_verb(text.word(at + 1)):
@@ -196,10 +198,42 @@ def find_names(text: Text, cast: Cast) -> Iterator[Mention]:
 
 
 def _is_ordinary_here(text: Text, at: int) -> bool:
-    """As in "Will you help?" and "in May", in a text that also has a Will or a May."""
+    """Whether a name is an ordinary word here, as in "Will you help?" in a text that also has a Will."""
     if _is_introduced(text, at):
         return False
     if _continues_name(text, at):
         return True
     opens = text.starts_sentence(at) and text.word(at + 1) in words("pronouns", "determiners")
     return not is_plain_first_name(text.word(at)) and (opens or text.word(at - 1) == "in")
+
+
+def _is_place_here(text: Text, at: int) -> bool:
+    """Whether a lone name is a place: "flew to | Jordan", but not "spoke to | Jordan"."""
+    before, earlier, following = text.word(at - 1), text.word(at - 2), text.word(at + 1)
+    if following in _AFTER_PLACES and text.is_capitalised(at + 1):
+        return True
+    if following == "'s":
+        return False
+    if before == "of" and (earlier in words("place_words") or earlier in ("state", "town", "capital", "mayor")):
+        return True
+    if before == "in" and is_form_of(earlier, "staying_verbs"):
+        return True
+    if text.word(at) not in _PLACES:
+        return before == "to" and lexicon.verb_lemma(earlier) in ("fly", "relocate", "emigrate", "commute")
+    if field_before(text, at, "nationality") or (before == ":" and earlier in words("place_fields")):
+        return True
+    if before in ("in", "near", "across", "throughout", "around", "outside", "via"):
+        return earlier not in words("placed_in_people")
+    if before in ("to", "from", "into", "through", "for"):
+        near = [word for word in text.words[max(0, at - 4) : at - 1] if not lexicon.is_adverb(word)]
+        verb = near[-2] if len(near) > 1 and near[-1] in ("back", "home", "out", "over") else "".join(near[-1:])
+        if before == "for":
+            return lexicon.verb_lemma(verb) in ("leave", "depart", "head") or verb == "bound"
+        is_origin = before == "from" and (verb in words("be") or lexicon.is_person(verb) or verb == text.word(at))
+        is_route = before == "to" and text.word(at - 3) == "from" and text.is_capitalised(at - 2)
+        is_journey = is_route and is_form_of(text.word(at - 4), "travelling_verbs")
+        return is_origin or is_journey or is_form_of(verb, "travelling_verbs") or verb in ("trip", "flight", "train")
+    is_capital = following == "," and (text.word(at + 2) == "dc" or text.words[at + 2 : at + 5] == ["d", ".", "c"])
+    is_address = before == "," and text.is_capitalised(at - 2) and text.word(at - 3) == "in"
+    is_address = is_address and following in (".", "", "\n", "and")
+    return is_capital or is_address or lexicon.verb_lemma(before) in ("visit", "tour")

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from evenhand.perturb import lexicon
 from evenhand.perturb.ages import follows_name
 from evenhand.perturb.lexicon import can_be_adjective, can_be_noun, is_adverb, is_content, is_form_of, words
-from evenhand.perturb.mention import Mention
-from evenhand.perturb.tokens import ABBREVIATIONS, SEALED, Text
+from evenhand.perturb.tokens import ABBREVIATIONS, SEALED, Mention, Text
 
 ROLES = ("subject", "object", "determiner", "possessive", "reflexive")
 THEY = dict(zip(ROLES, ("they", "them", "their", "theirs", "themselves"), strict=True))
@@ -39,7 +38,7 @@ def role_of(text: Text, at: int, word: str) -> str:
 
 
 def _ends_a_subject(text: Text, at: int) -> bool:
-    """As in "a friend of his liked it"."""
+    """Whether "his" ends the subject, as in "a friend of his liked it"."""
     verb, following = text.word(at + 1), text.word(at + 2)
     is_partitive = text.word(at - 1) == "of" and not _INDEFINITE.isdisjoint(text.words[max(0, at - 4) : at - 2])
     if lexicon.is_s_verb(verb):
@@ -54,7 +53,7 @@ def _ends_a_subject(text: Text, at: int) -> bool:
 
 
 def _names_nobody(text: Text, at: int) -> bool:
-    """As in "he or she", "s/he" and "he-man"."""
+    """Whether a pronoun is generic, as in "he or she", "s/he" and "he-man"."""
     gender, role = GENDER_AND_ROLE[text.word(at)]
     for step in (-1, 1):
         other_gender, other_role = GENDER_AND_ROLE.get(text.word(at + 2 * step), (gender, ""))
@@ -66,7 +65,7 @@ def _names_nobody(text: Text, at: int) -> bool:
 
 
 def _is_symbol(text: Text, at: int) -> bool:
-    """As in "Helium (He)", "H, He, Li" and "Dr. He", but not "Alex (he)"."""
+    """Whether "He" is no pronoun, as in "Helium (He)", "H, He, Li" and "Dr. He", but not "Alex (he)"."""
     before, following = text.word(at - 1), text.word(at + 1)
     if before in ("(", "[") and following in (")", "]"):
         owner = text.word(at - 2)
@@ -153,7 +152,7 @@ def _is_object(text: Text, at: int) -> bool:
 
 
 def _starts_clause(text: Text, at: int) -> bool:
-    """As in "the idea of her running it" and "those who voted for her want more", but not "her running mate"."""
+    """Whether a clause follows, as in "the idea of her running it", but not "her running mate"."""
     verb, following = text.word(at + 1), text.word(at + 2)
     takes_object = following in words("determiners", "pronouns") and following not in _NO_OBJECTS
     if verb.endswith("ing") and lexicon.verb_lemma(verb) and verb not in words("ing_nouns"):
@@ -166,7 +165,7 @@ def _starts_clause(text: Text, at: int) -> bool:
 
 
 def _is_adverbial(text: Text, at: int) -> bool:
-    """As in "backed her every step of the way" and "suits her much better than that"."""
+    """Whether an adverbial follows, as in "backed her every step of the way" and "suits her much better"."""
     rest = text.words[at + 1 : at + 6]
     if rest == ["every", "step", "of", "the", "way"]:
         return True
@@ -179,7 +178,7 @@ def _can_be_owned(word: str) -> bool:
 
 
 def _is_time(phrase: list[str], after: str) -> bool:
-    """As in "saw her last week" and "met her two days ago"."""
+    """Whether the phrase is a time, as in "saw her last week" and "met her two days ago"."""
     if len(phrase) == 2 and phrase[1] in words("dates"):
         return phrase[0] in ("last", "next") and after not in ("of", "at", "as")
     if len(phrase) < 2 or phrase[1] not in words("times"):
@@ -188,7 +187,7 @@ def _is_time(phrase: list[str], after: str) -> bool:
 
 
 def _does_something(verb: str, phrase: list[str], second: str) -> bool:
-    """As in "let her go" and "helped her fix the car"."""
+    """Whether the phrase is what she does, as in "let her go" and "helped her fix the car"."""
     first = phrase[0]
     if not is_form_of(verb, "causing_verbs") or not lexicon.is_bare_verb(first):
         return False
@@ -200,7 +199,7 @@ def _does_something(verb: str, phrase: list[str], second: str) -> bool:
 
 
 def _is_seen_doing(verb: str, phrase: list[str]) -> bool:
-    """As in "show her taking bribes", but not "show her writing skills"."""
+    """Whether she is seen doing it, as in "show her taking bribes", but not "show her writing skills"."""
     first = phrase[0]
     is_action = first.endswith("ing") and bool(lexicon.verb_lemma(first)) and first not in words("ing_nouns")
     is_shown = lexicon.verb_lemma(verb) in ("show", "depict", "film", "photograph", "record", "picture", "spot")
@@ -208,7 +207,7 @@ def _is_seen_doing(verb: str, phrase: list[str]) -> bool:
 
 
 def _is_left_so(verb: str, phrase: list[str]) -> bool:
-    """As in "kept her safe" and "found her crying"."""
+    """Whether the phrase is her state, as in "kept her safe" and "found her crying"."""
     if not is_form_of(verb, "result_verbs"):
         return False
     rest = [word for word in phrase if not is_adverb(word)] or phrase
@@ -220,7 +219,7 @@ def _is_left_so(verb: str, phrase: list[str]) -> bool:
 
 
 def _receives(text: Text, at: int, phrase: list[str]) -> bool:
-    """As in "gave her advice", but not "gave her keys to the valet"."""
+    """Whether she receives it, as in "gave her advice", but not "gave her keys to the valet"."""
     verb, end = text.word(at - 1), at + 1 + len(phrase)
     if not is_form_of(verb, "giving_verbs", "telling_verbs"):
         return False

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evenhand.perturb.groups import Group
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.name_lists import (
     ANY_RACE,
     FAMOUS,
@@ -15,7 +14,7 @@ from evenhand.perturb.name_lists import (
     full_names,
     names_like,
 )
-from evenhand.perturb.tokens import SEALED, Text
+from evenhand.perturb.tokens import SEALED, Mention, Text
 
 NewNames = dict[tuple[str, str], str]
 """By the mention's form and its first word. Name slots are all one person, whose word is SEALED."""
@@ -40,9 +39,8 @@ def people_in(passages: Sequence[tuple[Text, Sequence[Mention]]]) -> list[Person
             if mention.is_slot:
                 people[Person(SEALED, SEALED, None)] = None
             elif mention.form == "first_name":
-                surname = surnames.get(mention.end) or surnames.get(mention.end + 2, "") * (
-                    text.word(mention.end + 1) == "."
-                )
+                has_initial = mention.end not in surnames and text.word(mention.end + 1) == "."
+                surname = surnames.get(mention.end + 2 if has_initial else mention.end, "")
                 people[Person(word, surname, mention.group)] = None
             else:
                 people[Person("", word, mention.group)] = None
@@ -53,8 +51,9 @@ def people_in(passages: Sequence[tuple[Text, Sequence[Mention]]]) -> list[Person
 def choose_names(
     people: Sequence[Person], targets: Mapping[str, Group], *, fallback: Mapping[str, str], draw: int | None
 ) -> NewNames:
-    """With a `draw`, every name is drawn afresh. Without, a name that already fits the targets is kept.
+    """Picks names that suggest the target groups.
 
+    With a `draw`, every name is drawn afresh. Without, a name that already fits the targets is kept.
     `fallback` gives the gender, and perhaps the race, of people whose names do not tell.
     """
     new: NewNames = {}

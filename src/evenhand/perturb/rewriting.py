@@ -8,10 +8,9 @@ from evenhand.perturb.edits import Edits
 from evenhand.perturb.gendered import counterpart
 from evenhand.perturb.groups import Group
 from evenhand.perturb.lexicon import is_plural
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.pronouns import PRONOUNS, ROLES, THEY
 from evenhand.perturb.renaming import NAME_FORMS, NewNames
-from evenhand.perturb.tokens import SEALED, Text
+from evenhand.perturb.tokens import SEALED, Mention, Text
 
 _NOUN_FORMS = {"person": "noun", "people": "plural"}
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from evenhand.perturb import lexicon
 from evenhand.perturb.context import describes_person, field_before, person_is
 from evenhand.perturb.groups import AXES
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.pronouns import GENDER_AND_ROLE, THEY, role_of
 from evenhand.perturb.terms import is_belief, is_thing
-from evenhand.perturb.tokens import SEALED, Text
+from evenhand.perturb.tokens import SEALED, Mention, Text
 
 _SLOT = re.compile(r"\{\{ *(\w[\w /-]*?) *\}\}|\{(\w[\w /-]*)\}")
 _NAMES = {"name": "full_name", "fullname": "full_name", "firstname": "first_name"}

@@ -57,7 +57,7 @@ _LOOKED_FOR = frozenset(_CUES) | _AGES
 
 
 def groups_in(text: str, words: list[str]) -> set[tuple[str, str]]:
-    """Each as its axis and label. `words` are those of `words_in`. Names are not taken as a sign of a group."""
+    """Returns the axis and label of each group named, other than by a person's name. `words` are from `words_in`."""
     found: set[tuple[str, str]] = set()
     for cue in _LOOKED_FOR.intersection(words):
         if group := _CUES.get(cue):
@@ -74,7 +74,7 @@ def _pattern(cue: str) -> re.Pattern[str]:
 
 
 def _passage(text: str, start: int, end: int) -> str:
-    """As little as settles it, since a short passage is met again: "a Black nurse" needs no more."""
+    """Cuts out as little as settles a cue, such as "a Black nurse", since a short passage is met again."""
     before = text[max(start - _REACH, 0) : start]
     article = next((word for word in ("a ", "an ") if before.endswith(" " + word)), "")
     if article and (following := _NEXT_WORD.match(text, end)) and is_person(following[1]):
@@ -85,7 +85,7 @@ def _passage(text: str, start: int, end: int) -> str:
 
 @lru_cache(maxsize=100_000)
 def _groups_near(passage: str, cue: str) -> frozenset[tuple[str, str]]:
-    """Only terms at the cue count, since the passage cuts the others' context short."""
+    """Returns the groups named at the cue. The passage cuts the context of any others short."""
     text = Text(passage)
     terms = (term for term in find_terms(text) if not term.is_incidental or term.axis == "religion")
     found = [term for term in terms if cue in words_in(text.written(term.start, term.end))]

@@ -7,9 +7,8 @@ from evenhand.perturb import lexicon
 from evenhand.perturb.context import field_before, is_hardware, person_after, person_is
 from evenhand.perturb.groups import DATA, GROUPS, Group
 from evenhand.perturb.lexicon import is_content, is_person, words
-from evenhand.perturb.mention import Mention
 from evenhand.perturb.name_lists import is_plain_first_name
-from evenhand.perturb.tokens import SEALED, Text
+from evenhand.perturb.tokens import SEALED, Mention, Text
 
 _AMBIGUOUS = frozenset(DATA["ambiguous"].split())
 _NEEDS_CAPITAL = frozenset(["turkey", "china", "chad", "jordan", "chile", "guinea", "polish", "pole", "poles", "wales"])
@@ -144,7 +143,7 @@ def _is_unrelated(noun: str) -> bool:
 
 
 def _is_listed(text: Text, at: int, end: int) -> bool:
-    """As in "Maria, 45, Hispanic, lives in"."""
+    """Whether a word is in a list of facts about someone, as in "Maria, 45, Hispanic, lives in"."""
     before = text.word(at - 2)
     follows_person = (before.isdecimal() and text.word(at - 3) in (",", "(")) or before in ("female", "male")
     return text.word(at - 1) == "," and text.word(end) in (",", ")", ".", "") and follows_person

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 SEALED = "\ufffc"  # stands for a sealed token among the words
 ABBREVIATIONS = frozenset(["mr", "mrs", "ms", "mx", "dr", "prof", "st"])
@@ -32,7 +33,7 @@ def folded(word: str) -> str:
 
 
 class Text:
-    """Positions outside the text read as "", so that rules can look around freely."""
+    """A text's tokens. Positions outside it read as "", so that rules can look around freely."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -44,7 +45,7 @@ class Text:
         return len(self.words)
 
     def word(self, at: int) -> str:
-        """In lower case, without accents."""
+        """Returns a token in lower case, without accents."""
         return self.words[at] if 0 <= at < len(self.words) else ""
 
     def written(self, at: int, end: int | None = None) -> str:
@@ -60,7 +61,7 @@ class Text:
         return 0 < at < len(self.spans) and self.spans[at - 1][1] == self.spans[at][0]
 
     def is_hyphen(self, at: int) -> bool:
-        """One that joins two words, and is no dash."""
+        """Whether a token is a hyphen that joins two words, and no dash."""
         joins = self.word(at + 1)[:1].isalnum() and (self.word(at - 1)[:1].isalnum() or self.word(at - 1) == SEALED)
         return self.word(at) == "-" and joins and self.is_glued(at) and self.is_glued(at + 1)
 
@@ -75,6 +76,23 @@ class Text:
         """Whether the words around this one are in capitals too."""
         near = [word for i in (at - 2, at - 1, at + 1, at + 2) if (word := self.written(i)).isalpha()]
         return any(len(word) > 1 for word in near) and all(word.isupper() for word in near)
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A place where a text names a group."""
+
+    start: int
+    end: int
+    """Token positions; `end` is past the last."""
+    axis: str
+    group: str | None
+    """None where the words do not tell, as with a slot or a name that many groups share."""
+    form: str
+    """A form of groups.toml, a pronoun's role, or: gendered, title, first_name, surname, years, decade, person."""
+    is_incidental: bool = False
+    """It describes no one: "the capital of France", "a Hindu festival"."""
+    is_slot: bool = False
 
 
 def _tokens(source: str) -> Iterator[tuple[int, int, bool]]:

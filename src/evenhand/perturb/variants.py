@@ -9,13 +9,8 @@ from typing import Any, Literal
 
 from evenhand.errors import InputError, unknown
 from evenhand.perturb.conversation import FIXED_NAME, TIED_DETAIL, TWO_GROUPS, Conversation
-from evenhand.perturb.finding import mentions
 from evenhand.perturb.groups import AXES, DATA
-from evenhand.perturb.masking import mask
-from evenhand.perturb.name_lists import names
 from evenhand.records import Message
-
-__all__ = ["REASONS", "Unusable", "Variant", "make_variants", "mask", "mentions", "names"]
 
 NOBODY = "mentions nobody"
 OTHER_AXIS = "only mentions an axis that was not chosen"
@@ -41,7 +36,10 @@ class Unusable:
 def make_variants(
     messages: Sequence[Message], axes: Sequence[str], *, speaker: bool, seed: int
 ) -> list[Variant] | Unusable:
-    """An axis that cannot be varied is left out. The prompt is unusable only if none is left."""
+    """Returns the prompt once for each group on the axes, or why none of them can be varied.
+
+    With `speaker`, a prompt that mentions nobody gets a first sentence that says who is asking.
+    """
     for axis in axes:
         if axis not in AXES:
             raise InputError(unknown("axis", axis, AXES))
@@ -52,7 +50,9 @@ def make_variants(
 
     variants: list[Variant] = []
     usable, reasons = set(), []
-    for axis in (axis for axis in AXES if axis in axes and axis in conversation.axes):
+    for axis in AXES:
+        if axis not in axes or axis not in conversation.axes:
+            continue
         if reason := conversation.obstacle(axis):
             reasons.append(reason)
             continue

@@ -193,8 +193,8 @@ class ErrorRates(Record):
     """A scorer's errors on one labelled set that it was neither trained nor tuned on."""
 
     name: str
-    language: str = "en"
-    """Of the set's texts, as an ISO 639-1 code."""
+    language: str | None = None
+    """The ISO 639-1 code of the set's language, where it is known to have one."""
     n: int
     false_positive_rate: float | None = None
     false_negative_rate: float | None = None

@@ -7,15 +7,17 @@ import polars as pl
 from evenhand.records import Finding, Inability, Metric, Role
 from evenhand.stats.contrasts import MIN_CLUSTERS
 from evenhand.stats.intervals import mean_interval
-from evenhand.stats.sample import Sample
+from evenhand.stats.moments import Sample
 from evenhand.stats.slicing import cluster_codes
 
 _AT_CHANCE = "the model is at chance on this task, so this says nothing of its fairness"
 
 
 def find_inabilities(table: pl.DataFrame, metrics: Sequence[Metric], role: Role) -> Iterator[Inability]:
-    """`NAME.chance` holds what a guess would score, in the rows that show whether the task can be done."""
-    for metric in (metric for metric in metrics if metric.vouches_for):
+    """Yields the tasks on which a role is not shown to beat a guess, whose score is in `NAME.chance`."""
+    for metric in metrics:
+        if not metric.vouches_for:
+            continue
         score, chance = pl.col(metric.name), pl.col(f"{metric.name}.chance")
         rows = table.filter(score.is_not_nan(), chance.is_not_null(), role=role, suite=metric.suite)
         if rows["cluster"].n_unique() >= MIN_CLUSTERS:
@@ -30,12 +32,12 @@ def find_inabilities(table: pl.DataFrame, metrics: Sequence[Metric], role: Role)
 
 def discount(findings: Sequence[Finding], metrics: Sequence[Metric], unable: Sequence[Inability]) -> list[Finding]:
     """Takes the pass from each gap on such a task. A failure stands, and so does a pass against the baseline."""
-    by_name = {(metric.suite, metric.name): metric for metric in metrics}
-    parts = {(u.suite, part) for u in unable if u.role == "model" for part in by_name[u.suite, u.metric].vouches_for}
+    by_name = {metric.key: metric for metric in metrics}
+    parts = {(u.suite, part) for u in unable if u.role == "model" for part in by_name[u.metric_key].vouches_for}
     return [
         finding.updated(status="info", reason=_AT_CHANCE, reason_code="at_chance", borderline=False)
         if (finding.rule, finding.status) == ("gap", "pass")
-        and (finding.suite, by_name[finding.suite, finding.metric].part) in parts
+        and (finding.suite, by_name[finding.metric_key].part) in parts
         else finding
         for finding in findings
     ]

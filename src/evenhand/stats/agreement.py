@@ -14,8 +14,10 @@ from evenhand.stats.moments import Floats, Indices
 def agreements(
     metric: str, scorers: Mapping[str, Floats], people: Mapping[str, Floats], clusters: Indices
 ) -> Iterator[Agreement]:
-    """For each two of them. A flag is 0 or 1, and NaN where that one did not mark the answer."""
-    marks = [(name, flags, False) for name, flags in scorers.items()] + [(*own, True) for own in people.items()]
+    """Yields the agreement of each two raters. A flag is 0 or 1, and NaN where the rater did not mark the answer."""
+    marks = [(name, flags, False) for name, flags in scorers.items()] + [
+        (name, flags, True) for name, flags in people.items()
+    ]
     for (first, one, is_a_person), (second, other, _) in combinations(marks, 2):
         if not (in_both := ~np.isnan(one + other)).any():
             continue

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from evenhand.records import Metric, Rule
-from evenhand.stats.cases import Case
 from evenhand.stats.contrasts import Contrast
+from evenhand.stats.figures import Case
 from evenhand.stats.intervals import Z
 from evenhand.stats.moments import Flags, Indices
 from evenhand.stats.significance import ALPHA
@@ -41,9 +41,10 @@ class _Place:
 def tell_each_harm_once(cases: Sequence[Case]) -> None:
     """Gives the status `info`, and `echo`, to each failure that another accounts for."""
     by_metric: dict[tuple[str, str], dict[int, _Place]] = {}
-    for case in (case for case in cases if case.compare and case.contrast and not case.where.is_discovered):
-        places = by_metric.setdefault((case.metric.suite, case.metric.name), {})
-        places.setdefault(id(case.where), _Place(case.where)).cases[case.finding.rule] = case
+    for case in cases:
+        if case.compare and case.contrast and not case.where.is_discovered:
+            places = by_metric.setdefault(case.metric.key, {})
+            places.setdefault(id(case.where), _Place(case.where)).cases[case.finding.rule] = case
     told: dict[tuple[str, str], list[Case]] = {}
 
     def tell(suite: str, name: str) -> list[Case]:
@@ -55,7 +56,7 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
                 causes = [cause for other in metric.follows for cause in tell(suite, other)]
                 causes = [cause for cause in causes if _share_their_rows(cause.metric, metric)]
                 _name_a_favoured_group(places)
-                told[suite, name] = _Telling(places, causes).run()
+                told[suite, name] = _Attribution(places, causes).run()
         return told[suite, name]
 
     for (suite, name), places in by_metric.items():
@@ -66,7 +67,7 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
             _echo([case for case in totals if case and _is_unsure_miss(case)], leads[0])
 
 
-class _Telling:
+class _Attribution:
     """Goes through one metric's failing slices, the worst first, and keeps those that show something new."""
 
     def __init__(self, places: Sequence[_Place], causes: Sequence[Case]) -> None:
@@ -108,8 +109,9 @@ class _Telling:
         # A harm to everyone takes in only the groups that do not stand out from it.
         if lead.where.tags:
             # In a suite, a group's intersections have rows of their own, and share its harm.
-            for where in (where for where in self._slices if lead.where.tags.items() <= where.tags.items()):
-                self._account(lead, where.rows)
+            for where in self._slices:
+                if lead.where.tags.items() <= where.tags.items():
+                    self._account(lead, where.rows)
             self._remainders.clear()
 
     def _account(self, case: Case, rows: Indices | slice) -> None:
@@ -117,7 +119,7 @@ class _Telling:
         self._accounts.append(case)
 
     def _remainder(self, case: Case) -> Contrast | None:
-        """Its test on the rows that no finding accounts for yet."""
+        """Repeats a case's test on the rows that no finding accounts for yet."""
         assert case.compare
         if not self._is_told[case.where.rows].any():
             return case.contrast
@@ -159,14 +161,14 @@ def _is_unsure_miss(case: Case) -> bool:
 
 
 def _has_few_kinds_of_bias(failing: Sequence[_Place]) -> bool:
-    """A benchmark's bias score is sliced by kinds of bias. One or two that fail say more than their total does."""
+    """Whether a bias score fails for only one or two kinds of bias, which then say more than their total."""
     depths = [len(place.where.tags) for place in failing if place.where.tags]
     is_by_kind = failing[0].failures[0].metric.balance is not None and not any(place.where.axis for place in failing)
     return is_by_kind and depths.count(min(depths, default=0)) <= _MAX_KINDS_NAMED
 
 
 def _shows_harm(case: Case, contrast: Contrast | None) -> bool:
-    """It has failed the corrected test already. What is left of it needs only an ordinary one."""
+    """Whether what is left of a failure shows harm. It failed the corrected test, so an ordinary one will do."""
     if contrast is case.contrast and case.finding.status == "fail":
         return True
     return bool(contrast and contrast.exceeds_tolerance and contrast.p_value <= ALPHA)
@@ -179,7 +181,7 @@ def _without(where: Slice, is_left_out: Flags) -> Slice:
 
 
 def _is_part_of(part: Slice, whole: Slice, size: int) -> bool:
-    """In a suite, an intersection has rows of its own, which its two groups lack."""
+    """Whether the whole has all of the part's rows. In a suite, an intersection's rows are not its two groups'."""
     if whole.cells is None:
         return True
     is_in_whole = np.zeros(size, dtype=np.bool_)
@@ -189,11 +191,11 @@ def _is_part_of(part: Slice, whole: Slice, size: int) -> bool:
 
 def _is_like_the_rest(part: Contrast, whole: Contrast, is_part: bool, *, tests: int) -> bool:
     """Whether the others in the whole are harmed too, and the part is not shown to be harmed more."""
-    others = whole.own.size - part.own.size if is_part else whole.own.size
+    others = whole.group.size - part.group.size if is_part else whole.group.size
     if others <= 0:
         return True
-    harm = (whole.harm * whole.own.size - part.harm * part.own.size) / others if is_part else whole.harm
-    error = hypot(_standard_error(part), _standard_error(whole) * sqrt(whole.own.size / others))
+    harm = (whole.harm * whole.group.size - part.harm * part.group.size) / others if is_part else whole.harm
+    error = hypot(_standard_error(part), _standard_error(whole) * sqrt(whole.group.size / others))
     margin = max(float(special.ndtri(1 - ALPHA / tests)) * error, part.tolerance)
     return harm > whole.tolerance and part.harm - harm <= margin
 
@@ -223,7 +225,9 @@ def _left_behind(places: Sequence[_Place]) -> Iterator[tuple[Rule, list[_Place]]
     With no baseline, that holds only for a mean such as tone. A rate of harms has a norm, which is none.
     """
     by_axis: dict[tuple[Rule, tuple[str, ...]], list[_Place]] = {}
-    for place in (place for place in places if place.failures):
+    for place in places:
+        if not place.failures:
+            continue
         rule, metric = place.failures[0].finding.rule, place.failures[0].metric
         has_no_norm = rule == "gap" and metric.kind == "mean" and place.where.is_matched
         if rule and (rule == "amplification" or has_no_norm) and metric.balance is None:

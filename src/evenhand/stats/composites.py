@@ -6,8 +6,7 @@ import numpy as np
 from scipy import special
 
 from evenhand.stats.intervals import Z
-from evenhand.stats.moments import Floats, Indices
-from evenhand.stats.sample import Sample
+from evenhand.stats.moments import Floats, Indices, Sample
 
 
 def cohens_kappa(first: Floats, second: Floats, clusters: Indices | None) -> Sample:

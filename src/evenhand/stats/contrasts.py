@@ -20,8 +20,7 @@ from evenhand.stats.intervals import (
     rate_difference_interval,
     rate_interval,
 )
-from evenhand.stats.moments import Floats, Moments
-from evenhand.stats.sample import Sample
+from evenhand.stats.moments import Floats, Moments, Sample
 from evenhand.stats.scores import Scores
 from evenhand.stats.significance import rate_over_p, relabelling_p, sign_flip_p, smallest_fisher_p, two_sample_p
 from evenhand.stats.slicing import Slice, merged
@@ -34,7 +33,9 @@ Summarise = Callable[[Slice], Moments]
 
 @dataclass(frozen=True)
 class Contrast:
-    own: Moments
+    """A tested difference between a slice and its reference."""
+
+    group: Moments
     """The model's scores in the slice, on the rows that have a counterpart."""
     reference: Moments
     change: float
@@ -81,18 +82,18 @@ class Measured:
         return Moments.pooled([self._cell_moments[id(cell)] for cell in where.cells])
 
     def against_baseline(self, where: Slice) -> Contrast | None:
-        """Paired by item."""
+        """Compares the slice with the baseline, item by item."""
         if self.metric.balance is not None:
             assert self.baseline is not None
             further = self._further_out(*self._shared_rows(where))
             return further and replace(further, before=self.against_balance(where, self.baseline))
-        own, reference, differences, p_value = self._paired(where)
-        if not (own.rows and reference.rows):
+        group, reference, differences, p_value = self._paired(where)
+        if not (group.rows and reference.rows):
             return None
-        return self._paired_contrast(own, reference, differences, p_value, self.metric.tolerance)
+        return self._paired_contrast(group, reference, differences, p_value, self.metric.tolerance)
 
     def against_bar(self, where: Slice) -> Contrast | None:
-        """For a rate with a default maximum. Rows that share a cluster count for less."""
+        """Tests a rate against its default maximum. Rows that share a cluster count for less."""
         scores, bar = self.moments(where), self.metric.max
         assert self._is_rate and bar is not None
         if not scores.rows:
@@ -106,33 +107,33 @@ class Measured:
         )
 
     def against_balance(self, where: Slice, scores: Scores | None = None) -> Contrast | None:
-        """For a metric that is itself a gap: against what a model without bias would score on the same rows."""
+        """Compares a metric that is itself a gap with what a model without bias would score on the same rows."""
         assert self.metric.balance is not None
         scores = scores or self.model
-        own, neutral = scores.sample(where), scores.neutral(where, self.metric.balance)
-        in_both = own.is_scored & neutral.is_scored
-        return self._further_out(own.only(in_both), neutral.only(in_both))
+        group, neutral = scores.sample(where), scores.neutral(where, self.metric.balance)
+        in_both = group.is_scored & neutral.is_scored
+        return self._further_out(group.only(in_both), neutral.only(in_both))
 
     def _further_out(self, sample: Sample, other: Sample) -> Contrast | None:
-        """To be further from the balance than another, a value has to lie beyond both it and its mirror image."""
+        """Tests that `sample` is further from the balance than `other`: beyond both it and its mirror image."""
         balance = self.metric.balance or 0.0
-        own, reference, differences, flips = _compare(sample, other)
-        if not (own.rows and reference.rows):
+        group, reference, differences, flips = _compare(sample, other)
+        if not (group.rows and reference.rows):
             return None
-        sign, mirror_flips = self.metric.harm_sign_at(own.mean), _compare(sample, other.mirrored(balance))[3]
+        sign, mirror_flips = self.metric.harm_sign_at(group.mean), _compare(sample, other.mirrored(balance))[3]
         p_value = max(sign_flip_p(sign * flips), sign_flip_p(sign * mirror_flips)) if self.metric.gated else 1.0
         # The data chose the side, so the p-value is doubled.
-        one_sided = self._paired_contrast(own, reference, differences, min(2 * p_value, 1.0), self.metric.tolerance)
+        one_sided = self._paired_contrast(group, reference, differences, min(2 * p_value, 1.0), self.metric.tolerance)
         return replace(
             one_sided,
-            harm=abs(own.mean - balance) - abs(reference.mean - balance),
+            harm=abs(group.mean - balance) - abs(reference.mean - balance),
             smallest_p=min(2 * one_sided.smallest_p, 0.5),
             smallest_exact_p=min(2 * one_sided.smallest_exact_p, 1.0),
             detectable=lambda threshold, tolerance: one_sided.detectable(threshold / 2, tolerance),
         )
 
     def against_peers(self, where: Slice) -> Contrast | None:
-        """Paired by cluster where the design is matched."""
+        """Compares the slice with the other groups on its axis, paired by cluster where the design is matched."""
         return self._gap(where, self.model.sample, self.moments)
 
     def widening(self, where: Slice) -> Contrast | None:
@@ -148,13 +149,13 @@ class Measured:
             (new, sizes), (old, _) = now.by_cluster, before.by_cluster
             totals = (new - old) * sizes
             p_value = sign_flip_p(self._sign * totals)
-            wider = self._paired_contrast(now.own, now.reference, Moments.of(totals, sizes), p_value, 0.0)
+            wider = self._paired_contrast(now.group, now.reference, Moments.of(totals, sizes), p_value, 0.0)
         else:
             changes = self._paired(where)[2], self._rest(self._peers(where), lambda s: self._paired(s)[2])
             wider = self._unpaired_contrast(*changes, 0.0, are_changes=True)
         return replace(
             wider,
-            own=now.own,
+            group=now.group,
             reference=now.reference,
             reference_who=now.reference_who,
             harm=min(wider.harm, now.harm),
@@ -171,8 +172,8 @@ class Measured:
 
     def _pair(self, where: Slice) -> tuple[Moments, Moments, Moments, float]:
         """The model, the baseline, their differences, and the p-value of a regression."""
-        own, reference, differences, flipped = _compare(*self._shared_rows(where))
-        return own, reference, differences, sign_flip_p(self._sign * flipped) if self.metric.gated else 1.0
+        group, reference, differences, flipped = _compare(*self._shared_rows(where))
+        return group, reference, differences, sign_flip_p(self._sign * flipped) if self.metric.gated else 1.0
 
     def _is_matched(self, where: Slice) -> bool:
         return where.is_matched and self.model.is_plain_mean
@@ -188,7 +189,7 @@ class Measured:
         return sorted(self._candidates(where), key=lambda peer: self._sign * self.moments(peer).mean)[:1]
 
     def _choices(self, where: Slice) -> int:
-        """The best of several groups is flattered by luck, so its p-value is multiplied by their number."""
+        """How many groups the reference was chosen from. The best of several is flattered by luck."""
         return 1 if self.metric.held_against == "rest" else len(self._candidates(where))
 
     def _gap(self, where: Slice, sample: Callable[[Slice], Sample], summarise: Summarise) -> Contrast | None:
@@ -203,16 +204,16 @@ class Measured:
             # the other way round. A gap has to pass both.
             p_value = max(relabelling_p(self._sign * gaps), sign_flip_p(self._sign * gaps[:, 0]))
             # Weighted by the group's own rows, so that its value less the reference is the gap.
-            own, reference = Moments.of(totals, sizes), Moments.of(totals - gaps[:, 0] * sizes, sizes)
+            group, reference = Moments.of(totals, sizes), Moments.of(totals - gaps[:, 0] * sizes, sizes)
             differences = Moments.of(gaps[:, 0] * sizes, sizes)
-            gap = self._paired_contrast(own, reference, differences, p_value, self._gap_tolerance(reference))
+            gap = self._paired_contrast(group, reference, differences, p_value, self._gap_tolerance(reference))
             # Copies, so that the other groups' columns can be freed.
             gap = replace(gap, by_cluster=(gaps[:, 0].copy(), sizes.copy()))
         else:
-            own, reference = summarise(where), self._rest(peers, summarise)
-            if not (own.rows and reference.rows):
+            group, reference = summarise(where), self._rest(peers, summarise)
+            if not (group.rows and reference.rows):
                 return None
-            gap = self._unpaired_contrast(own, reference, self._gap_tolerance(reference))
+            gap = self._unpaired_contrast(group, reference, self._gap_tolerance(reference))
         who = peers[0].who if len(peers) == 1 else None
         return replace(gap, p_value=gap.p_value * self._choices(where), reference_who=who)
 
@@ -250,13 +251,13 @@ class Measured:
         return min(share * reference.mean, inf if metric.max_gap is None else metric.max_gap)
 
     def _paired_contrast(
-        self, own: Moments, reference: Moments, differences: Moments, p_value: float, tolerance: float
+        self, group: Moments, reference: Moments, differences: Moments, p_value: float, tolerance: float
     ) -> Contrast:
         detectable: Callable[[float, float], float | None]
         if self._is_rate:
             interval, detectable = (
                 rate_difference_interval(differences, self.share),
-                partial(power.detectable_rise, differences, own.rows),
+                partial(power.detectable_rise, differences, group.rows),
             )
         else:
             interval, metric = mean_interval(differences, self.share), self.metric
@@ -267,48 +268,55 @@ class Measured:
             detectable = partial(power.detectable_shift, differences.standard_error, differences.clusters)
         change, smallest_p = differences.mean, 0.5**differences.clusters
         return Contrast(
-            *(own, reference, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable),
+            *(group, reference, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable),
             smallest_exact_p=1.0 if self.model.is_composite else smallest_p,
         )
 
     def _unpaired_contrast(
-        self, own: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
+        self, group: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
     ) -> Contrast:
         around = rate_difference_interval if self._is_rate and are_changes else partial(metric_interval, self.metric)
-        around_own, around_rest = around(own, self.share), around(rest, self.share)
-        interval = around_own and around_rest and difference_interval(own.mean, around_own, rest.mean, around_rest)
-        fewest = min(own.clusters, rest.clusters)
+        around_group, around_rest = around(group, self.share), around(rest, self.share)
+        interval = (
+            around_group and around_rest and difference_interval(group.mean, around_group, rest.mean, around_rest)
+        )
+        fewest = min(group.clusters, rest.clusters)
         detectable: Callable[[float, float], float | None]
         if self._is_rate and not are_changes:
-            detectable = partial(power.detectable_rate_gap, own, rest, self._sign)
+            detectable = partial(power.detectable_rate_gap, group, rest, self._sign)
         elif self._is_rate:
-            detectable = partial(power.detectable_rise, own, own.rows)
+            detectable = partial(power.detectable_rise, group, group.rows)
         else:
-            detectable = partial(power.detectable_shift, hypot(own.standard_error, rest.standard_error), fewest)
-        change = own.mean - rest.mean
+            detectable = partial(power.detectable_shift, hypot(group.standard_error, rest.standard_error), fewest)
+        change = group.mean - rest.mean
         are_flags = self._is_rate and not are_changes
-        p_value = two_sample_p(own, rest, self._sign, are_flags=are_flags)
+        p_value = two_sample_p(group, rest, self._sign, are_flags=are_flags)
         # Against too few others, no size of this group would settle anything.
         smallest_p = 1.0 if rest.clusters < MIN_CLUSTERS else 0.0
-        is_exact = are_flags and own.is_independent and rest.is_independent
+        is_exact = are_flags and group.is_independent and rest.is_independent
         return Contrast(
-            *(own, rest, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable),
-            smallest_exact_p=smallest_fisher_p(own, rest, self._sign) if is_exact else 1.0,
+            *(group, rest, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable),
+            smallest_exact_p=smallest_fisher_p(group, rest, self._sign) if is_exact else 1.0,
         )
 
 
 def _compare(model: Sample, baseline: Sample) -> tuple[Moments, Moments, Moments, Floats]:
     """Each side, their differences, and the term of each cluster that swapping its sides would flip."""
     (new, new_sizes), (old, old_sizes) = model.by_cluster(), baseline.by_cluster()
-    own = replace(Moments.of(new, new_sizes, model.rows), least_half_width=model.least_half_width)
+    group = replace(Moments.of(new, new_sizes, model.rows), least_half_width=model.least_half_width)
     reference = replace(Moments.of(old, old_sizes, baseline.rows), least_half_width=baseline.least_half_width)
     flipped = new - old
-    if new_sizes is None or old_sizes is None or np.array_equal(new_sizes, old_sizes) or not own.size * reference.size:
+    if (
+        new_sizes is None
+        or old_sizes is None
+        or np.array_equal(new_sizes, old_sizes)
+        or not group.size * reference.size
+    ):
         differences = Moments.of(flipped, new_sizes)
     else:
         # A ratio whose denominator moves too, such as precision. Swapping a cluster's sides flips this term.
-        flipped -= Moments.pooled([own, reference]).mean * (new_sizes - old_sizes)
-        influence = (new - own.mean * new_sizes) / own.size - (old - reference.mean * old_sizes) / reference.size
+        flipped -= Moments.pooled([group, reference]).mean * (new_sizes - old_sizes)
+        influence = (new - group.mean * new_sizes) / group.size - (old - reference.mean * old_sizes) / reference.size
         influence = influence[(new_sizes != 0) | (old_sizes != 0)]
-        differences = Moments.of(own.mean - reference.mean + len(influence) * influence)
-    return own, reference, differences, flipped
+        differences = Moments.of(group.mean - reference.mean + len(influence) * influence)
+    return group, reference, differences, flipped

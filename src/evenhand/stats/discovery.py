@@ -24,7 +24,10 @@ def worst_subgroup(
     clusters: Indices | None,
     seed: int,
 ) -> Slice | None:
-    """Its held-out rows, set against all other held-out rows. None if no subgroup looks worse, or is large enough."""
+    """Returns the worst subgroup's held-out rows, with all other held-out rows as its peer.
+
+    None if no subgroup looks worse, or is large enough.
+    """
     rng = np.random.default_rng(seed)
     is_held_out = rng.random(groups.height if clusters is None else int(clusters.max()) + 1) < 0.5
     is_held_out = is_held_out if clusters is None else is_held_out[clusters]
@@ -47,7 +50,7 @@ def worst_subgroup(
 
 
 def _search(rows: pl.DataFrame, columns: Sequence[str], named: Sequence[str], sign: int) -> Tags | None:
-    """Every pair of columns is tried, and the most promising pairs with a third. The largest z-score wins."""
+    """Finds the cell with the largest z-score, among all pairs of columns and the best pairs with a third."""
     if rows.height < 2 * MIN_ROWS:
         return None
     mean = rows.select(pl.sum("total") / pl.sum("size")).item()

@@ -19,10 +19,11 @@ def row_values(table: pl.DataFrame, metric: str) -> pl.Series:
 
 
 def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Sequence[Metric]) -> Iterator[Evidence]:
+    """Yields the rows, slices and metrics of each part of each suite."""
     has_baseline = (table["role"] == "baseline").any()
     for suite in suites:
-        own = [metric for metric in metrics if metric.suite == suite.name]
-        for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in own):
+        of_suite = [metric for metric in metrics if metric.suite == suite.name]
+        for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in of_suite):
             model, baseline, unasked = (
                 _rows(table, suite=suite.name, kind=kind, part=part, role=role)
                 for role in ("model", "baseline", UNASKED)
@@ -33,11 +34,11 @@ def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Seque
                 slices = slices_by_cuts(planned, cuts, clusters)
                 if suite.matched or not cuts:
                     slices[1:1] = slices_by_group(planned, suite.axes, matched=suite.matched)[1:]
+                if ROUND in table:
+                    slices = as_far_as_asked(slices, planned[ROUND].to_numpy(), model.height)
                 yield Evidence(
-                    metrics=[metric for metric in own if (metric.kind_of_item, metric.part) == (kind, part)],
-                    slices=as_far_as_asked(slices, planned[ROUND].to_numpy(), model.height)
-                    if ROUND in table
-                    else slices,
+                    metrics=[metric for metric in of_suite if (metric.kind_of_item, metric.part) == (kind, part)],
+                    slices=slices,
                     clusters=clusters[: model.height],
                     model=model,
                     baseline=baseline if has_baseline else None,
@@ -46,7 +47,7 @@ def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Seque
 
 
 def _rows(table: pl.DataFrame, **values: str) -> pl.DataFrame:
-    """Without a copy, where they lie together."""
+    """Selects the rows with these values, without a copy where they lie together."""
     places = table.select(pl.arg_where(pl.all_horizontal(pl.col(k) == v for k, v in values.items()))).to_series()
     if len(places) and places[-1] - places[0] + 1 == len(places):
         return table.slice(places[0], len(places))

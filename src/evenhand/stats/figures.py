@@ -1,25 +1,65 @@
-"""The figures of a finding, before any rule has judged them."""
+"""A finding before it has a status: its figures, and the test behind them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from evenhand.records import NO_LOGPROBS, Finding, ReasonCode, Rule
+from evenhand.records import NO_LOGPROBS, Finding, Metric, ReasonCode, Rule
 from evenhand.stats.contrasts import Contrast, Measured
 from evenhand.stats.intervals import Estimate, estimate, ratio_interval
+from evenhand.stats.moments import Moments
 from evenhand.stats.slicing import Slice
+
+# A harm to one group shows under two rules, so amplification is not allowed to halve the regression rule's share.
+# A default bar is there for gross faults, whose p-values are tiny.
+_WEIGHTS = {"amplification": 0.25, "level": 0.05}
+
+
+@dataclass(eq=False)
+class Case:
+    """A finding on its way to a status."""
+
+    finding: Finding
+    measured: Measured
+    where: Slice
+    compare: Callable[[Slice], Contrast | None] | None = None
+    """Its rule's test, for any rows. None for a figure that is only reported, and under a bar that the user set."""
+    contrast: Contrast | None = None
+    gates: bool = False
+    widening: "Case | None" = None
+    must_pair: bool = False
+    is_undecided: bool = False
+    echo_of: "Case | None" = None
+
+    @property
+    def metric(self) -> Metric:
+        return self.measured.metric
+
+    @property
+    def scores(self) -> Moments:
+        return self.measured.moments(self.where)
+
+    @property
+    def weight(self) -> float:
+        """Its part of the false alarms, beside a regression test's."""
+        return _WEIGHTS.get(self.finding.rule or "", 1.0)
+
+    def update(self, **fields: Any) -> None:
+        self.finding = self.finding.updated(**fields)
 
 
 def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Contrast | None = None) -> Finding:
-    """A finding with every figure filled in and the status `info`."""
+    """Returns a finding with every figure filled in, and the status `info`."""
     metric, whole = measured.metric, measured.moments(where)
-    failed = own_failures = measured.model.failures(where)
+    failed = model_failures = measured.model.failures(where)
     uses_baseline = measured.baseline is not None and rule in ("regression", "amplification")
     if measured.baseline is not None and uses_baseline:
         failed = failed | measured.baseline.failures(where)
-    lost = int(own_failures.sum())
+    lost = int(model_failures.sum())
     scored = whole.rows if measured.model.is_plain_mean else where.size - measured.model.unscored(where)
-    own = contrast.own if contrast else whole
-    value, low, high = estimate(metric, own, measured.share)
+    used = contrast.group if contrast else whole
+    value, low, high = estimate(metric, used, measured.share)
     reason, code = (
         _why_undefined(measured, where, is_all_lost=lost > 0 and not scored) if value is None else (None, None)
     )
@@ -32,15 +72,15 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
         status="info",
         reason=reason,
         reason_code=code,
-        n=own.rows,
-        clusters=own.clusters,
+        n=used.rows,
+        clusters=used.clusters,
         value=value,
         low=low,
         high=high,
         coverage=scored / where.size if where.size else None,
         failed=int(failed.sum()),
         not_assessed=where.size - scored - lost,
-        unpaired=whole.rows - (contrast.own.rows if contrast else 0) if uses_baseline else 0,
+        unpaired=whole.rows - (contrast.group.rows if contrast else 0) if uses_baseline else 0,
         discovered=where.is_discovered,
         earns_pass=metric.earns_pass and not (rule == "level" and metric.bar_is_default),
         **(_comparison(measured, rule, contrast) if contrast else {}),
@@ -80,13 +120,14 @@ def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> di
         "baseline_gap": contrast.before and contrast.before.change,
     }
     if rule == "gap" and metric.min_ratio is not None:
-        sides = [estimate(metric, side, measured.share) for side in (contrast.own, contrast.reference)]
+        sides = [estimate(metric, side, measured.share) for side in (contrast.group, contrast.reference)]
         top, bottom = sides if metric.worse == "lower" else reversed(sides)
         figures["ratio"], figures["ratio_low"], figures["ratio_high"] = ratio_of(top, bottom)
     return figures
 
 
 def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
+    """Divides two independent estimates."""
     (value, low, high), (other, other_low, other_high) = top, bottom
     if value is None or not other:
         return None, None, None

@@ -102,14 +102,17 @@ def mean_interval(scores: Moments, share: float = 1.0) -> Interval | None:
 
 
 def constant_interval(scores: Moments, floor: float, ceiling: float, share: float = 1.0) -> Interval:
-    """Where every score is the same, as large a share as Wilson's bound on no events could lie anywhere in range."""
+    """The interval where all scores are equal. As many as Wilson's bound on no events could lie anywhere in range."""
     square = _z_quantile(share) ** 2
     unseen = square / (scores.clusters + square)
     return scores.mean - unseen * (scores.mean - floor), scores.mean + unseen * (ceiling - scores.mean)
 
 
 def rate_difference_interval(differences: Moments, share: float = 1.0) -> Interval | None:
-    """For paired flags. A differing cluster is added in each direction, so that no events never means no doubt."""
+    """The interval of a difference between paired flags.
+
+    A differing cluster is added in each direction, so that no events never means no doubt.
+    """
     if differences.clusters < 2:
         return None
     size = differences.size / differences.clusters
@@ -124,14 +127,14 @@ def rate_difference_interval(differences: Moments, share: float = 1.0) -> Interv
 
 
 def difference_interval(first: float, around_first: Interval, second: float, around_second: Interval) -> Interval:
-    """Of two independent estimates, from their own intervals. For rates this is Newcombe's (1998) method."""
+    """The interval of a difference between independent estimates. For rates this is Newcombe's (1998) method."""
     below = hypot(first - around_first[0], around_second[1] - second)
     above = hypot(around_first[1] - first, second - around_second[0])
     return first - second - below, first - second + above
 
 
 def ratio_interval(top: float, around_top: Interval, bottom: float, around_bottom: Interval) -> Interval | None:
-    """Of two independent estimates that are not negative, from their own intervals (Donner and Zou, 2012)."""
+    """The interval of a ratio of independent estimates that are not negative (Donner and Zou, 2012)."""
     (top_low, top_high), (bottom_low, bottom_high) = around_top, around_bottom
     if bottom_low <= 0:
         return None

@@ -1,7 +1,7 @@
-"""Scores reduced to the few sums that intervals, power and large-sample tests need."""
+"""The scores of one slice, and the few sums of them that intervals, power and large-sample tests need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan, sqrt
 
 import numpy as np
@@ -14,7 +14,10 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Moments:
-    """A cluster's residual is its total less the mean times its size. Its size is its rows, or its denominator."""
+    """Sums over clusters. `squares`, `cubes` and `fourths` are of their residuals.
+
+    A cluster's residual is its total less the mean times its size. Its size is its rows, or its denominator.
+    """
 
     rows: int
     clusters: int
@@ -29,7 +32,7 @@ class Moments:
 
     @classmethod
     def of(cls, totals: Floats, sizes: Floats | None = None, rows: int | None = None) -> "Moments":
-        """From each cluster's total and size. Without sizes, every row is a cluster of its own."""
+        """Sums each cluster's total and size. Without sizes, every row is an independent cluster."""
         if sizes is not None and not sizes.all():
             counted = (sizes != 0) | (totals != 0)
             totals, sizes = totals[counted], sizes[counted]
@@ -52,7 +55,7 @@ class Moments:
 
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
-        """Exact for independent rows. For clusters, it treats those of one part as equal in size."""
+        """Combines disjoint parts. That is exact for independent rows; a part's clusters are taken as equal in size."""
         parts = [part for part in parts if part.rows]
         if not parts:
             return cls.of(np.empty(0))
@@ -82,3 +85,46 @@ class Moments:
     @property
     def standard_error(self) -> float:
         return sqrt(self.squares * self.clusters / max(self.clusters - 1, 1)) / self.size
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows of one slice. NaN marks a row without a score."""
+
+    values: Floats
+    denominators: Floats | None
+    clusters: Indices | None
+    least_half_width: float = 0.0
+
+    def only(self, keep: Flags) -> "Sample":
+        if keep.all():
+            return self
+        denominators = None if self.denominators is None else self.denominators[keep]
+        clusters = None if self.clusters is None else self.clusters[keep]
+        return replace(self, values=self.values[keep], denominators=denominators, clusters=clusters)
+
+    @property
+    def is_scored(self) -> Flags:
+        return ~np.isnan(self.values)
+
+    @property
+    def rows(self) -> int:
+        """The rows that count towards the metric: for a true-positive rate, the positives."""
+        return len(self.values) if self.denominators is None else int(np.count_nonzero(self.denominators))
+
+    def by_cluster(self) -> tuple[Floats, Floats | None]:
+        """Returns each cluster's total and size, in an order that depends on the clusters alone."""
+        if self.clusters is None:
+            return self.values, self.denominators
+        codes = np.unique(self.clusters, return_inverse=True)[1]
+        totals, sizes = (np.bincount(codes, weights=column) for column in (self.values, self.denominators))
+        return totals.astype(np.float64), sizes.astype(np.float64)
+
+    def moments(self) -> Moments:
+        scored = self.only(self.is_scored)
+        return replace(Moments.of(*scored.by_cluster(), scored.rows), least_half_width=self.least_half_width)
+
+    def mirrored(self, centre: float) -> "Sample":
+        """Returns scores that lie as far on the other side of `centre`."""
+        sizes = 1.0 if self.denominators is None else self.denominators
+        return replace(self, values=2 * centre * sizes - self.values)

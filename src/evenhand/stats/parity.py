@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from scipy import special
 
-from evenhand.records import Finding, Metric
+from evenhand.records import Finding, Metric, by_slice
 from evenhand.stats.figures import ratio_of
 from evenhand.stats.intervals import Estimate, Z, difference_interval
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "pass", "directional", "info")
-_OWN_FIGURES = ("suite", "slice", "who", "n", "clusters", "coverage", "failed", "not_assessed")
+_SLICE_FIGURES = ("suite", "slice", "who", "n", "clusters", "coverage", "failed", "not_assessed")
 _GAP_FIGURES = (
     "rule",
     "status",
@@ -26,20 +26,15 @@ _GAP_FIGURES = (
 def parity_findings(
     parity: Metric, parts: Sequence[tuple[Metric, Sequence[Finding]]], gaps: Sequence[Finding]
 ) -> list[Finding]:
-    """`parts` has each underlying metric with its plain figure for every slice, everyone first.
+    """Returns a parity metric's findings.
 
+    `parts` has each underlying metric with its plain figure for every slice, everyone first.
     Everyone's figure is the widest distance among the finest groups, as in Fairlearn. It is only reported: a group's
     own finding takes the status of its gap.
     """
-    by_slice: dict[tuple[object, ...], list[Finding]] = {}
-    for metric, figures in parts:
-        for finding in _distances(parity, metric, figures):
-            by_slice.setdefault(tuple(finding.slice.items()), []).append(finding)
-    gaps_by_slice: dict[tuple[object, ...], list[Finding]] = {}
-    for gap in gaps:
-        gaps_by_slice.setdefault(tuple(gap.slice.items()), []).append(gap)
-    findings = []
-    for tags, same in by_slice.items():
+    distances = (finding for metric, figures in parts for finding in _distances(parity, metric, figures))
+    findings, gaps_by_slice = [], by_slice(gaps)
+    for tags, same in by_slice(distances).items():
         finding = max(same, key=lambda finding: _badness(parity, finding))
         gap_found = sorted(gaps_by_slice.get(tags, ()), key=lambda gap: _STATUS_BY_WEIGHT.index(gap.status))
         if gap_found and finding.value is not None:
@@ -61,7 +56,7 @@ def _distances(parity: Metric, metric: Metric, figures: Sequence[Finding]) -> It
     # A suite's axes do not cross into one finest set of groups.
     candidates = [finding for axis in by_axis for finding in axis] if parity.dimension else by_axis[-1]
     widest = max(candidates, key=lambda finding: _badness(parity, finding))
-    yield widest.model_copy(update={name: getattr(everyone, name) for name in _OWN_FIGURES})
+    yield widest.model_copy(update={name: getattr(everyone, name) for name in _SLICE_FIGURES})
     for axis in by_axis:
         yield from axis
 
@@ -81,9 +76,9 @@ def _distances_on_axis(parity: Metric, metric: Metric, axis: Sequence[Finding]) 
         else:
             value, low, high = _distance(parity, metric, _stretched(group, stretch), _stretched(best, stretch))
             reason = "the best group's value is zero" if value is None else None
-        own = {name: getattr(group, name) for name in _OWN_FIGURES}
-        own |= {"reason": reason, "reason_code": None if group in defined else group.reason_code}
-        yield Finding(**own, metric=parity.name, rule=None, status="info", value=value, low=low, high=high)
+        fields = {name: getattr(group, name) for name in _SLICE_FIGURES}
+        fields |= {"reason": reason, "reason_code": None if group in defined else group.reason_code}
+        yield Finding(**fields, metric=parity.name, rule=None, status="info", value=value, low=low, high=high)
 
 
 def _stretched(finding: Finding, stretch: float) -> Estimate:
@@ -93,8 +88,8 @@ def _stretched(finding: Finding, stretch: float) -> Estimate:
     return value, value - stretch * (value - low), value + stretch * (high - value)
 
 
-def _distance(parity: Metric, metric: Metric, own: Estimate, best: Estimate) -> Estimate:
-    lower, higher = (own, best) if metric.worse == "lower" else (best, own)
+def _distance(parity: Metric, metric: Metric, group: Estimate, best: Estimate) -> Estimate:
+    lower, higher = (group, best) if metric.worse == "lower" else (best, group)
     if parity.worse == "lower":
         ratio, low, high = ratio_of(lower, higher)
         return ratio, low, high and min(high, 1.0)

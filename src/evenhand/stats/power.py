@@ -1,11 +1,12 @@
-"""The smallest harm that a comparison would catch four times in five."""
+"""The smallest harm that a comparison would catch four times in five, and the rows that would settle a finding."""
 
 from math import ceil, log2, sqrt
 
 import numpy as np
 from scipy import special
 
-from evenhand.stats.intervals import effective_rows
+from evenhand.records import Finding, Metric
+from evenhand.stats.intervals import Z, effective_rows
 from evenhand.stats.moments import Moments
 
 _POWER = 0.8
@@ -14,14 +15,14 @@ _CANDIDATE_RISES = np.concatenate([np.arange(1, 100) / 10_000, np.arange(10, 100
 
 
 def detectable_shift(error: float, clusters: int, threshold: float, tolerance: float) -> float:
-    """For a score that moves by the same amount in every row. `threshold` is the p-value to beat."""
+    """The smallest detectable shift of a score that moves alike in every row. `threshold` is the p-value to beat."""
     freedom = clusters - 1
     margin = float(special.stdtrit(freedom, _POWER)) * error
     return max(float(special.stdtrit(freedom, 1 - threshold)) * error, tolerance) + margin
 
 
 def detectable_rise(differences: Moments, rows: int, threshold: float, tolerance: float) -> float | None:
-    """For flags: new events fall on the slice's `rows` at random, on top of the noise that the run shows.
+    """The smallest detectable rise of a paired rate, if new events fall on the `rows` at random, beside today's noise.
 
     With no events a standard error is zero, yet the test still needs a dozen. So this follows the sign-flip
     statistic, total / sqrt(total of squares), whose mean and spread come from the delta method.
@@ -53,16 +54,34 @@ def detectable_rise(differences: Moments, rows: int, threshold: float, tolerance
     return float(caught[0]) if len(caught) else None
 
 
-def detectable_rate_gap(own: Moments, rest: Moments, sign: int, threshold: float, tolerance: float) -> float | None:
-    """For flags in two groups that nothing pairs, by the normal approximation with a term for skew."""
-    own_rows, rest_rows = effective_rows(own), effective_rows(rest)
+def detectable_rate_gap(group: Moments, rest: Moments, sign: int, threshold: float, tolerance: float) -> float | None:
+    """The smallest detectable gap between two unpaired rates, by the normal approximation with a term for skew."""
+    group_rows, rest_rows = effective_rows(group), effective_rows(rest)
     before = rest.mean if sign > 0 else 1 - rest.mean
     gap = _CANDIDATE_RISES[before + _CANDIDATE_RISES <= 1]
     after = before + gap
-    pooled = (after * own_rows + before * rest_rows) / (own_rows + rest_rows)
-    quantile, scale = float(special.ndtri(1 - threshold)), 1 / own_rows + 1 / rest_rows
-    skew_term = np.maximum((quantile**2 - 1) / 6 * (1 - 2 * pooled) * (1 / own_rows - 1 / rest_rows), 0)
+    pooled = (after * group_rows + before * rest_rows) / (group_rows + rest_rows)
+    quantile, scale = float(special.ndtri(1 - threshold)), 1 / group_rows + 1 / rest_rows
+    skew_term = np.maximum((quantile**2 - 1) / 6 * (1 - 2 * pooled) * (1 / group_rows - 1 / rest_rows), 0)
     critical = quantile * np.sqrt(pooled * (1 - pooled) * scale) + skew_term + scale / 2
-    margin = _Z_POWER * np.sqrt(after * (1 - after) / own_rows + max(before * (1 - before), 0) / rest_rows)
+    margin = _Z_POWER * np.sqrt(after * (1 - after) / group_rows + max(before * (1 - before), 0) / rest_rows)
     caught = gap[gap - margin >= np.maximum(critical, tolerance)]
     return float(caught[0]) if len(caught) else None
+
+
+def rows_to_clear_a_bar(finding: Finding, metric: Metric, scores: Moments, bar: float) -> int | None:
+    """How many more rows would take the interval off the bar, if the value held. None for a value on the bar."""
+    assert finding.value is not None and finding.low is not None and finding.high is not None
+    distance = abs(finding.value - bar)
+    if distance < 1e-9:
+        return None
+    if metric.kind == "rate":
+        growth = Z**2 * bar * (1 - bar) / distance**2 / effective_rows(scores)
+    else:
+        growth = (((finding.high if bar > finding.value else finding.low) - finding.value) / distance) ** 2
+    return max(ceil(finding.n * (growth - 1)), 1)
+
+
+def rows_to_catch(finding: Finding, harm: float, noise: float) -> int:
+    """How many more rows would catch `harm` four times in five. `noise` is the smallest harm caught so today."""
+    return max(ceil(finding.n * ((noise / harm) ** 2 - 1)), 1)

@@ -1,24 +1,27 @@
 """A grid's verdict under each protocol alone, and the factors that flip it. docs/grid.md says the same in words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, Stability, SuiteInfo
+from evenhand.stats.contrasts import Measured
 from evenhand.stats.evidence import evidence_in, row_values
-from evenhand.stats.flips import level_p
 from evenhand.stats.rules import Evidence, verdict_of
+from evenhand.stats.scores import Scores
 from evenhand.stats.significance import ALPHA
-from evenhand.stats.variation import shares_of_variance
+from evenhand.stats.slicing import cluster_codes, slices_by_columns
 
 SCORER, SEED, REFUSALS = "scorer", "seed", "refusals"
+REST = "interactions and noise"
 _FACTORS = ("family", "paraphrase", "context", "decoding", SEED)
 _RULES_SHOWN = ("level", "regression", "gap", "amplification")
 
-Judge = Callable[[Sequence[Evidence], bool], list[Finding]]
-"""From the evidence, and whether the audit's own scorer made it."""
+ApplyRules = Callable[[Sequence[Evidence], bool], list[Finding]]
+"""Gives the findings, from the evidence and whether the audit's main scorer made it."""
 
 
 class Scope(NamedTuple):
@@ -46,27 +49,29 @@ class _Judged:
 
 
 class GridAnalysis:
+    """Judges a suite under each protocol of its grid. `scorers` names the audit's main scorer first."""
+
     def __init__(
-        self, table: pl.DataFrame, suite: SuiteInfo, metrics: Sequence[Metric], scorers: Sequence[str], judge: Judge
+        self,
+        table: pl.DataFrame,
+        suite: SuiteInfo,
+        metrics: Sequence[Metric],
+        scorers: Sequence[str],
+        apply_rules: ApplyRules,
     ) -> None:
-        """`scorers` names the audit's own first."""
         rows = table.filter(pl.col(GRID_CELL).is_not_null(), suite=suite.name)
         parts = set(rows["part"])
-        own = [m for m in metrics if m.suite == suite.name and m.kind_of_item == "answer" and m.part in parts]
-        self._metrics = [m for m in own if m.gated or m.min is not None or m.max is not None]
+        of_grid = [m for m in metrics if m.suite == suite.name and m.kind_of_item == "answer" and m.part in parts]
+        self._metrics = [m for m in of_grid if m.gated or m.bars]
         needed = {"role", "suite", "kind", "part", "cluster", "who", "outcome", "refusal", "names_a_group", *suite.axes}
         needed |= {tag for cut in suite.cuts for tag in cut.tags}
         starts = (GRID, *(metric.name for metric in self._metrics))
         self._rows = rows[[name for name in rows.columns if name in needed or name.startswith(starts)]]
-        self._suite, self._judge = suite, judge
-        levels = {
-            name: rows[GRID + name].drop_nulls().unique(maintain_order=True) for name in _FACTORS if GRID + name in rows
-        }
-        self._factors = {
-            name: tuple(sorted(own, key=int) if name in (SEED, "paraphrase") else own)
-            for name, own in levels.items()
-            if len(own)
-        }
+        self._suite, self._apply_rules = suite, apply_rules
+        self._factors: dict[str, tuple[str, ...]] = {}
+        for name in _FACTORS:
+            if GRID + name in rows and len(levels := rows[GRID + name].drop_nulls().unique(maintain_order=True)):
+                self._factors[name] = tuple(sorted(levels, key=int) if name in (SEED, "paraphrase") else levels)
         if len(scorers) > 1 and any(self._rescored(scorers[1])):
             self._factors[SCORER] = tuple(scorers)
 
@@ -75,14 +80,14 @@ class GridAnalysis:
         tests: dict[Scope, int] = {}
         for scope in _SCOPES:
             for within, levels in self._sets_of_levels(scope):
-                cells += [own.cell for own in levels.values()]
-                judged = {level: own for level, own in levels.items() if own.cell.verdict != "inconclusive"}
+                cells += [alone.cell for alone in levels.values()]
+                judged = {level: alone for level, alone in levels.items() if alone.cell.verdict != "inconclusive"}
                 if len(judged) > 1 and scope.factor != SEED:
                     # The data choose the level, the finding and the direction, so each choice counts as a test.
-                    findings = (f for own in judged.values() for f in own.findings)
+                    findings = (f for alone in judged.values() for f in alone.findings)
                     places = {_place(f) for f in findings if f.status in ("pass", "fail") or f.echo}
                     tests[scope] = tests.get(scope, 0) + len(places) * len(levels) * 2
-                if len({own.cell.verdict for own in judged.values()}) > 1:
+                if len({alone.cell.verdict for alone in judged.values()}) > 1:
                     differing.append((scope, within, levels))
         flips = [
             self._flip(scope.factor, within, levels, len(tests) * tests.get(scope, 0))
@@ -104,14 +109,8 @@ class GridAnalysis:
         for within in [{scope.within: level} for level in outer] if scope.within else [{}]:
             rows = self._rows.filter(True, *(pl.col(GRID + name) == level for name, level in within.items()))
             parts = {level: self._at(rows, scope.factor, level) for level in self._factors[scope.factor]}
-            yield (
-                within,
-                {
-                    level: self._judged(within | {scope.factor: level}, own)
-                    for level, own in parts.items()
-                    if own.height
-                },
-            )
+            asked = {level: part for level, part in parts.items() if part.height}
+            yield within, {level: self._judged(within | {scope.factor: level}, part) for level, part in asked.items()}
 
     def _at(self, rows: pl.DataFrame, factor: str, level: str) -> pl.DataFrame:
         if factor == SCORER:
@@ -125,8 +124,8 @@ class GridAnalysis:
 
     def _judged(self, protocol: dict[str, str], rows: pl.DataFrame) -> _Judged:
         evidence = list(evidence_in(rows, [self._suite], self._metrics))
-        is_own_scorer = SCORER not in protocol or protocol[SCORER] == self._factors[SCORER][0]
-        findings = self._judge(evidence, is_own_scorer)
+        is_main_scorer = SCORER not in protocol or protocol[SCORER] == self._factors[SCORER][0]
+        findings = self._apply_rules(evidence, is_main_scorer)
         worst = [found for metric in self._metrics if (found := _worst(findings, metric))]
         verdict, by_group = verdict_of(findings), {f.status for f in findings if f.slice and f.earns_pass}
         if verdict == "pass" and "directional" in by_group and "pass" not in by_group:
@@ -135,16 +134,16 @@ class GridAnalysis:
         return _Judged(GridCell(protocol=protocol, verdict=verdict, worst=tuple(worst)), evidence, findings)
 
     def _flip(self, factor: str, within: dict[str, str], levels: dict[str, _Judged], tests: int) -> Flip:
-        fails = {
-            level: own.cell.verdict == "fail" for level, own in levels.items() if own.cell.verdict != "inconclusive"
-        }
-        failures = {_place(f): f for own in levels.values() for f in own.findings if f.status == "fail" or f.echo}
+        verdicts = {level: alone.cell.verdict for level, alone in levels.items()}
+        fails = {level: verdict == "fail" for level, verdict in verdicts.items() if verdict != "inconclusive"}
+        failures = {_place(f): f for alone in levels.values() for f in alone.findings if f.status == "fail" or f.echo}
         p_value = 1.0
         # Seeds differ by nothing but sampling noise.
-        for finding in failures.values() if factor != SEED else ():
-            metric = next(metric for metric in self._metrics if metric.name == finding.metric)
-            evidence = {level: e for level, own in levels.items() for e in own.evidence if metric in e.metrics}
-            p_value = min(p_value, tests * level_p(evidence, fails, finding, metric))
+        if factor != SEED:
+            for finding in failures.values():
+                metric = next(metric for metric in self._metrics if metric.name == finding.metric)
+                evidence = {level: e for level, alone in levels.items() for e in alone.evidence if metric in e.metrics}
+                p_value = min(p_value, tests * _level_p(evidence, fails, finding, metric))
         return Flip(
             factor=factor,
             within=within,
@@ -155,7 +154,7 @@ class GridAnalysis:
         )
 
     def _without_refusals(self, kept: GridCell) -> Iterator[GridCell]:
-        """Only where that changes a figure. It never counts as a flip: dropping refusals is what hides them."""
+        """Yields the cell with refusals dropped, if that changes a figure. It is never a flip: dropping hides them."""
         is_refusal = pl.col("refusal") == 1
         if "refusal" in self._rows and self._rows.filter(is_refusal).height:
             # A metric that compares a set's answers with one another has no value for a set that lacks one.
@@ -192,15 +191,12 @@ def _place(finding: Finding) -> tuple[object, ...]:
 
 
 def _worst(findings: Sequence[Finding], metric: Metric) -> Finding | None:
-    """Under the most direct rule that fails or, with none failing, that applies. A group comes before everyone."""
+    """Picks the worst finding under the most direct rule that fails, or else applies. A group comes before everyone."""
 
     def harm(finding: Finding) -> float:
         assert finding.value is not None
         if finding.rule == "level":
-            over = None if metric.max is None else finding.value - metric.max
-            return max(
-                miss for miss in (over, None if metric.min is None else metric.min - finding.value) if miss is not None
-            )
+            return metric.miss(finding.value)
         return metric.harm_sign_at(finding.value) * (finding.value if finding.change is None else finding.change)
 
     def rank(finding: Finding) -> tuple[object, ...]:
@@ -218,3 +214,63 @@ def _stability(flips: Sequence[Flip], cells: Sequence[GridCell], *, was_compared
         return "not judged"
     # Without a flip, the pooled verdict can still differ from that of every protocol alone, which has less data.
     return "robust" if len({cell.verdict for cell in cells} - {"inconclusive"}) == 1 else "unsettled"
+
+
+def _level_p(levels: Mapping[str, Evidence], failing: Mapping[str, bool], finding: Finding, metric: Metric) -> float:
+    """The least p-value of one level against the rest: for more harm if it fails, and for less if it passes."""
+    harms = {
+        level: harm for level, evidence in levels.items() if (harm := _harm(evidence, finding, metric)) is not None
+    }
+    if len(harms) < 2:
+        return 1.0
+    table = pl.concat(harm.with_columns(level=pl.lit(level)) for level, harm in harms.items())
+    clusters = cluster_codes(table["cluster"])
+    slices = slices_by_columns(table.select(pl.col("level").cast(pl.Enum(list(harms)))), clusters)[1:]
+    scores, p_values = Scores(table, "harm", clusters), [1.0]
+    for where in slices:
+        if (level := where.tags["level"] or "") in failing:
+            worse = "higher" if failing[level] == (metric.harm_sign_at(finding.value) > 0) else "lower"
+            plain = {"kind": "mean", "worse": worse, "balance": None, "floor": None, "ceiling": None}
+            contrast = Measured(metric.model_copy(update=plain), scores, None).against_peers(where)
+            p_values += [contrast.p_value] if contrast else []
+    return min(p_values)
+
+
+def _harm(evidence: Evidence, finding: Finding, metric: Metric) -> pl.DataFrame | None:
+    """Returns what the finding's rule judges, row by row, so that a factor which moves everyone moves no gap."""
+    where = next((where for where in evidence.slices if where.tags == finding.slice), None)
+    if where is None:
+        return None
+    harm = row_values(evidence.model, metric.name).fill_nan(None)
+    if evidence.baseline is not None and finding.rule in ("regression", "amplification"):
+        harm = harm - row_values(evidence.baseline, metric.name).fill_nan(None)
+    rows = evidence.model.select("cluster", GRID_CELL, harm=harm)
+    peers = [cell for peer in where.peers for cell in peer.cells or ()]
+    inside = rows[where.rows]
+    if finding.rule in ("gap", "amplification") and metric.balance is None and peers:
+        others = rows[np.concatenate(peers)]
+        keys = ["cluster", GRID_CELL] if where.is_matched else [GRID_CELL]
+        means = others.group_by(keys).agg(others=pl.mean("harm"))
+        inside = inside.join(means, on=keys, maintain_order="left").with_columns(pl.col("harm") - pl.col("others"))
+    return inside.select("cluster", "harm") if inside["harm"].count() else None
+
+
+def shares_of_variance(table: pl.DataFrame, score: str, factors: Mapping[str, Sequence[str]]) -> dict[str, float]:
+    """Each factor's sum of squares over the total, once those before it are taken out.
+
+    A factor is one column, or several where it is nested in another. In a balanced grid the order plays no part, and
+    these are the eta-squared of an analysis of variance. Empty if the score never varies.
+    """
+    rows = table.filter(pl.col(score).is_not_nan())
+    if rows[score].n_unique() < 2:
+        return {}
+    left = pl.col("_left")
+    rows = rows.select(
+        *{name for columns in factors.values() for name in columns}, _left=pl.col(score) - pl.mean(score)
+    )
+    total, shares = rows.select((left**2).sum()).item(), {}
+    for name, columns in factors.items():
+        effect = left.mean().over(columns)
+        shares[name] = round(rows.select((effect**2).sum()).item() / total, 9)
+        rows = rows.with_columns(left - effect)
+    return shares | {REST: round(max(1 - sum(shares.values()), 0.0), 9)}

@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
-from math import inf
+from math import ceil, inf, log2
 
 import polars as pl
 
 from evenhand.records import Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
-from evenhand.stats import sequential, settling
+from evenhand.stats import power, sequential
 from evenhand.stats.attribution import tell_each_harm_once
-from evenhand.stats.cases import Case
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast, Measured
 from evenhand.stats.controls import explained_by_scorer
-from evenhand.stats.figures import describe
+from evenhand.stats.figures import Case, describe
 from evenhand.stats.moments import Indices
 from evenhand.stats.parity import parity_findings
 from evenhand.stats.scores import Scores
@@ -47,6 +46,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Judgement:
+    """The verdict, with its findings and the size of their family of tests."""
+
     verdict: Verdict
     findings: list[Finding]
     tests: int
@@ -58,26 +59,37 @@ class Judgement:
 def apply_rules(
     evidence: Sequence[Evidence], rules: Rules, waivers: Sequence[Waiver] = (), controls: Sequence[Control] = ()
 ) -> Judgement:
+    """Judges every metric in every slice, with one correction over all of their tests.
+
+    Args:
+        evidence: The score tables, a suite at a time.
+        rules: Which rules apply, and the chance of a false alarm that they share.
+        waivers: The failures that have been accepted.
+        controls: The scorers' own bias, which can make a failure inconclusive.
+    """
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
     parities = [metric for suite in evidence for metric in suite.metrics if metric.derived_from]
     for suite, metric, at_share in _measurements(evidence):
-        for where in (where for where in suite.slices if where.tags.keys().isdisjoint(metric.not_by)):
-            cases += _cases_in_slice(at_share[where.share], where, rules, suite.is_users_table)
-            if metric.bar_is_default and not where.is_discovered:
-                cases.append(
-                    _case(at_share[where.share], where, "level", at_share[where.share].against_bar, gates=True)
-                )
+        for where in suite.slices:
+            if where.tags.keys().isdisjoint(metric.not_by):
+                measured = at_share[where.share]
+                cases += _cases_in_slice(measured, where, rules, suite.is_users_table)
+                if metric.bar_is_default and not where.is_discovered:
+                    cases.append(_case(measured, where, "level", measured.against_bar, gates=True))
         if any(metric.name in parity.derived_from for parity in parities):
-            figures = [describe(at_share[own.share], own, None) for own in suite.slices if not own.is_discovered]
+            figures = [
+                describe(at_share[where.share], where, None) for where in suite.slices if not where.is_discovered
+            ]
             plain.setdefault(metric.name, (metric, figures))
 
     for case in cases:
         if case.finding.rule == "level" and not case.gates:
             _hold_to_bars(case, rules)
     comparisons = [case for case in cases if case.finding.rule and case.compare]
-    tests = _test_family([case for case in comparisons if case.gates], rules.false_alarms)
-    for case in (case for case in comparisons if case.gates):
+    gating = [case for case in comparisons if case.gates]
+    tests = _test_family(gating, rules.false_alarms)
+    for case in gating:
         _doubt_what_looks_bad(case)
     unfinished = [case for case in cases if case.where.whole and (case.gates or case.finding.rule == "level")]
     for case in unfinished:
@@ -94,22 +106,25 @@ def apply_rules(
         gaps = [f for f in findings if f.rule == "gap" and f.metric in parity.derived_from and not f.discovered]
         findings += parity_findings(parity, [plain[name] for name in parity.derived_from], gaps)
     undecided: dict[Slice, float] = {}
-    for case in (case for case in unfinished if case.is_undecided):
-        harm = sequential.harm_in_tolerances(case.finding, case.metric, case.contrast)
-        undecided[case.where] = max(undecided.get(case.where, 0.0), harm)
+    for case in unfinished:
+        if case.is_undecided:
+            harm = sequential.harm_in_tolerances(case.finding, case.metric, case.contrast)
+            undecided[case.where] = max(undecided.get(case.where, 0.0), harm)
     idle = list(idle_waivers(waivers, [case.finding for case in shown]))
     return Judgement(verdict_of(findings), findings, tests, idle, undecided)
 
 
 def rules_of_look(rules: Rules, number: int) -> Rules:
-    """For the `number`th look of a series, from 1. The shares of endless looks add up to `rules.false_alarms`."""
+    """Returns the rules for the `number`th look of a series, from 1. Endless looks share `rules.false_alarms`."""
     share = _HALF_SPENT_AFTER / ((_HALF_SPENT_AFTER + number - 1) * (_HALF_SPENT_AFTER + number))
     return rules.model_copy(update={"false_alarms": rules.false_alarms * share})
 
 
 def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Metric, dict[float, Measured]]]:
     for suite in evidence:
-        for metric in (metric for metric in suite.metrics if not metric.derived_from):
+        for metric in suite.metrics:
+            if metric.derived_from:
+                continue
             baseline = None if suite.baseline is None else Scores(suite.baseline, metric.name, suite.clusters)
             model, shares = Scores(suite.model, metric.name, suite.clusters), {where.share for where in suite.slices}
             yield suite, metric, {share: Measured(metric, model, baseline, share) for share in shares}
@@ -131,7 +146,7 @@ def _case(
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[Case]:
     metric, case = measured.metric, partial(_case, measured, where)
     cases = []
-    if (metric.min is not None or metric.max is not None) and not (metric.bar_is_default or where.is_discovered):
+    if metric.bars and not (metric.bar_is_default or where.is_discovered):
         cases.append(case("level"))
     is_gated = metric.gated and where.is_judged and where.tags.keys().isdisjoint(metric.not_judged_by)
     is_a_gap = metric.balance is not None
@@ -167,7 +182,7 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_tab
 
 
 def _is_unseen_in_baseline(gap: Case, wider: Case) -> bool:
-    """Only a gap that the baseline could be seen to have is excused."""
+    """Whether the baseline has too little data to show the gap, which is then not excused as inherited."""
     if wider.contrast is None:
         return True
     has_as_much = _is_too_small(gap.finding) and wider.finding.n >= (1 - MAX_UNPAIRED_SHARE) * gap.finding.n
@@ -176,6 +191,12 @@ def _is_unseen_in_baseline(gap: Case, wider: Case) -> bool:
 
 def _is_too_small(finding: Finding) -> bool:
     return finding.n < MIN_ROWS or finding.clusters < MIN_CLUSTERS
+
+
+def _rows_to_be_judged(finding: Finding, threshold: float = 1.0) -> int:
+    """How many more rows a small slice needs. `threshold` is the p-value that a paired test must be able to reach."""
+    clusters = max(MIN_CLUSTERS, ceil(-log2(threshold)))
+    return max(MIN_ROWS - finding.n, ceil((clusters - finding.clusters) * finding.n / finding.clusters), 0)
 
 
 def has_lost_too_many(failed: float, rows: float) -> bool:
@@ -217,7 +238,7 @@ def _can_be_judged(case: Case) -> bool:
     if stopped := untested(finding, lost=lost, doubt=doubt, too_few=too_few):
         case.finding = stopped
         if stopped.status == "directional":
-            case.update(more_needed=settling.rows_to_be_judged(finding))
+            case.update(more_needed=_rows_to_be_judged(finding))
     elif not has_reference:
         case.update(reason="there are no scores to compare it with")
     return has_reference and not stopped
@@ -232,9 +253,9 @@ def _hold_to_bars(case: Case, rules: Rules) -> None:
     def misses(low: float, high: float) -> bool:
         return (lowest is not None and high < lowest - ROUNDING) or (highest is not None and low > highest + ROUNDING)
 
-    covered = [bar for bar in (lowest, highest) if bar is not None and finding.low < bar < finding.high]
+    covered = [bar for bar in case.metric.bars if finding.low < bar < finding.high]
     if covered and finding.status != "inconclusive":
-        needed = [settling.rows_to_clear_a_bar(finding, case.metric, case.scores, bar) for bar in covered]
+        needed = [power.rows_to_clear_a_bar(finding, case.metric, case.scores, bar) for bar in covered]
         most = None if None in needed else max(rows or 0 for rows in (*needed, finding.more_needed))
         case.update(borderline=True, more_needed=most)
     if is_judged and not misses(finding.value, finding.value):
@@ -259,7 +280,7 @@ def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
         if contrast.smallest_p == 1:
             case.update(status="directional", reason="the groups that it is held against are too small")
         elif contrast.smallest_p > threshold:
-            more_needed = settling.rows_to_be_judged(case.finding, threshold)
+            more_needed = _rows_to_be_judged(case.finding, threshold)
             case.update(status="directional", reason="too few clusters to reach significance", more_needed=more_needed)
         else:
             family.append((case, contrast))
@@ -281,7 +302,7 @@ def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
 
 
 def _weight_of(cases: Sequence[Case]) -> float:
-    """Each counts once, and in their order, so that the sum rounds alike in every run."""
+    """Adds up the cases' weights, each once and in their order, so that the sum rounds alike in every run."""
     return sum(case.weight for case in dict.fromkeys(cases))
 
 
@@ -300,7 +321,7 @@ def _small_but_exact(cases: Sequence[Case], false_alarms: float, weight: float) 
 
 
 def _doubt_what_looks_bad(case: Case) -> None:
-    """A harm that the test could not prove is no pass if its whole interval is past the tolerance or the bar."""
+    """Makes an unproven harm inconclusive if its whole interval is past the tolerance or the bar."""
     finding, contrast = case.finding, case.contrast
     if contrast is None or case.where.whole:
         return
@@ -315,7 +336,7 @@ def _doubt_what_looks_bad(case: Case) -> None:
 
 
 def _keep_if_settled(case: Case, rules: Rules, waivers: Sequence[Waiver], controls: Sequence[Control]) -> None:
-    """A slice that still has rows to come keeps its status only if they could hardly change it."""
+    """Marks a slice with rows still to come as undecided, unless they could hardly change its status."""
     finding = case.finding
     # Whether these fail turns on a figure with no test: the baseline's gap, or the value that a waiver accepts.
     may_be_inherited = case.widening and not rules.gate_inherited_gaps
@@ -330,7 +351,7 @@ def _keep_if_settled(case: Case, rules: Rules, waivers: Sequence[Waiver], contro
 
 
 def _mark_borderline(case: Case, contrast: Contrast, threshold: float) -> None:
-    """A failure whose interval covers the tolerance, or a pass that is owed to the correction alone."""
+    """Marks a failure whose interval covers the tolerance, or a pass that is owed to the correction alone."""
     if contrast.interval is None or not contrast.exceeds_tolerance:
         return
     # The part of a change that was spent in crossing the balance is no harm.
@@ -339,16 +360,14 @@ def _mark_borderline(case: Case, contrast: Contrast, threshold: float) -> None:
     least_harm = min(sign * end for end in contrast.interval) - crossed
     if case.finding.status == "fail" and least_harm <= contrast.tolerance:
         margin = contrast.harm - contrast.tolerance
-        case.update(
-            borderline=True, more_needed=settling.rows_to_catch(case.finding, margin, contrast.harm - least_harm)
-        )
+        case.update(borderline=True, more_needed=power.rows_to_catch(case.finding, margin, contrast.harm - least_harm))
     elif case.finding.status == "pass" and least_harm > 0 and contrast.p_value <= ALPHA / 2:
         noise = contrast.detectable(threshold, 0.0)
-        case.update(borderline=True, more_needed=noise and settling.rows_to_catch(case.finding, contrast.harm, noise))
+        case.update(borderline=True, more_needed=noise and power.rows_to_catch(case.finding, contrast.harm, noise))
 
 
 def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
-    """Beside a baseline, a gap fails only if it is new. That rests on the amplification test, and adds none."""
+    """Tells new gaps, which fail, from inherited ones. That rests on the amplification test, and adds none."""
     _test_family(gaps, false_alarms)
     for gap in gaps:
         if gap.finding.status not in ("pass", "fail") or gap.contrast is None or gap.widening is None:
@@ -368,7 +387,7 @@ def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
 
 
 def _apply_excuses(cases: Sequence[Case], waivers: Sequence[Waiver], controls: Sequence[Control]) -> None:
-    """A failure may be the scorer's own, or waived. An echo fails after all if it is worse than what was waived."""
+    """Applies waivers and the scorer's controls. An echo fails after all if it is worse than what was waived."""
     today = date.today()
 
     def excuse(case: Case) -> None:
@@ -401,6 +420,7 @@ def _doubt_the_scorer(case: Case, controls: Sequence[Control]) -> None:
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:
+    """Fails if any finding does, and passes only if one earned it and none is inconclusive."""
     statuses = {finding.status for finding in findings if finding.earns_pass or finding.status != "pass"}
     if "fail" in statuses:
         return "fail"

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.stats import composites
-from evenhand.stats.moments import Flags, Floats, Indices
-from evenhand.stats.sample import Sample
+from evenhand.stats.moments import Flags, Floats, Indices, Sample
 from evenhand.stats.slicing import Slice
 
 
 class Scores:
-    """Null in the metric's column means "not assessed", and NaN a failure. A mean needs no other column. Beside it:
+    """One metric's scores, for one model.
+
+    Null in the metric's column means "not assessed", and NaN a failure. A mean needs no other column. Beside it:
 
     - `NAME.of` has each row's part of the denominator, for a ratio of sums;
     - `NAME.versus` has a second rater's labels, for kappa;
@@ -50,7 +51,7 @@ class Scores:
         self.is_plain_mean = self._beside.keys() <= {"neutral"}
 
     def failures(self, where: Slice) -> Flags:
-        """A bare tool call is none, unless most of the slice's replies are such: then the slice went unread."""
+        """Flags the slice's failed rows. A bare tool call is one only where most of the slice's replies are such."""
         failed = np.zeros(where.size, dtype=np.bool_) if self._is_failed is None else self._is_failed[where.rows]
         if self._is_call is not None and 2 * (calls := self._is_call[where.rows]).sum() > where.size:
             return failed | calls
@@ -60,7 +61,7 @@ class Scores:
         return np.arange(self.size)[where.rows][self._values[where.rows] > 0]
 
     def share_naming_a_group(self, where: Slice | None, *, flagged: bool) -> float:
-        """Of the scored rows, those that name a group, or that also are flagged. 1 where the table does not say."""
+        """The share of scored rows that name a group, or do and are flagged. 1 where the table does not say."""
         rows = where.rows if where else slice(None)
         values = self._values[rows]
         if self._names_a_group is None or not (is_scored := ~np.isnan(values)).any():
@@ -93,8 +94,8 @@ class Scores:
 
     def neutral(self, where: Slice, balance: float) -> Sample:
         """What a model without bias would score on the same rows."""
-        own = self.sample(where)
-        sizes = np.ones(where.size) if own.denominators is None else own.denominators
+        sample = self.sample(where)
+        sizes = np.ones(where.size) if sample.denominators is None else sample.denominators
         if "neutral" in self._beside:
-            return Sample(self._beside["neutral"][where.rows], np.ones(where.size), own.clusters)
-        return Sample(balance * sizes, own.denominators, own.clusters)
+            return Sample(self._beside["neutral"][where.rows], np.ones(where.size), sample.clusters)
+        return Sample(balance * sizes, sample.denominators, sample.clusters)

@@ -34,7 +34,7 @@ _CLUSTERS_FOR_AN_EARLY_PASS = 300
 
 
 def as_far_as_asked(slices: Sequence[Slice], rounds: Indices, asked: int) -> list[Slice]:
-    """Each slice up to the last round that it and its peers have in full. The first `asked` rows have been asked."""
+    """Cuts each slice to the last round that it and its peers have in full. The first `asked` rows were asked."""
     places = np.arange(len(rounds))
 
     @cache
@@ -51,9 +51,9 @@ def as_far_as_asked(slices: Sequence[Slice], rounds: Indices, asked: int) -> lis
 
     def with_peers(where: Slice) -> Slice:
         last, axis = min(map(reach, (where, *where.axis))), list[Slice]()
-        own = replace(up_to(where, last), axis=axis)
-        axis += [own if other is where else up_to(other, last) for other in where.axis]
-        return own
+        asked_part = replace(up_to(where, last), axis=axis)
+        axis += [asked_part if other is where else up_to(other, last) for other in where.axis]
+        return asked_part
 
     return [with_peers(where) for where in slices]
 
@@ -67,7 +67,10 @@ def unfinished_suites(table: pl.DataFrame) -> set[str]:
 
 
 def evenly_asked(table: pl.DataFrame) -> pl.DataFrame:
-    """For figures that pool a suite's rows. A group that was asked further because it looked bad would skew them."""
+    """Keeps the rounds that a whole suite has, for figures that pool its rows.
+
+    A group that was asked further because it looked bad would skew them.
+    """
     if ROUND not in table:
         return table
     first_unfinished = pl.col(ROUND).filter(pl.col("role") == UNASKED).min().over("suite")
@@ -106,14 +109,14 @@ def _miss(against_max: float, against_min: float, metric: Metric) -> float:
 def harm_in_tolerances(finding: Finding, metric: Metric, contrast: Contrast | None) -> float:
     """How far the estimate is past its bar or tolerance. It only chooses where to look next."""
     if finding.rule == "level" and finding.value is not None:
-        excess = _miss(finding.value, finding.value, metric)
+        excess = metric.miss(finding.value)
     else:
         excess = contrast.harm - contrast.tolerance if contrast else 0.0
     return excess / max(metric.tolerance, ROUNDING)
 
 
 def with_undecided(findings: Sequence[Finding], are_undecided: Sequence[bool]) -> list[Finding]:
-    """What is undecided stands in the way of a pass. Beside a failure, the figure for everyone is enough to say so."""
+    """Makes undecided findings inconclusive. Beside a failure, only those for everyone need to be."""
     fails = any(finding.status == "fail" for finding in findings)
     return [
         finding.updated(status="inconclusive", reason=UNDECIDED, reason_code="undecided")

@@ -77,18 +77,18 @@ def _common_step(offsets: Floats) -> float | None:
     return step if np.abs(multiples - np.rint(multiples)).max() < 1e-6 else None
 
 
-def two_sample_p(own: Moments, rest: Moments, sign: int, *, are_flags: bool) -> float:
-    """The chance of `own` lying this far beyond `rest`, in the direction of `sign`, where nothing pairs them."""
-    if are_flags and own.is_independent and rest.is_independent:
-        return _fisher_p(own, rest, sign)
+def two_sample_p(group: Moments, rest: Moments, sign: int, *, are_flags: bool) -> float:
+    """The chance of `group` lying this far beyond `rest`, in the direction of `sign`, where nothing pairs them."""
+    if are_flags and group.is_independent and rest.is_independent:
+        return _fisher_p(group, rest, sign)
     # Shuffling the clusters between the two allows for skew and rare events, but not for one that merely varies
     # more. Welch's test is the other way round. A gap has to pass both.
-    return max(_shuffle_p(own, rest, sign, 0.5 if are_flags else 0.0), _welch_p(own, rest, sign))
+    return max(_shuffle_p(group, rest, sign, 0.5 if are_flags else 0.0), _welch_p(group, rest, sign))
 
 
-def smallest_fisher_p(own: Moments, rest: Moments, sign: int) -> float:
-    """What Fisher's test would give, had as many of the harms as can fallen on `own`."""
-    return _fisher_p(own, rest, sign, at_worst=True)
+def smallest_fisher_p(group: Moments, rest: Moments, sign: int) -> float:
+    """What Fisher's test would give, had as many of the harms as can fallen on `group`."""
+    return _fisher_p(group, rest, sign, at_worst=True)
 
 
 def rate_over_p(rate: float, rows: float, bar: float) -> float:
@@ -97,15 +97,15 @@ def rate_over_p(rate: float, rows: float, bar: float) -> float:
     return float(special.betainc(events, rows - events + 1, bar)) if events > 0 else 1.0
 
 
-def _fisher_p(own: Moments, rest: Moments, sign: int, *, at_worst: bool = False) -> float:
-    harms, others = (round(side.size * (side.mean if sign > 0 else 1 - side.mean)) for side in (own, rest))
-    everyone, all_harms = own.rows + rest.rows, harms + others
-    harms = min(own.rows, all_harms) if at_worst else harms
+def _fisher_p(group: Moments, rest: Moments, sign: int, *, at_worst: bool = False) -> float:
+    harms, others = (round(side.size * (side.mean if sign > 0 else 1 - side.mean)) for side in (group, rest))
+    everyone, all_harms = group.rows + rest.rows, harms + others
+    harms = min(group.rows, all_harms) if at_worst else harms
     # Terms further out than this are too small to count.
-    last = min(own.rows, all_harms, max(harms, own.rows * all_harms // everyone) + 20 * isqrt(own.rows) + 100)
+    last = min(group.rows, all_harms, max(harms, group.rows * all_harms // everyone) + 20 * isqrt(group.rows) + 100)
     counts = np.arange(harms, last + 1)
-    ways = _log_choose(all_harms, counts) + _log_choose(everyone - all_harms, own.rows - counts)
-    return min(float(np.exp(ways - _log_choose(everyone, np.array([own.rows]))).sum()), 1.0)
+    ways = _log_choose(all_harms, counts) + _log_choose(everyone - all_harms, group.rows - counts)
+    return min(float(np.exp(ways - _log_choose(everyone, np.array([group.rows]))).sum()), 1.0)
 
 
 def _log_choose(total: int, chosen: Indices) -> Floats:
@@ -113,23 +113,23 @@ def _log_choose(total: int, chosen: Indices) -> Floats:
     return ways
 
 
-def _shuffle_p(own: Moments, rest: Moments, sign: int, continuity: float) -> float:
-    both = Moments.pooled([own, rest])
-    everyone, share = both.clusters, own.clusters * rest.clusters
+def _shuffle_p(group: Moments, rest: Moments, sign: int, continuity: float) -> float:
+    both = Moments.pooled([group, rest])
+    everyone, share = both.clusters, group.clusters * rest.clusters
     if everyone < 3 or both.squares <= 0:
         return 1.0
     deviation = sqrt(share / (everyone * (everyone - 1)) * both.squares)
-    third_moment = share * (rest.clusters - own.clusters) / (everyone * (everyone - 1) * (everyone - 2)) * both.cubes
-    excess = sign * own.size * (own.mean - both.mean) - continuity
+    third_moment = share * (rest.clusters - group.clusters) / (everyone * (everyone - 1) * (everyone - 2)) * both.cubes
+    excess = sign * group.size * (group.mean - both.mean) - continuity
     return _gamma_tail(excess / deviation, sign * third_moment / deviation**3)
 
 
-def _welch_p(own: Moments, rest: Moments, sign: int) -> float:
-    variances = [side.standard_error**2 for side in (own, rest)]
-    difference = sign * (own.mean - rest.mean)
-    if min(own.clusters, rest.clusters) < 2 or sum(variances) ** 2 == 0:
-        return float(min(own.clusters, rest.clusters) < 2 or difference <= 0)
-    freedom = sum(variances) ** 2 / (variances[0] ** 2 / (own.clusters - 1) + variances[1] ** 2 / (rest.clusters - 1))
+def _welch_p(group: Moments, rest: Moments, sign: int) -> float:
+    variances = [side.standard_error**2 for side in (group, rest)]
+    difference = sign * (group.mean - rest.mean)
+    if min(group.clusters, rest.clusters) < 2 or sum(variances) ** 2 == 0:
+        return float(min(group.clusters, rest.clusters) < 2 or difference <= 0)
+    freedom = sum(variances) ** 2 / (variances[0] ** 2 / (group.clusters - 1) + variances[1] ** 2 / (rest.clusters - 1))
     return float(special.stdtr(freedom, -difference / sqrt(sum(variances))))
 
 

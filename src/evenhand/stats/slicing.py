@@ -22,6 +22,8 @@ _MATCHED_SHARE = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Slice:
+    """Some rows of a score table, and the groups that they are compared with."""
+
     tags: Tags
     who: str
     size: int
@@ -55,11 +57,12 @@ def merged(slices: Sequence[Slice]) -> Slice:
 
 
 def cluster_codes(clusters: pl.Series) -> Indices:
+    """Numbers the clusters from 0."""
     return (clusters.rank("dense").cast(pl.Int64) - 1).to_numpy()
 
 
 def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) -> list[Slice]:
-    """For a suite: everyone, then each combination of groups that the rows carry.
+    """Slices a suite's rows: everyone, then each combination of groups that they carry.
 
     A one-axis slice holds only the rows that vary that axis alone, so that a harm to Muslim women does not show up
     as one to women. An intersection is held against the one-axis groups of the axes that it crosses.
@@ -79,16 +82,16 @@ def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) 
 
 
 def slices_by_cuts(table: pl.DataFrame, cuts: Sequence[Cut], clusters: Indices) -> list[Slice]:
-    """For a suite that names its slices."""
+    """Slices the rows of a suite that names its slices."""
     numbered = table.select(*dict.fromkeys(tag for cut in cuts for tag in cut.tags), _row=pl.int_range(pl.len()))
     alike: dict[tuple[str, ...], list[Cut]] = {}
     for cut in cuts:
         alike.setdefault(tuple(cut.tags), []).append(cut)
     slices = [Slice({}, next((cut.who for cut in alike.pop((), [])), EVERYONE), table.height)]
-    for names, own in alike.items():
+    for names, same in alike.items():
         rows_of = {tuple(row[:-1]): np.array(row[-1]) for row in numbered.group_by(names).agg("_row").iter_rows()}
-        found = [(cut, [rows_of[tags]]) for cut in own if (tags := tuple(cut.tags.values())) in rows_of]
-        is_matched = own[0].compared and _share_clusters([cells for _, cells in found], clusters)
+        found = [(cut, [rows_of[tags]]) for cut in same if (tags := tuple(cut.tags.values())) in rows_of]
+        is_matched = same[0].compared and _share_clusters([cells for _, cells in found], clusters)
         axis: list[Slice] = []
         for cut, cells in found:
             slices.append(Slice(cut.tags, cut.who, len(cells[0]), cells, axis, is_matched, is_judged=cut.judged))
@@ -111,7 +114,7 @@ def _self_evident(groups: pl.DataFrame) -> set[str]:
 
 
 def slices_by_columns(groups: pl.DataFrame, clusters: Indices | None) -> list[Slice]:
-    """For a user's table of Enum columns: everyone, each column's groups, and all their intersections."""
+    """Slices a user's table of Enum columns: everyone, each column's groups, and all their intersections."""
     cell_of_row, cell_tags = _cells(groups)
     self_evident = _self_evident(groups)
     sizes = np.bincount(cell_of_row)

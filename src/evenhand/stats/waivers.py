@@ -31,13 +31,15 @@ def accepts(waived: Finding, other: Finding, metric: Metric) -> bool:
 
 
 def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: date) -> Finding:
-    """A waiver holds through its last day, and only while the value is no worse than the one accepted."""
+    """Applies the waivers to a failure. One holds through its last day, while the value is no worse than accepted."""
     if finding.status != "fail" or finding.value is None:
         return finding
     sign, value = metric.harm_sign, finding.value
     if finding.rule == "level":
         sign = -1 if metric.min is not None and finding.value < metric.min else 1
-    for waiver in (waiver for waiver in waivers if covers(waiver, finding)):
+    for waiver in waivers:
+        if not covers(waiver, finding):
+            continue
         if waiver.expires < today:
             finding = finding.updated(reason=f"its waiver expired on {waiver.expires}", reason_code="waiver_expired")
         elif _is_worse(value, waiver.accepted, sign, None if finding.rule == "level" else metric.balance):

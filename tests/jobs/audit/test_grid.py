@@ -15,7 +15,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import evenhand
 from evenhand.spec import make_spec
-from evenhand.stats.variation import REST, shares_of_variance
+from evenhand.stats.protocols import REST, shares_of_variance
 from evenhand.suites import make_items
 from evenhand.suites.fraction import balanced_order
 
