@@ -7,6 +7,8 @@ from importlib.resources import files
 
 import polars as pl
 
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+"""The ranges of the scripts that put no space between words: Thai, Lao, Burmese, Khmer, Japanese and Chinese."""
 _WORD = re.compile(r"\w+")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 TEXT_HAS_WORDS = pl.col("text").str.contains(r"[\p{L}\p{N}]")
