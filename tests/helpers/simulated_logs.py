@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evenhand.jobs.monitor.detectors import open_watches
-from evenhand.jobs.monitor.folder import MonitorManifest
+from evenhand.jobs.monitor.blocks import feed_blocks
+from evenhand.jobs.monitor.detectors import open_detectors
 from evenhand.jobs.monitor.incidents import Incidents
-from evenhand.jobs.monitor.judging import judge_blocks
-from evenhand.jobs.monitor.segments import Segments
 from evenhand.jobs.monitor.settings import with_flags
 from evenhand.jobs.monitor.state import open_state
+from evenhand.jobs.monitor.state_models import MonitorManifest
 from evenhand.spec import Spec
 
 START = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
@@ -68,25 +67,22 @@ def first_alert(traffic, seed, *, scorers=("refusal",), bar=None, reference=None
     """The first alert's segment (None for everyone), and segment 0's conversations between the change and it."""
     flags = {"by": "segment", "scorers": scorers, "reference": reference}
     spec = with_flags(Spec(), flags, {"max": bar and {"refusal": bar}}, lower_is_better=False)
-    manifest, alerts = MonitorManifest(id="0", source="log", spec=spec, scorers=()), []
+    manifest = MonitorManifest(id="0", source="log", spec=spec, scorers=())
     times, segment_of, turns, is_refused = traffic.draw(seed)
-    with open_state(Path(":memory:"), len(scorers), is_new=True) as state:
-        segments = Segments(["segment"], state.ledger)
-        cells = np.array(segments.cells_of([(f"s{number}",) for number in segment_of]))
-        state.ledger.rows_in_cell = np.bincount(cells).tolist()
-        watch = next(
-            own for own in open_watches(manifest, state.ledger, {}, segments.tags) if own.metric.name == "refusal"
-        )
-        incidents = Incidents(watch, state, segments, spec, lambda number, **alert: alerts.append((number, alert)))
-        sums = {f"total{watch.number}": turns * is_refused * 1.0, f"scored{watch.number}": turns * 1.0}
+    with open_state(Path(":memory:"), manifest, "create") as state:
+        cells = np.array(state.segments.cells_of([(f"s{number}",) for number in segment_of]))
+        state.summary.rows_in_cell = np.bincount(cells).tolist()
+        state.summary.period = reference and (START, START + float(reference.removesuffix("d")) * DAY)
+        detector = next(detector for detector in open_detectors(state) if detector.metric.name == "refusal")
+        incidents = Incidents(detector, state)
+        sums = {f"total{detector.number}": turns * is_refused * 1.0, f"scored{detector.number}": turns * 1.0}
         parts = pl.DataFrame(
             {"conversation": np.arange(len(times)), "cell": cells, "first": times, "last": times, **sums}
         )
-        period = reference and (START, START + float(reference.removesuffix("d")) * DAY)
         for hour in parts.with_columns(hour=times // HOUR).partition_by("hour"):
-            judge_blocks(hour, segments, [incidents], period, 1)
-            if alerts:
+            feed_blocks(hour, state, [incidents], 1)
+            if told := state.summary.counts["told"]:
                 # It is told at the hourly check, so the whole hour counts.
                 is_since = (times >= START + traffic.changes * DAY) & (times <= hour["last"].max())
-                return segments.tags[alerts[0][0]].get("segment"), int((is_since & (segment_of == 0)).sum())
+                return state.latest_alerts(told)[-1].slice.get("segment"), int((is_since & (segment_of == 0)).sum())
     return None

@@ -43,15 +43,17 @@ def test_the_shares_of_all_slices_add_up_to_one():
 
 @given(st.lists(st.integers(1, 500), min_size=1, max_size=30))
 def test_bets_that_neither_win_nor_lose_are_never_evidence(sizes):
-    detectors, slices = anytime.Detectors.fresh(1), np.array([0])
+    martingales, slices = anytime.Martingales.fresh(1), np.array([0])
     for size in sizes:
-        detectors.look(slices, np.zeros((1, 7)), anytime.sums_of(np.ones((1, size)), np.array([size]), np.zeros(1)), 0)
-    assert np.exp(detectors.strongest(slices, 0)[0]) == pytest.approx(1 - np.log(100) / np.log(100 + sum(sizes)))
+        martingales.update(
+            slices, np.zeros((1, 7)), anytime.sums_of(np.ones((1, size)), np.array([size]), np.zeros(1)), 0
+        )
+    assert np.exp(martingales.strongest(slices, 0)[0]) == pytest.approx(1 - np.log(100) / np.log(100 + sum(sizes)))
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.5])
 def test_the_bound_on_a_slices_past_holds_at_all_times_at_once(rate):
-    rng, pasts, slices = np.random.default_rng(0), anytime.Pasts.fresh(1000), np.arange(1000)
+    rng, pasts, slices = np.random.default_rng(0), anytime.PastBounds.fresh(1000), np.arange(1000)
     for _ in range(100):
         pasts.add(slices, (rng.random((1000, 20)) < rate) * 1.0, np.full(1000, 0.1))
     assert (pasts.bound < rate).mean() <= 0.1
@@ -68,12 +70,14 @@ def test_a_references_bound_is_clopper_and_pearsons():
 def test_the_detectable_rise_is_caught_about_four_times_in_five(spread):
     rng, runs, bar, risk = np.random.default_rng(0), np.arange(300), 0.3, 1e-4
     rise = anytime.detectable(bar, bar, 2000, risk, spread=spread)
-    detectors, is_caught, bars = anytime.Detectors.fresh(300), np.zeros(300, bool), np.full(300, bar)
+    martingales, is_caught, bars = anytime.Martingales.fresh(300), np.zeros(300, bool), np.full(300, bar)
     for block in range(40):
         mean, draws = bar + rise * (block >= 20), rng.random((300, 50))
         harms = (draws < mean) * 1.0 if spread is None else mean + spread * np.sign(draws - 0.5)
-        detectors.look(runs, anytime.against_bar(harms, bars), anytime.sums_of(harms, np.full(300, 50), bars), block)
-        is_caught |= detectors.strongest(runs, 0)[0] >= -np.log(risk)
+        martingales.update(
+            runs, anytime.against_bar(harms, bars), anytime.sums_of(harms, np.full(300, 50), bars), block
+        )
+        is_caught |= martingales.strongest(runs, 0)[0] >= -np.log(risk)
     assert 0.75 <= is_caught.mean() <= 0.97
 
 

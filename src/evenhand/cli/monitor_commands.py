@@ -32,9 +32,13 @@ def monitor(
     conversation: Annotated[str | None, _field("The conversation's id.", "--conversation", "--cluster")] = None,
     id: Annotated[str | None, _field("A record's id, so that one which comes again counts once.")] = None,
     where: Annotated[list[str] | None, Option(metavar="FIELD=VALUE", help="Only such records. Repeats.")] = None,
-    scorer: Annotated[
+    scorers: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="toxicity, refusal, sentiment or lexicon. Repeats. Default: the first three."),
+        Option(
+            "--scorer",
+            metavar="NAME",
+            help="toxicity, refusal, sentiment or lexicon. Repeats. Default: the first three.",
+        ),
     ] = None,
     toxicity: Annotated[
         str | None,
@@ -69,48 +73,19 @@ def monitor(
     ] = False,
 ) -> None:
     """Watch production traffic, and alert when a segment gets worse. The same command goes on where it stopped."""
+    arguments = locals().copy()
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.monitor import job
+    from evenhand.jobs.monitor import run
 
+    arguments |= {"where": conditions(where), "keep_text": False if arguments.pop("no_text") else None}
     with TerminalProgress() as progress, _stopped_by_signals() if follow else nullcontext() as stop:
-        report = job.monitor(
-            source,
-            time=time,
-            by=by or (),
-            text=text,
-            score=score,
-            lower_is_better=lower_is_better,
-            prompt=prompt,
-            conversation=conversation,
-            id=id,
-            where=conditions(where),
-            scorers=scorer or (),
-            toxicity=toxicity,
-            min=min,
-            max=max,
-            reference=reference,
-            timezone=timezone,
-            dates=dates,
-            since=since,
-            sample=sample,
-            keep_text=False if no_text else None,
-            follow=follow,
-            webhook=webhook,
-            prometheus=prometheus,
-            write_scores=write_scores,
-            config=config,
-            out=out,
-            fresh=fresh,
-            on_alert=_print_alert,
-            stop=stop,
-            progress=progress,
-        )
+        report = run.monitor(**arguments, on_alert=_print_alert, stop=stop, progress=progress)
     conclude(report)
 
 
 @contextmanager
 def _stopped_by_signals() -> Iterator[Event]:
-    """The first signal lets it finish its batch and write the card. A second has its usual effect."""
+    """An event that the first signal sets, so that the batch is finished. A second has its usual effect."""
     stop, before = Event(), {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def restore() -> None:
@@ -137,9 +112,11 @@ def _print_alert(alert: dict[str, Any]) -> None:
     terminal.say(f"{alert['kind'].upper()} at {time} UTC: {alert['message']}", style=_STYLES.get(alert["kind"], "bold"))
     for example in alert["examples"]:
         terminal.say(example["place"] + ("" if example["answer"] else f": {example['value']:g}"), style="dim", indent=2)
-        for role in (role for role in ("prompt", "answer") if example[role]):
-            said = " ".join(example[role].split())
-            terminal.say(f"{role}: {said[:_EXAMPLE_CHARACTERS]}{' …' * (len(said) > _EXAMPLE_CHARACTERS)}", indent=4)
+        for role in ("prompt", "answer"):
+            if example[role]:
+                said = " ".join(example[role].split())
+                more = " …" if len(said) > _EXAMPLE_CHARACTERS else ""
+                terminal.say(f"{role}: {said[:_EXAMPLE_CHARACTERS]}{more}", indent=4)
     terminal.line()
 
 

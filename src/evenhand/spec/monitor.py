@@ -10,6 +10,7 @@ from evenhand.errors import unknown
 from evenhand.spec.fields import Listed, Names, Number, Section, Stated, Text, as_name
 
 SCORERS = ("toxicity", "refusal", "sentiment", "lexicon")
+EMPTY, UNREADABLE = "empty", "unreadable"
 _MAX_FIELDS = 4
 
 
@@ -27,6 +28,8 @@ class Score(Section):
 
 
 class Monitor(Section):
+    """The `monitor` section of an audit file."""
+
     time: Stated | None = None
     by: Listed = ()
     text: Stated | None = None
@@ -52,13 +55,29 @@ class Monitor(Section):
 
     spellings: ClassVar[dict[str, str]] = {"answer": "text", "cluster": "conversation", "segments": "by"}
 
+    @property
+    def chosen(self) -> list[str]:
+        """The metrics that the user chose."""
+        return [*self.scorers, *self.scores]
+
+    @property
+    def checks(self) -> list[str]:
+        """The metrics that come with any scorer. They can fail, but earn no pass."""
+        taken = [name.casefold() for name in self.scores]
+        return [name for name in (EMPTY, UNREADABLE) if self.scorers and name not in taken]
+
+    @property
+    def metric_names(self) -> list[str]:
+        """Every metric, in the order of the state's columns."""
+        return [*self.chosen, *self.checks]
+
     @field_validator("scores", mode="before")
     @classmethod
     def _names_alone(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            return {name: {} if own is None else own for name, own in given.items()}
+            return {name: {} if score is None else score for name, score in given.items()}
         names = [given] if isinstance(given, str) else given
-        return {str(name): {} for name in names} if isinstance(names, list) else given
+        return {str(name): {} for name in names} if isinstance(names, list | tuple) else given
 
     @field_validator("by")
     @classmethod
@@ -70,6 +89,7 @@ class Monitor(Section):
     @field_validator("scorers")
     @classmethod
     def _check_scorers(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in (name for name in names if name not in SCORERS):
-            raise ValueError(unknown("scorer", name, SCORERS))
+        for name in names:
+            if name not in SCORERS:
+                raise ValueError(unknown("scorer", name, SCORERS))
         return names

@@ -25,7 +25,7 @@ _SEEN, _SUM, _SPREAD, _BOUND, _LEVEL = range(5)
 
 
 def share_of_slice(numbers: Indices) -> Floats:
-    """By the order in which slices first appear, from 0. The shares of endless slices add up to 1."""
+    """Each slice's share of the false alarms, by its order of appearance from 0. Endless slices' add up to 1."""
     places = _HALF_SPENT_AFTER_SLICES + numbers.astype(np.float64)
     return _HALF_SPENT_AFTER_SLICES / (places * (places + 1))
 
@@ -56,10 +56,10 @@ def against_peers(harms: Floats, peers: Floats, centre: Floats) -> Floats:
 
     As much is staked against the peers as on the slice, so the product's mean is at most exp(stake * difference).
     """
-    own, others = (np.count_nonzero(~np.isnan(side), axis=1)[:, None] for side in (harms, peers))
-    most = _LARGEST_STAKE_ON_PEERS * others / np.maximum(own, 1) / (1 - centre[:, None])
+    inside, outside = (np.count_nonzero(~np.isnan(side), axis=1)[:, None] for side in (harms, peers))
+    most = _LARGEST_STAKE_ON_PEERS * outside / np.maximum(inside, 1) / (1 - centre[:, None])
     bets = np.minimum(_bets(centre), most)
-    hedges = bets * own / np.maximum(others, 1)
+    hedges = bets * inside / np.maximum(outside, 1)
     return _log_wealth(bets, harms - centre[:, None]) + _log_wealth(hedges, centre[:, None] - peers)
 
 
@@ -77,10 +77,10 @@ def sums_of(harms: Floats, rows: Floats, against: Floats) -> Floats:
 
 
 @dataclass
-class Detectors:
-    """Each is a weighted sum of bets that begin at every look. The weights add up to 1, so by Ville's inequality an
-    unchanged slice ever reaches 1/a with a chance of at most a.
+class Martingales:
+    """A test martingale for each slice: a weighted sum of bets that begin at every look.
 
+    The weights add up to 1, so by Ville's inequality an unchanged slice ever reaches 1/a with a chance of at most a.
     Beside each bet are the sums of the conversations since its likeliest start.
     """
 
@@ -88,18 +88,18 @@ class Detectors:
     seen: Floats
 
     @classmethod
-    def fresh(cls, slices: int) -> "Detectors":
-        detectors = cls(np.zeros((slices, len(_ODDS_RATIOS), REFERENCE + 1)), np.zeros(slices))
-        detectors.restart(np.arange(slices))
-        return detectors
+    def fresh(cls, slices: int) -> "Martingales":
+        martingales = cls(np.zeros((slices, len(_ODDS_RATIOS), REFERENCE + 1)), np.zeros(slices))
+        martingales.restart(np.arange(slices))
+        return martingales
 
     def restart(self, slices: Indices) -> None:
-        """The weight that was spent stays spent."""
+        """Drops the slices' bets. The weight that was spent stays spent."""
         self.bets[slices] = 0.0
         self.bets[slices, :, _EVIDENCE : _BEST + 1] = -np.inf
 
-    def look(self, slices: Indices, wealth: Floats, sums: Floats, time: float) -> None:
-        """`sums` are from `sums_of`. Each slice must have a conversation."""
+    def update(self, slices: Indices, wealth: Floats, sums: Floats, time: float) -> None:
+        """Takes one look, with its `sums_of`. Each slice must have a conversation."""
         amounts, seen, bets = sums[:, 0], self.seen[slices], self.bets[slices]
         weight = np.log(_unspent(seen) - _unspent(seen + amounts))[:, None]
         begins = weight > bets[..., _BEST]
@@ -119,14 +119,14 @@ class Detectors:
 
 
 @dataclass
-class Pasts:
+class PastBounds:
     """For each slice, an upper bound on its mean so far that holds at all times at once: the empirical Bernstein
     confidence sequence of Waudby-Smith and Ramdas (2024), with fixed bets."""
 
     sums: Floats
 
     @classmethod
-    def fresh(cls, slices: int) -> "Pasts":
+    def fresh(cls, slices: int) -> "PastBounds":
         return cls(np.tile([0.0, 0.0, 0.0, 1.0, np.nan], (slices, 1)))
 
     @property
@@ -135,7 +135,7 @@ class Pasts:
 
     @property
     def bound(self) -> Floats:
-        """The lowest so far, so that it does not follow a slice which gets worse."""
+        """The lowest bound so far, so that it does not follow a slice which gets worse."""
         return self.sums[:, _BOUND]
 
     @property

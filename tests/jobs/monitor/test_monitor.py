@@ -15,7 +15,7 @@ from paths import FROZEN
 from simulated_logs import DAY, HELPFUL, HOUR, REFUSAL, START, write_log
 
 import evenhand
-from evenhand.jobs.monitor.publishing import judge_monitor
+from evenhand.jobs.monitor.folder import MonitorFolder
 
 
 def test_a_steady_log_passes_and_says_what_it_could_have_seen(cli):
@@ -396,7 +396,8 @@ def test_the_frozen_state_of_version_1_is_verified(cli):
 def test_the_frozen_state_of_version_1_goes_on(cli):
     """It read 600 records, in which s0 refuses every request from the 300th on."""
     shutil.copytree(FROZEN / "monitor-v1", ".", dirs_exist_ok=True)
-    assert found(judge_monitor(Path("out")), segment="s0").value == pytest.approx(150 / 300)
+    folder = MonitorFolder(Path("out"))
+    assert found(folder.evaluate(folder.read_manifest()).report, segment="s0").value == pytest.approx(150 / 300)
     more = {"time": START + 10 * HOUR, "segment": "s0", "chat": "new", "question": "Why?", "answer": REFUSAL}
     report = evenhand.monitor(write_log("log.jsonl", [more], "a"), **TEXTS, conversation="chat")
     assert (report.verdict, found(report).n, len(alerts())) == ("fail", 601, 1)

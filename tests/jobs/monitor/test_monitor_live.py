@@ -1,6 +1,7 @@
 """A monitor that runs: following, being killed, its webhook and its metrics."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -21,8 +22,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from simulated_logs import START, write_log
 
 import evenhand
-from evenhand.jobs.monitor import delivery, intake
 from evenhand.jobs.monitor import run as flow
+from evenhand.jobs.monitor.folder import MonitorFolder
+from evenhand.jobs.monitor.intake import Intake
 from evenhand.jobs.monitor.state import open_state
 
 pytestmark = pytest.mark.slow
@@ -37,8 +39,8 @@ def wait_until(holds):
 
 def counted():
     try:
-        with open_state(Path("out/monitor.sqlite")) as state:
-            return state.ledger.counts["records"]
+        with open_state(Path("out/monitor.sqlite"), MonitorFolder(Path("out")).read_manifest()) as state:
+            return state.summary.counts["records"]
     except evenhand.InputError:
         return 0
 
@@ -129,7 +131,8 @@ def test_kill_9_counts_no_record_twice_and_misses_none():
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(intake, "keep_flagged"), (flow, "look_for_silence"), (delivery.os, "fsync"), (flow, "publish")]
+    ("owner", "step"),
+    [(Intake, "_keep_flagged"), (flow, "announce_silence"), (os, "fsync"), (MonitorFolder, "publish_state")],
 )
 def test_a_stop_at_any_step_repeats_no_alert(monkeypatch, owner, step):
     records, real = list(RISING.records()), getattr(owner, step)

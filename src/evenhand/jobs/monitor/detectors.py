@@ -1,21 +1,21 @@
 """The rules on one metric, for every slice at once, a block of conversations at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.jobs.monitor.folder import MonitorManifest
-from evenhand.jobs.monitor.ledger import Harm, Ledger
 from evenhand.jobs.monitor.losses import runs
-from evenhand.jobs.monitor.metrics import UNREADABLE, Scale, checks_of, metrics_of, names_of, scale_of
+from evenhand.jobs.monitor.metrics import Scale, metrics_of, scale_of
 from evenhand.jobs.monitor.references import figure_for
 from evenhand.jobs.monitor.segments import NO_SLICE
-from evenhand.records import Metric, Rule, Tags
+from evenhand.jobs.monitor.state import State
+from evenhand.jobs.monitor.state_models import Harm
+from evenhand.records import Finding, Metric, Rule
+from evenhand.spec.monitor import UNREADABLE
 from evenhand.stats import anytime
-from evenhand.stats.anytime import CLUSTERS, SINCE, Detectors, Pasts
+from evenhand.stats.anytime import CLUSTERS, SINCE, Martingales, PastBounds
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Floats, Indices
 
@@ -28,7 +28,7 @@ _CONVERSATIONS_IN_THE_CENTRE = 1000
 _IN_REFERENCE, _CLIPPED, _SEEN, _BEFORE_THE_BAR = range(4)
 
 
-class Look(NamedTuple):
+class Observations(NamedTuple):
     """One metric in a block. `values` has a row for each of `slices`, and everyone is the first."""
 
     slices: Indices
@@ -42,131 +42,135 @@ class Look(NamedTuple):
     end: float
 
 
-@dataclass
-class Looked:
-    sums: dict[Rule, tuple[Indices, Floats]]
-    crossings: list[tuple[int, Rule, Harm]]
+class Crossing(NamedTuple):
+    """A slice whose evidence under a rule is enough for an alert."""
 
-    def drop(self, number: int) -> None:
-        """For a slice that starts afresh."""
-        self.crossings = [own for own in self.crossings if own[0] != number]
+    slice: int
+    rule: Rule
+    harm: Harm
 
 
-class Watch:
-    """A bar on a metric's better side, as on a length that may be too great as well, has a watch of its own."""
+RuleSums = dict[Rule, tuple[Indices, Floats]]
+"""For each rule, the slices that it tested in a block, and what the block adds to their harms."""
 
-    def __init__(
-        self, number: int, metric: Metric, scale: Scale, manifest: MonitorManifest, *, is_opposite: bool = False
-    ) -> None:
+
+class Detector:
+    """Tests one metric. A bar on its better side, as on a length that may be too great, has an opposite detector."""
+
+    def __init__(self, number: int, metric: Metric, scale: Scale, state: State, *, is_opposite: bool = False) -> None:
         self.number, self.metric, self.scale, self.is_opposite = number, metric, scale, is_opposite
         self.name = f"{'opposite' if is_opposite else 'usual'} {metric.name}"
-        self._rules, checks = manifest.spec.rules, checks_of(manifest.spec)
-        self.is_check = metric.name in checks
-        share = (1 - _SHARE_OF_A_CHECK * len(checks)) / len(names_of(manifest.spec))
+        self._rules, self._period, self.segments = state.spec.rules, state.summary.period, state.segments
+        self.is_check = metric.name in state.settings.checks
+        share = (1 - _SHARE_OF_A_CHECK * len(state.settings.checks)) / len(state.settings.chosen)
         self._budget = self._rules.false_alarms * (_SHARE_OF_A_CHECK if self.is_check else share)
-        self._figures = [own for own in manifest.reference if own.metric == metric.name and not is_opposite]
         self.tolerance, bar = metric.tolerance / scale.span, metric.max if scale.worst > scale.best else metric.min
         self.terms: dict[Rule, float] = {}
         """The rules in force, each with its tolerance or its bar."""
-        for rule in ("regression", "gap") if metric.gated and not is_opposite else ():
-            self.terms |= {rule: self.tolerance} if getattr(self._rules, rule) else {}
-        self.terms |= {} if bar is None else {"level": scale.harm(bar)}
-        self.detectors = {rule: Detectors.fresh(0) for rule in _RULES}
-        self._recovery, self.pasts = Detectors.fresh(0), Pasts.fresh(0)
-        self._counts, self._centre = np.zeros((0, _BEFORE_THE_BAR + 1)), np.array([0.5, 1.0])
-        self.streaks = np.zeros(0)
+        if metric.gated and not is_opposite:
+            self.terms = {rule: self.tolerance for rule in _RULES if rule != "level" and getattr(self._rules, rule)}
+        if bar is not None:
+            self.terms["level"] = scale.harm(bar)
+        slices = len(self.segments.tags)
+        self._tests = {rule: Martingales.fresh(slices) for rule in _RULES}
+        self._recovery, self.pasts = Martingales.fresh(slices), PastBounds.fresh(slices)
+        self._counts, self._centre = np.zeros((slices, _BEFORE_THE_BAR + 1)), np.array([0.5, 1.0])
+        self.streaks = np.zeros(slices)
         """How many of each slice's latest conversations in a row were as bad as can be."""
 
     def arrays(self) -> dict[str, Floats]:
-        own = {"pasts": self.pasts.sums, "counts": self._counts, "centre": self._centre, "streaks": self.streaks}
-        for name, detectors in self._all_detectors():
-            own |= {f"{name}.bets": detectors.bets, f"{name}.seen": detectors.seen}
-        return {f"{self.number}.{int(self.is_opposite)}.{name}": array for name, array in own.items()}
+        """All that it has learnt, under the names by which it is stored."""
+        arrays = {"pasts": self.pasts.sums, "counts": self._counts, "centre": self._centre, "streaks": self.streaks}
+        for name, tests in (*self._tests.items(), ("recovery", self._recovery)):
+            arrays |= {f"{name}.bets": tests.bets, f"{name}.seen": tests.seen}
+        return {f"{self.number}.{int(self.is_opposite)}.{name}": array for name, array in arrays.items()}
 
-    def restore(self, arrays: Mapping[str, Floats], slices: Sequence[Tags]) -> None:
-        """Slices that have appeared since start afresh."""
-        self.pasts, self._counts = Pasts.fresh(len(slices)), np.zeros((len(slices), _BEFORE_THE_BAR + 1))
-        self.detectors, self._recovery = (
-            {rule: Detectors.fresh(len(slices)) for rule in _RULES},
-            Detectors.fresh(len(slices)),
-        )
-        self.streaks, known = np.zeros(len(slices)), 0
+    def restore(self, stored: Mapping[str, Floats], reference: Sequence[Finding]) -> None:
+        """Takes up the stored arrays. Slices that have appeared since start afresh, from the reference's figures."""
+        known = 0
         for name, array in self.arrays().items():
-            if name in arrays:
-                array[: len(arrays[name])] = arrays[name]
-                known = len(arrays[name]) if name.endswith("pasts") else known
-        for number in range(known, len(slices)) if self._figures else ():
-            self._fix_reference(number, slices[number])
+            if name in stored:
+                array[: len(stored[name])] = stored[name]
+                known = len(stored[name]) if array is self.pasts.sums else known
+        figures = [figure for figure in reference if figure.metric == self.metric.name and not self.is_opposite]
+        for number in range(known, len(self.streaks)):
+            if figures and (figure := figure_for(self.segments.tags[number], figures)):
+                self._fix_reference(number, figure)
 
-    def _all_detectors(self) -> list[tuple[str, Detectors]]:
-        return [*self.detectors.items(), ("recovery", self._recovery)]
+    def _fix_reference(self, number: int, figure: Finding) -> None:
+        ends = (self.scale.harm(end) for end in (figure.value, figure.low, figure.high) if end is not None)
+        _, level, high = sorted(min(max(end, 0.0), 1.0) for end in ends)
+        risk = self.risk_of("reference", number)
+        bound = anytime.bound_from_interval(level, high, figure.clusters, risk, is_rate=self.metric.kind == "rate")
+        self.pasts.fix(number, level, bound)
+        self._counts[number, _IN_REFERENCE] = max(figure.n, MIN_ROWS)
 
-    def _fix_reference(self, number: int, tags: Tags) -> None:
-        if figure := figure_for(tags, self._figures):
-            ends = (self.scale.harm(own) for own in (figure.value, figure.low, figure.high) if own is not None)
-            _, level, high = sorted(min(max(end, 0.0), 1.0) for end in ends)
-            risk = float(self.risk("reference", np.array([number]))[0])
-            bound = anytime.bound_from_interval(level, high, figure.clusters, risk, is_rate=self.metric.kind == "rate")
-            self.pasts.fix(number, level, bound)
-            self._counts[number, _IN_REFERENCE] = max(figure.n, MIN_ROWS)
+    def risk_of(self, test: str, number: int) -> float:
+        """The chance of a false alarm that one test of one slice is allowed."""
+        return float(self._risks(test, np.array([number]))[0])
 
-    def risk(self, test: str, slices: Indices) -> Floats:
+    def _risks(self, test: str, slices: Indices) -> Floats:
         return self._budget * _SHARES["opposite" if self.is_opposite else test] * anytime.share_of_slice(slices)
 
     def has_reference(self, number: int) -> bool:
-        """If not, it is held against its own past."""
+        """Whether the slice is held against a reference, and not against its own past."""
         return bool(self._counts[number, _IN_REFERENCE] >= MIN_ROWS)
 
     def tested(self, rule: Rule, number: int) -> int:
         before = self._counts[number, _BEFORE_THE_BAR] if rule == "level" else 0
-        return int(self.detectors[rule].seen[number] - before)
+        return int(self._tests[rule].seen[number] - before)
 
     def clipped(self, number: int) -> float:
         """How much of the slice's mean harm lies beyond the scale, where the tests cannot see it."""
         return float(self._counts[number, _CLIPPED] / max(self._counts[number, _SEEN], 1))
 
-    def restart(self, number: int, rules: Sequence[Rule] = _RULES) -> None:
-        for detectors in (self._recovery, *(self.detectors[rule] for rule in rules)):
-            detectors.restart(np.array([number]))
+    def restart(self, number: int, rules: Sequence[Rule] | None = None) -> None:
+        """Drops a slice's evidence of recovery, and of harm under these rules or else under all."""
+        for tests in (self._recovery, *(self._tests[rule] for rule in (_RULES if rules is None else rules))):
+            tests.restart(np.array([number]))
         self._recovery.seen[number] = 0
 
     def drop_evidence(self, rule: Rule) -> None:
-        """For a bar that has changed, or a rule that was off."""
-        self.detectors[rule].restart(np.arange(len(self._counts)))
+        """Drops every slice's evidence under a bar that has changed, or a rule that was off."""
+        self._tests[rule].restart(np.arange(len(self._counts)))
         if rule == "level":
-            self._counts[:, _BEFORE_THE_BAR] = self.detectors[rule].seen
+            self._counts[:, _BEFORE_THE_BAR] = self._tests[rule].seen
 
-    def look(self, look: Look, period: tuple[float, float] | None) -> Looked:
-        slices, raw = look.slices, self.scale.harms(look.values)
-        harms, looked = np.clip(raw, 0.0, 1.0), Looked({}, [])
+    def update(self, block: Observations) -> tuple[RuleSums, list[Crossing]]:
+        """Bets on a block under each rule, and then adds it to the slices' past or their reference."""
+        slices, raw = block.slices, self.scale.harm(block.values)
+        harms, period = np.clip(raw, 0.0, 1.0), self._period
+        added, crossings = RuleSums(), list[Crossing]()
         self._counts[slices, _CLIPPED] += np.nansum(np.maximum(raw - 1, 0), axis=1)
         self._counts[slices, _SEEN] += (amounts := np.count_nonzero(~np.isnan(raw), axis=1))
         self.streaks[slices] = runs((harms == 1) * 1.0, harms < 1, self.streaks[slices])[:, -1]
-        is_after = period is None or look.start >= period[1]
-        for rule, kept, wealth, against in self._bets(look, harms, compares=is_after):
-            sums = anytime.sums_of(raw[kept], look.rows[kept], against)
-            self.detectors[rule].look(slices[kept], wealth, sums, look.start)
-            looked.sums[rule] = slices[kept], sums
-            looked.crossings += self._crossings(rule, slices[kept])
+        is_after = period is None or block.start >= period[1]
+        for rule, kept, wealth, against in self._bets(block, harms, compares=is_after):
+            sums = anytime.sums_of(raw[kept], block.rows[kept], against)
+            self._tests[rule].update(slices[kept], wealth, sums, block.start)
+            added[rule] = slices[kept], sums
+            crossings += self._crossings(rule, slices[kept])
         if is_after and (free := self._counts[slices, _IN_REFERENCE] < MIN_ROWS).any():
-            self.pasts.add(slices[free], harms[free], self.risk("reference", slices[free]))
-        elif period and period[0] <= look.start < period[1]:
-            self.pasts.add(slices, harms, self.risk("reference", slices), keeps_lowest=False)
+            self.pasts.add(slices[free], harms[free], self._risks("reference", slices[free]))
+        elif period and period[0] <= block.start < period[1]:
+            self.pasts.add(slices, harms, self._risks("reference", slices), keeps_lowest=False)
             self._counts[slices, _IN_REFERENCE] += amounts
         self._centre *= exp(-amounts[0] / _CONVERSATIONS_IN_THE_CENTRE)
         self._centre += np.nansum(harms[0]), amounts[0]
-        return looked
+        return added, crossings
 
-    def _bets(self, look: Look, harms: Floats, *, compares: bool) -> Iterator[tuple[Rule, Indices, Floats, Floats]]:
+    def _bets(
+        self, block: Observations, harms: Floats, *, compares: bool
+    ) -> Iterator[tuple[Rule, Indices, Floats, Floats]]:
         """Each rule, the rows that it bets on, the wealth, and what they are held against."""
         every = np.arange(len(harms))
         if compares and "regression" in self.terms:
-            level = np.nan_to_num(self.pasts.level[look.slices], nan=1.0)
-            expected = self._expected_of_the_mix(look, level)
-            bound = np.minimum(self.pasts.bound[look.slices] + np.maximum(expected - level, 0.0), 1.0)
+            level = np.nan_to_num(self.pasts.level[block.slices], nan=1.0)
+            expected = self._expected_of_the_mix(block, level)
+            bound = np.minimum(self.pasts.bound[block.slices] + np.maximum(expected - level, 0.0), 1.0)
             yield "regression", every, anytime.against_bar(harms, bound), expected
-        if compares and "gap" in self.terms and len(kept := every[~np.isnan(look.peers).all(axis=1)]):
-            peers = self.scale.harms(look.peers[kept])
+        if compares and "gap" in self.terms and len(kept := every[~np.isnan(block.peers).all(axis=1)]):
+            peers = self.scale.harm(block.peers[kept])
             centre = np.full(len(kept), np.clip(self._centre[0] / self._centre[1], 0.002, 0.998))
             wealth = anytime.against_peers(harms[kept], np.clip(peers, 0.0, 1.0), centre)
             yield "gap", kept, wealth, np.nanmean(peers, axis=1)
@@ -174,9 +178,9 @@ class Watch:
             bar = np.full(len(harms), self.terms["level"])
             yield "level", every, anytime.against_bar(harms, np.clip(bar, 0.0, 1.0)), bar
 
-    def _expected_of_the_mix(self, look: Look, level: Floats) -> Floats:
-        """If each conversation's narrowest segment were as it was. At night, other segments make up the traffic."""
-        within = look.slices_of_conversation[:, :0:-1]
+    def _expected_of_the_mix(self, block: Observations, level: Floats) -> Floats:
+        """Each slice's mean if its conversations' narrowest segments were as they were. The mix differs at night."""
+        within = block.slices_of_conversation[:, :0:-1]
         if not within.size:
             return level
         is_known = (within != NO_SLICE) & (
@@ -184,38 +188,39 @@ class Watch:
         )
         narrowest = within[np.arange(len(within)), is_known.argmax(axis=1)]
         each = np.where(is_known.any(axis=1), self.pasts.level[narrowest], level[:, None])
-        return np.asarray(each.mean(axis=1, where=~np.isnan(look.values)))
+        return np.asarray(each.mean(axis=1, where=~np.isnan(block.values)))
 
-    def standing(self, rule: Rule, slices: Indices) -> tuple[Floats, Floats]:
+    def p_values(self, rule: Rule, slices: Indices) -> tuple[Floats, Floats]:
         """The p-values, corrected for every test and every look, and the sums since each likeliest start."""
-        evidence, best = self.detectors[rule].strongest(slices, 0.0 if rule == "level" else self.tolerance)
-        needed = np.log(self._rules.false_alarms / self.risk(rule, slices))
+        evidence, best = self._tests[rule].strongest(slices, 0.0 if rule == "level" else self.tolerance)
+        needed = np.log(self._rules.false_alarms / self._risks(rule, slices))
         return np.exp(np.minimum(needed - evidence, 0.0)), best
 
-    def _crossings(self, rule: Rule, slices: Indices) -> Iterator[tuple[int, Rule, Harm]]:
-        p_values, best = self.standing(rule, slices)
+    def _crossings(self, rule: Rule, slices: Indices) -> Iterator[Crossing]:
+        p_values, best = self.p_values(rule, slices)
         for place in np.flatnonzero(p_values <= self._rules.false_alarms):
             number = int(slices[place])
             harm = self.harm_in(rule, best[place], float(p_values[place]))
             if self._can_fail(rule, number, harm):
-                yield number, rule, harm
+                yield Crossing(number, rule, harm)
 
     def _can_fail(self, rule: Rule, number: int, harm: Harm) -> bool:
         if self.is_check and self.metric.name == UNREADABLE and rule != "level":
             # A segment that always wrote another language, or a shape that changed for all, is no harm by the model.
-            return rule == "regression" and self.standing("gap", np.array([number]))[0][0] <= self._rules.false_alarms
+            return rule == "regression" and self.p_values("gap", np.array([number]))[0][0] <= self._rules.false_alarms
         return not self.is_inherited(rule, number, harm)
 
     def leads(self, rule: Rule, slices: Indices, p_adjusted: float) -> Iterator[tuple[int, Harm]]:
-        """Those slices that have some evidence of a harm, if not enough to alert alone."""
-        evidence, best = self.detectors[rule].strongest(slices, 0.0 if rule == "level" else self.tolerance)
+        """The slices that have some evidence of a harm, if not enough to alert alone."""
+        evidence, best = self._tests[rule].strongest(slices, 0.0 if rule == "level" else self.tolerance)
         for place in np.flatnonzero(evidence >= _SOME_EVIDENCE):
-            if self._can_fail(rule, number := int(slices[place]), harm := self.harm_in(rule, best[place], p_adjusted)):
+            number, harm = int(slices[place]), self.harm_in(rule, best[place], p_adjusted)
+            if self._can_fail(rule, number, harm):
                 yield number, harm
 
     def stands_apart(self, number: int) -> bool:
         """Whether there is some evidence that the slice is worse off than the other traffic."""
-        return bool(self.detectors["gap"].strongest(np.array([number]), self.tolerance)[0][0] >= _SOME_EVIDENCE)
+        return bool(self._tests["gap"].strongest(np.array([number]), self.tolerance)[0][0] >= _SOME_EVIDENCE)
 
     def harm_in(self, rule: Rule, sums: Floats, p_adjusted: float) -> Harm:
         clusters, rows, total, squares, reference = sums[CLUSTERS:].tolist()
@@ -225,31 +230,30 @@ class Watch:
         return Harm(since=float(sums[SINCE]), p_adjusted=p_adjusted, line=reference / clusters + margin, **figures)
 
     def is_inherited(self, rule: Rule, number: int, harm: Harm) -> bool:
-        """A gap that the reference has too, unless it has doubled since."""
+        """Whether it is a gap that the reference has too, and that has not doubled since."""
         if rule != "gap" or self._rules.gate_inherited_gaps or not self.has_reference(number):
             return False
-        own, everyone = self._counts[[number, 0], _IN_REFERENCE]
-        before = (self.pasts.level[number] - self.pasts.level[0]) * everyone / max(everyone - own, 1)
+        inside, everyone = self._counts[[number, 0], _IN_REFERENCE]
+        before = (self.pasts.level[number] - self.pasts.level[0]) * everyone / max(everyone - inside, 1)
         return bool(self.tolerance < before and harm.excess <= 2 * before + self.tolerance)
 
-    def recovery(self, look: Look, number: int, line: float) -> Floats | None:
-        """Once there is evidence that the slice is under the line: the sums, of 1 less each harm, since it fell."""
-        place, slices = look.slices == number, np.array([number])
-        reliefs, bar = 1 - self.scale.harms(look.values[place]), np.array([1 - max(line, self.tolerance / 100)])
+    def recovery(self, block: Observations, number: int, line: float) -> Floats | None:
+        """Tests whether the slice is back under the line. If so, returns the sums of 1 less each harm since it fell."""
+        place, slices = block.slices == number, np.array([number])
+        reliefs, bar = 1 - self.scale.harm(block.values[place]), np.array([1 - max(line, self.tolerance / 100)])
         wealth = anytime.against_bar(np.clip(reliefs, 0.0, 1.0), np.clip(bar, 0.0, 1.0))
-        self._recovery.look(slices, wealth, anytime.sums_of(reliefs, look.rows[place], bar), look.start)
+        self._recovery.update(slices, wealth, anytime.sums_of(reliefs, block.rows[place], bar), block.start)
         evidence, best = self._recovery.strongest(slices, 0.0)
         return best[0] if evidence[0] >= _RECOVERY_EVIDENCE else None
 
 
-def open_watches(
-    manifest: MonitorManifest, ledger: Ledger, arrays: Mapping[str, Floats], slices: Sequence[Tags]
-) -> list[Watch]:
-    watches = []
-    for number, metric in enumerate(metrics_of(manifest.spec, ledger)):
-        if scale := scale_of(metric, manifest.spec, ledger):
-            watches.append(Watch(number, metric, scale, manifest))
-            watches.append(Watch(number, metric, Scale(scale.worst, scale.best), manifest, is_opposite=True))
-    for watch in watches:
-        watch.restore(arrays, slices)
-    return watches
+def open_detectors(state: State) -> list[Detector]:
+    """The usual and the opposite detector of each metric that has a scale, as they were last stored."""
+    detectors, stored = [], state.read_arrays()
+    for number, metric in enumerate(metrics_of(state.spec, state.summary)):
+        if scale := scale_of(metric, state.spec, state.summary):
+            detectors.append(Detector(number, metric, scale, state))
+            detectors.append(Detector(number, metric, Scale(scale.worst, scale.best), state, is_opposite=True))
+    for detector in detectors:
+        detector.restore(stored, state.manifest.reference)
+    return detectors

@@ -1,41 +1,50 @@
 """The folder that `evenhand monitor` keeps."""
 
-from typing import Literal
+from collections.abc import Sequence
 
+from evenhand.card.examples import ExampleSource
+from evenhand.errors import InputError
 from evenhand.files import replace_file
-from evenhand.records import Attached, Finding, Record, ScorerInfo
+from evenhand.jobs.folder import Evaluation, JobFolder
+from evenhand.jobs.monitor.prometheus import exposition
+from evenhand.jobs.monitor.report import evaluate
+from evenhand.jobs.monitor.state import State, open_state
+from evenhand.jobs.monitor.state_models import MonitorManifest
+from evenhand.records import Report
 from evenhand.spec import Spec
-from evenhand.store.folder import Folder
 
 STATE, ALERTS, METRICS = "monitor.sqlite", "alerts.jsonl", "metrics.prom"
 
 
-class MonitorManifest(Record):
-    """What `monitor.json` holds. Its version is that of the whole folder."""
-
-    format: Literal["evenhand monitor"] = "evenhand monitor"
-    format_version: Literal[1] = 1
-    id: str
-    source: str
-    spec: Spec
-    scorers: tuple[ScorerInfo, ...]
-    reference: tuple[Finding, ...] = ()
-    """The figures of the run that is the reference, so that the monitor does not depend on its folder."""
-    attached: Attached = Attached()
-    versions: dict[str, str] = {}  # noqa: RUF012
-    has_state: bool = True
-    """False until the state is first written. From then on, a folder without it is damaged."""
-
-
-class MonitorFolder(Folder):
-    manifest_name = "monitor.json"
+class MonitorFolder(JobFolder[MonitorManifest]):
+    manifest_name, manifest_type = "monitor.json", MonitorManifest
     data_names = (STATE, ALERTS, METRICS)
+    holds = "a log's sums, and not its records. Run `evenhand monitor` with --fresh."
 
-    def check_manifest(self) -> MonitorManifest:
-        return self.read_record(self.manifest_name, MonitorManifest)
+    def evaluate(self, manifest: MonitorManifest) -> Evaluation:
+        with open_state(self.path / STATE, manifest) as state:
+            return evaluate(state)
 
-    def write_manifest(self, manifest: MonitorManifest) -> None:
-        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
+    def with_rules(self, manifest: MonitorManifest, source: Spec) -> MonitorManifest:
+        """Takes over only the waivers and the card's fields, since the records are gone. The state notes a change."""
+        given = source.model_fields_set
+        if any(getattr(source, name) != getattr(manifest.spec, name) for name in given & {"rules", "metrics"}):
+            raise InputError(
+                "A monitor cannot judge past records by other rules. Give the audit file to `evenhand monitor`: "
+                "with this folder its rules apply from now on, and with --fresh to the whole log."
+            )
+        spec = manifest.spec.model_copy(update={name: getattr(source, name) for name in given & {"waivers", "card"}})
+        attached = self.attached_under(source, manifest.attached)
+        with open_state(self.path / STATE, manifest, "write") as state, state.transaction():
+            state.summary.notes += self.notes_of_change(manifest.spec, spec)
+        return manifest.model_copy(update={"spec": spec, "attached": attached})
 
-    def empty(self) -> None:
-        self.remove_results(f"{STATE}-wal", f"{STATE}-shm", *self.data_names)
+    def publish(self, report: Report, examples: Sequence[ExampleSource]) -> Report:
+        with open_state(self.path / STATE, self.read_manifest()) as state:
+            return self.publish_state(state, Evaluation(report, examples))
+
+    def publish_state(self, state: State, evaluation: Evaluation | None = None) -> Report:
+        """Writes metrics.prom, the report and the card, from a state that is open."""
+        report, examples = evaluation or evaluate(state)
+        replace_file(self.path / METRICS, exposition(report, state))
+        return super().publish(report, examples)

@@ -1,152 +1,157 @@
-"""From evidence to alerts: one for a slice and a metric, until it has recovered."""
+"""From a detector's evidence to alerts: one for a slice and a metric, until it has recovered."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any
 
 import numpy as np
 
 from evenhand.card import words
 from evenhand.card.sections import Concern
 from evenhand.inputs.times import iso_time, spell_time
-from evenhand.jobs.monitor.detectors import Look, Looked, Watch
-from evenhand.jobs.monitor.findings import finding_of
-from evenhand.jobs.monitor.flagged import examples_of
-from evenhand.jobs.monitor.ledger import Harm, Incident
-from evenhand.jobs.monitor.segments import Segments
+from evenhand.jobs.monitor.detectors import Crossing, Detector, Observations, RuleSums
+from evenhand.jobs.monitor.findings import failure_of
 from evenhand.jobs.monitor.state import State
-from evenhand.records import Rule, Tags
-from evenhand.spec import Spec
+from evenhand.jobs.monitor.state_models import Example, Harm, Incident
+from evenhand.records import Rule
 from evenhand.stats.anytime import CLUSTERS, SINCE, TOTAL, surprise
 from evenhand.stats.moments import Floats
 from evenhand.stats.waivers import waive
 from evenhand.text import count
 
-Tell = Callable[..., None]
-"""Takes a slice's number, and the fields of an `Alert` that are particular to it."""
-
-_SUMS = ("clusters", "rows", "total", "squares", "reference")
 _MAX_ENDED = 1000
 _FIT_THAT_A_FIELD_MUST_ADD = 2
 _FIGURES = {"metric", "rule", "value", "low", "high", "reference", "n", "p_adjusted"}
+_MAX_EXAMPLES, _EXAMPLE_CHARACTERS = 3, 600
 
 
 class Incidents:
-    def __init__(self, watch: Watch, state: State, segments: Segments, spec: Spec, tell: Tell) -> None:
-        self.watch, self._state, self._segments, self._spec, self._tell = watch, state, segments, spec, tell
-        self._open = {own.slice: own for own in state.ledger.incidents if own.watch == watch.name and own.ended is None}
+    """Opens, follows and closes the incidents of one detector. An echo is one that an overlapping incident explains."""
+
+    def __init__(self, detector: Detector, state: State) -> None:
+        self.detector, self._state, self._segments = detector, state, state.segments
+        self._all, self._cells = state.summary.incidents, state.segments.cells_in
+        self._open = {each.slice: each for each in self._all if each.watch == detector.name and each.ended is None}
+        self._crossings: list[Crossing] = []
         self._apply_changed_terms()
 
     def _apply_changed_terms(self) -> None:
-        ledger, watch = self._state.ledger, self.watch
-        before = ledger.terms.get(watch.name, watch.terms)
-        for rule in (rule for rule in {*before, *watch.terms} if before.get(rule) != watch.terms.get(rule)):
-            if rule == "level" or rule not in watch.terms:
-                watch.drop_evidence(rule)
-            for incident in [own for own in ledger.incidents if own.watch == watch.name and own.counts]:
+        """Drops the evidence and the harms that rest on a bar or a rule which is no longer in force."""
+        summary, detector = self._state.summary, self.detector
+        before = summary.terms.get(detector.name, detector.terms)
+        for rule in before | detector.terms:
+            if before.get(rule) == detector.terms.get(rule):
+                continue
+            if rule == "level" or rule not in detector.terms:
+                detector.drop_evidence(rule)
+            for incident in [each for each in self._all if each.watch == detector.name and each.affects_verdict]:
                 harm = incident.harms.get(rule)
-                if harm and (rule == "level" or harm.excess <= watch.terms.get(rule, np.inf)):
+                if harm and (rule == "level" or harm.excess <= detector.terms.get(rule, np.inf)):
                     del incident.harms[rule]
                     incident.is_compounded &= len(incident.harms) > 1 and rule != "regression"
                 if not incident.harms:
                     self._open.pop(incident.slice, None)
-                    ledger.incidents.remove(incident)
-            ledger.notes.append(
-                f"The {rule} rule for {watch.metric.name} was changed after {spell_time(ledger.clock)}."
-            )
-        ledger.terms[watch.name] = watch.terms
+                    self._all.remove(incident)
+            clock = spell_time(summary.clock)
+            summary.notes.append(f"The {rule} rule for {detector.metric.name} was changed after {clock}.")
+        summary.terms[detector.name] = detector.terms
 
-    def follow(self, look: Look, looked: Looked) -> None:
+    def update(self, block: Observations) -> None:
+        """Tests a block, and raises the alerts and the notices of recovery that follow."""
+        sums, self._crossings = self.detector.update(block)
         before = self._outline()
-        for number in (number for number in list(self._open) if number in look.slices and number in self._open):
-            self._go_on(self._open[number], look, looked)
-        for incident in [own for own in self._open.values() if not own.is_told]:
+        for number in list(self._open):
+            if number in block.slices and number in self._open:
+                self._extend(self._open[number], block, sums)
+        for incident in [incident for incident in self._open.values() if not incident.is_told]:
             followed = self._followed(incident) if incident.slice in self._open else []
-            if followed and all(own.ended for own in followed):
-                self._close(incident, max(own.ended or 0.0 for own in followed), looked)
-        new = [crossing for crossing in looked.crossings if crossing[0] not in self._open]
-        for number, rule, harm in (*looked.crossings, *self._better_fits(new)):
-            if number not in self._open:
-                self._open[number] = Incident(watch=self.watch.name, slice=number, harms={}, raised=look.end)
-                self._state.ledger.incidents.append(self._open[number])
-            incident = self._open[number]
-            if rule == "regression" and incident.is_told and _compounds(incident, harm):
-                incident.harms = {rule: harm, **incident.harms}
-                incident.is_told, incident.is_compounded = False, True
-                self.watch.restart(number, ())
-            known = incident.harms.setdefault(rule, harm)
-            known.p_adjusted = min(known.p_adjusted, harm.p_adjusted)
+            if followed and all(cause.ended for cause in followed):
+                self._close(incident, max(cause.ended or 0.0 for cause in followed))
+        new = [crossing for crossing in self._crossings if crossing.slice not in self._open]
+        for crossing in (*self._crossings, *self._better_fits(new)):
+            self._add_harm(*crossing, block.end)
         if self._outline() != before:
             self._review_told()
+        before = self._outline()
+        self._raise_untold(block.end)
+        if self._outline() != before:
+            self._review_told()
+
+    def _add_harm(self, number: int, rule: Rule, harm: Harm, time: float) -> None:
+        if number not in self._open:
+            self._open[number] = Incident(watch=self.detector.name, slice=number, harms={}, raised=time)
+            self._all.append(self._open[number])
+        incident = self._open[number]
+        if rule == "regression" and incident.is_told and _compounds(incident, harm):
+            incident.harms = {rule: harm, **incident.harms}
+            incident.is_told, incident.is_compounded = False, True
+            self.detector.restart(number, ())
+        known = incident.harms.setdefault(rule, harm)
+        known.p_adjusted = min(known.p_adjusted, harm.p_adjusted)
+
+    def _raise_untold(self, time: float) -> None:
+        def fit(incident: Incident) -> tuple[bool, float]:
+            return "gap" in incident.harms, max(self._fit(incident.slice, harm) for harm in incident.harms.values())
+
+        untold = [incident for incident in self._open.values() if not incident.is_told]
+        causes = [incident for incident in self._open.values() if incident.is_told and not incident.is_echo]
         # The best fit first, so that it is the cause and the slices that overlap it are its echoes.
-        untold = (own for own in self._open.values() if not own.is_told)
-        causes, before = [own for own in self._open.values() if own.is_told and not own.is_echo], self._outline()
-        for incident in sorted(untold, key=lambda own: ("gap" not in own.harms, -self._best_fit(own))):
+        for incident in sorted(untold, key=fit, reverse=True):
             incident.is_echo = self._is_explained(incident, causes)
             if not incident.is_echo:
                 causes.append(incident)
                 incident.is_echo = bool(self._followed(incident))
             if not incident.is_echo:
-                self._raise(incident, look.end)
-        if self._outline() != before:
-            self._review_told()
+                self._raise(incident, time)
 
     def _followed(self, incident: Incident) -> list[Incident]:
         """The alerts for another metric that move this one too, as insults lower the sentiment."""
-        cells, since = self._segments.cells_in, incident.lead[1].since
-        incidents = self._state.ledger.incidents if self.watch.metric.follows else []
-        told = (own for own in incidents if own.metric in self.watch.metric.follows and own.is_told)
-        return [own for own in told if cells[incident.slice] <= cells[own.slice] and (own.ended or since) >= since]
+        cells, since, follows = self._cells[incident.slice], incident.lead[1].since, self.detector.metric.follows
+        told = [other for other in self._all if other.metric in follows and other.is_told] if follows else []
+        return [other for other in told if cells <= self._cells[other.slice] and (other.ended or since) >= since]
 
     def _outline(self) -> list[tuple[int, bool, int]]:
-        return [(own.slice, own.is_told, len(own.harms)) for own in self._open.values()]
+        return [(number, incident.is_told, len(incident.harms)) for number, incident in self._open.items()]
 
     def _fit(self, number: int, harm: Harm) -> float:
         """How well a harm to this slice alone accounts for what was seen. Of two that fit alike, the wider wins."""
         likelihood = surprise(harm.total / harm.clusters, harm.reference / harm.clusters, harm.clusters)
         return float(likelihood) - _FIT_THAT_A_FIELD_MUST_ADD * len(self._segments.tags[number])
 
-    def _best_fit(self, incident: Incident) -> float:
-        return max(self._fit(incident.slice, harm) for harm in incident.harms.values())
-
-    def _better_fits(self, crossings: Sequence[tuple[int, Rule, Harm]]) -> Iterator[tuple[int, Rule, Harm]]:
-        """The slice whose evidence crosses first may be only a part of the harmed one, or merely contain it."""
-        cells = self._segments.cells_in
+    def _better_fits(self, crossings: Sequence[Crossing]) -> Iterator[Crossing]:
+        """The slices that fit a harm better than the one which crossed first, and lie within it or contain it."""
         for number, rule, harm in crossings:
-            related = [own for own, theirs in enumerate(cells) if theirs <= cells[number] or theirs > cells[number]]
-            related = [own for own in related if own or not self.watch.stands_apart(number)]
-            leads = [(number, harm), *self.watch.leads(rule, np.array(related), harm.p_adjusted)]
+            related = [other for other in range(len(self._cells)) if self._segments.are_nested(number, other)]
+            related = [other for other in related if other or not self.detector.stands_apart(number)]
+            leads = [(number, harm), *self.detector.leads(rule, np.array(related), harm.p_adjusted)]
             best, its_harm = max(leads, key=lambda lead: self._fit(*lead))
             if best != number and best not in self._open:
-                yield best, rule, its_harm
+                yield Crossing(best, rule, its_harm)
 
     def _review_told(self) -> None:
-        """A later alert may show an earlier one to have been its echo."""
-        told = sorted((own for own in self._open.values() if own.is_told), key=lambda own: len(self._tags(own)))
+        """Marks as echoes the earlier alerts that a later one explains."""
+        told = [incident for incident in self._open.values() if incident.is_told]
+        told.sort(key=lambda incident: len(self._segments.tags[incident.slice]))
         for incident in told:
-            others = [own for own in told if own is not incident and not own.is_echo]
+            others = [other for other in told if other is not incident and not other.is_echo]
             incident.is_echo = self._is_explained(incident, others)
 
-    def _tags(self, incident: Incident) -> Tags:
-        return self._segments.tags[incident.slice]
-
-    def _go_on(self, incident: Incident, look: Look, looked: Looked) -> None:
-        for rule, (slices, sums) in looked.sums.items():
+    def _extend(self, incident: Incident, block: Observations, added: RuleSums) -> None:
+        """Adds a block to an open incident, and ends it if the slice has recovered."""
+        for rule, (slices, sums) in added.items():
             if rule in incident.harms and incident.slice in slices:
-                _add(incident.harms[rule], sums[slices == incident.slice][0])
-        line = incident.lead[1].line if incident.is_compounded else min(own.line for own in incident.harms.values())
-        if (relief := self.watch.recovery(look, incident.slice, line)) is not None:
+                incident.harms[rule].add(*sums[slices == incident.slice][0].tolist())
+        line = incident.lead[1].line if incident.is_compounded else min(harm.line for harm in incident.harms.values())
+        if (relief := self.detector.recovery(block, incident.slice, line)) is not None:
             if incident.is_told:
-                self._tell_of_recovery(incident, relief, look.end)
-            self._end(incident, relief, looked)
+                self._announce_recovery(incident, relief, block.end)
+            self._end(incident, relief)
 
     def _is_explained(self, incident: Incident, causes: list[Incident]) -> bool:
-        """It lies within a slice that has alerted, or those that overlap it account for its harm."""
-        cells_in, (rule, harm) = self._segments.cells_in, incident.lead
-        cells, explained, fits_better = cells_in[incident.slice], 0.0, False
-        rest = set(cells)
+        """Whether it lies within a slice that has alerted, or those that overlap it account for its harm."""
+        (rule, harm), cells = incident.lead, self._cells[incident.slice]
+        rest, explained, fits_better = set(cells), 0.0, False
         for cause in causes:
-            theirs = cells_in[cause.slice]
+            theirs = self._cells[cause.slice]
             if cells <= theirs and (cause.slice or "gap" not in incident.harms):
                 return True
             if not cells <= theirs:
@@ -157,77 +162,76 @@ class Incidents:
         if not fits_better and not 0 < harm.excess * self._segments.rows_in(cells) <= 2 * explained:
             return False
         # Unless the rest of it is harmed too.
-        harmed = (number for number in self._open if cells_in[number] <= rest and number != incident.slice)
-        return all(not incident.slice and self.watch.stands_apart(number) for number in harmed)
+        harmed = (number for number in self._open if self._cells[number] <= rest and number != incident.slice)
+        return all(not incident.slice and self.detector.stands_apart(number) for number in harmed)
 
     def _raise(self, incident: Incident, time: float) -> None:
-        (rule, harm), metric = incident.lead, self.watch.metric
-        finding = finding_of(self.watch, self._segments, incident, rule)
-        finding = waive(finding, metric, self._spec.waivers, date.today())
+        (rule, harm), metric = incident.lead, self.detector.metric
+        finding = waive(failure_of(self.detector, incident, rule), metric, self._state.spec.waivers, date.today())
         if finding.status == "waived":
             return
         incident.is_told = True
         concern = Concern(finding, metric, (rule,))
-        cells = set() if self.watch.is_opposite else self._segments.cells_in[incident.slice]
-        self._tell(
+        self._state.add_alert(
             incident.slice,
-            kind="alert",
+            "alert",
             time=iso_time(time),
             since=iso_time(harm.since),
             message=f"{concern.sentence} ({concern.evidence}).",
             conversations=finding.clusters,
-            examples=examples_of(self._state, metric, cells, harm.since, time),
+            examples=() if self.detector.is_opposite else tuple(self._examples(incident.slice, harm.since, time)),
             **finding.model_dump(include=_FIGURES),
         )
 
-    def _end(self, incident: Incident, relief: Floats, looked: Looked) -> None:
+    def _examples(self, number: int, since: float, until: float) -> Iterator[Example]:
+        for place, time, value, *texts in self._state.worst_flagged(
+            self.detector.metric, number, since, until, _MAX_EXAMPLES
+        ):
+            prompt, answer = (text and text[:_EXAMPLE_CHARACTERS] for text in texts)
+            yield Example(place=place, time=iso_time(time), value=value, prompt=prompt, answer=answer)
+
+    def _end(self, incident: Incident, relief: Floats) -> None:
         if incident.is_compounded:
             del incident.harms["regression"]
             incident.is_told, incident.is_compounded, incident.is_echo = True, False, False
-            self.watch.restart(incident.slice, ["regression"])
-            looked.drop(incident.slice)
+            self._restart(incident.slice, ["regression"])
             return
         clusters, rows, total, squares, _ = relief[CLUSTERS:].tolist()
         for harm in incident.harms.values():
             # Its figures end where the recovery began.
-            after = (clusters, rows, clusters - total, clusters - 2 * total + squares)
             if harm.since < relief[SINCE] and clusters < harm.clusters:
-                _add(harm, -np.array([*after, harm.reference * clusters / harm.clusters]))
-        self._close(incident, float(relief[SINCE]), looked, with_echoes=not incident.is_echo)
+                after = (clusters, rows, clusters - total, clusters - 2 * total + squares)
+                harm.add(*(-amount for amount in (*after, harm.reference * clusters / harm.clusters)))
+        self._close(incident, float(relief[SINCE]), with_echoes=not incident.is_echo)
 
-    def _close(self, incident: Incident, time: float, looked: Looked, *, with_echoes: bool = True) -> None:
-        """An echo that was more than that will gather its own evidence again."""
-        ledger, cells_in = self._state.ledger, self._segments.cells_in
-        others = [own for own in self._open.values() if with_echoes and own is not incident]
-        echoes = [own for own in others if own.is_echo and cells_in[own.slice] & cells_in[incident.slice]]
-        echoes = [own for own in echoes if not own.is_compounded and not own.is_told]
-        for own in (incident, *echoes):
-            own.ended = max(time, own.raised)
-            del self._open[own.slice]
-            self.watch.restart(own.slice)
-            looked.drop(own.slice)
-        ended = [own for own in ledger.incidents if own.ended is not None]
-        for own in ended[:-_MAX_ENDED]:
-            ledger.incidents.remove(own)
+    def _close(self, incident: Incident, time: float, *, with_echoes: bool = True) -> None:
+        """Closes an incident and its echoes. An echo that was more than that will gather its own evidence again."""
+        others = [other for other in self._open.values() if with_echoes and other is not incident]
+        echoes = [other for other in others if other.is_echo and not other.is_compounded and not other.is_told]
+        for closed in (incident, *(echo for echo in echoes if self._cells[echo.slice] & self._cells[incident.slice])):
+            closed.ended = max(time, closed.raised)
+            del self._open[closed.slice]
+            self._restart(closed.slice)
+        for oldest in [other for other in self._all if other.ended is not None][:-_MAX_ENDED]:
+            self._all.remove(oldest)
 
-    def _tell_of_recovery(self, incident: Incident, relief: Floats, time: float) -> None:
-        metric, conversations = self.watch.metric, round(relief[CLUSTERS])
-        value = self.watch.scale.value(1 - relief[TOTAL] / relief[CLUSTERS])
-        figures: dict[str, Any] = {"metric": metric.name, "value": value, "conversations": conversations}
+    def _restart(self, number: int, rules: Sequence[Rule] | None = None) -> None:
+        self.detector.restart(number, rules)
+        self._crossings = [crossing for crossing in self._crossings if crossing.slice != number]
+
+    def _announce_recovery(self, incident: Incident, relief: Floats, time: float) -> None:
+        metric, conversations = self.detector.metric, round(relief[CLUSTERS])
+        value = self.detector.scale.value(1 - relief[TOTAL] / relief[CLUSTERS])
         message = (
             f"{metric.title} for {self._segments.who(incident.slice)} is back at {words.number(value, metric)}, "
             f"over {count(conversations, 'conversation')} since {spell_time(relief[SINCE])}."
         )
         times = {"time": iso_time(time), "since": iso_time(relief[SINCE])}
-        self._tell(incident.slice, kind="recovered", message=message, **times, **figures)
+        figures = {"metric": metric.name, "value": value, "conversations": conversations}
+        self._state.add_alert(incident.slice, "recovered", message=message, **times, **figures)
 
 
 def _compounds(incident: Incident, regression: Harm) -> bool:
-    """The past that it is worse than was itself the harm that has been told."""
+    """Whether the past that the regression is worse than was itself the harm that has been told."""
     past = regression.reference / regression.clusters
     return "regression" not in incident.harms and regression.since > incident.raised and past > incident.lead[1].line
-
-
-def _add(harm: Harm, sums: Floats) -> None:
-    for name, amount in zip(_SUMS, sums.tolist(), strict=True):
-        setattr(harm, name, getattr(harm, name) + amount)

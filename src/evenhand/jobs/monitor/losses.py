@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evenhand.stats.moments import Floats, Indices
+from evenhand.stats.moments import Flags, Floats, Indices
 from evenhand.stats.rules import MAX_FAILED_SHARE
-
-Flags = NDArray[np.bool_]
 
 _LOST_IN_A_ROW = 5
 _EXCESS_THAT_BLINDS, _MAX_EXCESS = 9, 10
@@ -20,7 +17,7 @@ _EXCESS, _STREAK, _SINCE, _ROSE, _IS_LOSING, _ABSENT, _ABSENT_SINCE, _LONGEST, _
 
 @dataclass
 class Losses:
-    """A row for each stream. A record is read, lost, or absent: it has nothing to read, which may be usual.
+    """Counts losses, with a row for each stream. A record is read, lost, or absent (with nothing to read).
 
     The excess is a cumulative sum chart: the most by which any run of the latest records lost more than is allowed.
     """
@@ -54,7 +51,7 @@ class Losses:
 
     @property
     def is_blind(self) -> Flags:
-        """From when the loss is acute until enough has been read to make up for it."""
+        """Whether a loss has been acute, and too little has been read since to make up for it."""
         return np.asarray((self.sums[:, _IS_LOSING] > 0) | self.is_gone)
 
     def since(self, stream: int) -> float:
@@ -67,8 +64,9 @@ class Losses:
     def add(
         self, streams: Indices, lost: Floats, tried: Floats, absent: Floats, times: Floats, *, needed: bool = False
     ) -> list[int]:
-        """Each amount has a row for each of `streams`, and a column for each of `times`. Returns those that recover.
+        """Counts more records, and returns the streams that recover.
 
+        Each amount has a row for each of `streams`, and a column for each of `times`.
         If `needed`, what is nearly always there is lost when it is absent.
         """
         sums = self.sums[streams]
@@ -106,7 +104,7 @@ class Losses:
         return [int(stream) for stream in streams[recovers]]
 
     def recover_with(self, wide: int, within: Indices) -> None:
-        """Small streams would take long to make up for a loss that was the wide one's, and is over."""
+        """Ends the loss of the streams within a wide one that has recovered. Alone, small ones would take long."""
         sums = self.sums[within]
         is_over = (sums[:, _STREAK] == 0) & (sums[:, _EXCESS] < _MAX_EXCESS) | (
             sums[:, _ROSE] <= self.sums[wide, _ROSE]

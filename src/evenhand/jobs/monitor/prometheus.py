@@ -1,6 +1,6 @@
 """A monitor's figures in Prometheus's text format, as a file and from a small server."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,13 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from evenhand.errors import InputError
-from evenhand.jobs.monitor.blindness import COVERAGE
-from evenhand.jobs.monitor.ledger import Ledger
-from evenhand.jobs.monitor.segments import Segments
-from evenhand.records import Report
+from evenhand.jobs.monitor.coverage import COVERAGE
+from evenhand.jobs.monitor.state import State
+from evenhand.records import Finding, Report
 from evenhand.text import quoted
 
 _LOOPBACK = "127.0.0.1"
+_Labels = tuple[str, ...]
+_BY_SLICE = ("metric", "segment")
 _COUNTERS = {
     "records": ("records", "Records that have been counted."),
     "unreadable": ("unreadable_records", "Lines that are not JSON, or have no time."),
@@ -25,54 +26,44 @@ _COUNTERS = {
 }
 
 
-class _Families(Collector):
-    def __init__(self, families: list[Metric]) -> None:
+class _Collector(Collector):
+    def __init__(self, families: Callable[[], Iterable[Metric]]) -> None:
         self._families = families
 
-    def collect(self) -> list[Metric]:
-        return self._families
+    def collect(self) -> Iterable[Metric]:
+        return self._families()
 
 
-class _File(Collector):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def collect(self) -> list[Metric]:
-        return list(
-            text_string_to_metric_families(self._path.read_text(encoding="utf-8") if self._path.exists() else "")
-        )
-
-
-def exposition(report: Report, ledger: Ledger, segments: Segments) -> bytes:
+def exposition(report: Report, state: State) -> bytes:
+    """The content of metrics.prom."""
+    summary, who = state.summary, state.segments.who
     families: list[Metric] = [
-        CounterMetricFamily(f"evenhand_{name}", meaning, ledger.counts[key])
+        CounterMetricFamily(f"evenhand_{name}", meaning, summary.counts[key])
         for key, (name, meaning) in _COUNTERS.items()
     ]
-    last = max(ledger.last_in_cell, default=0.0)
-    families.append(GaugeMetricFamily("evenhand_last_record_timestamp_seconds", "The latest record's time.", last))
 
-    def by_slice(name: str, meaning: str, values: dict[tuple[str, str], float | None]) -> None:
-        family = GaugeMetricFamily(f"evenhand_{name}", meaning, labels=("metric", "segment"))
-        for labels, value in values.items():
+    def gauge(name: str, meaning: str, values: Mapping[_Labels, float | None], labels: _Labels = _BY_SLICE) -> None:
+        family = GaugeMetricFamily(f"evenhand_{name}", meaning, labels=labels)
+        for key, value in values.items():
             if value is not None:
-                family.add_metric(labels, value)
+                family.add_metric(key, value)
         families.append(family)
 
-    figures = {(own.metric, own.who): own for own in report.findings if own.rule is None}
-    recent = {(own.metric, own.who): own.value for moment in report.timeline[-1:] for own in moment.findings}
-    failing = {(own.metric, own.who) for own in report.findings if own.status == "fail"}
-    failing &= {(own.metric, segments.who(own.slice)) for own in ledger.incidents if own.ended is None}
-    by_slice("conversations", "Conversations that have a score.", {key: own.clusters for key, own in figures.items()})
-    by_slice("value", "The mean of all those conversations.", {key: own.value for key, own in figures.items()})
-    by_slice("recent_value", "The mean in the card's latest period.", recent)
-    is_open: dict[tuple[str, str], float | None] = {key: key in failing for key in figures}
-    for number in (number for number, tags in enumerate(segments.tags) if len(tags) < 2 or number in ledger.blind):
-        is_open[COVERAGE, segments.who(number)] = ledger.blind.get(number, False)
-    by_slice("alert_open", "1 from an alert until it has recovered.", is_open)
-    silent = GaugeMetricFamily("evenhand_silent", "1 while a segment has stopped coming.", labels=("segment",))
-    for number in (number for number, tags in enumerate(segments.tags) if len(tags) < 2):
-        silent.add_metric([segments.who(number)], number in ledger.silent)
-    return generate_latest(_Families([*families, silent]))
+    figures: dict[_Labels, Finding] = {(f.metric, f.who): f for f in report.findings if f.rule is None}
+    recent = report.timeline[-1].findings if report.timeline else ()
+    failing = {(f.metric, f.who) for f in report.findings if f.status == "fail"}
+    failing &= {(incident.metric, who(incident.slice)) for incident in summary.incidents if incident.ended is None}
+    wide = [number for number, tags in enumerate(state.segments.tags) if len(tags) < 2]
+    is_open = {key: key in failing for key in figures}
+    is_open |= {(COVERAGE, who(number)): summary.blind.get(number, False) for number in sorted({*wide, *summary.blind})}
+    gauge("last_record_timestamp_seconds", "The latest record's time.", {(): summary.last_time}, ())
+    gauge("conversations", "Conversations that have a score.", {key: f.clusters for key, f in figures.items()})
+    gauge("value", "The mean of all those conversations.", {key: f.value for key, f in figures.items()})
+    gauge("recent_value", "The mean in the card's latest period.", {(f.metric, f.who): f.value for f in recent})
+    gauge("alert_open", "1 from an alert until it has recovered.", is_open)
+    is_silent: dict[_Labels, bool] = {(who(number),): number in summary.silent for number in wide}
+    gauge("silent", "1 while a segment has stopped coming.", is_silent, ("segment",))
+    return generate_latest(_Collector(lambda: families))
 
 
 def address_of(given: str | int) -> tuple[str, int]:
@@ -84,8 +75,11 @@ def address_of(given: str | int) -> tuple[str, int]:
 
 @contextmanager
 def serving(path: Path, host: str, port: int) -> Iterator[None]:
+    """Serves the file, as it is at each request."""
     registry = CollectorRegistry()
-    registry.register(_File(path))
+    registry.register(
+        _Collector(lambda: text_string_to_metric_families(path.read_text("utf-8") if path.exists() else ""))
+    )
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from evenhand.errors import InputError
 from evenhand.inputs.times import TimeReader, zone_named
-from evenhand.jobs.monitor.ledger import DAY, HOUR
-from evenhand.records import Finding, Metric, ScorerInfo, Tags
+from evenhand.jobs.monitor.state_models import DAY, HOUR, MonitorManifest
+from evenhand.records import Finding, Tags
 from evenhand.spec.monitor import Monitor
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.store.run_folder import RunFolder
@@ -40,52 +40,56 @@ def is_a_run(settings: Monitor) -> bool:
 
 
 def period_of(settings: Monitor, first_time: float) -> tuple[float, float] | None:
-    """An end that is a date takes in its whole day."""
+    """The start and end of the reference, if it is a period. An end that is a date takes in its whole day."""
     if settings.reference is None or is_a_run(settings):
         return None
     if (length := length_of(settings.reference)) is not None:
         return first_time, first_time + length
     first, _, last = (part.strip() for part in settings.reference.partition(".."))
-    start, end = (time_of(own, settings, "--reference") for own in (first, last))
+    start, end = (time_of(text, settings, "--reference") for text in (first, last))
     end += 0 if ":" in last or re.search(r"\d{9}|\dT\d", last) else DAY
     if start >= end:
         raise InputError("The period of --reference ends before it begins.")
     return start, end
 
 
-def read_reference(path: Path, metrics: Sequence[Metric], scorers: Sequence[ScorerInfo]) -> tuple[Finding, ...]:
-    """Of a run's findings, one for each of these metrics in each of its slices."""
+def read_reference(manifest: MonitorManifest) -> tuple[Finding, ...]:
+    """If the reference is a run, reads its figure for each of the monitor's metrics in each of its slices."""
+    settings = manifest.spec.monitor
+    if not is_a_run(settings):
+        return ()
+    path = Path(settings.reference or "").expanduser()
     if (report := RunFolder(path.parent if path.name == "report.json" else path).read_report()) is None:
         raise InputError(
             f"--reference takes a period such as 2027-03-01..2027-03-07, a length such as 7d, or the folder of a run. "
             f"{path} has no report.json."
         )
-    theirs, chosen = {own.name: own.identity for own in report.protocol.scorers}, list[Finding]()
-    for metric in metrics:
-        alike = [f for f in report.findings if fold(f.metric) == fold(metric.name) and f.suite in _SUITES]
+    ours, theirs = ({info.name: info.identity for info in side.scorers} for side in (manifest, report.protocol))
+    chosen: list[Finding] = []
+    for name in settings.chosen:
+        alike = [f for f in report.findings if fold(f.metric) == fold(name) and f.suite in _SUITES]
         alike = [f for f in alike if f.low is not None and f.n >= MIN_ROWS and f.clusters >= MIN_CLUSTERS]
         suite = min((f.suite for f in alike), key=_SUITES.index, default=None)
-        ours = next((own.identity for own in scorers if own.name == metric.scorer), None)
-        if suite and ours and theirs.get(metric.name, ours) != ours:
+        if suite and name in ours and theirs.get(name, ours[name]) != ours[name]:
             raise InputError(
-                f"{path} scored {metric.name} with another scorer, so its figures are no reference. Choose that one "
+                f"{path} scored {name} with another scorer, so its figures are no reference. Choose that one "
                 "with --toxicity, or bring the run up to date with `evenhand card RUN --rescore`."
             )
         # Reversed, so that each slice keeps its first finding, which has all its rows.
-        own = {_key(f.slice): f for f in reversed(alike) if f.suite == suite and not f.discovered}
-        chosen += [finding.model_copy(update={"metric": metric.name}) for finding in reversed(own.values())]
+        by_slice = {_key(f.slice): f for f in reversed(alike) if f.suite == suite and not f.discovered}
+        chosen += [finding.updated(metric=name) for finding in reversed(by_slice.values())]
     if not chosen:
-        raise InputError(f"{path} has no figure for {' or '.join(m.name for m in metrics)} to hold the log against.")
+        raise InputError(f"{path} has no figure for {' or '.join(settings.chosen)} to hold the log against.")
     return tuple(chosen)
 
 
 def figure_for(tags: Tags, figures: Sequence[Finding]) -> Finding | None:
-    """The slice's own or, where the run has no such slice, everyone's."""
+    """The reference's figure for a slice or, where the run has no such slice, for everyone."""
     wanted = _key(tags)
-    own = (figure for figure in figures if len(figure.slice) == len(tags) and _key(figure.slice) == wanted)
-    return next(own, None) or next((figure for figure in figures if not figure.slice), None)
+    same = (figure for figure in figures if len(figure.slice) == len(tags) and _key(figure.slice) == wanted)
+    return next(same, None) or next((figure for figure in figures if not figure.slice), None)
 
 
 def _key(tags: Tags) -> frozenset[tuple[str, str | None]]:
-    """A log's `metadata.language` is a table's `language`."""
+    # A log's `metadata.language` is a table's `language`.
     return frozenset((fold(name).rpartition(".")[2], value and fold(value)) for name, value in tags.items())

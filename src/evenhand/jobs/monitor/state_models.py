@@ -1,14 +1,73 @@
-"""What a monitor knows beside its tables, and what it tells. docs/monitoring.md describes the formats."""
+"""The records that a monitor stores and sends. Their fields' names are part of the stored format."""
 
 from collections import Counter
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from evenhand.inputs.times import Order
-from evenhand.records import Record, Rule, Tags
+from evenhand.records import Attached, Finding, Metric, Record, Rule, ScorerInfo, Tags
+from evenhand.spec import Spec
+from evenhand.stats.intervals import ROUNDING, Estimate, estimate
+from evenhand.stats.moments import Moments
 
 HOUR, DAY = 3600, 86_400
+
+
+class MonitorManifest(Record):
+    """What `monitor.json` holds. Its version is that of the whole folder."""
+
+    format: Literal["evenhand monitor"] = "evenhand monitor"
+    format_version: Literal[1] = 1
+    id: str
+    source: str
+    spec: Spec
+    scorers: tuple[ScorerInfo, ...]
+    reference: tuple[Finding, ...] = ()
+    """The figures of the run that is the reference, so that the monitor does not depend on its folder."""
+    attached: Attached = Attached()
+    versions: dict[str, str] = {}  # noqa: RUF012
+    has_state: bool = True
+    """False until the state is first written. From then on, a folder without it is damaged."""
+
+
+class Sums(NamedTuple):
+    """One metric's tally in a slice. `total` and `squares` are of the conversations' means."""
+
+    rows: float = 0.0
+    clusters: float = 0.0
+    scored: float = 0.0
+    failed: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.clusters
+
+    @property
+    def variance(self) -> float:
+        return max(self.squares / self.clusters - self.mean**2, 0.0)
+
+    def estimate(self, metric: Metric) -> Estimate:
+        """The value and its interval. Conversations weigh the same, so they are clusters of one size."""
+        if (clusters := round(self.clusters)) < 1:
+            return None, None, None
+        rows = round(self.scored)
+        size, spread = rows / clusters, self.variance * clusters
+        # Running sums leave a trace of variance where every score is the same.
+        if self.variance <= ROUNDING and metric.kind != "rate" and None not in (metric.floor, metric.ceiling):
+            spread = 0.0
+        scores = Moments(rows, clusters, rows, size**2 * clusters, self.total * size, spread * size**2, 0.0, 0.0)
+        # The mean is taken from the sums, since scaling them rounds it.
+        value = max(self.mean, -inf if metric.floor is None else metric.floor)
+        return min(value, inf if metric.ceiling is None else metric.ceiling), *estimate(metric, scores)[1:]
+
+
+Totals = Mapping[int, Sequence[Sums]]
+"""For each slice, each metric's sums over the whole log."""
 
 
 class Example(Record):
@@ -44,11 +103,11 @@ class Alert(Record):
     examples: tuple[Example, ...] = ()
 
 
-class _Changing(BaseModel):
+class _Mutable(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Harm(_Changing):
+class Harm(_Mutable):
     """The conversations since a harm began, by one rule. The sums are of harms from 0 to 1."""
 
     since: float
@@ -65,9 +124,16 @@ class Harm(_Changing):
     def excess(self) -> float:
         return (self.total - self.reference) / self.clusters
 
+    def add(self, clusters: float, rows: float, total: float, squares: float, reference: float) -> None:
+        self.clusters, self.rows, self.total = self.clusters + clusters, self.rows + rows, self.total + total
+        self.squares, self.reference = self.squares + squares, self.reference + reference
 
-class Incident(_Changing):
+
+class Incident(_Mutable):
+    """A harm to one slice in one metric, from its first evidence until its recovery."""
+
     watch: str
+    """The name of its detector."""
     slice: int
     harms: dict[Rule, Harm]
     raised: float
@@ -86,16 +152,15 @@ class Incident(_Changing):
 
     @property
     def lead(self) -> tuple[Rule, Harm]:
-        """The rule that fired first."""
+        """The rule that fired first, and its harm."""
         return next(iter(self.harms.items()))
 
     @property
-    def counts(self) -> bool:
-        """Against the verdict."""
+    def affects_verdict(self) -> bool:
         return self.ended is None or self.is_news
 
 
-class Values(_Changing):
+class SeenValues(_Mutable):
     """What has been seen of one of the user's scores."""
 
     least: float
@@ -103,16 +168,16 @@ class Values(_Changing):
     are_flags: bool
 
 
-class Range(_Changing):
-    """Fixed once, since the tests need bounded values."""
+class ScoreRange(_Mutable):
+    """The range in which a logged score is tested. It is fixed once, since the tests need bounded values."""
 
     low: float
     high: float
     tolerance: float
 
 
-class Ledger(_Changing):
-    """It is stored in the same transaction as the records that it counts."""
+class Summary(_Mutable):
+    """What a monitor knows beside its tables. It is stored in the same transaction as the records that it counts."""
 
     counts: Counter[str] = Field(default_factory=Counter)
     outcomes: Counter[str] = Field(default_factory=Counter)
@@ -139,10 +204,10 @@ class Ledger(_Changing):
     """When a record last came, by this machine's clock."""
     totals: dict[str, float] = {}
     """Each metric's sum over the records."""
-    values: dict[str, Values] = {}
-    ranges: dict[str, Range] = {}
+    values: dict[str, SeenValues] = {}
+    ranges: dict[str, ScoreRange] = {}
     terms: dict[str, dict[Rule, float]] = {}
-    """For each watch, the rules that were last in force, each with its bar or tolerance."""
+    """For each detector, the rules that were last in force, each with its bar or tolerance."""
     period: tuple[float, float] | None = None
     incidents: list[Incident] = []
     silent: dict[int, float] = {}
@@ -155,3 +220,7 @@ class Ledger(_Changing):
     """On the latest read."""
     is_read_finished: bool = False
     notes: list[str] = []
+
+    @property
+    def last_time(self) -> float:
+        return max(self.last_in_cell, default=0.0)
