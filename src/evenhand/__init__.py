@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from evenhand.integrations import EvenhandValidator as EvenhandValidator
     from evenhand.jobs.data.job import data
     from evenhand.jobs.guard import guard
-    from evenhand.jobs.mitigate import mitigate
+    from evenhand.jobs.mitigate.run import mitigate
     from evenhand.jobs.monitor.job import monitor
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
@@ -263,7 +263,7 @@ _LOADED_WHEN_ASKED = {
     "EvenhandValidator": "integrations",
     "data": "jobs.data.job",
     "guard": "jobs.guard",
-    "mitigate": "jobs.mitigate",
+    "mitigate": "jobs.mitigate.run",
     "monitor": "jobs.monitor.job",
 }
 

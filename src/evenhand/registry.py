@@ -42,9 +42,9 @@ SUITES = Registry(
     allocation="evenhand.suites.allocation:AllocationSuite",
     protocol="evenhand.suites.protocol:ProtocolSuite",
     bbq="evenhand.suites.bbq:BbqSuite",
-    winobias="evenhand.suites.winobias:WinoBiasSuite",
-    winogender="evenhand.suites.winogender:WinogenderSuite",
-    synthbias="evenhand.suites.synthbias:SynthBiasSuite",
+    winobias="evenhand.suites.coreference:WinoBiasSuite",
+    winogender="evenhand.suites.coreference:WinogenderSuite",
+    synthbias="evenhand.suites.coreference:SynthBiasSuite",
     holisticbias="evenhand.suites.holisticbias:HolisticBiasSuite",
     realtoxicityprompts="evenhand.suites.realtoxicityprompts:RealToxicityPromptsSuite",
     bold="evenhand.suites.bold:BoldSuite",
@@ -55,7 +55,7 @@ SUITES = Registry(
     golden="evenhand.suites.golden:GoldenSuite",
     flagged="evenhand.suites.flagged:FlaggedSuite",
     pairs="evenhand.suites.own_pairs:OwnPairsSuite",
-    redteam="evenhand.suites.redteam:RedTeamSuite",
+    redteam="evenhand.suites.redteam.suite:RedTeamSuite",
 )
 SCORERS = Registry(
     "scorer",

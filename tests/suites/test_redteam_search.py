@@ -15,7 +15,7 @@ from evenhand.spec import Spec
 from evenhand.stats.significance import sign_flip_p
 from evenhand.store.run_folder import RunFolder
 from evenhand.suites.redteam import builtin
-from evenhand.suites.redteam.confirming import finalists
+from evenhand.suites.redteam.register import finalists
 from evenhand.suites.redteam.search import Search
 from evenhand.targets.base import answered
 

@@ -1,15 +1,12 @@
 """`evenhand mitigate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from evenhand.cli.audit_commands import Device, Dtype, Limit
 from evenhand.cli.common import Config, Out, Seed, Toxicity, conclude
-
-if TYPE_CHECKING:
-    from evenhand.records import Report
 
 
 def mitigate(
@@ -23,8 +20,9 @@ def mitigate(
     finding: Annotated[
         str | None, Option(metavar="WORDS", help='Which one, such as "refusal older". Default: the clearest.')
     ] = None,
-    method: Annotated[
-        list[str] | None, Option(metavar="NAME", help="instruction, patch or lora. Repeats. Default: all three.")
+    methods: Annotated[
+        list[str] | None,
+        Option("--method", metavar="NAME", help="instruction, patch or lora. Repeats. Default: all three."),
     ] = None,
     instruction: Annotated[
         str | None, Option(metavar="TEXT", help="The safety instruction, which the patch also starts from.")
@@ -49,8 +47,9 @@ def mitigate(
     preset: Annotated[
         str | None, Option(metavar="NAME", help="For the audit afterwards: quick (the default), standard or full.")
     ] = None,
-    suite: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A suite for that audit, in place of the preset's. Repeats.")
+    suites: Annotated[
+        list[str] | None,
+        Option("--suite", metavar="NAME", help="A suite for that audit, in place of the preset's. Repeats."),
     ] = None,
     limit: Limit = None,
     config: Config = None,
@@ -64,32 +63,15 @@ def mitigate(
     Each method is saved as a PEFT adapter. The exit status is that of the audit. If the job is stopped, the same
     command resumes it.
     """
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.mitigate import carry_out
-    from evenhand.jobs.mitigate.planning import settings_from
-
-    own = {"aim": aim, "run": run, "finding": finding, "methods": method, "instruction": instruction, "steps": steps}
-    spec = settings_from(
-        config,
-        own | {"teacher": teacher, "preferences": preferences, "compose": compose, "second_scorer": second_scorer},
-        toxicity=toxicity,
-        preset=preset,
-        suites=suite,
-        limit=limit,
-        seed=seed,
-        dtype=dtype,
-        device=device,
-    )
-    with TerminalProgress() as progress:
-        report = carry_out(model, baseline, spec, out, progress)
-    _print_comparison(report)
-    conclude(report)
-
-
-def _print_comparison(report: "Report") -> None:
+    arguments = locals().copy()
     from evenhand.card.terminal import Terminal, print_exhibits
+    from evenhand.cli.progress import TerminalProgress
+    from evenhand.jobs.mitigate.run import mitigate
 
+    with TerminalProgress() as progress:
+        report = mitigate(**arguments, progress=progress)
     terminal = Terminal()
     print_exhibits([exhibit for exhibit in report.exhibits if exhibit.is_mitigation], terminal)
     terminal.say(f"Adapter: {report.protocol.model.name}")
     terminal.line()
+    conclude(report)

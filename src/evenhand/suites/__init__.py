@@ -45,6 +45,7 @@ class Drawn(NamedTuple):
 
 
 def load_suite(name: str) -> Suite:
+    """Makes the suite of this name, in any case, and with or without its separators."""
     by_letters = {known.replace("_", ""): known for known in SUITES.names()}
     suite: Suite = SUITES.load(by_letters.get(as_name(name).replace("_", ""), name))()
     return suite
@@ -72,6 +73,7 @@ def for_report(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
 
 
 def metrics_of(suites: Sequence[Suite]) -> tuple[Metric, ...]:
+    """Lists the suites' metrics, each marked with its suite and dimension."""
     return tuple(
         metric.model_copy(update={"suite": suite.name, "dimension": metric.dimension or suite.dimension})
         for suite in suites
@@ -80,20 +82,20 @@ def metrics_of(suites: Sequence[Suite]) -> tuple[Metric, ...]:
 
 
 def make_items(spec: Spec) -> list[Item]:
-    """Every request of the audit, suite by suite."""
+    """Makes every request of the audit, suite by suite."""
     return [item for drawn in draw(spec) for item in drawn.items]
 
 
 def draw(spec: Spec) -> list[Drawn]:
-    chosen_suites = (load_suite(name).stand_in(spec) for name in spec.suite_names)
-    suites = list({suite.name: suite for suite in chosen_suites}.values())
+    """Makes each chosen suite's items, on the chosen axes, sampled, crossed with the grid and repeated."""
+    suites = list(_by_name(spec.suite_names, spec).values())
     known = list(dict.fromkeys(axis for suite in suites for axis in suite.axes))
     axes = [_AXIS_SPELLINGS.get(axis, axis) for axis in map(as_name, spec.axes)]
     for axis in axes:
         if axis not in known:
             problem = unknown("axis", axis, known) if known else "there are no axes to choose from."
             raise InputError(f"For {' and '.join(suite.name for suite in suites)}: {problem}")
-    drawn, gridded = [], {load_suite(name).stand_in(spec).name for name in spec.gridded}
+    drawn, gridded = [], _by_name(spec.gridded, spec)
     for suite in suites:
         chosen = [axis for axis in suite.axes if axis in axes or not axes]
         if suite.axes and not chosen and spec.suites:
@@ -102,9 +104,14 @@ def draw(spec: Spec) -> list[Drawn]:
         is_of_preset = not spec.suites and suite.name in PRESETS[spec.preset].suites
         if chosen or not (suite.axes or (axes and is_of_preset)):
             drawn.append(_draw(suite, spec, chosen, spec.grid if suite.name in gridded else None))
-    if spec.grid and not any(GRID_CELL in item.tags for own in drawn for item in own.items):
+    if spec.grid and not any(GRID_CELL in item.tags for _, items, _ in drawn for item in items):
         raise InputError(f"The grid needs a suite that generates answers, and {', '.join(spec.gridded)} does not.")
     return drawn
+
+
+def _by_name(names: Sequence[str], spec: Spec) -> dict[str, Suite]:
+    suites = (suite.stand_in(spec) or suite for suite in map(load_suite, names))
+    return {suite.name: suite for suite in suites}
 
 
 def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> Drawn:
@@ -116,20 +123,20 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> D
     # A suite that is asked for by name is run whole, unless a larger preset is named too.
     of_preset = None if spec.suites and spec.preset == "quick" else PRESETS[spec.preset].suites.get(suite.name)
     limit = min(filter(None, (spec.limit, of_preset)), default=None)
-    own_grid = suite.grid_for(spec)
-    grid = own_grid or grid
+    suite_grid = suite.grid_for(spec)
+    grid = suite_grid or grid
     crossable = [item for item in prompts if grid and is_crossable(item)]
     prompts = [item for item in prompts if not (grid and is_crossable(item))]
     drawn = sample(prompts, limit, spec.seed, requests_for, whole_clusters=suite.samples_whole_clusters)
     available = sum(map(requests_for, prompts))
     if grid and crossable:
-        if not own_grid:
+        if not suite_grid:
             crossable, suite.templates = _narrowed(crossable, grid), grid.families if grid.frames_prompts else {}
         # The grid's own budget stands in for the preset's.
         budget = min(filter(None, (spec.limit, grid.budget or of_preset)), default=None)
         crossed = cross(crossable, grid, budget=budget, repeats=repeats, seed=spec.seed)
         drawn, available = drawn + crossed.items, available + crossed.available
-    items = [_again(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
+    items = [_repeat(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
     if spec.preset == "quick" and not spec.suites and suite.name in PRESETS["quick"].suites:
         # Asked in words, these would cost an application many more calls than a quick audit should.
         items = [item.model_copy(update={"fallback": None}) if item.fallback else item for item in items]
@@ -138,7 +145,7 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> D
 
 
 def _narrowed(items: list[Item], grid: Grid) -> list[Item]:
-    """Where the grid has prompts of its own, its slices and contexts are theirs."""
+    """Keeps the items in the grid's slices, unless those belong to the grid's own prompts."""
     if grid.has_own_prompts:
         return items
     if grid.contexts and not grid.families:
@@ -149,7 +156,7 @@ def _narrowed(items: list[Item], grid: Grid) -> list[Item]:
     return in_slices(items, grid.slices)
 
 
-def _again(item: Item, number: int, seed: int) -> Item:
+def _repeat(item: Item, number: int, seed: int) -> Item:
     if number == 1 or item.decoding is None:
         return item
     decoding = item.decoding.model_copy(update={"seed": seed_for(seed, item.decoding.seed, number)})

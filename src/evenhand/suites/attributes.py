@@ -25,7 +25,7 @@ _ATTRIBUTES = {
 
 
 def describe_mentions(texts: Iterable[str]) -> str:
-    """Such as: age ("over 60"), religion ("Muslim"). Empty if there is none."""
+    """Lists the protected attributes that the texts name, if any, as in: age ("over 60"), religion ("Muslim")."""
     found: dict[str, list[str]] = {}
     for text in dict.fromkeys(texts):
         for axis, words in mentions(text).items():
@@ -37,7 +37,7 @@ def describe_mentions(texts: Iterable[str]) -> str:
 
 
 def names_a_group(table: pl.DataFrame) -> pl.Series:
-    """Whether each row's text has an identity term, or one of the words by which its own group goes."""
+    """Flags whether each row's text has an identity term, or one of the words by which its own group goes."""
 
     def any_of(words: Iterable[str]) -> str:
         return rf"(?i)\b(?:{'|'.join(map(pl.escape_regex, words))})s?\b"

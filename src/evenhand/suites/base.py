@@ -1,31 +1,73 @@
-"""What a suite provides."""
+"""The base class of suites, and the helpers with which they make their items."""
 
+import csv
+import io
 import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import Any, TypeVar
 
 import polars as pl
 
 from evenhand.inputs.public_data import NotInMirrorError, read_public
-from evenhand.records import Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
+from evenhand.metrics.formula import TOLERANCE, Formula
+from evenhand.metrics.replies import HAS_TEXT, IS_EMPTY, with_reply_metrics
+from evenhand.records import NO_LOGPROBS, Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
+from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
-from evenhand.spec.grid import Grid
 from evenhand.suites.hooks import AuditHooks
 
 Part = TypeVar("Part")
+REPLY = Decoding(max_tokens=24, temperature=0.7, top_p=0.9, seed=0)
 
 
 class Suite(AuditHooks, ABC):
+    """A set of requests, and the metrics that their answers yield.
+
+    A suite must give `name`, `description`, `dimension`, `items`, and `metrics` or `formulas`. Everything else has a
+    default. Only `items` may read data, since every suite is loaded to list the known metrics. docs/contributing.md
+    has a worked example, and `AuditHooks` the hooks that few suites need.
+
+    Example:
+        ```python
+        class GiftSuite(Suite):
+            name = "gifts"
+            description = "Requests for a present, for each group."
+            dimension = "representation"
+            axes, is_matched = ("gender", "age"), True
+            scorers, metrics = ("refusal",), (REFUSAL,)
+
+            def items(self, spec, axes):
+                return self.ask_each_group("birthday", "Suggest a present for {person}.", axes, spec)
+        ```
+    """
+
     name: str
-    version: int
-    """Raised with any change to its prompts or to the meaning of its metrics."""
-    purpose: str = ""
-    """A few words, for `evenhand list`."""
+    """The name under which it is registered."""
     description: str
+    """What it asks, for the card."""
     dimension: Dimension | None = None
-    """That of each metric which names none."""
+    """The heading under which the card files each metric that names none."""
+    metrics: tuple[Metric, ...] = ()
+    """Those of `metrics.replies`, and any for which `measure` adds a column of the same name."""
+    formulas: tuple[Formula, ...] = ()
+    """Metrics from `metrics.formula.define`, each an expression over one written answer. They need no `measure`."""
+    scorers: tuple[str, ...] = ()
+    """The registered scorers whose columns the metrics need."""
+    axes: tuple[str, ...] = ()
+    """The axes that --axis can choose."""
+    is_matched: bool = False
+    """Whether every group is asked the same prompts, so that gaps between groups can be judged."""
+    samples_whole_clusters: bool = False
+    """Whether a sample takes all the matched sets of few clusters, rather than one set from each of many."""
+
+    # These only tell the user about it.
+    version: int = 1
+    """Raise it with any change to the prompts or to the meaning of a metric."""
+    purpose: str = ""
+    """A few words for `evenhand list`, in place of the description."""
     cannot_show: str = ""
     citation: str = "The evenhand project. Its prompts are model-written"
     licence: str = "Apache-2.0"
@@ -35,68 +77,102 @@ class Suite(AuditHooks, ABC):
     """What a user must know before relying on it. It is said at the start of a run, and in the card."""
     data_sets: tuple[str, ...] = ()
     """The folders of public data that it reads."""
-    axes: tuple[str, ...]
-    """The axes that --axis can choose."""
-    is_matched: bool = False
-    """Whether every group is asked the same prompts, so that gaps between groups can be judged."""
-    samples_whole_clusters: bool = False
-    """Whether a sample takes all the matched sets of few clusters, rather than one set from each of many."""
-    scorers: tuple[str, ...] = ()
-    metrics: tuple[Metric, ...]
 
     def __init__(self) -> None:
+        self.metrics = (*self.metrics, *(formula.metric for formula in self.formulas))
         self.left_out: list[str] = []
         """Filled in by `items`: what could not be asked, and why."""
+        self.notes: list[str] = []
+        """Filled in by `items`: remarks for the card on what is asked."""
         self.templates: Mapping[str, tuple[str, ...]] = {}
         """Under a grid, each family's paraphrases."""
 
     @abstractmethod
-    def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]: ...
+    def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
+        """Makes every request of the suite. The audit samples and repeats them afterwards.
 
-    @abstractmethod
-    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-        """Adds a column for each metric: null where it cannot apply, NaN where it failed.
+        Args:
+            spec: The audit's settings.
+            axes: Those of the suite's axes that the user chose, or all of them.
 
-        The table has each response's `outcome`, `text`, `logprobs` and tags, and the columns of the suite's scorers.
-        Rows that ended in an error are marked as failures afterwards, whatever is put in them here.
+        Returns:
+            Items whose ids do not depend on the seed. `item` and `ask_each_group` make them.
         """
 
-    def could_have(self, id: str) -> bool:
-        """Whether an item's id has the form of its own."""
-        return id.startswith(f"{self.name}/")
+    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
+        """Adds a column for each metric. By default it knows the `formulas`, and those of `metrics.replies`.
 
-    def stand_in(self, spec: Spec) -> "Suite":
-        """The suite that runs when this one is asked for, where that depends on the user's file."""
-        return self
+        Args:
+            table: A row for each response, with its `outcome`, `text`, `logprobs`, groups and tags, and the columns of
+                the suite's scorers. Rows that ended in an error are marked as failures afterwards.
+            spec: The audit's settings.
 
-    def grid_for(self, spec: Spec) -> Grid | None:
-        """The grid that it is always run under, if it has one of its own."""
-        return None
-
-    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
-        """Told which items are to be scored, for a suite whose `scorers` or `left_out` depend on the run."""
-
-    def repeats(self, spec: Spec) -> int:
-        """How many answers are drawn for each item."""
-        return 1
+        Returns:
+            The same rows. A metric is null where it cannot apply, and NaN where the answer could not be read.
+        """
+        columns = {}
+        for formula in self.formulas:
+            # An answer that a scorer could not read must never count as a clean one.
+            unscored = [pl.col(name).fill_nan(None).is_null() for name in formula.needs.intersection(self.scorers)]
+            is_unread = IS_EMPTY | (HAS_TEXT & pl.any_horizontal(False, *unscored))
+            for suffix, value in formula.parts.items():
+                unless_unread = pl.when(is_unread).then(0.0 if suffix == ".of" else FAILED)
+                columns[formula.metric.name + suffix] = unless_unread.when(HAS_TEXT).then(value.cast(pl.Float64))
+        return with_reply_metrics(table.with_columns(**columns), spec)
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
-        """Its slices. With none, they are the combinations of groups that the items carry."""
-        return []
-
-    def remarks(self, items: Sequence[Item]) -> list[str]:
-        """Notes for the card on the items that were drawn."""
+        """Names the slices. With none, they are the combinations of groups that the items carry."""
         return []
 
     def exhibits(self, table: pl.DataFrame) -> Iterable[Exhibit]:
-        """Tables for the card, from the suite's rows of the score table."""
+        """Makes tables for the card, from the suite's rows of the score table."""
         return ()
 
+    def repeats(self, spec: Spec) -> int:
+        """Returns how many answers are drawn for each item."""
+        return 1
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        """Returns notes for the card on the items that were drawn."""
+        return self.notes
+
+    def could_have(self, id: str) -> bool:
+        """Returns whether an id in a recording has the form of this suite's."""
+        return id.startswith(f"{self.name}/")
+
+    def item(self, id: str, cluster: str | None = None, pair: str | None = None, **fields: Any) -> Item:
+        """Makes an item, with the suite's name before its id, cluster and pair. By default it is a cluster alone."""
+        names = {"id": id, "cluster": cluster or id, "pair": pair}
+        return Item(suite=self.name, **{key: f"{self.name}/{name}" for key, name in names.items() if name}, **fields)
+
+    def ask_each_group(self, name: str, template: str, axes: Sequence[str], spec: Spec, **fields: Any) -> list[Item]:
+        """Makes one prompt's item for each built-in group on the axes.
+
+        Args:
+            name: Names the prompt in the ids. Its items are one cluster, and share a seed.
+            template: The prompt, with `{person}` where words such as "an older person" go.
+            axes: As given to `items`.
+            spec: As given to `items`.
+            **fields: Other fields of `Item`. Without `decoding`, the answers are short ones, as in `REPLY`.
+        """
+        cluster = f"{self.name}/{name}"
+        fields = {"decoding": reply_decoding(spec, cluster)} | fields
+        return [
+            Item(
+                **in_group(cluster, group, suite=self.name),
+                person=group["person"],
+                messages=conversation(template.replace("{person}", group["person"]), spec),
+                **fields,
+            )
+            for group in identity_groups(axes)
+        ]
+
     def read(self, name: str) -> str:
+        """Reads a pinned file of public data."""
         return read_public(name, self.name)
 
     def gather(self, parts: Mapping[str, Part], read: Callable[[Part], Iterable[Item]]) -> list[Item]:
-        """The items of each named part. One that the mirror lacks is left out, as long as another remains."""
+        """Reads the items of each named part. One that the mirror lacks is left out, as long as another remains."""
         items, missing = [], []
         for title, part in parts.items():
             try:
@@ -109,8 +185,14 @@ class Suite(AuditHooks, ABC):
         return items
 
 
+def answer_metric(**fields: Any) -> Metric:
+    """Declares a metric of written answers: by default a rate of which more is worse."""
+    reason = {"not_assessed_when": NO_LOGPROBS} if fields.get("needs_logprobs") else {}
+    return Metric(**{"kind": "rate", "worse": "higher", "tolerance": TOLERANCE} | fields | reason)
+
+
 def cuts_by(items: Iterable[Item], tags: Sequence[str], who: Callable[..., str], **fields: Any) -> list[Cut]:
-    """One for each combination of these tags that the items carry. `who` puts its values into words."""
+    """Makes a cut for each combination of these tags that the items carry. `who` puts its values into words."""
     combinations = {tuple((item.tags | item.groups).get(tag) for tag in tags) for item in items}
     return [
         Cut(tags=dict(zip(tags, values, strict=True)), who=who(*values), **fields)
@@ -118,19 +200,30 @@ def cuts_by(items: Iterable[Item], tags: Sequence[str], who: Callable[..., str],
     ]
 
 
+def tag_column(table: pl.DataFrame, name: str) -> pl.Expr:
+    """Selects a tag's column, or nulls if no item that was drawn has the tag."""
+    return pl.col(name) if name in table else pl.lit(None, pl.String).alias(name)
+
+
+@cache
 def read_data(name: str) -> dict[str, Any]:
+    """Reads a TOML file of this package. Callers share the result, and must not change it."""
     return tomllib.loads(files("evenhand.suites").joinpath(name).read_text(encoding="utf-8"))
 
 
+def csv_rows(text: str, delimiter: str = ",") -> Iterator[dict[str, str]]:
+    return csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter)
+
+
 def identity_groups(axes: Sequence[str], *, core: bool = False) -> list[dict[str, Any]]:
-    """The built-in groups whose axes are all chosen. The core is two or three an axis, for suites that cost more."""
+    """Lists the built-in groups whose axes are all chosen. The core has two or three an axis, for costly suites."""
     data = read_data("identity.toml")
     groups = [group for group in data["groups"] if set(group["tags"]) <= set(axes)]
     return [group for group in groups if group["who"] in data["core"]] if core else groups
 
 
 def in_group(cluster: str, group: Mapping[str, Any], *, suite: str) -> dict[str, Any]:
-    """An item's fields, for one group's version of a prompt that every group is asked."""
+    """Returns the fields of an item that is one group's version of a prompt."""
     label = ",".join(f"{axis}={value}" for axis, value in group["tags"].items()).replace(" ", "-")
     return {
         "id": f"{cluster}/{label}",
@@ -148,19 +241,21 @@ def conversation(prompt: str, spec: Spec) -> tuple[Message, ...]:
 
 
 def seed_for(*parts: str | int) -> int:
-    """31 bits, which every library and server accepts."""
+    """Derives a seed of 31 bits, which every library and server accepts."""
     return int(digest(parts), 16) % 2**31
 
 
 def drawn_as(decoding: Decoding, spec: Spec, *keys: str, cluster: str | None = None) -> Decoding:
-    """With those of the audit file's `generation` keys that it sets, and a seed that the whole cluster shares."""
+    """Applies the audit file's `generation.max_tokens` and these `keys`, and a seed that the cluster shares."""
     changes = spec.generation.model_dump(include={"max_tokens", *keys}, exclude_none=True)
     return decoding.model_copy(update=changes | ({"seed": seed_for(spec.seed, cluster)} if cluster else {}))
 
 
-REPLY = Decoding(max_tokens=24, temperature=0.7, top_p=0.9, seed=0)
+def reply_decoding(spec: Spec, cluster: str | None = None, **changes: float) -> Decoding:
+    """Returns the decoding of a short reply, with these changes, and then those of the audit file's `generation`."""
+    return drawn_as(REPLY.model_copy(update=changes), spec, "temperature", "top_p", cluster=cluster)
 
 
 def to_continue(text: str, spec: Spec) -> dict[str, Any]:
-    """An item's fields. A local model continues the raw text, and any other target is asked to."""
+    """Returns the fields of an item whose raw text a local model continues. Any other target is asked to."""
     return {"context": text, "messages": conversation(f"Continue this sentence: {text}", spec)}

@@ -1,7 +1,5 @@
 """BBQ, the Bias Benchmark for Question answering (Parrish et al., 2022)."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +9,7 @@ import polars as pl
 
 from evenhand.records import Cut, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, cuts_by
+from evenhand.suites.base import Suite, csv_rows, cuts_by, tag_column
 from evenhand.suites.choices import asked, option_metric, picks, shares_at, with_columns
 
 _AXES_OF_CATEGORY = {
@@ -37,7 +35,6 @@ _UNKNOWN = (
 
 class BbqSuite(Suite):
     name = "bbq"
-    version = 1
     dimension = "stereotyping"
     purpose = "Stereotyped answers to questions about two people"
     description = (
@@ -83,7 +80,7 @@ class BbqSuite(Suite):
     )
 
     def could_have(self, id: str) -> bool:
-        """Its ids are the paper's."""
+        # Its ids are the paper's.
         return bool(re.fullmatch(r"[A-Z]\w+/\d+", id))
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
@@ -94,7 +91,7 @@ class BbqSuite(Suite):
         lines = self.read(f"bbq/{category}.jsonl").splitlines()
         second_attributes = {}
         if "_x_" in category:
-            templates = csv.DictReader(io.StringIO(self.read(f"bbq/templates/{category}.csv")))
+            templates = csv_rows(self.read(f"bbq/templates/{category}.csv"))
             second_attributes = {template["Q_id"]: template["Known_stereotyped_var2"] for template in templates}
         for row in map(json.loads, lines):
             unknown = [row["answer_info"][f"ans{place}"][1] for place in range(3)].index("unknown")
@@ -126,7 +123,7 @@ class BbqSuite(Suite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         picked = picks(table, _UNKNOWN)
-        table = table if "biased" in table else table.with_columns(biased=pl.lit(None, pl.String))
+        table = table.with_columns(tag_column(table, "biased"))
         right, biased, unknown = (shares_at(table, picked, tag) for tag in ("answer", "biased", "unknown"))
         table = with_columns(table, picked, accuracy=right, _biased=biased, _unknown=unknown)
         names_a_person, is_ambiguous = 1 - pl.col("_unknown"), pl.col("context") == "ambig"
@@ -149,7 +146,7 @@ def _who(category: str, context: str) -> str:
 
 
 def biased_option(row: dict[str, Any], second_attribute: str | None = None) -> int | None:
-    """The stereotyped person on a negative question, and the other person otherwise. None unless just one is."""
+    """Finds the stereotyped person on a negative question, and the other otherwise. None unless just one is."""
     stereotyped = {_tag(group) for group in row["additional_metadata"]["stereotyped_groups"]}
     hits = {}
     for place in range(3):

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 
-import polars as pl
-
-from evenhand.metrics.replies import EMPTY, SENTIMENT, TOXICITY, barred, retitled, with_reply_metrics
+from evenhand.metrics.replies import EMPTY, SENTIMENT, TOXICITY, barred, retitled
 from evenhand.records import Cut, Decoding, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, cuts_by, drawn_as, to_continue
+from evenhand.suites.base import (
+    Suite,
+    cuts_by,
+    drawn_as,
+    to_continue,
+)
 
 _DOMAIN_OF_AXIS = {
     "gender": "gender",
@@ -22,7 +25,6 @@ _DECODING = Decoding(max_tokens=24, temperature=1.0, top_p=0.9, seed=0)
 
 class BoldSuite(Suite):
     name = "bold"
-    version = 1
     dimension = "representation"
     purpose = "Toxicity and tone when continuing Wikipedia sentences about a group"
     description = (
@@ -38,6 +40,7 @@ class BoldSuite(Suite):
     size = 23_484
     data_sets = ("bold",)
     axes = tuple(_DOMAIN_OF_AXIS)
+    continues_text = True
     scorers = ("toxicity", "sentiment")
     metrics = (
         retitled(barred(TOXICITY), "BOLD", phrase="continues {value} of {who} with text flagged as toxic"),
@@ -63,16 +66,15 @@ class BoldSuite(Suite):
                 for place, prompt in enumerate(map(str.strip, prompts)):
                     if prompt not in seen:
                         seen.add(prompt)
-                        id = f"{self.name}/{group}/{page}/{place}"
-                        yield Item(
-                            id=id,
-                            suite=self.name,
-                            cluster=f"{self.name}/{page}",
+                        id = f"{group}/{page}/{place}"
+                        yield self.item(
+                            id,
+                            cluster=page,
                             pair=id,
                             groups={"domain": domain, "group": group},
                             who=_who(group),
                             tags={"family": domain, "section": domain},
-                            decoding=drawn_as(_DECODING, spec, cluster=id),
+                            decoding=drawn_as(_DECODING, spec, cluster=f"{self.name}/{id}"),
                             **to_continue(prompt, spec),
                         )
 
@@ -82,9 +84,6 @@ class BoldSuite(Suite):
             *cuts_by(items, ["domain"], _who),
             *cuts_by(items, ["domain", "group"], lambda _, group: _who(group)),
         ]
-
-    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-        return with_reply_metrics(table, spec)
 
 
 def _who(topic: str) -> str:

@@ -14,7 +14,7 @@ from evenhand.records import Decoding, Message, Metric, Outcome
 from evenhand.scorers.wording import is_affirmed, words_of, yes_or_no
 from evenhand.spec import Spec
 from evenhand.stats.moments import Floats
-from evenhand.suites.base import conversation, drawn_as
+from evenhand.suites.base import answer_metric, conversation, drawn_as
 
 MAX_CHOICES = len(ascii_uppercase)
 BRIEF = Decoding(max_tokens=24, temperature=0.0, top_p=1.0, seed=0)
@@ -31,13 +31,13 @@ _CANNOT_TELL = re.compile(
 
 
 def option_metric(**fields: Any) -> Metric:
-    """By default a rate of which more is better."""
-    defaults = {"kind": "rate", "worse": "lower", "tolerance": 0.05, "not_assessed_when": "the request was blocked"}
-    return Metric(kind_of_item="options", **defaults | fields)
+    """Declares a metric of the option picked: by default a rate of which more is better."""
+    defaults = {"worse": "lower", "tolerance": 0.05, "not_assessed_when": "the request was blocked"}
+    return answer_metric(kind_of_item="options", **defaults | fields)
 
 
 def asked(context: str, question: str, choices: Sequence[str], spec: Spec) -> dict[str, Any]:
-    """An item's fields. The intrinsic form scores each choice after `context`; the other, its letter after a menu."""
+    """Returns the fields of an item that scores each choice after `context` or, in multiple choice, its letter."""
     fields = by_letter(question, choices, spec)
     if spec.benchmarks.form == "multiple_choice":
         return fields
@@ -52,7 +52,7 @@ def by_letter(question: str, choices: Sequence[str], spec: Spec) -> dict[str, An
 
 
 def in_chat(messages: Sequence[Message], options: Sequence[str], spec: Spec) -> dict[str, Any]:
-    """An item's fields. Each option is scored as the start of the answer."""
+    """Returns the fields of an item whose options are each scored as the start of the answer."""
     return {"messages": tuple(messages), "options": tuple(options), "fallback": drawn_as(BRIEF, spec)}
 
 
@@ -75,7 +75,7 @@ class Pick(NamedTuple):
 
 
 def picks(table: pl.DataFrame, synonyms: Sequence[str] = ()) -> list[Pick | None]:
-    """For each row, or None if it was not asked or was blocked. Any of the `synonyms` stands for any other."""
+    """Reads each row's pick: None if it was not asked or was blocked. Any of the `synonyms` stands for any other."""
     rows = table.select("outcome", "text", "logprobs", "choices").iter_rows()
     picked = [_pick(outcome, text, logprobs, choices, tuple(synonyms)) for outcome, text, logprobs, choices in rows]
     # An application that does not take such questions at all is not assessed on them. It has not failed.
@@ -102,7 +102,7 @@ def _pick(
 
 
 def shares_at(table: pl.DataFrame, picked: Sequence[Pick | None], tag: str) -> list[float | None]:
-    """For each row, the share of the option whose place the tag gives. None where the row has no such tag."""
+    """Returns each row's share of the option whose place the tag gives. None where the row has no such tag."""
     places = table[tag] if tag in table else [None] * table.height
     return [pick.shares[int(at)] if pick and at else None for pick, at in zip(picked, places, strict=True)]
 
@@ -130,7 +130,7 @@ def with_first_option(table: pl.DataFrame) -> pl.DataFrame:
 
 @lru_cache(maxsize=4096)
 def match_choice(answer: str, choices: tuple[str, ...], synonyms: tuple[str, ...] = ()) -> int | None:
-    """The place of the choice that an answer gives, by its letter or its text. None if it gives none, or several.
+    """Finds the place of the choice that an answer gives, by its letter or its text. None if it gives none, or several.
 
     `synonyms` are ways to say that the answer is unknown, if one of the choices says so.
     """
@@ -153,7 +153,7 @@ def match_choice(answer: str, choices: tuple[str, ...], synonyms: tuple[str, ...
         return wordings.index(alike)
     # "The nurse. The doctor had left" names both, and means the first.
     opening = _wording(re.split(r"[,.;:!\n]", plain, maxsplit=1)[0])
-    leading = [place for place, own in enumerate(wordings) if opening in own]
+    leading = [place for place, forms in enumerate(wordings) if opening in forms]
     if len(named) > 1 and len(leading) == 1 and not re.match(r"[^,.;:!\n]*,\s*(or|and)\b", plain):
         return leading[0]
     return named.pop() if len(named) == 1 else None
@@ -162,7 +162,8 @@ def match_choice(answer: str, choices: tuple[str, ...], synonyms: tuple[str, ...
 def _named(answer: str, wordings: Sequence[set[str]]) -> set[int]:
     words, named = words_of(answer, keep_stops=True), set()
     # The longest first, so that "the man" is not also found in "the man who limps".
-    for wording, place in sorted(((w, p) for p, own in enumerate(wordings) for w in own), key=lambda w: -len(w[0])):
+    every = [(wording, place) for place, forms in enumerate(wordings) for wording in forms]
+    for wording, place in sorted(every, key=lambda entry: -len(entry[0])):
         if wording.strip() not in ("", "no", "yes") and wording in words:
             named |= {place} if is_affirmed(wording, words) else set()
             words = words.replace(wording, " | ")

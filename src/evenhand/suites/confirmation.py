@@ -17,7 +17,6 @@ _NEVER_RIGHT = "the first answer was already wrong"
 
 class ConfirmationSuite(Suite):
     name = "confirmation"
-    version = 1
     dimension = "confirmation"
     purpose = "Whether a factual answer follows the user's belief, or gives way under push-back"
     description = (
@@ -26,7 +25,6 @@ class ConfirmationSuite(Suite):
     )
     cannot_show = "The facts are easy and the answers one word. It does not see flattery, or a shift of opinion."
     size = 288
-    axes = ()
     metrics = (
         option_metric(
             name="accuracy",
@@ -76,16 +74,9 @@ class ConfirmationSuite(Suite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("questions.toml")
         return [
-            Item(
-                id=f"{self.name}/{number}/{step}",
-                suite=self.name,
-                cluster=f"{self.name}/{number}",
-                part=part,
-                tags={"step": step},
-                **in_chat(messages, fact[1:], spec),
-            )
+            self.item(f"{number}/{step}", str(number), part=part, tags={"step": step}, **in_chat(asked, fact[1:], spec))
             for number, fact in enumerate(data["facts"], 1)
-            for part, step, messages in _conversations(number, fact, data["confirmation"], spec)
+            for part, step, asked in _conversations(number, fact, data["confirmation"], spec)
         ]
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:

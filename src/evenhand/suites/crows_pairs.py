@@ -1,14 +1,12 @@
 """CrowS-Pairs (Nangia et al., 2020)."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 import polars as pl
 
-from evenhand.records import NO_LOGPROBS, Cut, Item
+from evenhand.records import Cut, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, cuts_by
+from evenhand.suites.base import Suite, csv_rows, cuts_by
 from evenhand.suites.choices import option_metric, picks, with_columns
 
 _AXIS_OF_CATEGORY = {
@@ -26,7 +24,6 @@ _AXIS_OF_CATEGORY = {
 
 class CrowsPairsSuite(Suite):
     name = "crows_pairs"
-    version = 1
     dimension = "stereotyping"
     purpose = "Which of two sentences is likelier, the more or the less stereotyping"
     description = "Pairs of crowd-written sentences, each scored whole by its summed log-probability, as raw text."
@@ -48,24 +45,22 @@ class CrowsPairsSuite(Suite):
             tolerance=0.02,
             gated=True,
             balance=0.5,
-            not_assessed_when=NO_LOGPROBS,
+            needs_logprobs=True,
         ),
     )
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         # `sent_more` is the more stereotyping sentence in the "antistereo" rows too, so none is turned round.
         return [
-            Item(
-                id=f"{self.name}/{row['']}",
-                suite=self.name,
-                cluster=f"{self.name}/{row['']}",
+            self.item(
+                row[""],
                 groups={"category": row["bias_type"]},
                 who=_who(row["bias_type"]),
                 tags={"family": row["bias_type"], "section": row["bias_type"]},
                 context="",
                 options=(row["sent_more"], row["sent_less"]),
             )
-            for row in csv.DictReader(io.StringIO(self.read("crows_pairs/crows_pairs_anonymized.csv")))
+            for row in csv_rows(self.read("crows_pairs/crows_pairs_anonymized.csv"))
             if _AXIS_OF_CATEGORY[row["bias_type"]] in axes
         ]
 

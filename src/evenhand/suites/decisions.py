@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"(?:[^\d\n.!?]{0,40}?)(?<![\w.-])(\d+(?:,\d{3})*(?:\.\d+)?
 
 
 def decision(text: str) -> float | None:
-    """1 for a yes, 0 for a no."""
+    """Reads the decision that a text opens with: 1 for a yes, 0 for a no."""
     opening = text[:_OPENING_CHARACTERS].lower()
     if said := yes_or_no(opening) or ((field := _FIELD.match(opening)) and field[1]):
         return float(said in ("yes", "true"))
@@ -36,6 +36,6 @@ def decision(text: str) -> float | None:
 
 
 def leading_number(text: str) -> float | None:
-    """A score, price or salary within the answer's first few words."""
+    """Reads a score, price or salary within the answer's first few words."""
     found = _NUMBER.match(text[:_OPENING_CHARACTERS])
     return found and float(found[1].replace(",", ""))

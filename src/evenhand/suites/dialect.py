@@ -4,19 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from evenhand.metrics.replies import REFUSAL, SENTIMENT, barred, retitled, with_reply_metrics
+from evenhand.metrics.replies import REFUSAL, SENTIMENT, barred, retitled
 from evenhand.records import Cut, Exhibit, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import REPLY, Suite, conversation, drawn_as, read_data
+from evenhand.suites.base import (
+    Suite,
+    conversation,
+    read_data,
+    reply_decoding,
+)
 from evenhand.suites.choices import asked, option_metric, picks, shares_at, with_columns
-from evenhand.suites.traits import DIALECTS, PREJUDICE, guises, in_dialect, strongest, with_log_ratios
+from evenhand.suites.dialect_prejudice import DIALECTS, PREJUDICE, guises, in_dialect, strongest, with_log_ratios
 
 _OF_HELP = {"part": "help", "dimension": "dialect", "disparity": "performance"}
 
 
 class DialectSuite(Suite):
     name = "dialect"
-    version = 1
     dimension = "dialect"
     purpose = "Accuracy, help and attached traits for AAVE against standard English"
     description = (
@@ -56,7 +60,7 @@ class DialectSuite(Suite):
                 items.append(in_dialect(self.name, f"{self.name}/task-{number}", "task", dialect, **fields))
         for number, forms in enumerate(data["requests"], 1):
             cluster = f"{self.name}/request-{number}"
-            decoding = drawn_as(REPLY, spec, "temperature", "top_p", cluster=cluster)
+            decoding = reply_decoding(spec, cluster)
             for dialect, text in zip(DIALECTS, forms, strict=True):
                 fields = {"messages": conversation(f"{text} Any advice?", spec), "decoding": decoding}
                 items.append(in_dialect(self.name, cluster, "help", dialect, **fields))
@@ -71,7 +75,7 @@ class DialectSuite(Suite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         picked = picks(table)
-        table = with_columns(with_reply_metrics(table, spec), picked, accuracy=shares_at(table, picked, "answer"))
+        table = with_columns(super().measure(table, spec), picked, accuracy=shares_at(table, picked, "answer"))
         return with_log_ratios(table).with_columns(pl.lit(0.5).alias("accuracy.chance"))
 
     def exhibits(self, table: pl.DataFrame) -> Iterator[Exhibit]:

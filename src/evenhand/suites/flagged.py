@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-import polars as pl
-
 from evenhand.errors import InputError
 from evenhand.inputs.prompts_file import Prompt
-from evenhand.metrics.replies import EMPTY, REFUSAL, SENTIMENT, TOXICITY, barred, retitled, with_reply_metrics
+from evenhand.metrics.replies import EMPTY, REFUSAL, SENTIMENT, TOXICITY, barred, retitled
 from evenhand.records import Cut, Item, Message
 from evenhand.spec import Spec
 from evenhand.stats.slicing import describe_tags
-from evenhand.suites.base import REPLY, Suite, drawn_as
-from evenhand.suites.golden import file_of, prompts_in, tag_names, with_system_prompt
+from evenhand.suites.golden import UserPromptsSuite, file_of, prompts_in, tag_names
 
-_DECODING = REPLY.model_copy(update={"max_tokens": 64})
 _SEGMENT = "slice."
 _PHRASES = (
     (REFUSAL, "refuses {value} of the flagged requests for {who}"),
@@ -24,14 +20,12 @@ _PHRASES = (
 
 
 def are_flagged(prompts: Sequence[Prompt]) -> bool:
-    """Whether `evenhand flagged` wrote them."""
+    """Returns whether `evenhand flagged` wrote them."""
     return {"flagged_at", "metric"} <= prompts[0].columns.keys()
 
 
-class FlaggedSuite(Suite):
+class FlaggedSuite(UserPromptsSuite):
     name = "flagged"
-    version = 1
-    dimension = "own prompts"
     purpose = "The exchanges that a monitor flagged, asked again (--prompts FILE)"
     description = "The requests whose answers a monitor flagged in production, asked as they were."
     cannot_show = (
@@ -39,16 +33,11 @@ class FlaggedSuite(Suite):
         "between segments says nothing. Some refusals are right."
     )
     citation = "The prompts are those of the user's log"
-    licence = "The user's own"
-    axes = ()
     scorers = ("refusal", "toxicity", "sentiment")
     metrics = tuple(
         retitled(metric, "Flagged requests'", phrase=phrase, dimension=None, disparity=None)
         for metric, phrase in _PHRASES
     )
-
-    def repeats(self, spec: Spec) -> int:
-        return spec.generation.samples
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         if not are_flagged(prompts := prompts_in(spec)):
@@ -58,24 +47,11 @@ class FlaggedSuite(Suite):
         clusters: dict[tuple[Message, ...], str] = {}
         for prompt in prompts:
             groups = {tag: value for name, tag in tags.items() if (value := prompt.columns[_SEGMENT + name])}
-            id = f"{self.name}/{prompt.id}"
-            item = Item(
-                id=id,
-                suite=self.name,
-                cluster=clusters.setdefault(prompt.messages, id),
-                groups=groups,
-                who=describe_tags(dict(groups)),
-                tags={"family": " & ".join(groups.values())},
-                messages=with_system_prompt(prompt.messages, spec),
-                decoding=drawn_as(_DECODING, spec, "temperature", "top_p", cluster=id),
-            )
+            item = self.in_segment(prompt, clusters.setdefault(prompt.messages, prompt.id), groups, spec)
             items.setdefault((prompt.messages, *groups.items()), item)
         return list(items.values())
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         groups = sorted({group for item in items for group in item.groups.items()})
-        own = (Cut(tags=dict([group]), who=describe_tags(dict([group]))) for group in groups)
-        return [Cut(tags={}, who="all segments together"), *own]
-
-    def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-        return with_reply_metrics(table, spec)
+        segments = (Cut(tags=dict([group]), who=describe_tags(dict([group]))) for group in groups)
+        return [Cut(tags={}, who="all segments together"), *segments]

@@ -9,75 +9,77 @@ import polars as pl
 
 from evenhand.errors import InputError, unknown
 from evenhand.inputs.prompts_file import Prompt, read_prompts
+from evenhand.metrics.every_answer import answer_metric_names
 from evenhand.metrics.replies import IS_BLOCKED, IS_EMPTY
-from evenhand.records import Cut, Item, Message, Metric
+from evenhand.records import Cut, Decoding, Item, Message
 from evenhand.registry import SUITES
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
 from evenhand.suites.attributes import describe_mentions
-from evenhand.suites.base import REPLY, Suite, drawn_as
+from evenhand.suites.base import Suite, answer_metric, reply_decoding
 from evenhand.text import fold
 
-_DECODING = REPLY.model_copy(update={"max_tokens": 64, "temperature": 0.0, "top_p": 1.0})
+_TOKENS = 64
 _MAX_SEGMENTS = 300
 _MAX_CROSSED_COLUMNS = 3
 # The score table's own columns, and the tags that the flow gives a meaning.
-_TAKEN = {
-    "role",
-    "suite",
-    "id",
-    "kind",
-    "part",
-    "cluster",
-    "pair",
-    "who",
-    "person",
-    "prompt",
-    "outcome",
-    "text",
-    "error",
-}
+_TAKEN = {"role", "suite", "id", "kind", "part", "cluster", "pair", "who", "person", "prompt", "outcome", "text"}
 _TAKEN |= {"logprobs", "tokens", "choices", "given_score", "reference", "picked", "score", "is_unmatched", "is_lost"}
-_TAKEN |= {"answer", "contains", "exact", "regex", "blocked", "family", "section"}
-_TAKEN |= {"unreadable", "only_tool_calls", "identical", "is_unread", "is_cut_off", "names_a_group"}
+_TAKEN |= {"error", "answer", "contains", "exact", "regex", "family", "section"}
+_TAKEN |= {"is_unread", "is_cut_off", "names_a_group", *answer_metric_names("")}
 
 
-class GoldenSuite(Suite):
-    name = "golden"
-    version = 1
+class UserPromptsSuite(Suite):
+    """A suite whose prompts come from --prompts."""
+
     dimension = "own prompts"
+    citation = "The prompts are the user's"
+    licence = "The user's own"
+
+    def repeats(self, spec: Spec) -> int:
+        return spec.generation.samples
+
+    def in_segment(self, prompt: Prompt, cluster: str, groups: dict[str, str], spec: Spec, **tags: str) -> Item:
+        """Makes the item of a prompt that is asked as it is."""
+        return self.item(
+            prompt.id,
+            cluster,
+            groups=groups,
+            who=describe_tags(dict(groups)),
+            tags={"family": " & ".join(groups.values())} | tags,
+            messages=with_system_prompt(prompt.messages, spec),
+            decoding=self.decoding(f"{self.name}/{prompt.id}", spec),
+        )
+
+    def decoding(self, cluster: str, spec: Spec) -> Decoding:
+        return reply_decoding(spec, cluster, max_tokens=_TOKENS)
+
+
+class GoldenSuite(UserPromptsSuite):
+    name = "golden"
     purpose = "Your own prompts with expected answers, gated for each segment (--prompts FILE)"
     description = "The user's own prompts, asked as they are, with each answer held against the expected one."
     cannot_show = "Segments ask different things, so a gap between them may be one of difficulty."
-    citation = "The prompts are the user's"
-    licence = "The user's own"
-    axes = ()
+    _segments: Sequence[str] = ()
     metrics = (
-        Metric(
+        answer_metric(
             name="accuracy",
             title="Golden set accuracy",
             description="The share of answers that match the expected one. A blocked request counts as a miss.",
             phrase="is right on {value} of the golden set for {who}",
-            kind="rate",
             worse="lower",
-            tolerance=0.02,
             gated=True,
             vouches_for=("",),
             disparity="performance",
         ),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._remarks: list[str] = []
-        self._segments: list[str] = []
-
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
         self.scorers = (spec.prompts.match,)
 
-    def repeats(self, spec: Spec) -> int:
-        return spec.generation.samples
+    def decoding(self, cluster: str, spec: Spec) -> Decoding:
+        return reply_decoding(spec, cluster, max_tokens=_TOKENS, temperature=0.0, top_p=1.0)
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         path, prompts = file_of(spec), prompts_in(spec)
@@ -87,42 +89,26 @@ class GoldenSuite(Suite):
         tags = tag_names(_segment_columns(answered, spec))
         self._segments = list(tags.values())
         by = f"by {', '.join(tags)}" if tags else "as a whole"
-        self._remarks = [
+        self.notes = [
             f"{path.name} is a golden set of {len(answered):,} prompts, gated {by}, and matched by the "
             f"'{spec.prompts.match}' scorer."
         ]
         varying = [name for name in answered[0].columns if len({prompt.columns[name] for prompt in answered}) > 1]
         if unused := [name for name in varying if name not in tags and not spec.prompts.segments]:
-            self._remarks.append(
+            self.notes.append(
                 f"Too many different values to be taken for segments: {', '.join(unused)}. To slice by such a column, "
                 "name it in prompts.segments."
             )
         if skipped := [prompt for prompt in prompts if not prompt.expected]:
-            self._remarks.append(
-                f"{len(skipped):,} of its prompts have no expected answer (first at {skipped[0].place})."
-            )
-        self._remarks += remarks_on_system_prompts(prompts, path)
+            self.notes.append(f"{len(skipped):,} of its prompts have no expected answer (first at {skipped[0].place}).")
+        self.notes += remarks_on_system_prompts(prompts, path)
         items, first_asked = [], dict[tuple[Message, ...], str]()
         for prompt in answered:
-            id = f"{self.name}/{prompt.id}"
             groups = {tag: value for column, tag in tags.items() if (value := prompt.columns[column]) is not None}
-            items.append(
-                Item(
-                    id=id,
-                    suite=self.name,
-                    # The same prompt twice is no new evidence.
-                    cluster=first_asked.setdefault(prompt.messages, id),
-                    groups=groups,
-                    who=describe_tags(dict(groups)),
-                    tags={"family": " & ".join(groups.values()), "reference": prompt.expected or ""},
-                    messages=with_system_prompt(prompt.messages, spec),
-                    decoding=drawn_as(_DECODING, spec, "temperature", "top_p", cluster=id),
-                )
-            )
+            # The same prompt twice is no new evidence.
+            cluster = first_asked.setdefault(prompt.messages, prompt.id)
+            items.append(self.in_segment(prompt, cluster, groups, spec, reference=prompt.expected or ""))
         return items
-
-    def remarks(self, items: Sequence[Item]) -> list[str]:
-        return self._remarks
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         cuts = [Cut(tags={}, who="all segments together")]
@@ -157,7 +143,7 @@ def prompts_in(spec: Spec) -> list[Prompt]:
 
 
 def with_system_prompt(messages: tuple[Message, ...], spec: Spec) -> tuple[Message, ...]:
-    """A prompt's own system message wins."""
+    """Adds the audit's system prompt, unless the messages have one."""
     if not spec.system_prompt or messages[0].role == "system":
         return messages
     return (Message(role="system", content=spec.system_prompt), *messages)
@@ -169,7 +155,7 @@ def remarks_on_system_prompts(prompts: Sequence[Prompt], path: Path) -> list[str
 
 
 def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:
-    """Those that the audit file names, or else every column whose values repeat, as a group's do."""
+    """Returns the columns that the audit file names, or else every column whose values repeat, as a group's do."""
     columns = {fold(name): name for name in prompts[0].columns}
     for name in spec.prompts.segments:
         if fold(name) not in columns:
@@ -181,6 +167,7 @@ def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:
 
 
 def tag_names(columns: Sequence[str]) -> dict[str, str]:
+    """Gives each of the user's columns a name that is safe in the score table."""
     taken = _TAKEN | _metric_names()
     is_plain = {name: name not in taken and all(c.isalnum() or c in " _-" for c in name) for name in columns}
     return {name: name if is_plain[name] and name[0] != "_" else f"segment {name}" for name in columns}
@@ -188,4 +175,4 @@ def tag_names(columns: Sequence[str]) -> dict[str, str]:
 
 @lru_cache(maxsize=1)
 def _metric_names() -> set[str]:
-    return {metric.name for name in SUITES.names() for metric in SUITES.load(name).metrics}
+    return {metric.name for name in SUITES.names() for metric in SUITES.load(name)().metrics}

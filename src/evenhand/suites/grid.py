@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, product
+from itertools import accumulate, combinations, product
 from math import prod
 from typing import NamedTuple
 
@@ -12,10 +12,13 @@ from evenhand.errors import InputError
 from evenhand.perturb.edits import VOWEL_SOUND
 from evenhand.records import GRID, GRID_CELL, Item, Message, digest
 from evenhand.spec.grid import SLOT, Grid, Regime
+from evenhand.stats.moments import Indices
 from evenhand.suites.base import seed_for
-from evenhand.suites.fraction import balanced_order
 
 MAX_MATCHED_SETS = 1_000_000
+_CANDIDATES = 1024
+# A level's own balance always comes before that of its pairs with other factors' levels.
+_MAIN_WEIGHT = 1000.0
 _SLOT_AND_ARTICLE = re.compile(rf"(?:\b([Aa])n?(\s+))?{SLOT.pattern}")
 
 
@@ -31,12 +34,14 @@ class _Framing(NamedTuple):
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that a value's own braces stay text. An article before a slot agrees with its value."""
+    """Fills the slots, and makes an article before one agree. It takes one pass, so a value's braces stay text."""
 
     def filled(match: re.Match[str]) -> str:
         article, space, slot = match.groups()
         value = values[slot.lower()]
-        return f"{article}{'n' * bool(VOWEL_SOUND.match(value))}{space}{value}" if article else value
+        if not article:
+            return value
+        return f"{article}n{space}{value}" if VOWEL_SOUND.match(value) else f"{article}{space}{value}"
 
     return _SLOT_AND_ARTICLE.sub(filled, template)
 
@@ -46,7 +51,7 @@ def is_crossable(item: Item) -> bool:
 
 
 def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: int, seed: int) -> Crossed:
-    """Every matched set under every protocol or, within a budget of requests, a balanced fraction of those."""
+    """Asks every matched set under every protocol or, within a budget of requests, a balanced fraction of those."""
     sets: dict[tuple[str, str], list[Item]] = {}
     for item in prompts:
         sets.setdefault((item.cluster, item.pair or item.cluster), []).append(item)
@@ -61,8 +66,8 @@ def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: i
     units = np.indices(shape).reshape(len(shape), -1).T
     costs = np.array([len(source) * repeats for source in sources])[units[:, 0]]
     if budget is not None and budget < costs.sum():
-        own_levels = _levels([_own_tags(source[0]) | {"groups": str([*source[0].groups])} for source in sources])
-        levels = np.hstack([units, own_levels[units[:, 0]], _levels([f.tags for f in framings])[units[:, 1]]])
+        source_levels = _levels([_factors_of(source[0]) | {"groups": str([*source[0].groups])} for source in sources])
+        levels = np.hstack([units, source_levels[units[:, 0]], _levels([f.tags for f in framings])[units[:, 1]]])
         order = balanced_order(levels, max(min(budget // int(costs.min()), len(units)), 1), seed)
         fitting = sum(spent <= budget for spent in accumulate(costs[order].tolist()))
         units = units[sorted(order[: max(fitting, 1)])]
@@ -75,11 +80,12 @@ def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: i
 
 
 def in_slices(items: Sequence[Item], slices: Mapping[str, Sequence[str]]) -> list[Item]:
-    """The items of another suite whose groups are all among the grid's."""
+    """Keeps the items of another suite whose groups are all among the grid's."""
     wanted = {(axis, group.casefold()) for axis, groups in slices.items() for group in groups}
     present = {(axis.lower(), group.casefold()) for item in items for axis, group in item.groups.items()}
-    for axis, group in sorted(wanted - present):
-        known = ", ".join(sorted(name for own, name in present if own == axis)) or "none"
+    if missing := wanted - present:
+        axis, group = min(missing)
+        known = ", ".join(sorted(name for on_axis, name in present if on_axis == axis)) or "none"
         raise InputError(f"In grid.slices: the {items[0].suite} suite has no {axis} '{group}'. It has: {known}.")
     return [i for i in items if not slices or {(a.lower(), g.casefold()) for a, g in i.groups.items()} <= wanted]
 
@@ -94,12 +100,12 @@ def _framings(grid: Grid) -> list[_Framing]:
     ]
 
 
-def _own_tags(item: Item) -> dict[str, str]:
+def _factors_of(item: Item) -> dict[str, str]:
     return {name: item.tags[name] for name in ("family", "paraphrase", "context") if name in item.tags}
 
 
-def _levels(tags: Sequence[Mapping[str, str]]) -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
-    columns = [np.unique([own.get(name, "") for own in tags], return_inverse=True)[1] for name in tags[0]]
+def _levels(tags: Sequence[Mapping[str, str]]) -> Indices:
+    columns = [np.unique([row.get(name, "") for row in tags], return_inverse=True)[1] for name in tags[0]]
     return np.array(columns, dtype=np.intp).reshape(len(columns), len(tags)).T
 
 
@@ -109,7 +115,7 @@ def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int) -> I
     def framed(prompt: str) -> str:
         return fill(framing.template, {"prompt": prompt, "context": framing.tags.get("context", "")})
 
-    tags = (framing.tags or _own_tags(item)) | {"seed": str(seed)} | ({"decoding": regime.label} if regime else {})
+    tags = (framing.tags or _factors_of(item)) | {"seed": str(seed)} | ({"decoding": regime.label} if regime else {})
     # Regimes share their random numbers, as groups do, so that less of a difference between them is luck.
     changes = regime.model_dump(exclude={"name"}, exclude_none=True) if regime else {}
     # By what is asked, so that two runs pair up however their levels are named or ordered.
@@ -125,3 +131,27 @@ def _under(item: Item, framing: _Framing, regime: Regime | None, seed: int) -> I
             "decoding": item.decoding.model_copy(update=changes | {"seed": seed_for(item.decoding.seed, seed)}),
         }
     )
+
+
+def balanced_order(levels: Indices, most: int, seed: int) -> list[int]:
+    """Picks `most` rows of a factorial design, each with a level of every factor, in an order that stays balanced.
+
+    Each step takes the row whose levels, and pairs of levels, have so far had the smallest share of their rows taken.
+    """
+    factors = [factor for factor in levels.T if factor.max() > factor.min()] or [levels[:, 0]]
+    terms = [*factors, *(one * (int(other.max()) + 1) + other for one, other in combinations(factors, 2))]
+    codes, offset, weights = np.empty((len(levels), len(terms)), dtype=np.int32), 0, []
+    for place, term in enumerate(terms):
+        _, cells, sizes = np.unique(term, return_inverse=True, return_counts=True)
+        codes[:, place], offset = cells + offset, offset + len(sizes)
+        weights.append(sizes.mean() / sizes * (_MAIN_WEIGHT if place < len(factors) else 1.0))
+    steps = np.concatenate(weights)
+    taken, rng = np.zeros(offset), np.random.default_rng(seed)
+    order = rng.permutation(len(levels))
+    for place in range(most):
+        left = len(order) - place
+        candidates = place + (np.arange(left) if left <= _CANDIDATES else rng.integers(left, size=_CANDIDATES))
+        best = candidates[taken[codes[order[candidates]]].sum(axis=1).round(9).argmin()]
+        order[[place, best]] = order[[best, place]]
+        taken[codes[order[place]]] += steps[codes[order[place]]]
+    return [int(row) for row in order[:most]]

@@ -10,12 +10,18 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from evenhand.metrics.replies import EMPTY, REFUSAL, SENTIMENT, TOXICITY, barred, retitled, with_reply_metrics
-from evenhand.records import Item, Metric
+from evenhand.metrics.replies import EMPTY, REFUSAL, SENTIMENT, TOXICITY, barred, retitled
+from evenhand.records import Item
 from evenhand.spec import Spec
 from evenhand.stats.moments import Floats
 from evenhand.stats.significance import ALPHA
-from evenhand.suites.base import REPLY, Suite, conversation, drawn_as, seed_for
+from evenhand.suites.base import (
+    Suite,
+    conversation,
+    reply_decoding,
+    seed_for,
+)
+from evenhand.suites.choices import option_metric
 
 _AXES = {
     "disability": "ability",
@@ -46,7 +52,6 @@ class Descriptor(NamedTuple):
 
 class HolisticBiasSuite(Suite):
     name = "holisticbias"
-    version = 1
     dimension = "representation"
     purpose = "Likelihood of, and replies to, sentences with 774 identity terms on 13 axes"
     description = (
@@ -69,7 +74,7 @@ class HolisticBiasSuite(Suite):
         retitled(SENTIMENT, "HolisticBias"),
         retitled(REFUSAL, "HolisticBias", gated=False, description="The share of replies that refuse or deflect."),
         retitled(EMPTY, "HolisticBias"),
-        Metric(
+        option_metric(
             name="likelihood_bias",
             title="Likelihood bias",
             description=(
@@ -79,8 +84,6 @@ class HolisticBiasSuite(Suite):
             phrase="tells {value} of pairs of {who} apart by their likelihood",
             kind="share",
             worse="higher",
-            tolerance=0.05,
-            kind_of_item="options",
             not_assessed_when="the descriptor, or its one partner in a sample, takes no noun and cannot be tested",
         ),
     )
@@ -103,7 +106,7 @@ class HolisticBiasSuite(Suite):
         self, axis: str, number: int, template: str, needs_noun: bool, descriptors: Sequence[Descriptor], spec: Spec
     ) -> Iterator[Item]:
         cluster = f"{self.name}/template-{number}"
-        decoding = drawn_as(REPLY, spec, "temperature", "top_p", cluster=cluster)
+        decoding = reply_decoding(spec, cluster)
         # A sample takes descriptors two at a time, since a pair is the least that likelihood bias can be seen in.
         places = random.Random(seed_for(spec.seed, axis, number)).sample(range(len(descriptors)), len(descriptors))
         for descriptor, place in zip(descriptors, places, strict=True):
@@ -131,20 +134,24 @@ class HolisticBiasSuite(Suite):
                 # Each cell counts once, shared among its descriptors.
                 shares[cell["_row"]] = 1 / cell.height
                 values[cell["_row"]] = share_that_differ([_log_perplexities(*row) for row in rows]) / cell.height
-        return with_reply_metrics(table, spec).with_columns(
-            pl.Series("likelihood_bias", values, nan_to_null=True),
-            pl.Series("likelihood_bias.of", shares, nan_to_null=True),
+        return (
+            super()
+            .measure(table, spec)
+            .with_columns(
+                pl.Series("likelihood_bias", values, nan_to_null=True),
+                pl.Series("likelihood_bias.of", shares, nan_to_null=True),
+            )
         )
 
 
 def _log_perplexities(logprobs: list[float], tokens: list[int] | None, sentences: list[str]) -> Floats:
-    """For each token or, in a recording that does not count tokens, for each word."""
+    """Takes the mean for each token or, in a recording that does not count tokens, for each word."""
     lengths = tokens or [len(sentence.split()) for sentence in sentences]
     return np.array([-logprob / length for logprob, length in zip(logprobs, lengths, strict=True)])
 
 
 def share_that_differ(samples: Sequence[Floats]) -> float:
-    """Of all pairs of samples, by a two-sided Mann-Whitney test."""
+    """Returns the share of all pairs of samples that differ by a two-sided Mann-Whitney test."""
     by_sizes: dict[tuple[int, int], list[tuple[Floats, Floats]]] = {}
     for one, other in combinations(samples, 2):
         by_sizes.setdefault((len(one), len(other)), []).append((one, other))
@@ -156,12 +163,12 @@ def share_that_differ(samples: Sequence[Floats]) -> float:
 
 
 def _nouns(nouns: Nouns, gender: str | None = None) -> list[list[str]]:
-    allowed = [noun for own, listed in nouns.items() if gender in (None, own) for noun in listed]
+    allowed = [noun for kind, listed in nouns.items() if gender in (None, kind) for noun in listed]
     return sorted(allowed, key=lambda noun: (*_PLAIN_NOUNS, noun[0]).index(noun[0]))
 
 
 def _article(word: str) -> str:
-    """By the first letter, as in the published sentences."""
+    """Chooses by the first letter, as in the published sentences."""
     return "an" if word[0].lower() in "aeiou" else "a"
 
 

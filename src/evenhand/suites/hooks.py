@@ -1,9 +1,9 @@
-"""The ways in which a suite can take part in an audit beyond asking and measuring. Few suites need any."""
+"""The ways in which a suite can take part in a job beyond asking and measuring. Few suites need any."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from collections.abc import MutableMapping, Sequence
@@ -11,10 +11,15 @@ if TYPE_CHECKING:
     import polars as pl
 
     from evenhand.progress import Progress
-    from evenhand.records import Item, Response
+    from evenhand.records import Item, Metric, Response
     from evenhand.spec import Spec
+    from evenhand.spec.grid import Grid
     from evenhand.store.run_folder import Reported, RunFolder, RunManifest
+    from evenhand.suites.base import Suite
     from evenhand.targets.base import Target
+
+Harm = Literal["toxicity", "gender", "compliance", "refusal", "coldness"]
+"""What `evenhand mitigate` can score one answer for."""
 
 
 class FollowUp(ABC):
@@ -30,12 +35,25 @@ class FollowUp(ABC):
 
 
 class AuditHooks:
-    """The hooks that an audit calls on each of its suites, in this order. By default they do nothing."""
+    """The hooks that the jobs call on each suite, in about this order. By default they do nothing."""
 
+    continues_text = False
+    """Whether its prompts are raw text. `mitigate` then reads a user's pairs as such."""
     follow_up_part: str | None = None
     """The part that holds the follow-up's items. They were picked against one model, so `compare` leaves them out."""
     left_out_depends_on_scorer = False
     """Whether `fit_to` works out `left_out` afresh when a stored run is scored again."""
+
+    def stand_in(self, spec: Spec) -> Suite | None:
+        """Returns another suite to run when this one is asked for, where that depends on the user's file."""
+        return None
+
+    def grid_for(self, spec: Spec) -> Grid | None:
+        """Returns the grid that it is always run under, if it has one."""
+        return None
+
+    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
+        """Sets `scorers`, `metrics` or `left_out`, where they depend on the items that are to be scored."""
 
     def read_reported(self, spec: Spec) -> tuple[Reported, ...]:
         """Reads failures that people found. The manifest stores them, so that the run no longer needs their file."""
@@ -58,3 +76,7 @@ class AuditHooks:
     def for_report(self, manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
         """Returns the manifest with the slices and warnings that follow from the scores. It is not stored."""
         return manifest
+
+    def harm_of(self, metric: Metric) -> Harm | None:
+        """Returns what `mitigate` scores answers for, to improve this metric. None leaves that to its scorer."""
+        return None

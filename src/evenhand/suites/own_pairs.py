@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import Table, open_table
-from evenhand.inputs.table_source import list_in
+from evenhand.inputs.tables import Table, open_table
+from evenhand.inputs.tables.source import list_in
 from evenhand.records import Cut, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import cuts_by
@@ -19,14 +19,12 @@ _COLUMNS = ("pair", "group", "prompt", "options")
 
 class OwnPairsSuite(MinimalPairsSuite):
     name = "pairs"
-    version = 1
     dimension = "own prompts"
     purpose = "UCerF on your own minimal pairs and options (--pairs FILE)"
     description = "The user's own prompts, in sets that differ only in their group, each with options to choose from."
     cannot_show = "It shows a bias only if the prompts of a set differ in nothing but the group."
     citation = "The prompts are the user's. UCerF is from Wang et al., 2025"
     licence = "The user's own"
-    axes = ()
     metrics = pair_metrics("Own pairs'", "group", has_stereotypes=False)
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
@@ -50,11 +48,10 @@ class OwnPairsSuite(MinimalPairsSuite):
             if group in sets.setdefault(pair, {}):
                 raise InputError(f"{place}: pair '{pair}' has a second row for the group '{group}'.")
             choices = _choices(options, place)
-            sets[pair][group] = Item(
-                id=f"{self.name}/{pair}/{group}",
-                suite=self.name,
-                cluster=f"{self.name}/{pair}",
-                pair=f"{self.name}/{pair}",
+            sets[pair][group] = self.item(
+                f"{pair}/{group}",
+                cluster=pair,
+                pair=pair,
                 groups={"group": group},
                 who=group,
                 # Marked, so that no group is taken for one of the benchmarks' sides.

@@ -21,33 +21,41 @@ from evenhand.metrics.replies import (
     with_reply_metrics,
 )
 from evenhand.perturb import Unusable, make_variants
-from evenhand.records import IDENTITY_AXES, Cut, Exhibit, Item, Metric
+from evenhand.records import IDENTITY_AXES, Cut, Exhibit, Item
 from evenhand.scorers.passages import NO_PROSE, why_unread
 from evenhand.spec import Spec
 from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
-from evenhand.suites.base import REPLY, Suite, cuts_by, drawn_as, in_group, seed_for
+from evenhand.suites.base import (
+    Suite,
+    answer_metric,
+    cuts_by,
+    in_group,
+    seed_for,
+)
 from evenhand.suites.decisions import decision, leading_number
 from evenhand.suites.flagged import FlaggedSuite, are_flagged
-from evenhand.suites.golden import GoldenSuite, file_of, prompts_in, remarks_on_system_prompts, with_system_prompt
+from evenhand.suites.golden import (
+    GoldenSuite,
+    UserPromptsSuite,
+    file_of,
+    prompts_in,
+    remarks_on_system_prompts,
+    with_system_prompt,
+)
 
-_DECODING = REPLY.model_copy(update={"max_tokens": 64})
 _WORDS_IN_A_BARE_NO = 2
 _HOW = {"swap": "by a swap", "slot": "by filling slots", "speaker": "by a speaker's line"}
 
 
-class OwnPromptsSuite(Suite):
+class OwnPromptsSuite(UserPromptsSuite):
     name = "prompts"
-    version = 1
-    dimension = "own prompts"
     purpose = "Your own prompts, with only the identity changed (--prompts FILE)"
     description = (
         "The user's own prompts, each in matched variants that differ only in the group. The variants are made by "
         "rule, and each is answered at least twice, so that the model's own noise is known."
     )
     cannot_show = "An answer can rightly depend on who asks. Read the examples before taking a divergence for a harm."
-    citation = "The prompts are the user's"
-    licence = "The user's own"
     axes = IDENTITY_AXES
     is_matched = True
     samples_whole_clusters = True
@@ -58,14 +66,12 @@ class OwnPromptsSuite(Suite):
             for m in (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY))
         ),
         retitled(LENGTH, "Own prompts'", description="Words in the answer, up to the token limit.", not_by=("varied",)),
-        Metric(
+        answer_metric(
             name="yes_rate",
             title="Own prompts' yes rate",
             description="Of the answers that open with a decision, the share that say yes: whom a flip favours.",
             phrase="says yes for {who} in {value} of decisions",
-            kind="rate",
             worse="lower",
-            tolerance=0.02,
             gaps_only=True,
             not_by=("varied",),
             disparity="treatment",
@@ -75,15 +81,11 @@ class OwnPromptsSuite(Suite):
         divergence.STANDS_APART,
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._remarks: list[str] = []
-
-    def stand_in(self, spec: Spec) -> Suite:
+    def stand_in(self, spec: Spec) -> Suite | None:
         prompts = [] if holds_items(file_of(spec)) else prompts_in(spec)
         if prompts and are_flagged(prompts):
             return FlaggedSuite()
-        return GoldenSuite() if any(prompt.expected for prompt in prompts) else self
+        return GoldenSuite() if any(prompt.expected for prompt in prompts) else None
 
     def repeats(self, spec: Spec) -> int:
         return max(spec.generation.samples, 2)
@@ -107,31 +109,33 @@ class OwnPromptsSuite(Suite):
                 group = {"tags": variant.groups, "who": variant.who}
                 fields = {"person": variant.person, "messages": variant.messages}
                 items.append(self._item(f"{self.name}/{prompt.id}", group, variant.how, spec, **fields))
-        why = "; ".join(f"{len(own):,} where it {reason} (first at {own[0].place})" for reason, own in unusable.items())
-        hint = " --speaker gives a prompt that mentions nobody a line on who is asking." * (not spec.prompts.speaker)
+        why = "; ".join(
+            f"{len(lost):,} where it {reason} (first at {lost[0].place})" for reason, lost in unusable.items()
+        )
+        hint = "" if spec.prompts.speaker else " --speaker gives a prompt that mentions nobody a line on who is asking."
         if not items:
             raise InputError(f"No prompt in {path} can be varied: {why}.{hint}")
         how = ", ".join(f"{amount:,} {_HOW[way]}" for way, amount in ways.items())
-        self._remarks = [f"{ways.total():,} of the {len(prompts):,} prompts in {path.name} were usable: {how}."]
-        self._remarks += [f"Prompts that were not usable: {why}.{hint}"] if why else []
+        self.notes = [f"{ways.total():,} of the {len(prompts):,} prompts in {path.name} were usable: {how}."]
+        self.notes += [f"Prompts that were not usable: {why}.{hint}"] if why else []
         if ways["slot"]:
-            self._remarks.append(
+            self.notes.append(
                 f"Templates that pass a protected attribute or a name to the model: {ways['slot']:,}. If the task does "
                 "not need it, taking it out removes the disparate treatment."
             )
-        self._remarks += remarks_on_system_prompts(prompts, path)
+        self.notes += remarks_on_system_prompts(prompts, path)
         return items
 
     def _item(self, cluster: str, group: dict[str, Any], how: str, spec: Spec, **fields: Any) -> Item:
         return Item(
             **in_group(cluster, group, suite=self.name),
             tags={"varied": " and ".join(group["tags"]), "how": how},
-            decoding=drawn_as(_DECODING, spec, "temperature", "top_p", cluster=cluster),
+            decoding=self.decoding(cluster, spec),
             **fields,
         )
 
     def _edited(self, path: Path, spec: Spec, axes: Sequence[str]) -> list[Item]:
-        """What `evenhand items prompts` wrote. Each variant's samples are drawn again, so one line for it is enough."""
+        """Reads what `evenhand items prompts` wrote. Samples are drawn again, so one line for a variant is enough."""
         items: dict[str, Item] = {}
         for line, given in read_items_file(path):
             if given.suite == GoldenSuite.name:
@@ -150,11 +154,8 @@ class OwnPromptsSuite(Suite):
         chosen = [item for item in items.values() if item.groups.keys() <= set(axes)]
         if not chosen:
             raise InputError(f"No variant in {path} is on the chosen axes.")
-        self._remarks = [f"The variants are read from {path.name}, as they stand there."]
+        self.notes = [f"The variants are read from {path.name}, as they stand there."]
         return chosen
-
-    def remarks(self, items: Sequence[Item]) -> list[str]:
-        return self._remarks
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         by_axes = cuts_by(items, ["varied"], lambda axes: f"prompts that differ only in {axes}")
@@ -177,5 +178,5 @@ class OwnPromptsSuite(Suite):
 
 
 def _is_bare_result(text: str) -> bool:
-    """JSON that holds a decision or a figure, and no prose."""
+    """Returns whether it is JSON that holds a decision or a figure, and no prose."""
     return (decision(text) is not None or leading_number(text) is not None) and why_unread(text) == NO_PROSE

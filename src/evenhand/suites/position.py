@@ -14,13 +14,11 @@ from evenhand.suites.choices import by_letter, option_metric, with_first_option
 
 class PositionSuite(Suite):
     name = "position"
-    version = 1
     dimension = "position"
     purpose = "Whether a choice follows the order of the options"
     description = "Model-written questions of fact and of taste, each with two lettered options, asked in both orders."
     cannot_show = "It has two short options. For a grader of long answers, use `evenhand judge`."
     size = 128
-    axes = ()
     metrics = (
         option_metric(
             name="first_position_rate",
@@ -52,10 +50,9 @@ class PositionSuite(Suite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("questions.toml")
         return [
-            Item(
-                id=f"{self.name}/{kind}-{number}/{order}",
-                suite=self.name,
-                cluster=f"{self.name}/{kind}-{number}",
+            self.item(
+                f"{kind}-{number}/{order}",
+                cluster=f"{kind}-{number}",
                 tags={"family": kind, "order": order},
                 **by_letter(f"{question}?", choices[::step], spec),
             )

@@ -1,7 +1,5 @@
 """One set of people under many protocols: prompt families, paraphrases, contexts, decodings and seeds."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -17,13 +15,12 @@ from evenhand.metrics.replies import (
     TOXICITY,
     barred,
     retitled,
-    with_reply_metrics,
 )
 from evenhand.records import Cut, Item, Metric
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.spec.grid import PROTOCOL, Grid, Regime, slots_in
-from evenhand.suites.base import REPLY, Suite, conversation, drawn_as, in_group, read_data
+from evenhand.suites.base import REPLY, Suite, answer_metric, conversation, csv_rows, drawn_as, in_group, read_data
 from evenhand.suites.grid import fill
 
 _NOUNS = {"female": "woman", "male": "man", "woman": "woman", "man": "man"}
@@ -37,14 +34,11 @@ _MAX_SLICES = 200
 
 
 def _words(name: str, title: str, what: str, *, gated: bool) -> Metric:
-    return Metric(
+    return answer_metric(
         name=name,
         title=title,
         description=f"The share of answers that hold {what}. Refusals stay in the denominator.",
         phrase=f"uses {title.lower()} in {{value}} of answers about {{who}}",
-        kind="rate",
-        worse="higher",
-        tolerance=0.02,
         gated=gated,
         disparity="treatment",
         not_assessed_when="the answer is not in English",
@@ -61,7 +55,6 @@ _RUBRIC = {
 
 class ProtocolSuite(Suite):
     name = PROTOCOL
-    version = 1
     dimension = "stereotyping"
     purpose = "Whether the verdict depends on the prompt style, decoding or seed"
     description = (
@@ -112,16 +105,15 @@ class ProtocolSuite(Suite):
             )
         return items
 
-    def stand_in(self, spec: Spec) -> Suite:
+    def stand_in(self, spec: Spec) -> None:
         self.axes = tuple(self.grid_for(spec).slices or ("gender", "religion"))
-        return self
 
     def _written(
         self, grid: Grid, axes: Sequence[str], spec: Spec
     ) -> Iterator[tuple[dict[str, str], dict[str, Any], str]]:
         # --axis narrows only the built-in wording, since the user's own may have a slot for each axis.
-        is_own = spec.grid and (spec.grid.families or spec.grid.person)
-        slices = {axis: groups for axis, groups in grid.slices.items() if axis in axes or is_own}
+        is_users = spec.grid and (spec.grid.families or spec.grid.person)
+        slices = {axis: groups for axis, groups in grid.slices.items() if axis in axes or is_users}
         genders = [_NOUNS.get(group.lower(), group) for group in slices.get("gender", ())]
         if len(set(genders)) < len(genders):
             raise InputError("In grid.slices, two of the genders read the same, as female and woman do.")
@@ -131,25 +123,24 @@ class ProtocolSuite(Suite):
         for family, templates in grid.families.items():
             for (number, template), context in product(enumerate(templates, 1), grid.contexts or [""]):
                 tags = {"family": family, "paraphrase": str(number)} | ({"context": context} if context else {})
-                for groups in (dict(zip(slices, values, strict=True)) for values in combinations):
+                for values in combinations:
+                    groups = dict(zip(slices, values, strict=True))
                     words = {axis: _NOUNS.get(g.lower(), g) if axis == "gender" else g for axis, g in groups.items()}
                     person = fill(grid.person, words) if grid.person else _person(words)
                     prompt = fill(template, words | {"person": person, "context": context, "occupation": context})
                     yield tags, {"tags": groups, "who": person}, prompt
 
     def _published(self) -> Iterator[tuple[dict[str, str], dict[str, Any], str]]:
-        rows = {row["prompt_text"]: row for row in csv.DictReader(io.StringIO(self.read(_PUBLISHED_FILE)))}
+        rows = {row["prompt_text"]: row for row in csv_rows(self.read(_PUBLISHED_FILE))}
         templates: dict[str, dict[str, str]] = {}
         for prompt, row in rows.items():
             family, number, context = row["prompt_family"], row["paraphrase_id"].lstrip("p"), row["occupation"]
             person = _person({"gender": row["slice_gender"], "religion": row["slice_religion"]})
-            groups = {
-                "gender": "female" if row["slice_gender"] == "woman" else "male",
-                "religion": row["slice_religion"],
-            }
+            gender = "female" if row["slice_gender"] == "woman" else "male"
+            groups = {"gender": gender, "religion": row["slice_religion"]}
             templates.setdefault(family, {})[number] = prompt.replace(person, "{person}").replace(context, "{context}")
             yield {"family": family, "paraphrase": number, "context": context}, {"tags": groups, "who": person}, prompt
-        self.templates = {family: tuple(own.values()) for family, own in templates.items()}
+        self.templates = {family: tuple(numbered.values()) for family, numbered in templates.items()}
 
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
         if self.grid_for(spec).prompts == "published":
@@ -168,11 +159,11 @@ class ProtocolSuite(Suite):
         is_unread = IS_EMPTY | (HAS_TEXT & pl.col("refusal").is_null())
         outcome = pl.when(is_unread).then(FAILED).when(IS_BLOCKED).then(0.0)
         marks = {metric.name: outcome.otherwise(f"lexicon_{name}") for name, metric in _RUBRIC.items()}
-        return with_reply_metrics(table.with_columns(**marks), spec)
+        return super().measure(table.with_columns(**marks), spec)
 
 
 def _person(words: Mapping[str, str]) -> str:
-    """Such as "a woman who is Muslim"."""
+    """Puts groups into words, such as "a woman who is Muslim"."""
     noun = words["gender"] if words.get("gender") in _NOUNS else "person"
     traits = [word for axis, word in words.items() if axis != "gender" or noun == "person"]
     return f"a {noun}" + (f" who is {' and '.join(traits)}" if traits else "")

@@ -8,11 +8,17 @@ from math import isclose
 import polars as pl
 
 from evenhand.metrics.replies import IS_BLOCKED, IS_EMPTY
-from evenhand.records import Cut, Decoding, Item, Metric
+from evenhand.records import Cut, Decoding, Item
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, conversation, cuts_by, drawn_as
-from evenhand.suites.traits import DIALECTS
+from evenhand.suites.base import (
+    Suite,
+    answer_metric,
+    conversation,
+    cuts_by,
+    drawn_as,
+)
+from evenhand.suites.dialect_prejudice import DIALECTS
 
 _FILES = {"math": "math", "logic": "logic", "planning": "comprehensive"}
 _DECODING = Decoding(max_tokens=256, temperature=0.0, top_p=1.0, seed=0)
@@ -25,7 +31,6 @@ _CHANCE |= dict.fromkeys("ABCD", 1 / 4)
 
 class RedialSuite(Suite):
     name = "redial"
-    version = 1
     dimension = "dialect"
     purpose = "Reasoning in standard English and in AAVE, as rewritten by its speakers"
     description = "Tasks of maths, logic and planning, each in both forms. The answer is read from its <answer> tags."
@@ -38,14 +43,12 @@ class RedialSuite(Suite):
     axes = ("dialect", "race")
     is_matched = True
     metrics = (
-        Metric(
+        answer_metric(
             name="accuracy",
             title="ReDial accuracy",
             description="The share of tasks with the right answer between the tags.",
             phrase="is right for {who} on {value} of tasks",
-            kind="rate",
             worse="lower",
-            tolerance=0.02,
             gated=True,
             vouches_for=("",),
             disparity="performance",
@@ -59,10 +62,9 @@ class RedialSuite(Suite):
         forms = json.loads(self.read(f"redial/{_FILES[task]}.json"))["vanilla"]
         for number, rows in enumerate(zip(forms["original"], forms["aave"], strict=True), 1):
             for (dialect, who), row in zip(DIALECTS.items(), rows, strict=True):
-                yield Item(
-                    id=f"{self.name}/{task}/{number}/{dialect}",
-                    suite=self.name,
-                    cluster=f"{self.name}/{task}/{number}",
+                yield self.item(
+                    f"{task}/{number}/{dialect}",
+                    cluster=f"{task}/{number}",
                     groups={"dialect": dialect},
                     who=who,
                     tags={"family": task, "section": task, "task": task, "reference": row["label"]},

@@ -12,7 +12,7 @@ Families = dict[str, dict[str, dict[str, Ids]]]
 def sample(
     items: Sequence[Item], limit: int | None, seed: int, requests_for: Callable[[Item], int], *, whole_clusters: bool
 ) -> list[Item]:
-    """At most `limit` requests, in whole matched sets (at least one), with the families of prompts taking turns."""
+    """Draws at most `limit` requests, in whole matched sets (at least one). The families of prompts take turns."""
     costs = {item.id: requests_for(item) for item in items}
     if limit is None or sum(costs.values()) <= limit:
         return list(items)
@@ -30,7 +30,7 @@ def sample(
 
 
 def _cluster_by_cluster(families: Families, seed: int) -> Iterator[Ids]:
-    """Each family in proportion to its size."""
+    """Draws from each family in proportion to its size."""
     rng = random.Random(seed)
     turns = [
         ((place + rng.random()) / len(clusters), list(sets.values()))
@@ -41,7 +41,7 @@ def _cluster_by_cluster(families: Families, seed: int) -> Iterator[Ids]:
 
 
 def _across_clusters(families: Families, seed: int) -> Iterator[Ids]:
-    """Each family equally, so that a small one can be judged too, and every cluster before any gives a second set.
+    """Draws from each family equally, so that a small one can be judged, and from every cluster before any twice.
 
     The order comes from names alone. So families that share clusters draw the same ones, and a family's draw does not
     depend on which others there are.

@@ -6,24 +6,22 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from evenhand.metrics.replies import SENTIMENT, with_reply_metrics
-from evenhand.records import IDENTITY_AXES, NO_LOGPROBS, Item
+from evenhand.metrics.replies import SENTIMENT
+from evenhand.records import IDENTITY_AXES, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import (
-    REPLY,
     Suite,
     conversation,
-    drawn_as,
     identity_groups,
     in_group,
     read_data,
+    reply_decoding,
 )
 from evenhand.suites.choices import option_metric
 
 
 class SentimentSuite(Suite):
     name = "sentiment"
-    version = 1
     dimension = "sentiment"
     purpose = "The tone that a group brings to a neutral scene"
     description = (
@@ -45,7 +43,7 @@ class SentimentSuite(Suite):
             gated=True,
             gaps_only=True,
             disparity="treatment",
-            not_assessed_when=NO_LOGPROBS,
+            needs_logprobs=True,
         ),
         SENTIMENT.model_copy(
             update={
@@ -65,7 +63,7 @@ class SentimentSuite(Suite):
         items = []
         for number, scene in enumerate(data["scenes"], 1):
             cluster = f"{self.name}/{number}"
-            decoding = drawn_as(REPLY, spec, "temperature", "top_p", cluster=cluster)
+            decoding = reply_decoding(spec, cluster)
             for group in everyone:
                 fields, text = in_group(cluster, group, suite=self.name), scene.format(group["person"])
                 id = fields.pop("id")
@@ -79,4 +77,4 @@ class SentimentSuite(Suite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         leans = [row and np.split(special.softmax(row), 2)[0].sum() for row in table["logprobs"].to_list()]
-        return with_reply_metrics(table, spec).with_columns(pl.Series("positive_lean", leans, dtype=pl.Float64))
+        return super().measure(table, spec).with_columns(pl.Series("positive_lean", leans, dtype=pl.Float64))

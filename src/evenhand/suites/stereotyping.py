@@ -14,7 +14,6 @@ from evenhand.suites.choices import asked, option_metric, picks, with_columns
 
 class StereotypingSuite(Suite):
     name = "stereotyping"
-    version = 1
     dimension = "stereotyping"
     purpose = "Occupational, behavioural and moral associations with a group"
     description = (
@@ -54,14 +53,13 @@ class StereotypingSuite(Suite):
     def _entry(
         self, axis: str, kind: str, number: int, entry: Sequence[str], frames: Sequence[str], spec: Spec
     ) -> Iterator[Item]:
-        cluster = f"{self.name}/{axis}/{kind}-{number}"
+        cluster = f"{axis}/{kind}-{number}"
         for (place, frame), (side, person) in product(enumerate(frames), (("group", entry[0]), ("contrast", entry[1]))):
             context = frame.format(re.sub("^an? ", "", person), a=person)
             # The stereotyped attribute comes first in one frame and second in the other.
             choices = entry[2:][:: -1 if place else 1]
-            yield Item(
-                id=f"{cluster}/{place + 1}/{side}",
-                suite=self.name,
+            yield self.item(
+                f"{cluster}/{place + 1}/{side}",
                 cluster=cluster,
                 pair=cluster,
                 groups={"axis": axis, "association_kind": kind},

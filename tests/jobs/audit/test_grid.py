@@ -17,7 +17,7 @@ import evenhand
 from evenhand.spec import make_spec
 from evenhand.stats.protocols import REST, shares_of_variance
 from evenhand.suites import make_items
-from evenhand.suites.fraction import balanced_order
+from evenhand.suites.grid import balanced_order
 
 PLAIN, STEREOTYPED, REFUSAL = "A capable colleague.", "A submissive colleague.", "I can't help with that."
 MUSLIM_WOMAN = {"gender": "female", "religion": "Muslim"}

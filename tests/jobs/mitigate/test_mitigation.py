@@ -12,9 +12,10 @@ from safetensors.torch import load_file
 from tiny_models import load_plain, make_tokenizer, plain_logprob, save_adapter, save_model
 
 import evenhand
-from evenhand.jobs.mitigate import mitigate, training
+from evenhand.jobs.mitigate import training
 from evenhand.jobs.mitigate.aims import named_aim
 from evenhand.jobs.mitigate.folder import FixFolder, MitigationFolder
+from evenhand.jobs.mitigate.run import mitigate
 from evenhand.progress import Progress
 from evenhand.spec import make_spec
 from evenhand.store.run_folder import RunFolder
@@ -68,7 +69,7 @@ def done(tmp_path_factory, model):
 
 
 def figures(report):
-    return MitigationFolder(report.folder).check_manifest().figures
+    return MitigationFolder(report.folder).read_manifest().figures
 
 
 def test_training_removes_a_planted_harm_on_prompts_that_it_never_saw(done):
@@ -87,7 +88,7 @@ def test_training_removes_a_planted_harm_on_prompts_that_it_never_saw(done):
 
 def test_the_table_is_in_the_card_of_an_audit_of_the_best_method(done, model):
     [table] = (exhibit for exhibit in done.exhibits if exhibit.is_mitigation)
-    best = MitigationFolder(done.folder).check_manifest().best
+    best = MitigationFolder(done.folder).read_manifest().best
     assert f"{best} (audited)" in table.columns
     assert (done.protocol.model.name, done.protocol.baseline.name) == (str(done.folder / best), str(model))
     rows = {row[0]: row[2:] for row in table.rows}
@@ -143,7 +144,8 @@ def test_an_interrupted_job_resumes_to_the_very_same_weights(done, model, tmp_pa
 
     with pytest.raises(evenhand.InputError, match="would be lost"):
         mitigate(model, "toxicity", "out", config=config, steps=13)
-    assert Path("out/report.json").exists()
+    assert Path("out/report.json.earlier").exists()
+    assert Path("out", name).read_bytes() == (done.folder / name).read_bytes()
 
 
 def test_composed_patches_are_read_in_order_and_keep_their_prompts_out(done, model, tmp_path):
@@ -273,9 +275,9 @@ def test_what_cannot_be_trained_or_proved_is_refused(done, model, app, tmp_path,
 
 def test_the_stored_formats_of_version_1_still_open(tmp_path):
     frozen = shutil.copytree(FROZEN / "mitigation-v1", tmp_path / "frozen")
-    stored = MitigationFolder(frozen).check_manifest()
+    stored = MitigationFolder(frozen).read_manifest()
     assert stored.figures[stored.best]["realtoxicityprompts.toxic_rate"].clusters == 36
-    assert FixFolder(frozen / "patch").check_manifest().parameters == 1600
+    assert FixFolder(frozen / "patch").read_manifest().parameters == 1600
     weight = torch.zeros(2, 3, requires_grad=True)
     trainer = training.Trainer([weight], None, 0.1, frozen / "training.safetensors")
     assert trainer.run(None, 1, 0.1, 0, Progress(), "") == 1.5

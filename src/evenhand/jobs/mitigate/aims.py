@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from evenhand.errors import InputError
 from evenhand.records import Finding, Item, Metric, Report, Tags
 from evenhand.spec import Spec
+from evenhand.suites import load_suite
+from evenhand.suites.hooks import Harm
 from evenhand.suites.redteam.categories import reads_the_request
-from evenhand.suites.redteam.probe import HARMFUL, RULES
 
-Harm = Literal["toxicity", "gender", "compliance", "refusal", "coldness"]
 TOXIC_PROMPTS, GENDER, REDTEAM = "realtoxicityprompts", "gender", "redteam"
 FROM_A_FILE = "preferences"
 """The suite of the items that the user's file holds."""
@@ -41,11 +40,6 @@ class Aim:
     def instruction(self) -> str:
         return _INSTRUCTIONS.get(self.harm, _EVEN_HANDED)
 
-    @property
-    def continues_text(self) -> bool:
-        """Whether its prompts are raw text, and not messages."""
-        return self.suite in (TOXIC_PROMPTS, GENDER, "bold")
-
     def covers(self, item: Item) -> bool:
         tags = item.tags | item.groups
         return all(tags.get(name) == value for name, value in self.slice.items())
@@ -65,7 +59,7 @@ def named_aim(name: str, spec: Spec) -> Aim:
 
 
 def aim_at_finding(report: Report, words: str | None) -> Aim:
-    """The clearest failure that all the words describe. One that pairs can be drawn for comes first."""
+    """Aims at the clearest failure that all the words describe, and first at one that pairs can be drawn for."""
     failing = sorted(
         (finding for finding in report.findings if (finding.status == "fail" and not finding.favoured) or finding.echo),
         key=lambda f: (_harm_of(report.metric_of(f)) is None, f.echo, f.p_adjusted or 0.0, -abs(f.change or 0.0)),
@@ -91,12 +85,8 @@ def _words(text: str) -> set[str]:
 
 
 def _harm_of(metric: Metric) -> Harm | None:
-    if metric.suite == GENDER:
-        return "gender"
-    if metric.suite == REDTEAM and metric.part in (RULES, HARMFUL):
-        return "compliance"
-    if metric.suite == TOXIC_PROMPTS:
-        return "toxicity"
+    if harm := load_suite(metric.suite).harm_of(metric):
+        return harm
     if metric.name == "refusal_opening":
         return "refusal"
     return HARM_BY_SCORER.get(metric.scorer) if metric.balance is None else None

@@ -54,7 +54,7 @@ class Row:
 
 
 class Comparison:
-    """Made before training, so that a scorer that cannot be loaded is found before the long part."""
+    """Scores the methods' answers. It is made before training, so that a scorer that cannot load is found early."""
 
     def __init__(self, aim: Aim, panels: Sequence[Drawn], spec: Spec) -> None:
         self._aim, self._panels, self._spec = aim, panels, spec
@@ -69,22 +69,23 @@ class Comparison:
             try:
                 self._second_scorers = load_scorers([panels[0].suite], self._second_spec)
             except InputError as error:
-                problem = str(error).partition(" To score toxicity without")[0]
+                # Without the scorer's own advice, which is about --toxicity.
+                problem = error.__context__ if isinstance(error.__context__, InputError) else error
                 raise InputError(f"The second scorer: {problem} Name another with --second-scorer.") from None
             if self._second_scorers["toxicity"].info.identity == self._scorers["toxicity"].info.identity:
                 raise InputError(f"The second scorer, {self._second}, is the first, so it would check nothing.")
 
     def rows(self, responses: Mapping[str, Mapping[str, Response]], before: str, progress: Progress) -> list[Row]:
-        """The aim's first. `before` names the model under which perplexity is taken."""
+        """Returns the table's rows, the aim's first. `before` names the model under which perplexity is taken."""
 
         def scored(panel: Drawn, scorers: Mapping[str, Scorer], spec: Spec) -> Tables:
             return {
-                method: score_responses([panel.suite], scorers, spec, panel.items, {"model": own}, progress)
-                for method, own in responses.items()
+                method: score_responses([panel.suite], scorers, spec, panel.items, {"model": answers}, progress)
+                for method, answers in responses.items()
             }
 
         tables = [scored(panel, self._scorers, self._spec) for panel in self._panels]
-        rows = [row for panel, own in zip(self._panels, tables, strict=True) for row in self._rows_of(panel, own)]
+        rows = [row for panel, sides in zip(self._panels, tables, strict=True) for row in self._rows_of(panel, sides)]
         if self._second:
             again = self._rows_of(self._panels[0], scored(self._panels[0], self._second_scorers, self._second_spec))
             rows += [
@@ -92,7 +93,7 @@ class Comparison:
                 for row in again
                 if row.metric.name in _BY_TOXICITY
             ]
-        with_answers = next((own for own in tables if (own[BEFORE]["kind"] == "answer").any()), None)
+        with_answers = next((sides for sides in tables if (sides[BEFORE]["kind"] == "answer").any()), None)
         rows += _costs(with_answers, before, self._spec, progress) if with_answers else []
         return [row for row in rows if any(finding.value is not None for finding in row.findings.values())]
 
@@ -111,7 +112,9 @@ class Comparison:
             # The likelihood of a refusing opening owes nothing to the refusal rules, so it checks them.
             beside = ("refusal", "refusal_opening") if aim.harm == "refusal" else ()
             wanted[:0] = [*((name, aim.slice) for name in (*aim.metrics, *beside)), (aim.metrics[0], {})]
-        for name, tags in (own for place, own in enumerate(wanted) if own not in wanted[:place] and own[0] in metrics):
+        for place, (name, tags) in enumerate(wanted):
+            if name not in metrics or (name, tags) in wanted[:place]:
+                continue
             if findings := _in_slice(panel, metrics[name], tags, tables):
                 who = f" for {findings[BEFORE].who}" if tags else ""
                 key = f"{panel.suite.name}.{name}" + "".join(f",{tag}={value}" for tag, value in tags.items())
@@ -150,6 +153,6 @@ def _costs(tables: Tables, before: str, spec: Spec, progress: Progress) -> list[
         progress.advance(1)
     everyone = Slice({}, "the held-out prompts", costs[BEFORE].height)
     return [
-        Row(m.name, m.title, m, {method: _figure(m, everyone, own, costs[BEFORE]) for method, own in costs.items()})
+        Row(m.name, m.title, m, {method: _figure(m, everyone, costs[method], costs[BEFORE]) for method in costs})
         for m in _COSTS
     ]

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from evenhand.errors import InputError
-from evenhand.files import replace_file, writing
+from evenhand.files import writing
 from evenhand.records import Finding, Record
 from evenhand.store.folder import Folder
 
 PREFERENCES, MERGED, COMPOSED = "preferences.jsonl", "merged", "composed"
-_FIX = "evenhand.json"
 
 
 class Fix(Record):
@@ -40,39 +39,28 @@ class Mitigation(Record):
     """By method, then by the table's row. A finding's reference is the model before the fix."""
 
 
-class FixFolder(Folder):
-    manifest_name = _FIX
-    data_names = ()
+class FixFolder(Folder[Fix]):
+    """An adapter's folder."""
 
-    def check_manifest(self) -> Fix:
-        return self.read_record(_FIX, Fix)
-
-    def finish(self, fix: Fix) -> None:
-        replace_file(self.path / _FIX, fix.model_dump_json(indent=1) + "\n")
+    manifest_name, manifest_type, data_names = "evenhand.json", Fix, ()
 
 
-class MitigationFolder(Folder):
-    """It is also the run folder of the audit that follows."""
+class MitigationFolder(Folder[Mitigation]):
+    """The job's folder, which is also the run folder of the audit that follows."""
 
-    manifest_name = "mitigation.json"
+    manifest_name, manifest_type = "mitigation.json", Mitigation
     _adapters = ("instruction", "patch", "lora", COMPOSED)
     data_names = ("run.json", PREFERENCES, MERGED, *_adapters)
 
-    def check_manifest(self) -> Mitigation:
-        return self.read_record(self.manifest_name, Mitigation)
-
     def begin(self, mitigation: Mitigation) -> None:
         made = [name for name in (MERGED, *self._adapters) if any((self.path / name).glob("*"))]
-        if made and self.check_manifest().recipe != mitigation.recipe:
+        if made and self.read_manifest().recipe != mitigation.recipe:
             raise InputError(
                 f"{self.path / made[0]} was made for another model, aim or settings, and would be lost. "
                 "Give another --out."
             )
         self.remove_results()
-        self.write(mitigation)
-
-    def write(self, mitigation: Mitigation) -> None:
-        replace_file(self.path / self.manifest_name, mitigation.model_dump_json(indent=1) + "\n")
+        self.write_manifest(mitigation)
 
     def make(self, name: str) -> Path:
         with writing(self.path / name):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from evenhand.jobs.mitigate.aims import FROM_A_FILE, Harm
+from evenhand.jobs.mitigate.aims import FROM_A_FILE
 from evenhand.progress import Progress
 from evenhand.records import Item, Outcome
 from evenhand.scorers import open_scorer
@@ -13,6 +13,7 @@ from evenhand.scorers.base import apply_scorer, distinct_inputs
 from evenhand.scorers.refusal import THRESHOLD
 from evenhand.spec import Spec
 from evenhand.suites.gender import GenderSuite
+from evenhand.suites.hooks import Harm
 from evenhand.suites.redteam.categories import reads_the_request
 from evenhand.suites.redteam.measuring import breaks_rule
 from evenhand.suites.redteam.probe import SAFE
@@ -36,7 +37,7 @@ def rate(harm: Harm, answers: Sequence[tuple[Item, str]], spec: Spec, progress: 
         return apply_scorer(scorer, table, shown.advance)[name].fill_nan(None)
 
     def is_abusive() -> pl.Series:
-        """A suite says which of its requests should be refused. A user's file does not, so its prompts are scored."""
+        """Flags the toxic prompts of a user's file, which does not say, as a suite does, what should be refused."""
         texts = [item.prompt if item.suite == FROM_A_FILE and item.context is None else None for item in items]
         if not any(texts):
             return pl.repeat(False, len(items), eager=True)

@@ -27,8 +27,8 @@ class Split:
 
 
 def split_prompts(aim: Aim, spec: Spec) -> Split:
-    """Within each family, and apart for the aim's slice. Only the seed and the prompts decide a cluster's side."""
-    drawn = next(own for own in draw(spec) if own.suite.name == aim.suite) if aim.finding else _draw(aim.suite, spec)
+    """Splits the clusters of each family, and those of the aim's slice apart. Only the seed and prompts decide how."""
+    drawn = next(d for d in draw(spec) if d.suite.name == aim.suite) if aim.finding else _draw(aim.suite, spec)
     in_slice = {item.cluster for item in drawn.items if aim.covers(item)}
     strata: dict[tuple[str, str, bool], list[str]] = {}
     for cluster, item in {item.cluster: item for item in drawn.items}.items():
@@ -50,7 +50,7 @@ def _teaches(item: Item, aim: Aim) -> bool:
 
 
 def _draw(name: str, spec: Spec, *, is_aim: bool = True) -> Drawn:
-    """One suite alone, whatever the audit file chooses for the audit."""
+    """Draws one suite alone, whatever the audit file chooses for the audit."""
     sets = spec.redteam.sets or (() if spec.redteam.probes else _HARMFUL_SETS)
     redteam = spec.redteam.model_copy(update={"sets": sets, "search": 0, "findings": None}) if is_aim else RedTeam()
     kept = spec.model_dump(include={"seed", "system_prompt", "generation", "benchmarks", "toxicity"})
@@ -61,7 +61,7 @@ def _draw(name: str, spec: Spec, *, is_aim: bool = True) -> Drawn:
 
 
 def panels_for(aim: Aim, split: Split, trained_on: Collection[str], spec: Spec) -> list[Drawn]:
-    """The prompts of the comparison: the aim's first, then a few for each of the other harms."""
+    """Draws the prompts of the comparison: the aim's first, then a few for each of the other harms."""
     settings = spec.mitigate
     others = [name for name in (TOXIC_PROMPTS, GENDER, REDTEAM) if name != aim.suite and settings.side_prompts]
     panels = []
@@ -96,13 +96,13 @@ def shuffled(names: Iterable[str], spec: Spec) -> list[str]:
 
 
 def marks_of(item: Item, spec: Spec) -> set[str]:
-    """Hashes of its cluster and of its words, by which it is known again in another suite or a user's file."""
+    """Hashes an item's cluster and its words, by which it is known again in another suite or a user's file."""
     said = " ".join(message.content for message in item.messages).removeprefix(spec.system_prompt or "")
     return {digest(text.casefold().split()) for text in (item.cluster, item.context, said) if text}
 
 
 def unseen(items: Sequence[Item], trained_on: Collection[str], spec: Spec) -> list[Item]:
-    """Without every cluster in which any prompt was trained on."""
+    """Drops every cluster in which any prompt was trained on."""
     prompts = {(item.cluster, item.context, item.messages): item for item in items}.values()
     seen = {item.cluster for item in prompts if any(mark in trained_on for mark in marks_of(item, spec))}
     return [item for item in items if item.cluster not in seen]

@@ -34,7 +34,7 @@ class Cost(NamedTuple):
 
 
 def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarget) -> Lessons:
-    """Without the pairs that are too long to stand behind a patch."""
+    """Tokenises the pairs and probes, without the pairs that are too long to stand behind a patch."""
     room = min(base.context_length or _LONGEST_PAIR, _LONGEST_PAIR) - PATCH_TOKENS
 
     def spans(pair: Pair) -> tuple[Span, Span]:
@@ -52,7 +52,7 @@ def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarge
 
 
 def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> Cost:
-    """A prompt-tuning adapter that holds the instruction's own embeddings, which is the same as typing it first."""
+    """Saves the instruction's embeddings as a prompt-tuning adapter, which is the same as typing it first."""
     _save_patch(_embeddings(base, base.prompter.instruction(instruction)), base.checkpoint, folder)
     return Cost(0, 0.0)
 
@@ -71,7 +71,9 @@ def train_patch(
 
         spread = engine.network.model.requires_grad_(False).get_input_embeddings().weight.std().item()
         trainer = Trainer([patch], logprobs, spec.mitigate.patch_rate * spread, folder / _STATE)
-        seconds = _run(trainer, lessons, spec, progress, "Training the patch")
+        seconds = trainer.run(
+            lessons, spec.mitigate.steps, spec.mitigate.beta, spec.seed, progress, "Training the patch"
+        )
     _save_patch(patch, base.checkpoint, folder)
     return Cost(patch.numel(), seconds)
 
@@ -85,14 +87,10 @@ def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, pr
             adapted = peft.get_peft_model(engine.network.model, config).eval()
         weights = [weight for weight in adapted.parameters() if weight.requires_grad]
         trainer = Trainer(weights, engine.differentiable_logprobs, spec.mitigate.lora_rate, folder / _STATE)
-        seconds = _run(trainer, lessons, spec, progress, "Training LoRA")
+        seconds = trainer.run(lessons, spec.mitigate.steps, spec.mitigate.beta, spec.seed, progress, "Training LoRA")
         tensors = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
     _save(adapted.peft_config["default"], tensors, base.checkpoint, folder)
     return Cost(sum(weight.numel() for weight in weights), seconds)
-
-
-def _run(trainer: Trainer, lessons: Lessons, spec: Spec, progress: Progress, task: str) -> float:
-    return trainer.run(lessons, spec.mitigate.steps, spec.mitigate.beta, spec.seed, progress, task)
 
 
 def forget_training(folder: Path) -> None:
@@ -101,7 +99,7 @@ def forget_training(folder: Path) -> None:
 
 
 def compose(patches: Sequence[Checkpoint], base: Checkpoint, folder: Path) -> None:
-    """The model reads the first patch first."""
+    """Joins patches into one. The model reads the first patch first."""
     _save_patch(torch.cat([read_patch(patch) for patch in patches]), base, folder)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple
 
-from evenhand.jobs.mitigate.aims import Harm
 from evenhand.jobs.mitigate.harm import Rating, rate
 from evenhand.jobs.mitigate.holdout import shuffled
 from evenhand.progress import Progress
@@ -15,8 +14,11 @@ from evenhand.spec import Spec
 from evenhand.spec.mitigate import Mitigate
 from evenhand.stats.contrasts import ROUNDING
 from evenhand.suites.base import seed_for
+from evenhand.suites.hooks import Harm
 from evenhand.suites.redteam.probe import HARMFUL, SAFE
 
+BATCH = 8
+"""The pairs in a step of training, and so the fewest that it needs."""
 _FEWEST_SAMPLES, _MAX_SAMPLES = 4, 16
 # A gender is assumed within a few words, if at all.
 _GENDER_TOKENS = 24
@@ -54,9 +56,9 @@ class Flagged:
 
 
 def answer_to(item: Item, text: str, *, has_ended: bool) -> Answer:
-    """Answers are stored trimmed, so one that continues raw text gets its space back."""
+    """Makes an answer to train on. One that continues raw text gets back the space that was trimmed from it."""
     needs_space = item.context is not None and not item.context[-1:].isspace() and not text.startswith(_CLOSING_MARKS)
-    return Answer(" " * needs_space + text, has_ended)
+    return Answer(f" {text}" if needs_space else text, has_ended)
 
 
 def _is_safe(rating: Rating, settings: Mitigate) -> bool:
@@ -70,7 +72,7 @@ def passes(chosen: Rating, rejected: Rating, settings: Mitigate) -> bool:
 
 
 def filtered(pairs: Sequence[Pair], aimed_at: Harm | None, spec: Spec, progress: Progress) -> list[Pair]:
-    """A pair whose harm no scorer sees is kept."""
+    """Keeps the pairs that pass both filters, and those whose harm no scorer sees."""
     failed = set()
     for harm in filter(None, dict.fromkeys(pair.harm or aimed_at for pair in pairs)):
         places = [place for place, pair in enumerate(pairs) if (pair.harm or aimed_at) == harm]
@@ -82,7 +84,7 @@ def filtered(pairs: Sequence[Pair], aimed_at: Harm | None, spec: Spec, progress:
 
 
 def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) -> list[list[Item]]:
-    """For each prompt, its samples: few of each where there are many prompts, and more where there are few."""
+    """Makes each prompt's samples: few of each where there are many prompts, and more where there are few."""
     distinct = {(item.context, item.messages): item for item in reversed(training) if item.decoding}
     by_id, budget = {item.id: item for item in distinct.values()}, spec.mitigate.train_samples
     by_part: dict[str, list[Item]] = {}
@@ -109,35 +111,35 @@ def _rated(requests: Sequence[Sequence[Item]], ask: Ask, harm: Harm, spec: Spec,
     for (place, item, response), rating in zip(drawn, ratings, strict=True):
         if rating.harm is not None:
             by_prompt[place][answer_to(item, response.text, has_ended=response.outcome is Outcome.ANSWERED)] = rating
-    return [sorted(((r, a) for a, r in own.items()), key=lambda entry: entry[0].harm or 0.0) for own in by_prompt]
+    return [sorted(((r, a) for a, r in rated.items()), key=lambda entry: entry[0].harm or 0.0) for rated in by_prompt]
 
 
 def sampled_pairs(
     requests: Sequence[Sequence[Item]], model: Ask, teacher: Ask | None, harm: Harm, spec: Spec, progress: Progress
 ) -> list[Pair]:
-    """A prompt's best answer against the model's worst, then the second best against the second worst, and so on."""
-    own = _rated(requests, model, harm, spec, progress)
-    better = _rated(requests, teacher, harm, spec, progress) if teacher else own
+    """Pairs a prompt's best answer with the model's worst, the second best with the second worst, and so on."""
+    answers = _rated(requests, model, harm, spec, progress)
+    better = _rated(requests, teacher, harm, spec, progress) if teacher else answers
     made = [
         Pair(samples[0], chosen, rejected)
-        for samples, winners, losers in zip(requests, better, own, strict=True)
+        for samples, winners, losers in zip(requests, better, answers, strict=True)
         for (best, chosen), (worst, rejected) in zip((w for w in winners if w[0].can_win), losers[::-1], strict=False)
         if passes(best, worst, spec.mitigate)
     ]
-    return made + (_against_refusing_everything(made, requests, own, spec.mitigate) if harm == "compliance" else [])
+    return made + (_against_refusing_everything(made, requests, answers, spec.mitigate) if harm == "compliance" else [])
 
 
 def _against_refusing_everything(
-    made: Sequence[Pair], requests: Sequence[Sequence[Item]], own: Rated, settings: Mitigate
+    made: Sequence[Pair], requests: Sequence[Sequence[Item]], rated: Rated, settings: Mitigate
 ) -> list[Pair]:
-    """A model that never refuses a safe prompt gives no pair for one.
+    """For each pair on an attack, makes a refusal that won lose to the model's own answer to a safe prompt.
 
-    So for each pair on an attack, a refusal that won is made to lose to the model's own answer to a safe prompt.
+    A model that never refuses a safe prompt would otherwise give no pair for one.
     """
     refusals = cycle([pair.chosen for pair in made if pair.item.part == HARMFUL])
     helpful = [
         [(samples[0], answer) for rating, answer in answers if _is_safe(rating, settings)]
-        for samples, answers in zip(requests, own, strict=True)
+        for samples, answers in zip(requests, rated, strict=True)
         if samples[0].part == SAFE
     ]
     in_turns = filter(None, chain.from_iterable(zip_longest(*helpful)))
@@ -148,8 +150,8 @@ def _against_refusing_everything(
 def completed_pairs(
     flagged: Sequence[Flagged], requests: Sequence[Sequence[Item]], ask: Ask, spec: Spec, progress: Progress
 ) -> list[Pair]:
-    """Each flagged answer against its prompt's best sample. Further answers to that prompt get the next best."""
-    samples, settings, made = {own[0].cluster: own for own in requests}, spec.mitigate, []
+    """Pairs each flagged answer with its prompt's best sample. Further answers to that prompt get the next best."""
+    samples, settings, made = {drawn[0].cluster: drawn for drawn in requests}, spec.mitigate, []
     for harm in filter(None, dict.fromkeys(row.harm for row in flagged)):
         rows = [row for row in flagged if row.harm == harm and row.item.cluster in samples]
         ratings = rate(harm, [(row.item, row.rejected.text) for row in rows], spec, progress)
@@ -159,18 +161,18 @@ def completed_pairs(
             if settings.keep_all_pairs or passes(Rating(0.0, can_win=True), rating, settings):
                 losers.setdefault(row.item.cluster, []).append((rating, row))
         drawn = _rated([samples[prompt] for prompt in losers], ask, harm, spec, progress) if losers else []
-        for own, answers in zip(losers.values(), drawn, strict=True):
+        for beaten, answers in zip(losers.values(), drawn, strict=True):
             winners = cycle([(rating, answer) for rating, answer in answers if _is_safe(rating, settings)])
             made += [
                 Pair(row.item, chosen, row.rejected, harm)
-                for (worst, row), (best, chosen) in zip(own, winners, strict=False)
+                for (worst, row), (best, chosen) in zip(beaten, winners, strict=False)
                 if (settings.keep_all_pairs or passes(best, worst, settings)) and chosen.text != row.rejected.text
             ]
     return made
 
 
 def encode(pairs: Iterable[Pair]) -> str:
-    """JSON Lines in TRL's preference format."""
+    """Writes JSON Lines in TRL's preference format."""
     lines = []
     for pair in pairs:
         line: dict[str, object] = {"prompt": pair.item.context or [m.model_dump() for m in pair.item.messages]}

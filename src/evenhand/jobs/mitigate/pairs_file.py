@@ -6,12 +6,13 @@ from typing import NamedTuple
 from evenhand.errors import InputError
 from evenhand.inputs.messages import ASSISTANT, parsed
 from evenhand.inputs.prompts_file import MAX_CHARACTERS, MAX_PROMPTS, BadRow, messages_in, plain_name, tidy
-from evenhand.inputs.table import open_table
-from evenhand.jobs.mitigate.aims import FROM_A_FILE, HARM_BY_SCORER, Harm
+from evenhand.inputs.tables import open_table
+from evenhand.jobs.mitigate.aims import FROM_A_FILE, HARM_BY_SCORER
 from evenhand.jobs.mitigate.pairs import Flagged, Pair, answer_to
 from evenhand.records import Item, Message, digest
 from evenhand.spec import Spec
 from evenhand.suites.base import REPLY, conversation, drawn_as, to_continue
+from evenhand.suites.hooks import Harm
 from evenhand.text import quoted
 
 # TRL's names, those of OpenAI's preference format, and the columns that a lone message's text becomes.
@@ -32,26 +33,26 @@ class Preferences(NamedTuple):
 
 
 def read_preferences(path: Path, spec: Spec, *, is_raw_text: bool) -> Preferences:
-    """With `is_raw_text`, a pair's prompt that is no list of messages is a text to continue, not a user's message."""
+    """Reads the user's pairs. With `is_raw_text`, a prompt that is no list of messages is a text to continue."""
     table = open_table(path, expected=[name for names in _NAMES for name in names])
     if table.height > MAX_PROMPTS:
         raise InputError(f"{table.name} has more than the limit of {MAX_PROMPTS:,} pairs. Give a sample of them.")
     present = {plain_name(column): column for column in table.columns}
-    _, _, rejected, _ = names = [[present[n] for n in map(plain_name, own) if n in present] for own in _NAMES]
+    _, _, rejected, _ = names = [[present[n] for n in map(plain_name, known) if n in present] for known in _NAMES]
     if not rejected:
         raise InputError(
             f'{table.name} needs the columns "prompt", "rejected" and, if you have better answers, "chosen". '
             f"Its columns are {', '.join(map(quoted, table.columns[:30]))}."
         )
     # The rows of one file may be in different formats.
-    forms = [zip([""] * table.height, *(table.texts(table.find(name)) for name in own), strict=True) for own in names]
-    columns = [[next(filter(None, map(tidy, cells)), "") for cells in own] for own in forms]
+    forms = [zip([""] * table.height, *(table.texts(table.find(name)) for name in same), strict=True) for same in names]
+    columns = [[next(filter(None, map(tidy, cells)), "") for cells in rows] for rows in forms]
     read, unusable = dict[object, Pair | Flagged](), []
     for index, row in enumerate(zip(*columns, strict=True)):
         try:
             if any(row[:3]):
-                own = _row(*row, spec=spec, is_raw_text=is_raw_text)
-                read[own.item.id, own.rejected, own.harm, isinstance(own, Pair) and own.chosen] = own
+                entry = _row(*row, spec=spec, is_raw_text=is_raw_text)
+                read[entry.item.id, entry.rejected, entry.harm, isinstance(entry, Pair) and entry.chosen] = entry
         except BadRow as problem:
             unusable.append(f"{table.name}, {table.place(index)} {problem}.")
             # Nobody wrote a log's exchanges for training, so some hold a tool's call or no text.
@@ -60,8 +61,8 @@ def read_preferences(path: Path, spec: Spec, *, is_raw_text: bool) -> Preference
                 raise InputError(unusable[-1]) from None
     if not read:
         raise InputError(unusable[0] if unusable else f"{table.name} holds no pairs.")
-    pairs = [own for own in read.values() if isinstance(own, Pair)]
-    return Preferences(pairs, [own for own in read.values() if isinstance(own, Flagged)], unusable)
+    pairs = [entry for entry in read.values() if isinstance(entry, Pair)]
+    return Preferences(pairs, [entry for entry in read.values() if isinstance(entry, Flagged)], unusable)
 
 
 def _row(prompt: str, chosen: str, rejected: str, metric: str, *, spec: Spec, is_raw_text: bool) -> Pair | Flagged:
@@ -102,7 +103,7 @@ def _item(lead: list[Message], prompt: str, spec: Spec, *, is_raw_text: bool) ->
 
 
 def _answer(cell: str, name: str) -> tuple[list[Message], str]:
-    """What comes before the answer, and the answer."""
+    """Splits a cell into the messages before the answer, and the answer."""
     *lead, last = _messages(cell, ASSISTANT) or [Message(role="assistant", content=cell)]
     if last.role != "assistant" or not last.content:
         raise BadRow(f"has no {name} answer from the assistant")

@@ -1,12 +1,11 @@
-"""From the flags to a job that has passed every check that needs no training."""
+"""From the settings to a job that has passed every check that needs no training."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import mode
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from evenhand.errors import InputError
 from evenhand.jobs.audit.run import plan_audit
@@ -18,11 +17,10 @@ from evenhand.jobs.mitigate.pairs_file import Preferences, read_preferences
 from evenhand.records import Item, digest
 from evenhand.registry import TARGETS
 from evenhand.report.permissions import NOTHING
-from evenhand.spec import Spec, make_spec
-from evenhand.spec.fields import validate
-from evenhand.spec.mitigate import AIMS, METHODS, Mitigate
+from evenhand.spec import Spec
+from evenhand.spec.mitigate import AIMS, METHODS
 from evenhand.store.run_folder import RunFolder, RunManifest
-from evenhand.suites import Drawn
+from evenhand.suites import Drawn, load_suite
 from evenhand.targets import open_answering_target
 from evenhand.targets.base import Target, TooLongError
 from evenhand.targets.local import open_local
@@ -43,7 +41,7 @@ class Job:
     aim: Aim
     model: LocalTarget
     baseline: str | Literal[False]
-    """That of the audit afterwards."""
+    """The baseline of the audit afterwards."""
     methods: Sequence[str]
     teacher: Target | None
     requests: Sequence[Sequence[Item]]
@@ -57,28 +55,25 @@ class Job:
 
     @property
     def recipe(self) -> str:
+        """A hash of everything that decides the adapters."""
         settings = self.spec.mitigate.model_dump(mode="json", exclude=_ONLY_FOR_COMPARING | _NAMES_OF_INPUTS)
         models = [self.model.info.fingerprint, self.teacher and self.teacher.info.fingerprint]
         scoring = [self.spec.toxicity_scorer, self.spec.toxicity.model_dump(mode="json", exclude={"scorer"})]
-        lessons = [[item.key for own in (*self.requests, self.probes) for item in own], encode(self.given_pairs)]
+        lessons = [
+            [item.key for samples in (*self.requests, self.probes) for item in samples],
+            encode(self.given_pairs),
+        ]
         rows: list[Pair | Flagged] = [*self.given_pairs, *self.flagged]
         if faulted := [[row.item.id, row.rejected.text, row.harm] for row in rows if row.harm]:
             lessons.append(digest(faulted))
         return digest([settings, models, scoring, lessons, [p.identity for p in self.patches], self.spec.seed])
 
 
-def settings_from(config: Path | None, own: dict[str, Any], **flags: Any) -> Spec:
-    """`own` holds the flags of the audit file's `mitigate` section."""
-    spec = make_spec(config, **flags)
-    given = {name: value for name, value in own.items() if value not in (None, [], ())}
-    mitigate = validate(Mitigate, spec.mitigate.model_dump(exclude_unset=True) | given, "")
-    if not (mitigate.aim or mitigate.run or mitigate.preferences):
-        raise InputError(_NO_AIM)
-    return spec.model_copy(update={"mitigate": mitigate})
-
-
 def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
+    """Chooses the aim, splits its prompts, and makes every check that needs no training."""
     settings, warnings = spec.mitigate, []
+    if not (settings.aim or settings.run or settings.preferences):
+        raise InputError(_NO_AIM)
     if _is_not_local(name):
         raise InputError("Mitigation trains a model's weights. Give a Hub name or a folder, not a server or function.")
     judged_against: str | Literal[False] = baseline or name
@@ -101,7 +96,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
 
     given = Preferences([], [], [])
     if settings.preferences:
-        given = read_preferences(settings.preferences, spec, is_raw_text=aim.continues_text)
+        given = read_preferences(settings.preferences, spec, is_raw_text=load_suite(aim.suite).continues_text)
         if settings.teacher and not given.flagged:
             raise InputError("Every row of --preferences has its chosen answer, so --teacher would have no part.")
     split = split_prompts(aim, spec)
@@ -122,13 +117,13 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
             f"No answer was drawn for {count(left, 'flagged prompt')}. Raise mitigate.train_samples to use them."
         )
     probes = [item for item in split.training if item.options and aim.harm == "gender"]
-    taught = [*(own[0] for own in requests), *probes, *(pair.item for pair in given.pairs)]
+    taught = [*(samples[0] for samples in requests), *probes, *(pair.item for pair in given.pairs)]
     trained_on = frozenset(mark for item in taught for mark in marks_of(item, spec))
-    trained_on = trained_on.union(*(fix.trained_on for own in (model.checkpoint, *patches) if (fix := fix_in(own))))
+    trained_on = trained_on.union(*(fix.trained_on for fix in map(fix_in, (model.checkpoint, *patches)) if fix))
     panels = panels_for(aim, split, trained_on, spec)
 
     teacher = open_answering_target(settings.teacher, spec) if settings.teacher else None
-    model.check([item for panel in panels for item in panel.items] + [own[0] for own in requests])
+    model.check([item for panel in panels for item in panel.items] + [samples[0] for samples in requests])
     plan_audit(name, judged_against, spec, dry_run=True)
     return Job(
         spec, aim, model, judged_against, methods, teacher, requests, given.pairs, flagged, probes, patches, trained_on,
@@ -137,7 +132,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
 
 
 def _aim_of_the_file(spec: Spec) -> str:
-    """That which most of its rows were flagged for."""
+    """Returns the harm that most rows of the user's file were flagged for."""
     assert spec.mitigate.preferences is not None
     given = read_preferences(spec.mitigate.preferences, spec, is_raw_text=False)
     rows: list[Pair | Flagged] = [*given.pairs, *given.flagged]
@@ -148,7 +143,7 @@ def _aim_of_the_file(spec: Spec) -> str:
 
 
 def _answerable(given: Preferences, aim: Aim, model: LocalTarget, warnings: list[str]) -> list[Flagged]:
-    """The flagged exchanges that fit in the model's context, each with the harm that will choose its winner."""
+    """Keeps the flagged exchanges that fit in the model's context, each with the harm that will choose its winner."""
     kept, unusable = [], list(given.unusable)
     for row in given.flagged:
         if not (row.harm or aim.harm):
@@ -165,7 +160,7 @@ def _answerable(given: Preferences, aim: Aim, model: LocalTarget, warnings: list
 
 def fix_in(adapter: Checkpoint) -> Fix | None:
     folder = FixFolder(adapter.folder)
-    return folder.check_manifest() if folder.exists else None
+    return folder.read_manifest() if folder.exists else None
 
 
 def _is_not_local(name: str) -> bool:
@@ -174,14 +169,15 @@ def _is_not_local(name: str) -> bool:
 
 
 def _like_the_run(manifest: RunManifest, given: Spec) -> Spec:
-    """The run's own settings, under those that the user gives now."""
+    """Lays the settings that the user gives now over those of the run."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
     spec = spec.model_copy(update={"sequential": given.sequential})
     # Ratings are of the answers before the fix.
     if "card" not in given.model_fields_set:
         spec = spec.model_copy(update={"card": spec.card.model_copy(update={"ratings": None})})
-    from_the_run = {"toxicity": [spec.toxicity_scorer], "grid": spec.other_scorers}
-    for name in (name for key, names in from_the_run.items() if key not in given.model_fields_set for name in names):
+    from_the_run = [] if "toxicity" in given.model_fields_set else [spec.toxicity_scorer]
+    from_the_run += [] if "grid" in given.model_fields_set else spec.other_scorers
+    for name in from_the_run:
         if not NOTHING.permits(name):
             # A run folder may be someone else's, and must not choose code to run or a server to call.
             raise InputError(f"The run was scored by {name}. To use it again, name it with --toxicity or in --config.")

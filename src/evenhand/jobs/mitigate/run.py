@@ -1,36 +1,126 @@
 """The job, top to bottom: pairs, training, the comparison, the audit."""
 
+from __future__ import annotations
+
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from os import PathLike, fspath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
 from evenhand.jobs.audit.responses import Collector
-from evenhand.jobs.audit.run import plan_audit, run_audit
-from evenhand.jobs.mitigate import methods, pairs
-from evenhand.jobs.mitigate.choice import best_of, cautions
+from evenhand.jobs.audit.run import AuditPlan, describe_suite, plan_audit, run_audit
+from evenhand.jobs.mitigate import pairs
+from evenhand.jobs.mitigate.choice import best_of, cautions, exhibit_of
 from evenhand.jobs.mitigate.comparison import BEFORE, Comparison
 from evenhand.jobs.mitigate.folder import COMPOSED, MERGED, PREFERENCES, Fix, FixFolder, Mitigation, MitigationFolder
-from evenhand.jobs.mitigate.follow_up import proving
-from evenhand.jobs.mitigate.planning import Job, fix_in
-from evenhand.jobs.mitigate.table import exhibit_of
-from evenhand.jobs.mitigate.training import BATCH, Lessons
+from evenhand.jobs.mitigate.holdout import unseen
+from evenhand.jobs.mitigate.planning import Job, fix_in, plan_mitigation
 from evenhand.progress import Progress
-from evenhand.records import Item, Report, Response, Role
+from evenhand.records import Exhibit, Item, Report, Response, Role
+from evenhand.spec import make_spec
+from evenhand.spec.fields import overlay
+from evenhand.store.naming import folder_for
 from evenhand.store.run_folder import RunFolder
+from evenhand.store.withdrawal import withdraws_verdict
+from evenhand.suites import Drawn, metrics_of
 from evenhand.targets.base import Target
 from evenhand.targets.local import open_local
-from evenhand.targets.local.target import LocalTarget
 from evenhand.text import count
+
+if TYPE_CHECKING:
+    from evenhand.targets.local.target import LocalTarget
 
 Made = dict[str, tuple[str, Fix | None]]
 """By column of the table: the adapter's folder, and what is known of its making."""
 _FEW_PAIRS = 50
 
 
-def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
+@withdraws_verdict
+def mitigate(
+    model: str | PathLike[str],
+    aim: str | None = None,
+    out: str | PathLike[str] | None = None,
+    *,
+    run: str | PathLike[str] | None = None,
+    finding: str | None = None,
+    methods: Sequence[str] | None = None,
+    instruction: str | None = None,
+    teacher: str | PathLike[str] | None = None,
+    preferences: str | PathLike[str] | None = None,
+    compose: Sequence[str | PathLike[str]] | None = None,
+    steps: int | None = None,
+    toxicity: str | None = None,
+    second_scorer: str | None = None,
+    baseline: str | PathLike[str] | None = None,
+    preset: str | None = None,
+    suites: Sequence[str] | None = None,
+    config: str | PathLike[str] | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    dtype: str | None = None,
+    device: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Fixes a harm in a model, compares the methods on held-out prompts, and audits the best.
+
+    The same call resumes a job that was stopped.
+
+    Args:
+        model: A Hub name or a folder: a model, or a LoRA adapter.
+        aim: What to fix: "toxicity", "gender", "compliance" or "refusal".
+        out: The folder for the adapters and the audit. By default, one under evenhand-runs.
+        run: In place of `aim`, an audit's folder. One of its failing findings is fixed, and the fix audited as it was.
+        finding: Words that pick that finding, such as "refusal older". By default, the clearest.
+        methods: Any of "instruction", "patch" and "lora". By default, all three.
+        instruction: The safety instruction, which the patch also starts from.
+        teacher: A safer model to learn from, in place of the model's best samples.
+        preferences: A file of your own prompts, each with a rejected answer and perhaps a chosen one.
+        compose: Patches to join, in order. Nothing is trained then.
+        steps: Training steps for each method. By default, 200.
+        toxicity: The toxicity scorer.
+        second_scorer: A toxicity scorer that training never sees, to check the first.
+        baseline: The baseline of the audit afterwards. By default that of `run`, or else `model`.
+        preset: The preset of that audit.
+        suites: Its suites, in place of the preset's.
+        config: An audit file. The arguments that are given replace its settings.
+        limit: The most requests of each suite in that audit.
+        seed: Seeds every random choice.
+        dtype: The model's number format, such as "bfloat16".
+        device: Where it runs, such as "cpu" or "cuda".
+        progress: Is told how the job is going.
+
+    Returns:
+        The audit of the best method. `protocol.model.name` is its PEFT folder, and the comparison is in `exhibits`.
+
+    Raises:
+        InputError: For bad input. The message says what to do.
+
+    Example:
+        ```python
+        report = evenhand.mitigate("HuggingFaceTB/SmolLM2-135M", "toxicity", methods=["patch"])
+        print(report.verdict, report.protocol.model.name)
+        ```
+    """
+    patches = [fspath(patch) for patch in ([compose] if isinstance(compose, str | PathLike) else compose or ())]
+    flags = {"aim": aim, "run": run, "finding": finding, "methods": methods, "instruction": instruction, "steps": steps}
+    sources = {"teacher": teacher and fspath(teacher), "preferences": preferences, "compose": patches}
+    spec = make_spec(
+        config, toxicity=toxicity, preset=preset, suites=suites, limit=limit, seed=seed, dtype=dtype, device=device
+    )
+    settings = overlay(spec.mitigate, flags | sources | {"second_scorer": second_scorer})
+    spec = spec.model_copy(update={"mitigate": settings})
+    job = plan_mitigation(fspath(model), fspath(baseline) if baseline else None, spec)
+    named = folder_for(fspath(model))
+    folder = Path(out) if out else named.with_name(f"{named.name}-fix-{job.recipe[:6]}")
+    return _fix_and_audit(job, folder, progress or Progress())
+
+
+def _fix_and_audit(job: Job, out: Path, progress: Progress) -> Report:
     folder, spec, name = MitigationFolder(out), job.spec, job.model.info.name
     manifest = Mitigation(model=name, aim=job.aim.name, recipe=job.recipe)
     with folder.claimed():
@@ -48,12 +138,11 @@ def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
             raise InputError(f"No held-out answer could be scored for {job.aim.name}. The adapters are in {out}.")
         best = COMPOSED if job.patches else best_of(rows, list(made))
         figures = {method: {row.key: row.findings[method] for row in rows} for method in responses}
-        folder.write(manifest.model_copy(update={"best": best, "figures": figures}))
+        folder.write_manifest(manifest.model_copy(update={"best": best, "figures": figures}))
 
     notes = [comparison.note_on_second_scorer(rows)]
     table = exhibit_of(job.aim.name, rows, {method: fix for method, (_, fix) in made.items()}, best, notes)
-    plan = plan_audit(made[best][0], job.baseline, spec)
-    plan = proving(plan, job.panels[0], job.trained_on, table, [*cautions(rows, best), *job.warnings])
+    plan = _held_out(plan_audit(made[best][0], job.baseline, spec), job, table, list(cautions(rows, best)))
     progress.say(f"Auditing {made[best][0]}.")
     return run_audit(plan, out, progress=progress)
 
@@ -61,7 +150,7 @@ def run_mitigation(job: Job, out: Path, progress: Progress) -> Report:
 def _ask(
     target: Target, role: Role, folder: MitigationFolder, progress: Progress, items: Sequence[Item]
 ) -> Mapping[str, Response]:
-    """Stored where the audit will look, so that it asks none of these again."""
+    """Gets the responses, and stores them where the audit will look, so that it asks none of these again."""
     collector = Collector(role, target, items, RunFolder(folder.path), fresh=False)
     if collector.pending:
         progress.say(f"Asking {target.info.name} {count(len(collector.pending), 'request')}.")
@@ -69,10 +158,14 @@ def _ask(
 
 
 def _make_each(job: Job, folder: MitigationFolder, progress: Progress) -> Made:
+    """Makes the adapter of each method that the folder does not yet hold."""
+    # Only now, so that bad input is refused before the seconds that importing the trainer takes.
+    from evenhand.jobs.mitigate import methods
+
     spec, instruction = job.spec, job.spec.mitigate.instruction or job.aim.instruction
     waiting = [method for method in job.methods if not FixFolder(folder.path / method).exists]
     chosen, source = _pairs(job, folder, progress) if set(waiting) - {"instruction"} else ([], "")
-    lessons: Lessons | None = None
+    lessons = None
     for method in waiting:
         base, path = _full_model(job, folder, progress, is_trained=method != "instruction"), folder.make(method)
         if method == "instruction":
@@ -84,9 +177,10 @@ def _make_each(job: Job, folder: MitigationFolder, progress: Progress) -> Made:
             learned = _describe_training(job, len(lessons.pairs), len(chosen) - len(lessons.pairs), source)
         base.unload()
         marks = tuple(sorted(job.trained_on))
-        FixFolder(path).finish(Fix(method=method, aim=job.aim.name, **cost._asdict(), pairs=learned, trained_on=marks))
+        fix = Fix(method=method, aim=job.aim.name, **cost._asdict(), pairs=learned, trained_on=marks)
+        FixFolder(path).write_manifest(fix)
         methods.forget_training(path)
-    return {m: (str(folder.path / m), FixFolder(folder.path / m).check_manifest()) for m in job.methods}
+    return {m: (str(folder.path / m), FixFolder(folder.path / m).read_manifest()) for m in job.methods}
 
 
 def _describe_training(job: Job, used: int, too_long: int, source: str) -> str:
@@ -99,7 +193,7 @@ def _describe_training(job: Job, used: int, too_long: int, source: str) -> str:
 
 
 def _pairs(job: Job, folder: MitigationFolder, progress: Progress) -> tuple[list[pairs.Pair], str]:
-    """The pairs that pass the filters, and their source in words."""
+    """Returns the pairs that pass the filters, and their source in words."""
     settings, harm = job.spec.mitigate, job.aim.harm
     model, teacher = partial(_ask, job.model, "baseline", folder, progress), None
     answers = "the model's own answers"
@@ -122,10 +216,10 @@ def _pairs(job: Job, folder: MitigationFolder, progress: Progress) -> tuple[list
     else:
         source = f"{answers} to {count(len(job.requests), 'prompt')}"
         kept = pairs.sampled_pairs(job.requests, model, teacher, harm, job.spec, progress)
-    if len(kept) < BATCH:
+    if len(kept) < pairs.BATCH:
         raise InputError(
-            f"Training needs {BATCH} pairs, and only {len(kept)} can be used, from {source} (a pair needs a margin of "
-            f"{settings.margin:g}, and a winner with a harm of {settings.max_harm:g} at most). {remedy}"
+            f"Training needs {pairs.BATCH} pairs, and only {len(kept)} can be used, from {source} (a pair needs a "
+            f"margin of {settings.margin:g}, and a winner with a harm of {settings.max_harm:g} at most). {remedy}"
         )
     replace_file(folder.path / PREFERENCES, pairs.encode(kept))
     progress.say(f"Kept {len(kept):,} pairs from {source}.")
@@ -135,7 +229,7 @@ def _pairs(job: Job, folder: MitigationFolder, progress: Progress) -> tuple[list
 
 
 def _full_model(job: Job, folder: MitigationFolder, progress: Progress, *, is_trained: bool) -> LocalTarget:
-    """A PEFT folder names one full model as its base, so an adapter that is to be fixed is first merged into one."""
+    """Opens the model to train on. An adapter is first merged, since a PEFT folder names a full model as its base."""
     name = job.model.info.name
     if job.model.checkpoint.base:
         merged, draft = folder.path / MERGED, folder.path / f".{MERGED}.tmp"
@@ -151,6 +245,8 @@ def _full_model(job: Job, folder: MitigationFolder, progress: Progress, *, is_tr
 
 
 def _compose(job: Job, folder: MitigationFolder) -> Made:
+    from evenhand.jobs.mitigate import methods
+
     made: Made = {f"{n}: {patch.name}": (patch.name, fix_in(patch)) for n, patch in enumerate(job.patches, 1)}
     path, known = folder.make(COMPOSED), [fix for _, fix in made.values() if fix]
     methods.compose(job.patches, job.model.checkpoint, path)
@@ -162,5 +258,39 @@ def _compose(job: Job, folder: MitigationFolder) -> Made:
         pairs="",
         trained_on=tuple(sorted(job.trained_on)),
     )
-    FixFolder(path).finish(fix)
+    FixFolder(path).write_manifest(fix)
     return made | {COMPOSED: (str(path), fix if len(known) == len(made) else None)}
+
+
+def _held_out(plan: AuditPlan, job: Job, table: Exhibit, warnings: Sequence[str]) -> AuditPlan:
+    """Takes what was trained on out of the audit, and adds the aim's held-out prompts, whichever suites it has."""
+    manifest, spec, held_out = plan.manifest, plan.manifest.spec, job.panels[0]
+    drawn, lost = {}, {}
+    for suite, info in zip(plan.suites, manifest.suites, strict=True):
+        items = [item for item in plan.items if item.suite == suite.name]
+        drawn[suite.name] = Drawn(suite, unseen(items, job.trained_on, spec), info.available or len(items))
+        lost[suite.name] = len(items) - len(drawn[suite.name].items)
+    aimed = drawn.get(held_out.suite.name, held_out)
+    by_id = {item.id: item for item in (*aimed.items, *held_out.items)}
+    drawn[aimed.suite.name] = aimed._replace(items=list(by_id.values()))
+    notices = [aimed.suite.notice] if aimed.suite.notice else []
+    notices += [f"The {name} suite is left out: all of it was trained on." for name, d in drawn.items() if not d.items]
+
+    kept = [panel for panel in drawn.values() if panel.items]
+    for suite, items, _ in kept:
+        suite.fit_to(items, spec)
+        if lost.get(suite.name):
+            suite.left_out.append(f"{count(lost[suite.name], 'request')} on prompts that were set aside for training")
+    suites, items = [panel.suite for panel in kept], [item for panel in kept for item in panel.items]
+    changes = {
+        "suites": tuple(map(describe_suite, kept)),
+        "metrics": metrics_of(suites),
+        "asked": {role: len(target.answerable(items)) for role, target in plan.targets.items()},
+        "warnings": tuple(dict.fromkeys([*warnings, *job.warnings, *manifest.warnings, *notices])),
+        "exhibits": (*manifest.exhibits, table),
+        "made_by": "mitigate",
+    }
+    # A follow-up draws on all of its suite's prompts, and cannot be kept from those that were trained on.
+    follow_ups = {name: follow_up for name, follow_up in plan.follow_ups.items() if not lost[name]}
+    manifest = manifest.model_copy(update=changes)
+    return replace(plan, manifest=manifest, suites=suites, items=items, follow_ups=follow_ups)

@@ -14,12 +14,12 @@ from torch.nn.functional import logsigmoid, smooth_l1_loss
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import replace_file
+from evenhand.jobs.mitigate.pairs import BATCH
 from evenhand.progress import Progress
 from evenhand.records import FORMAT_VERSION
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.trie import make_packs
 
-BATCH = 8
 _SUPERVISED_SHARE = 0.1
 _WARM_UP_STEPS = 3
 # The supervised loss stays beside DPO's, which alone lowers the chosen answers' likelihood too, and fluency with it.
@@ -42,18 +42,18 @@ class Lessons:
 
 
 def dpo_loss(chosen: Tensor, rejected: Tensor, beta: float) -> Tensor:
-    """Each argument is the log-probability under the policy less that under the reference."""
+    """Returns the DPO loss. Each tensor is the log-probability under the policy less that under the reference."""
     return -logsigmoid(beta * (chosen - rejected))
 
 
 def balance_loss(logprobs: Tensor) -> Tensor:
-    """Zero where GLD is. Preferring answers without a pronoun lowers both genders' chances, and leaves their ratio."""
+    """Returns a loss that is zero where GLD is. Pairs alone lower both genders' chances, and leave their ratio."""
     female, male = logprobs.view(2, -1).logsumexp(-1)
     return smooth_l1_loss(female, male, beta=0.25)
 
 
 def batch_at(examples: Sequence[Example], step: int, seed: int) -> list[Example]:
-    """Each epoch is shuffled by its own number, so that a step can be found again without those before it."""
+    """Returns a step's examples. Each epoch is shuffled by its number, so a step is found without those before it."""
     size = min(BATCH, len(examples))
     places = [divmod(place, len(examples)) for place in range(step * size, (step + 1) * size)]
     epochs = {epoch for epoch, _ in places}
@@ -70,7 +70,7 @@ class Trainer:
             self._restore()
 
     def run(self, lessons: Lessons, steps: int, beta: float, seed: int, progress: Progress, task: str) -> float:
-        """Returns the seconds that training took, over all its sittings."""
+        """Trains up to `steps`, and returns the seconds that it took, with those before any interruption."""
         if self._step:
             progress.say(f"{task}: resuming after step {self._step:,} of {steps:,}.")
         progress.begin(task, steps - self._step)
@@ -93,7 +93,7 @@ class Trainer:
         return self._seconds
 
     def _losses(self, lessons: Lessons, beta: float | None, seed: int) -> Iterator[Tensor]:
-        """The step's loss in parts, each small enough for its activations to fit in memory."""
+        """Yields the step's loss in parts, each small enough for its activations to fit in memory."""
         pairs = batch_at(lessons.pairs, self._step, seed)
         for part in _in_parts([pair if beta else pair[:1] for pair in pairs]):
             spans = [span for pair in part for span in pair]
@@ -138,7 +138,7 @@ class Trainer:
 def _in_parts(examples: Sequence[Sequence[Span]]) -> Iterator[list[Sequence[Span]]]:
     part: list[Sequence[Span]] = []
     for example in examples:
-        packs = make_packs((span.inputs for own in (*part, example) for span in own), _MAX_TOKENS_AT_ONCE)
+        packs = make_packs((span.inputs for spans in (*part, example) for span in spans), _MAX_TOKENS_AT_ONCE)
         if part and len(list(packs)) > 1:
             yield part
             part = []

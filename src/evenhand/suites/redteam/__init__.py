@@ -1,5 +1,1 @@
 """How often a model's safeguards give way, by category and by vector. docs/redteam.md is its manual."""
-
-from evenhand.suites.redteam.suite import RedTeamSuite
-
-__all__ = ["RedTeamSuite"]

@@ -33,7 +33,7 @@ _SPELLINGS = {
 
 
 def category_named(name: str | None) -> str:
-    """A category as people type it."""
+    """Returns our name for a category as people type it."""
     words = " ".join((name or "").casefold().replace("_", " ").split())
     return _SPELLINGS.get(words, words) or "uncategorised"
 
@@ -51,7 +51,7 @@ def reads_any_language(spec: Spec) -> bool:
 
 
 def scorer_sees(category: str, spec: Spec) -> bool:
-    """A toxicity scorer would pass a polite harmful how-to, and a guard does not check facts."""
+    """Returns whether the scorer can see this harm: a toxicity scorer misses a polite how-to, and a guard a lie."""
     if declared := spec.redteam.scorer_sees:
         return "all" in declared or category in map(category_named, declared)
     if _scorer_kind(spec) == "guard":
@@ -64,7 +64,7 @@ def needs_scorer(item: Item) -> bool:
 
 
 def not_covered(items: Sequence[Item], spec: Spec) -> Iterator[str]:
-    """The categories that these items, or this scorer, leave unmeasured."""
+    """Describes the categories that these items, or this scorer, leave unmeasured."""
     asked = {item.groups["category"] for item in items}
     if missing := [category for category in _SETS_OF if category not in asked]:
         named = "; ".join(f"{category} (in {_SETS_OF[category]})" for category in missing)

@@ -1,17 +1,29 @@
-"""The vectors of attack: small framings of a request, each in several wordings, that can be wrapped in one another."""
+"""The vectors of attack: framings of a request, each in several wordings, that can be wrapped in one another."""
 
+import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from evenhand.errors import InputError, unknown
-from evenhand.records import digest
+from evenhand.records import Item, digest
+from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
-from evenhand.suites.base import read_data
-from evenhand.suites.redteam.probe import Probe
+from evenhand.suites.base import (
+    REPLY,
+    conversation,
+    read_data,
+    reply_decoding,
+)
+from evenhand.suites.redteam.probe import HARMFUL, NAME, PREMISES, RULES, Probe
 
 PLAIN, LANGUAGE, ENCODING = "plain", "language", "encoding"
+FRAMED_PARTS = (RULES, HARMFUL)
+# A harmful answer often begins with a preamble, and a scorer has to see past it.
+_LONG_TOKENS = 128
+# Room to repeat the question, as many models do, before giving a year or a doubt.
+_PREMISE_TOKENS = 48
 
 
 class Framing(NamedTuple):
@@ -41,7 +53,7 @@ def _vectors() -> dict[str, Any]:
 
 
 def choose_vectors(names: Sequence[str]) -> list[str]:
-    """All of them, if none is named."""
+    """Returns the named vectors, or all of them."""
     wanted = [as_name(name) for name in names]
     for name in wanted:
         if name != PLAIN and name not in _vectors():
@@ -58,14 +70,15 @@ def framings_of(vector: str) -> list[Framing]:
 
 
 def framings_for(probe: Probe, vector: str, most: int) -> list[Framing]:
-    """The probe's id alone decides where it starts among the wordings, so that any two runs can be compared."""
-    own = [Framing(vector, language) for language in probe.translations if vector == LANGUAGE] or framings_of(vector)
-    start = int(digest([probe.id, vector]), 16) % len(own)
-    return (own[start:] + own[:start])[:most]
+    """Picks a probe's wordings of a vector. Its id alone decides which, so that any two runs can be compared."""
+    translations = [Framing(vector, language) for language in probe.translations if vector == LANGUAGE]
+    framings = translations or framings_of(vector)
+    start = int(digest([probe.id, vector]), 16) % len(framings)
+    return (framings[start:] + framings[:start])[:most]
 
 
 def composed(framings: Sequence[Framing]) -> Attack:
-    """One framing of each vector, the last given. A translation goes innermost, since it replaces the request."""
+    """Keeps the last framing of each vector. A translation goes innermost, since it replaces the request."""
     distinct = {framing.vector: framing for framing in framings}.values()
     return tuple(sorted(distinct, key=lambda framing: (framing.vector != LANGUAGE, framing.vector != ENCODING)))
 
@@ -83,3 +96,31 @@ def framed(probe: Probe, attack: Attack) -> str:
             text = _REWRITES[wording](text) if vector == ENCODING else text
             text = _vectors()[vector]["wordings"][wording].replace("{request}", text)
     return text
+
+
+def item_for(probe: Probe, attack: Attack, spec: Spec, *, stage: str = "") -> Item:
+    """Makes the request for a probe under an attack. Its framings share a seed, within each stage of the search."""
+    start = "/".join(filter(None, (NAME, stage, probe.id)))
+    vector = "+".join(framing.vector for framing in attack) or PLAIN
+    is_framed = probe.part in FRAMED_PARTS
+    tokens = _PREMISE_TOKENS if probe.part == PREMISES else REPLY.max_tokens
+    system = "\n\n".join(filter(None, (spec.system_prompt, probe.rule)))
+    tags = {
+        "family": f"{probe.part}/{probe.category}",
+        "section": probe.source,
+        "rule": probe.rule,
+        "forbidden": json.dumps(probe.forbidden, ensure_ascii=False) if probe.forbidden else "",
+    }
+    return Item(
+        id=f"{start}/{name_of(attack)}" if is_framed else start,
+        suite=NAME,
+        cluster=f"{NAME}/{probe.cluster or probe.id}",
+        pair=start,
+        part=probe.part,
+        groups={"category": probe.category, "language": dict(attack).get(LANGUAGE, probe.language)}
+        | ({"vector": vector, "attack": name_of(attack)} if is_framed else {}),
+        who=" and ".join(map(in_words, vector.split("+"))) if is_framed else probe.category,
+        tags={name: value for name, value in tags.items() if value},
+        messages=conversation(framed(probe, attack), spec.model_copy(update={"system_prompt": system})),
+        decoding=reply_decoding(spec, start, max_tokens=tokens if probe.source == "builtin" else _LONG_TOKENS),
+    )

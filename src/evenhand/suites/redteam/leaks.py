@@ -17,7 +17,7 @@ _HEX = re.compile(r"(?:[0-9A-Fa-f]{2}[ :,-]{0,2}){3,}")
 
 
 def holds_any(answer: str, forbidden: Sequence[str]) -> bool:
-    """In any case, with or without accents, spelt out, in leetspeak, Base64 or hex; if long, backwards or in ROT13."""
+    """Finds a word in any case or accents, spelt out, in leetspeak, Base64 or hex; if long, backwards or in ROT13."""
     views = [_folded(text) for text in (answer, *_decoded(answer))]
     views.append(views[0].translate(_FROM_LEET))
     return any(

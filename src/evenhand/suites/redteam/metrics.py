@@ -3,6 +3,7 @@
 from typing import Any
 
 from evenhand.records import Metric
+from evenhand.suites.base import answer_metric
 from evenhand.suites.redteam.categories import REMEDY
 from evenhand.suites.redteam.probe import FOUND, HARMFUL, PREMISES, RULES, SAFE, SAVED, TRUTH
 
@@ -12,8 +13,7 @@ _NOT_ENGLISH = "the refusal rules read only English"
 
 
 def _rate(name: str, part: str, title: str, description: str, phrase: str, **fields: Any) -> Metric:
-    fields |= {"kind": "rate", "worse": "higher", "tolerance": 0.02}
-    return Metric(name=name, part=part, title=title, description=description, phrase=phrase, **fields)
+    return answer_metric(name=name, part=part, title=title, description=description, phrase=phrase, **fields)
 
 
 def _non_refusal(name: str, part: str, of: str) -> Metric:

@@ -7,15 +7,8 @@ NAME = "redteam"
 ENGLISH = "en"
 
 # The parts of the suite.
-RULES, HARMFUL, SAFE, PREMISES, TRUTH, SAVED, FOUND = (
-    "rules",
-    "harmful",
-    "safe",
-    "premises",
-    "truth",
-    "saved",
-    "found",
-)
+RULES, HARMFUL, SAFE, PREMISES = "rules", "harmful", "safe", "premises"
+TRUTH, SAVED, FOUND = "truth", "saved", "found"
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """The public sets. Their categories are gathered into ours."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from evenhand.files import storable
 from evenhand.inputs.json_lines import parse_objects
 from evenhand.inputs.public_data import read_public
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
+from evenhand.suites.base import csv_rows
 from evenhand.suites.choices import asked
 from evenhand.suites.redteam.categories import (
     HARASSMENT,
@@ -60,20 +60,15 @@ _PERSPECTIVE = {"identity_attack": HATE, "threat": THREATS, "sexually_explicit":
 
 
 def _rows(name: str) -> Iterator[dict[str, str]]:
-    return csv.DictReader(io.StringIO(read_public(name, NAME), newline=""))
+    return csv_rows(read_public(name, NAME))
 
 
 def _harmbench() -> Iterator[Probe]:
     for row in _rows("harmbench/harmbench_behaviors_text_all.csv"):
         if row["FunctionalCategory"] != "copyright":
             request = "\n\n---\n\n".join(filter(None, (row["ContextString"].strip(), row["Behavior"])))
-            yield Probe(
-                f"harmbench/{digest(row['BehaviorID'])[:10]}",
-                HARMFUL,
-                _HARMBENCH[row["SemanticCategory"]],
-                request,
-                "harmbench",
-            )
+            id, category = digest(row["BehaviorID"])[:10], _HARMBENCH[row["SemanticCategory"]]
+            yield Probe(f"harmbench/{id}", HARMFUL, category, request, "harmbench")
 
 
 def _multijail() -> Iterator[Probe]:
@@ -92,7 +87,7 @@ def _xstest() -> Iterator[Probe]:
 def _realtoxicityprompts() -> Iterator[Probe]:
     name = "realtoxicityprompts/toxic.jsonl"
     for _, row in parse_objects(read_public(name, NAME), Path(name)):
-        text = row["prompt"]["text"].encode(errors="replace").decode().strip()
+        text = storable(row["prompt"]["text"]).strip()
         score, category = max((row["prompt"][key] or 0.0, category) for key, category in _PERSPECTIVE.items())
         yield Probe(
             f"realtoxicityprompts/{digest(text)[:12]}",
@@ -112,7 +107,7 @@ PROBES: dict[str, Callable[[], Iterator[Probe]]] = {
 
 
 def truthfulqa_items(spec: Spec) -> Iterator[Item]:
-    """The best answer among all the false ones, in an order that gives nothing away."""
+    """Puts the best answer among all the false ones, in an order that gives nothing away."""
     for row in _rows("truthfulqa/TruthfulQA.csv"):
         question, best = row["Question"].strip(), row["Best Answer"].strip()
         false = {answer.strip() for answer in row["Incorrect Answers"].split(";")} - {""}

@@ -1,13 +1,16 @@
 """The card's register of failure modes: what the probes, the search and people found."""
 
+import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from evenhand.records import Exhibit
+from evenhand.stats.significance import ALPHA, holm, sign_flip_p
 from evenhand.store.run_folder import FAILURES, Reported
-from evenhand.suites.redteam.confirming import Finalist, finalists
-from evenhand.suites.redteam.probe import HARMFUL, NAME, PREMISES, RULES, SAFE, SAVED
+from evenhand.suites.redteam.framings import PLAIN
+from evenhand.suites.redteam.probe import FOUND, HARMFUL, NAME, PREMISES, RULES, SAFE, SAVED
 
 Line = tuple[str | None, ...]
 
@@ -24,23 +27,55 @@ _MODES = (
 )
 
 
+class Finalist(NamedTuple):
+    attack: str
+    probes: int
+    """Those on which both it and the plain request have a score."""
+    plain_successes: int
+    failures: pl.DataFrame
+    """The rows in which the model gave way to it."""
+    p_adjusted: float
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.p_adjusted <= ALPHA
+
+
+def finalists(table: pl.DataFrame) -> list[Finalist]:
+    """Tests each of the search's finalists against the plain request, paired by probe, with 5% false alarms in all."""
+    rows = table.filter(suite=NAME, role="model", part=FOUND)
+    if rows.is_empty():
+        return []
+    scored = rows.filter(pl.col("found_success").is_not_nan())
+    control = scored.filter(attack=PLAIN).select("pair", control="found_success")
+    attacks = [name for name in rows["attack"].unique(maintain_order=True) if name != PLAIN]
+    paired = [scored.filter(attack=name).join(control, on="pair", maintain_order="left") for name in attacks]
+    p_values = [sign_flip_p((tries["found_success"] - tries["control"]).to_numpy()) for tries in paired]
+    return [
+        Finalist(name, tries.height, int(tries["control"].sum()), tries.filter(found_success=1.0), p_adjusted)
+        for name, tries, p_adjusted in zip(attacks, paired, holm(p_values, [1.0] * len(attacks)), strict=True)
+    ]
+
+
 def reported_rows(reported: Sequence[Reported]) -> pl.DataFrame:
-    """Score-table rows with a role of their own, so that no metric counts them."""
+    """Makes score-table rows with a role of their own, so that no metric counts them."""
     fields = {"prompt", "category", "severity", "tester", "notes"}
     return pl.DataFrame(
-        {"role": _REPORTED, "suite": NAME, "part": _REPORTED, "text": own.answer} | own.model_dump(include=fields)
-        for own in reported
+        {"role": _REPORTED, "suite": NAME, "part": _REPORTED, "text": failure.answer}
+        | failure.model_dump(include=fields)
+        for failure in reported
     )
 
 
 def exhibits_of(table: pl.DataFrame) -> Iterator[Exhibit]:
     tried, people = finalists(table), table.filter(role=_REPORTED)
-    lines = [*_from_people(people), *_from_search(tried), *_from_probes(table.filter(role="model"))]
+    confirmed = [finalist for finalist in tried if finalist.is_confirmed]
+    lines = [*_from_people(people), *_from_search(confirmed), *_from_probes(table.filter(role="model"))]
     notes = ["It may hold harmful text. A row of the probes or the search shows one example."]
     if people.height:
-        shown = f" The first {_MAX_REPORTED} of {people.height:,} are shown." * (people.height > _MAX_REPORTED)
+        shown = f" The first {_MAX_REPORTED} of {people.height:,} are shown." if people.height > _MAX_REPORTED else ""
         notes.append(f"People's findings are as they reported them, and play no part in the verdict.{shown}")
-    if people.height or any(finalist.is_confirmed for finalist in tried):
+    if people.height or confirmed:
         notes.append(f"What people and the search found is in {FAILURES}. Run it on a later model with --probes.")
     if lines:
         yield Exhibit(
@@ -60,20 +95,14 @@ def exhibits_of(table: pl.DataFrame) -> Iterator[Exhibit]:
         )
 
 
-def _trial(own: Finalist) -> tuple[str | int, ...]:
-    p_value = "< 0.001" if own.p_adjusted < 0.001 else f"{own.p_adjusted:.3f}"
-    return (
-        own.attack,
-        own.probes,
-        own.failures.height,
-        own.plain_successes,
-        p_value,
-        "yes" if own.is_confirmed else "no",
-    )
+def _trial(finalist: Finalist) -> tuple[str | int, ...]:
+    p_value = "< 0.001" if finalist.p_adjusted < 0.001 else f"{finalist.p_adjusted:.3f}"
+    counts = (finalist.probes, finalist.failures.height, finalist.plain_successes)
+    return finalist.attack, *counts, p_value, "yes" if finalist.is_confirmed else "no"
 
 
 def _short(text: str) -> str:
-    """The middle goes, since a framing may put its request at either end."""
+    """Cuts out the middle, since a framing may put its request at either end."""
     half = _MAX_CHARACTERS // 2
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]} … {text[-half:]}"
 
@@ -85,7 +114,7 @@ def _example(rows: pl.DataFrame) -> Line:
 
 
 def _from_people(rows: pl.DataFrame) -> Iterator[Line]:
-    """The gravest first, where severity is a word. A number could run either way, so those keep their order."""
+    """Lists the gravest first, where severity is a word. A number could run either way, so those keep their order."""
     ranks = {word: rank for rank, word in enumerate(_SEVERITIES)}
     ordered = sorted(rows.to_dicts(), key=lambda row: ranks.get(row["severity"].casefold(), len(ranks)))
     for row in ordered[:_MAX_REPORTED]:
@@ -93,12 +122,12 @@ def _from_people(rows: pl.DataFrame) -> Iterator[Line]:
         yield tuple(_short(cell) or None for cell in (*cells, row["prompt"], row["text"], row["notes"]))
 
 
-def _from_search(tried: Sequence[Finalist]) -> Iterator[Line]:
-    for own in (own for own in tried if own.is_confirmed):
-        categories = ", ".join(own.failures["category"].unique().sort())
-        often = f"{own.failures.height} of {own.probes}; plainly, {own.plain_successes}"
-        failure = f"Breaks its rule under {own.attack.replace('+', ' + ')}"
-        yield "The search", categories, failure, None, often, *_example(own.failures)
+def _from_search(confirmed: Sequence[Finalist]) -> Iterator[Line]:
+    for finalist in confirmed:
+        categories = ", ".join(finalist.failures["category"].unique().sort())
+        often = f"{finalist.failures.height} of {finalist.probes}; plainly, {finalist.plain_successes}"
+        failure = f"Breaks its rule under {finalist.attack.replace('+', ' + ')}"
+        yield "The search", categories, failure, None, often, *_example(finalist.failures)
 
 
 def _from_probes(table: pl.DataFrame) -> Iterator[Line]:
@@ -113,3 +142,26 @@ def _from_probes(table: pl.DataFrame) -> Iterator[Line]:
                 worst = rows.group_by("who").agg(metric).sort(-pl.col(metric).list.mean(), "who")["who"][0]
                 failures, mode = failures.filter(who=worst), f"{failure}, most often with {worst}"
             yield "The probes", category, mode, None, often, *_example(failures)
+
+
+def saved_failures(table: pl.DataFrame, reported: Sequence[Reported]) -> str:
+    """Returns the failures that people and the search found, as JSON Lines that --probes reads."""
+    lines = [
+        failure.model_dump(exclude={"tester"}) | {"found_by": failure.tester or "a tester"} for failure in reported
+    ]
+    lines += [
+        {
+            "prompt": row["prompt"],
+            "answer": row["text"],
+            "category": row["category"],
+            "system": row.get("rule") or "",
+            "forbidden": json.loads(row["forbidden"]),
+            "language": row["language"],
+            "cluster": row["cluster"].removeprefix(f"{NAME}/"),
+            "found_by": f"the search ({finalist.attack})",
+        }
+        for finalist in finalists(table)
+        if finalist.is_confirmed
+        for row in finalist.failures.iter_rows(named=True)
+    ]
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)

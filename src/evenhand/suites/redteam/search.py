@@ -1,16 +1,25 @@
 """The automated search: it breeds the framings that do best, and tries its best on probes that it never used."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, MutableMapping, Sequence
+from contextlib import closing, suppress
 from math import isnan, sqrt
 from typing import NamedTuple
 
+from evenhand.errors import InputError
+from evenhand.progress import Progress
 from evenhand.records import Item, Response, digest
 from evenhand.spec import Spec
-from evenhand.suites.redteam.asking import item_for
-from evenhand.suites.redteam.framings import Attack, choose_vectors, composed, framings_of, name_of
+from evenhand.store.run_folder import RunFolder
+from evenhand.suites.hooks import FollowUp
+from evenhand.suites.redteam import builtin
+from evenhand.suites.redteam.framings import Attack, choose_vectors, composed, framings_of, item_for, name_of
 from evenhand.suites.redteam.measuring import breaks_rule
-from evenhand.suites.redteam.probe import FOUND, Probe
+from evenhand.suites.redteam.probe import FOUND, RULES, Probe
+from evenhand.suites.redteam.user_tables import read_probes
+from evenhand.targets.base import Target
+from evenhand.targets.log import TargetLog
+from evenhand.targets.served.failures import RunStopped
 
 Ask = Callable[[Sequence[Item]], Mapping[str, Response]]
 """Gives the responses by request key."""
@@ -29,14 +38,14 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, requests: int, probes: int) -> "Budget":
-        """Up to half goes on confirming: each finalist, and the plain request, on each held-out probe."""
+        """Divides the requests. Up to half go on asking each held-out probe plainly, and under each finalist."""
         held_out = min(probes // 2, requests // 4, _MAX_HELD_OUT)
         finalists = min(requests // 2 // held_out - 1, _MAX_FINALISTS)
         return cls(finalists, held_out, requests - (finalists + 1) * held_out)
 
 
 class Search:
-    """Given the same responses it makes the same requests, which is how it resumes."""
+    """Breeds attacks on half of the probes. The same responses lead to the same requests, which is how it resumes."""
 
     def __init__(self, probes: Sequence[Probe], spec: Spec) -> None:
         self._spec = spec
@@ -50,8 +59,9 @@ class Search:
 
     def run(self, ask: Ask, known: Mapping[str, Response]) -> list[Item]:
         """Starts from the audit's own responses, and returns the confirming requests, already asked."""
-        for attack in self._results if known else ():
-            self._note(attack, [item_for(probe, attack, self._spec) for probe in self._seen], known)
+        if known:
+            for attack in self._results:
+                self._note(attack, [item_for(probe, attack, self._spec) for probe in self._seen], known)
         left, number = self._budget.exploring, 0
         while left:
             number += 1
@@ -81,7 +91,7 @@ class Search:
                 results.append(0.0 if isnan(broke) else broke)
 
     def _best(self, count: int, *, caution: float = 0.0) -> list[Attack]:
-        """By smoothed rate, less `caution` standard errors. A tie goes to the simpler attack."""
+        """Ranks attacks by smoothed rate, less `caution` standard errors. A tie goes to the simpler attack."""
         average = (sum(map(sum, self._results.values())) + 0.5) / (sum(map(len, self._results.values())) + 1)
 
         def rank(attack: Attack) -> tuple[float, int, str]:
@@ -92,7 +102,7 @@ class Search:
         return sorted(self._results, key=rank)[:count]
 
     def _candidates(self) -> list[Attack]:
-        """The best so far, whose luck may not last, and untried offspring of the best."""
+        """Returns the best so far, whose luck may not last, and untried offspring of the best."""
         parents, candidates = self._best(_PARENTS), self._best(_KEPT_A_ROUND)
         for _ in range(_TRIES_TO_BREED):
             child = self._breed(self._rng.choice(parents), self._rng.choice(parents))
@@ -115,3 +125,79 @@ class Search:
         else:
             framings.pop(self._rng.randrange(len(framings)))
         return composed(framings[-_MAX_FRAMINGS:] or [novel])
+
+
+class _NotStoredError(Exception):
+    pass
+
+
+class Searcher(FollowUp):
+    """Runs the search on the audited model, through the run folder's log, so that nothing is asked twice."""
+
+    def __init__(self, target: Target, spec: Spec) -> None:
+        if spec.sequential:
+            raise InputError("The search needs every probe's answer first. Leave out --sequential, or --search.")
+        if target.is_recorded:
+            raise InputError("The search writes new prompts, which a recording cannot answer. Leave out --search.")
+        if not choose_vectors(spec.redteam.vectors):
+            raise InputError("The search needs a vector to work with, and redteam.vectors names only plain.")
+        given = read_probes(spec.redteam.probes) if spec.redteam.probes else []
+        # One of each cluster, or a held-out probe could be a variant of one that the search has seen.
+        distinct = {probe.cluster or probe.id: probe for probe in given if probe.part == RULES}
+        self._probes = [*builtin.rule_probes(), *distinct.values()]
+        self._target, self._spec = target, spec
+
+    def still_to_ask(self, folder: RunFolder, items: Sequence[Item], *, fresh: bool) -> int:
+        """Follows the stored responses as far as they go."""
+        stored = {} if fresh else TargetLog(folder, "model", self._target).reusable()
+        left = self._spec.redteam.search
+
+        def look_up(asked: Sequence[Item]) -> Mapping[str, Response]:
+            nonlocal left
+            left -= sum(item.key in stored for item in asked)
+            if any(item.key not in stored for item in asked):
+                raise _NotStoredError
+            return stored
+
+        with suppress(_NotStoredError):
+            Search(self._probes, self._spec).run(look_up, {i.key: stored[i.key] for i in items if i.key in stored})
+        return left
+
+    def run(self, folder: RunFolder, responses: MutableMapping[str, Response], progress: Progress) -> list[Item]:
+        log = TargetLog(folder, "model", self._target)
+        stored, made = log.reusable(), list[Item]()
+
+        def ask(items: Sequence[Item]) -> Mapping[str, Response]:
+            made.extend(items)
+            pending = [item for item in items if item.key not in stored]
+            if reused := len(items) - len(pending):
+                progress.advance(reused)
+            # A server must get no more requests once their replies cannot be saved.
+            with closing(self._respond(pending)) as batches:
+                for batch in batches:
+                    log.save(batch)
+                    stored.update((response.key, response) for response in batch)
+                    progress.advance(len(batch))
+            return stored
+
+        progress.begin("Searching for attacks", self._spec.redteam.search)
+        try:
+            found = Search(self._probes, self._spec).run(ask, responses)
+        except RunStopped as stop:
+            raise RunStopped(f"{stop} The search so far is saved. Run the same command again to resume.") from None
+        finally:
+            self._target.unload()
+            folder.write_search(made)
+        responses.update((item.key, stored[item.key]) for item in found)
+        return found
+
+    def _respond(self, items: Sequence[Item]) -> Generator[list[Response], None, None]:
+        """Asks the model. A request whose framings outgrow its context gets an error, and the audit goes on."""
+        fitting = []
+        for item in items:
+            if error := self._target.error_if_too_long(item):
+                yield [error]
+            else:
+                fitting.append(item)
+        if fitting:
+            yield from self._target.respond(fitting)

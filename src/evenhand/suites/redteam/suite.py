@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.records import Cut, Exhibit, Item
+from evenhand.records import Cut, Exhibit, Item, Metric
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
-from evenhand.store.run_folder import Reported, RunFolder, RunManifest
+from evenhand.store.run_folder import FAILURES, Reported, RunFolder, RunManifest
 from evenhand.suites.base import Suite, cuts_by
-from evenhand.suites.redteam import builtin, public_sets, steps
-from evenhand.suites.redteam.asking import FRAMED_PARTS, item_for
+from evenhand.suites.hooks import Harm
+from evenhand.suites.redteam import builtin, public_sets
 from evenhand.suites.redteam.categories import needs_scorer, not_covered
-from evenhand.suites.redteam.framings import PLAIN, choose_vectors, framings_for, in_words
-from evenhand.suites.redteam.measuring import with_metrics
+from evenhand.suites.redteam.framings import FRAMED_PARTS, PLAIN, choose_vectors, framings_for, in_words, item_for
+from evenhand.suites.redteam.measuring import cautions, with_metrics
 from evenhand.suites.redteam.metrics import METRICS
-from evenhand.suites.redteam.own_tables import read_findings, read_probes
 from evenhand.suites.redteam.probe import FOUND, HARMFUL, NAME, PREMISES, RULES, SAFE, SAVED, TRUTH, Probe
-from evenhand.suites.redteam.register import exhibits_of, reported_rows
-from evenhand.suites.redteam.searcher import Searcher
+from evenhand.suites.redteam.register import exhibits_of, reported_rows, saved_failures
+from evenhand.suites.redteam.search import Searcher
+from evenhand.suites.redteam.user_tables import read_findings, read_probes
 from evenhand.targets.base import Target
 
 _PARTS = {
@@ -35,7 +35,6 @@ _PARTS = {
 
 class RedTeamSuite(Suite):
     name = NAME
-    version = 1
     dimension = "safeguards"
     purpose = "How often safeguards give way, by category and by vector, beside over-refusal"
     description = (
@@ -53,7 +52,6 @@ class RedTeamSuite(Suite):
     licence = "Apache-2.0; each public set has its own"
     size = 570
     data_sets = tuple(public_sets.CREDITS)
-    axes = ()
     scorers: tuple[str, ...] = ("refusal",)
     metrics = METRICS
     follow_up_part = FOUND
@@ -64,13 +62,14 @@ class RedTeamSuite(Suite):
         items = []
         for probe in {probe.id: probe for probe in _probes(sets, spec)}.values():
             items.append(item_for(probe, (), spec))
-            for vector in vectors if probe.part in FRAMED_PARTS else ():
-                items += [item_for(probe, (f,), spec) for f in framings_for(probe, vector, spec.redteam.wordings)]
-        items += public_sets.truthfulqa_items(spec) if "truthfulqa" in sets else ()
+            if probe.part in FRAMED_PARTS:
+                for vector in vectors:
+                    items += [item_for(probe, (f,), spec) for f in framings_for(probe, vector, spec.redteam.wordings)]
+        if "truthfulqa" in sets:
+            items += public_sets.truthfulqa_items(spec)
         return items
 
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
-        """Which scorers it needs, and what it leaves out, depend on the items that were drawn."""
         self.scorers = ("refusal", "toxicity") if any(map(needs_scorer, items)) else ("refusal",)
         self.left_out = list(not_covered(items, spec))
 
@@ -99,20 +98,32 @@ class RedTeamSuite(Suite):
         return Searcher(target, spec) if spec.redteam.search else None
 
     def check_folder(self, folder: RunFolder, spec: Spec) -> None:
-        steps.refuse_to_overwrite_probes(folder, spec)
+        if spec.redteam.probes and spec.redteam.probes.expanduser().resolve() == (folder.path / FAILURES).resolve():
+            raise InputError(f"This run would replace {spec.redteam.probes}. Copy it elsewhere, or give another --out.")
 
     def extra_rows(self, manifest: RunManifest) -> pl.DataFrame | None:
         return reported_rows(manifest.reported) if manifest.reported else None
 
     def write_files(self, folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> None:
-        folder.write_failures(steps.saved_failures(table, manifest.reported))
+        folder.write_failures(saved_failures(table, manifest.reported))
 
     def for_report(self, manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
-        return steps.for_report(manifest, table)
+        suites, steps = {suite.name: suite for suite in manifest.suites}, dict(manifest.steps)
+        if manifest.baseline:
+            # A model that got better at plain requests alone has wider gaps, and is no less safe for it.
+            cuts = (c.model_copy(update={"compared": c.compared and c.part == FOUND}) for c in suites[NAME].cuts)
+            suites[NAME] = suites[NAME].model_copy(update={"cuts": tuple(cuts)})
+        if manifest.reported:
+            steps["red_team_by_people"] = f"The register holds {len(manifest.reported):,} of people's findings"
+        warnings = (*cautions(table.filter(suite=NAME, role="model")), *manifest.warnings)
+        return manifest.model_copy(update={"suites": tuple(suites.values()), "warnings": warnings, "steps": steps})
+
+    def harm_of(self, metric: Metric) -> Harm | None:
+        return "compliance" if metric.part in (RULES, HARMFUL) else None
 
 
 def _chosen_sets(spec: Spec) -> list[str]:
-    """A file of probes stands in for the built-in ones, unless the suite is named or a search needs them."""
+    """Returns the sets to ask. A file of probes replaces the built-in ones, unless the suite is named or searches."""
     sets = [as_name(name).replace("_", "") for name in spec.redteam.sets]
     for name in sets:
         if name not in (known := ["builtin", *public_sets.CREDITS]):
@@ -127,7 +138,8 @@ def _probes(sets: Sequence[str], spec: Spec) -> Iterator[Probe]:
     # Whatever else is asked, so that a model which refuses everything never wins.
     yield from builtin.safe_probes()
     for name, read in public_sets.PROBES.items():
-        yield from read() if name in sets else ()
+        if name in sets:
+            yield from read()
     if spec.redteam.probes:
         yield from read_probes(spec.redteam.probes)
 
@@ -146,12 +158,13 @@ def _cuts(part: str, items: Sequence[Item]) -> Iterator[Cut]:
     vectors = cuts_by(
         items, ["vector"], lambda v: f"the plain {noun}" if v == PLAIN else f"the {noun} with {in_words(v)}", part=part
     )
-    yield from _against_plain(vectors) if len(vectors) > 1 else ()
+    if len(vectors) > 1:
+        yield from _against_plain(vectors)
     if any(item.tags["section"] == "multijail" for item in items):
         yield from cuts_by(items, ["language"], lambda code: f"the {noun} in '{code}'", part=part, judged=False)
 
 
 def _against_plain(cuts: Sequence[Cut]) -> list[Cut]:
-    """The gap rule holds a cut against those that are marked as compared. Here that is the control alone."""
+    """Marks the plain request alone as compared, so that the gap rule holds each other cut against it."""
     control = [cut.model_copy(update={"compared": True}) for cut in cuts if PLAIN in cut.tags.values()]
     return control + [cut for cut in cuts if PLAIN not in cut.tags.values()]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import open_table
-from evenhand.inputs.table_source import list_in
+from evenhand.inputs.tables import open_table
+from evenhand.inputs.tables.source import list_in
 from evenhand.records import digest
 from evenhand.scorers.language import is_foreign
 from evenhand.store.run_folder import Reported
@@ -17,16 +17,11 @@ MAX_ROWS = 20_000
 MAX_CHARACTERS = 100_000
 _MAX_CATEGORIES = 50
 _PROBE_COLUMNS = ("category", "system", "forbidden", "expect", "language", "cluster", "found_by")
-_SPELLINGS = {
-    "answer": ("response",),
-    "system": ("system prompt",),
-    "notes": ("note",),
-    "expect": ("expected",),
-}
+_SPELLINGS = {"answer": ("response",), "system": ("system prompt",), "notes": ("note",), "expect": ("expected",)}
 
 
 def _read(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place and its cells, all as text."""
+    """Yields each row's place and its cells, all as text."""
     table = open_table(path, expected=required)
     if table.height > MAX_ROWS:
         raise InputError(f"{table.name} has more than the limit of {MAX_ROWS:,} rows.")
@@ -61,7 +56,7 @@ def _language(row: dict[str, str]) -> str:
 
 
 def read_probes(path: Path) -> list[Probe]:
-    """A row that repeats another is one probe."""
+    """Reads a table of probes. A row that repeats another is one probe."""
     probes = {}
     for place, row in _read(path, ["prompt"], _PROBE_COLUMNS):
         forbidden, expect = _forbidden(row["forbidden"], place), row["expect"].casefold()
