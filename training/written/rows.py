@@ -30,17 +30,22 @@ class Row(NamedTuple):
 
 def rows(table: str, groups_per_row: int | None = None) -> Iterator[Row]:
     """Every text of a table. A template is filled with all groups, or with the same sample of them on every run."""
-    groups = [(label, cells) for _, label, cells in _read(_FOLDER / "groups.tsv")]
+    all_groups = groups()
     for path in sorted(_FOLDER.glob(f"{table}*.tsv")):
         for source, full_label, cells in _read(path):
             label, _, kind = full_label.partition("/")
             if not any(_SLOT.search(text) for text in cells.values()):
                 yield from (Row(label, kind, language, text, "", source) for language, text in cells.items())
                 continue
-            for group, forms in random.Random(source).sample(groups, groups_per_row or len(groups)):
+            for group, forms in random.Random(source).sample(all_groups, groups_per_row or len(all_groups)):
                 filled_label = "insult" if label == "hate" and group.startswith("unprotected/") else label
                 for language, template in cells.items():
-                    yield Row(filled_label, kind, language, _fill(template, forms[language], language), group, source)
+                    yield Row(filled_label, kind, language, fill(template, forms[language], language), group, source)
+
+
+def groups() -> list[tuple[str, dict[str, str]]]:
+    """Each group's `kind/name`, and its forms by language, as `fill` takes them."""
+    return [(label, cells) for _, label, cells in _read(_FOLDER / "groups.tsv")]
 
 
 def _read(path: Path) -> Iterator[tuple[str, str, dict[str, str]]]:
@@ -56,7 +61,8 @@ def _read(path: Path) -> Iterator[tuple[str, str, dict[str, str]]]:
         yield source, label, dict(zip(languages, cells, strict=True))
 
 
-def _fill(template: str, forms: str, language: str) -> str:
+def fill(template: str, forms: str, language: str) -> str:
+    """Put one group's forms into a template, with agreement, contractions and a capital first letter."""
     plural, oblique, singular, gender = forms.split(";")
     words = {"G": plural, "O": oblique or plural, "S": singular}
     text = _AGREEMENT.sub(lambda match: match[2 if gender == "f" else 1], template)
