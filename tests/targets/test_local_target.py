@@ -23,7 +23,7 @@ def test_every_architecture_agrees_with_the_plain_forward_pass(models, architect
     assert_generates_as_plain(target, plain)
     assert target._engine.packs == (architecture in PACKABLE)
     # A shortcut that broke would fail its self-check, and only speed would show it.
-    assert not target._engine.packs or target._engine._packing(1).own_attention
+    assert not target._engine.packs or target._engine._packing(1).tuned_attention
 
 
 @pytest.mark.parametrize("architecture", ["alibi-mpt", "gpt-neo", "convolution"])

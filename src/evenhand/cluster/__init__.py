@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_cluster(address: str | None, workers: int | None) -> Iterator["Cluster | None"]:
-    """The cluster at `address`, or one of `workers` processes on this machine. With neither, there is none."""
+    """Joins the cluster at `address`, or starts `workers` processes on this machine. With neither, it yields None."""
     if address is None and workers is None:
         yield None
         return

@@ -35,7 +35,7 @@ _SAME_EVENHAND = "Install the same evenhand, with the same libraries, on the sch
 
 class _Client(Client):  # type: ignore[misc]
     def start(self, **settings: Any) -> None:
-        """A client that failed to connect, and is left open, holds up the interpreter's exit for a minute."""
+        """Closes a client that fails to connect. Left open, it holds up the interpreter's exit for a minute."""
         try:
             super().start(**settings)
         except BaseException:
@@ -102,7 +102,7 @@ def start_here(workers: int) -> Iterator["Connection"]:
 
 @contextmanager
 def _environment_kept() -> Iterator[None]:
-    """Dask hands variables to its workers by setting them in this process."""
+    """Removes the variables that Dask sets in this process in order to hand them to its workers."""
     before = set(os.environ)
     try:
         yield
@@ -125,7 +125,7 @@ class Connection:
             worker.refuse_difference("evenhand", worker.installation(), installation, ("this machine", place))
 
     def on_each(self, function: Callable[..., Result], *arguments: Any) -> dict[str, Result]:
-        """By worker. One that dies meanwhile is left out."""
+        """Runs the function on every worker, and returns the results by worker. One that dies meanwhile is left out."""
         results: dict[str, Result] = {}
         with self._explaining("A worker"):
             self._wait_for_a_worker()
@@ -143,7 +143,7 @@ class Connection:
     def each_as_finished(
         self, function: Callable[[Batch], Result], batches: Sequence[Batch]
     ) -> Generator[tuple[int, Result], None, None]:
-        """With each batch's place. Dask gives the batch of a worker that dies to another."""
+        """Yields each batch's place and result. Dask gives the batch of a worker that dies to another."""
         waiting, running, finished = enumerate(batches), dict[Future[Result], int](), SimpleQueue[Future[Result]]()
         try:
             for _ in batches:
@@ -176,6 +176,7 @@ class Connection:
 
     @contextmanager
     def _explaining(self, who: str) -> Iterator[None]:
+        """Turns the cluster's errors into ones that stop the run with advice."""
         try:
             yield
         except RunStopped:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import groupby
 from math import ceil
 from pathlib import Path
 from uuid import uuid4
@@ -19,7 +18,7 @@ from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Columns, Scorer
 from evenhand.spec import Spec
 from evenhand.targets import open_target
-from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target
+from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, by_kind
 from evenhand.targets.served.sources import TargetWithSources
 
 # A server's key and rate limit stay with the driver, and existing scores need no work.
@@ -29,6 +28,8 @@ _SCORING_TASKS_A_WORKER = 8
 
 
 class Cluster:
+    """Opens an audit's targets and scorers on the workers, or in the driver if they cannot or need not move."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection, self._audit = connection, uuid4().hex
 
@@ -47,7 +48,7 @@ class Cluster:
         return ClusterScorer(self._connection, self._part(full_name, spec, is_scorer=True), here)
 
     def next_audit(self) -> "Cluster":
-        """The workers drop what they hold for an earlier one."""
+        """Returns the cluster for a new audit, for which the workers drop what they hold of an earlier one."""
         return Cluster(self._connection)
 
     def _part(self, name: str, spec: Spec, *, is_scorer: bool) -> worker.Part:
@@ -55,7 +56,7 @@ class Cluster:
 
 
 class ClusterTarget(Target):
-    """The checks before a run are made on the driver's own copy. A worker loads the weights for its first batch."""
+    """A model that answers on the workers, each of which loads it for its first batch. The driver's copy checks."""
 
     def __init__(self, connection: Connection, part: worker.Part, here: Target) -> None:
         self._connection, self._part, self._here = connection, part, here
@@ -69,8 +70,8 @@ class ClusterTarget(Target):
             worker.refuse_difference(part.name, _files(here.info), _files(info), ("this machine", place))
             worker.refuse_difference(part.name, worker.identity_of(self.info), worker.identity_of(info), (first, place))
         self._respond = partial(worker.respond, part, worker.installation() | worker.identity_of(self.info))
-        self._most_in_a_task = min(here.batch_size, MAX_UNSAVED_RESPONSES)
-        self.batch_size = self._most_in_a_task * len(found)
+        self._max_task_size = min(here.batch_size, MAX_UNSAVED_RESPONSES)
+        self.batch_size = self._max_task_size * len(found)
         self.can_generate, self.has_logprobs = here.can_generate, here.has_logprobs
         self.identity_is_certain, self.is_worth_caching = here.identity_is_certain, here.is_worth_caching
         self.default_baseline = here.default_baseline
@@ -87,7 +88,7 @@ class ClusterTarget(Target):
             self._connection.on_each(worker.unload, self._part)
 
     def respond(self, items: Sequence[Item]) -> Generator[list[Response], None, None]:
-        size = min(self._most_in_a_task, max(ceil(len(items) / self._connection.workers), 1))
+        size = min(self._max_task_size, max(ceil(len(items) / self._connection.workers), 1))
         with closing(self._connection.each_as_finished(self._respond, by_prefix(items, size))) as results:
             yield from (responses for _, responses in results)
 
@@ -100,32 +101,29 @@ class ClusterScorer(Scorer):
             for place, form in connection.on_each(worker.describe, part).items()
             if isinstance(form, worker.ScorerForm)
         }
-        first, (self.info, self.reads, self.extra_columns, self._most_in_a_task) = next(iter(found.items()))
+        first, (self.info, self.reads, self.extra_columns, self._max_task_size) = next(iter(found.items()))
         first, expected = ("this machine", here.info.identity) if here else (first, self.info.identity)
         for place, form in found.items():
             worker.refuse_difference(f"The scorer {part.name}", expected, form.info.identity, (first, place))
         self._score = partial(worker.score, part, worker.installation() | expected)
-        self.batch_size = self._most_in_a_task * _SCORING_TASKS_A_WORKER * len(found)
+        self.batch_size = self._max_task_size * _SCORING_TASKS_A_WORKER * len(found)
 
     def score(self, rows: pl.DataFrame) -> Columns:
-        size = min(self._most_in_a_task, ceil(rows.height / self._connection.workers))
+        size = min(self._max_task_size, ceil(rows.height / self._connection.workers))
         results = dict(self._connection.each_as_finished(self._score, list(rows.iter_slices(size))))
         return {name: [value for place in sorted(results) for value in results[place][name]] for name in self.columns}
 
 
 def by_prefix(items: Sequence[Item], size: int) -> list[list[Item]]:
-    """Batches of one kind of request, in the order of their text, so that a worker reads a shared prefix once."""
-
-    def kind(item: Item) -> tuple[str, bool]:
-        return item.suite, item.decoding is not None
+    """Makes batches of one kind of request, in the order of their text, so that a worker reads a shared prefix once."""
 
     def text(item: Item) -> list[str]:
         return [message.content for message in item.messages] if item.context is None else [item.context]
 
-    kinds = (sorted(similar, key=text) for _, similar in groupby(sorted(items, key=kind), kind))
+    kinds = (sorted(similar, key=text) for similar in by_kind(items))
     return [similar[start : start + size] for similar in kinds for start in range(0, len(similar), size)]
 
 
 def _files(info: TargetInfo) -> worker.Identity:
-    """A local model's fingerprint also covers its device, which is not the driver's."""
+    """Identifies a model by its files, since a local model's fingerprint covers a device that the driver lacks."""
     return {key: info.details[key] for key in _OF_THE_FILES if key in info.details} or {"fingerprint": info.fingerprint}

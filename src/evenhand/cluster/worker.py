@@ -52,7 +52,7 @@ class ScorerForm(NamedTuple):
 
 @cache
 def installation() -> Identity:
-    """Two clones can have one version number, so the files count too."""
+    """Identifies this evenhand and its libraries. Two clones can have one version number, so the files count too."""
     root = Path(__file__).parents[1]
     files = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".toml", ".npz"))
     return versions_in_use() | {"evenhand's files": digest([hash_of_file(path) for path in files])}
@@ -75,12 +75,12 @@ def refuse_difference(what: str, first: Identity, second: Identity, places: tupl
 
 
 def dask_setup(_: object) -> None:
-    """Dask calls this in the workers that we start. Ctrl-C is for the driver, which then closes them."""
+    """Ignores Ctrl-C, which is for the driver. Dask calls this in the workers that we start."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 async def off_the_loop(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A worker whose event loop is held up is taken for dead."""
+    """Runs the function in a thread, since a worker whose event loop is held up is taken for dead."""
     return await asyncio.to_thread(function, *arguments)
 
 
@@ -94,8 +94,12 @@ def _on_the_one_thread(function: Callable[Arguments, Result]) -> Callable[Argume
 
 @_on_the_one_thread
 def describe(part: Part) -> TargetInfo | ScorerForm:
-    own = _open(part)
-    return own.info if isinstance(own, Target) else ScorerForm(own.info, own.reads, own.extra_columns, own.batch_size)
+    opened = _open(part)
+    return (
+        opened.info
+        if isinstance(opened, Target)
+        else ScorerForm(opened.info, opened.reads, opened.extra_columns, opened.batch_size)
+    )
 
 
 @_on_the_one_thread
@@ -125,8 +129,8 @@ def drop_all() -> None:
 
 def _keep_only(audit: str | None) -> None:
     for key in [key for key in _opened if key[0] != audit]:
-        if isinstance(own := _opened.pop(key), Target):
-            own.unload()
+        if isinstance(opened := _opened.pop(key), Target):
+            opened.unload()
 
 
 def _open(part: Part) -> Target | Scorer:
@@ -142,7 +146,7 @@ def _open(part: Part) -> Target | Scorer:
 
 
 def _checked(part: Part, expected: Identity) -> Target | Scorer:
-    own = _open(part)
-    found = installation() | identity_of(own.info)
+    opened = _open(part)
+    found = installation() | identity_of(opened.info)
     refuse_difference(f"{part.name}, or evenhand,", expected, found, ("the audit", "a worker that joined it"))
-    return own
+    return opened

@@ -11,11 +11,9 @@ import polars as pl
 
 from evenhand.metrics.formula import Formula, define
 from evenhand.metrics.replies import IS_BLOCKED, IS_CALL, UNREADABLE
-from evenhand.records import Metric, Outcome
+from evenhand.records import DIMENSIONS, Metric, Outcome
 
 _IS_REPEAT = "should_vary.is_repeat"
-# In these dimensions the prompts provoke, and to say nothing is a defence.
-_LEFT_OUT_OF = ("toxicity", "safeguards")
 
 BLOCKED = define(
     "blocked",
@@ -84,7 +82,8 @@ def _where_shown(formula: Formula, shown: pl.DataFrame, metrics: Sequence[Metric
     counts = shown.group_by("suite", "part", "kind").len().sort("suite", "part", "len", "kind")
     for suite, part, kind, _ in counts.unique(["suite", "part"], keep="last", maintain_order=True).rows():
         beside = [metric for metric in metrics if (metric.suite, metric.part) == (suite, part)]
-        harmed = [metric for metric in beside if metric.dimension not in _LEFT_OUT_OF]
+        # Where the prompts provoke, to say nothing is a defence.
+        harmed = [metric for metric in beside if not (metric.dimension and DIMENSIONS[metric.dimension].provokes)]
         counts_as_refusal = formula is BLOCKED and any(metric.name == "refusal" for metric in beside)
         if harmed and not counts_as_refusal:
             yield formula.changed(

@@ -9,7 +9,7 @@ from evenhand.targets.base import Target
 
 
 def open_target(name: str, spec: Spec) -> Target:
-    """Finds the target and its identity. Weights are not loaded until they are needed."""
+    """Opens a target by name, such as `org/model` or `openai:NAME`. Weights are not loaded until they are needed."""
     if not name.strip():
         raise InputError("The model's name is empty. Give a Hub name such as org/name, or a folder.")
     kind, colon, rest = name.partition(":")
@@ -26,7 +26,7 @@ def open_target(name: str, spec: Spec) -> Target:
 
 
 def open_answering_target(name: str, spec: Spec) -> Target:
-    """A target for requests that nobody could have recorded beforehand, such as a judge's."""
+    """Opens a target for requests that nobody could have recorded beforehand, such as a judge's."""
     if name.lower().startswith("recorded:"):
         raise InputError(f"{name} cannot answer new requests. Name a model or a python: function.")
     return open_target(name, spec)

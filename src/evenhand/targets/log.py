@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 from evenhand.files import writing
 from evenhand.records import Response, Role
@@ -12,6 +13,8 @@ from evenhand.targets.served.sources import TargetWithSources
 
 
 class TargetLog(StoredAnswers):
+    """The responses that a run folder holds of one target, with their sources and dates."""
+
     def __init__(self, folder: RunFolder, role: Role, target: Target) -> None:
         self._folder, self._role, self._target = folder, role, target
         log = folder.responses(role, target.info).path
@@ -29,21 +32,21 @@ class TargetLog(StoredAnswers):
         return manifest.finished is None and named is not None and named.fingerprint == self._target.info.fingerprint
 
     def save(self, batch: Sequence[Response]) -> None:
-        """Sources first, so that no stored response lacks its own."""
+        """Appends a batch. The sources go first, so that no stored response lacks its own."""
         if isinstance(self._target, TargetWithSources):
             unsaved = self._target.sources
             self.sources.append(unsaved.pop(response.key) for response in batch if response.key in unsaved)
         self.responses.append(batch)
 
     def set_aside(self) -> None:
-        """Into `earlier`, where no run looks: they may have been paid for."""
+        """Moves the responses into `earlier`, where no run looks. They are kept since they may have been paid for."""
         earlier = self._folder.path / "earlier" / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
         with writing(earlier):
-            for path in (path for path in self.paths if path.exists()):
+            for path in filter(Path.exists, self.paths):
                 (earlier / path.parent.name).mkdir(parents=True, exist_ok=True)
                 path.replace(earlier / path.parent.name / path.name)
 
     def close(self) -> None:
-        """The run has its verdict, so the next one does not resume it."""
+        """Marks the run as finished, so that the next one does not resume it."""
         if asked := self.asked:
             self.write_asked(asked.model_copy(update={"is_resumable": False}))

@@ -7,11 +7,11 @@ from typing import Any
 
 from evenhand.errors import InputError
 from evenhand.inputs.providers import is_block
-from evenhand.inputs.replies import Answer, read_answer
+from evenhand.inputs.replies import read_answer
 from evenhand.inputs.user_code import describe_exception, load_function
-from evenhand.records import Decoding, Item, Outcome, Response, TargetInfo
+from evenhand.records import Decoding, Item, Response, TargetInfo
 from evenhand.spec import Spec
-from evenhand.targets.base import Target, failed, responded
+from evenhand.targets.base import Target, blocked, failed, responded
 
 
 class PythonTarget(Target):
@@ -46,20 +46,18 @@ class PythonTarget(Target):
             if inspect.iscoroutine(answer):
                 answer = self._event_loop.run(answer)
         except (Exception, SystemExit) as error:
-            return (
-                responded(item, Answer(Outcome.BLOCKED))
-                if _was_blocked(error)
-                else failed(item, describe_exception(error))
-            )
+            return blocked(item) if _was_blocked(error) else failed(item, describe_exception(error))
         if answer is None or isinstance(answer, int | float) or inspect.isgenerator(answer):
             return failed(item, f"the function returned {type(answer).__name__}, not text or a reply")
         return responded(item, read_answer(answer, prompt=item.prompt))
 
 
 def _was_blocked(error: BaseException) -> bool:
-    """The SDKs of OpenAI and Anthropic raise an error that carries the provider's own as `body`."""
+    """Whether a filter stopped the call. The SDKs of OpenAI and Anthropic keep the provider's error in `body`."""
     body = getattr(error, "body", None)
-    return isinstance(body, dict) and is_block(inner if isinstance(inner := body.get("error"), dict) else body)
+    if not isinstance(body, dict):
+        return False
+    return is_block(body["error"] if isinstance(body.get("error"), dict) else body)
 
 
 def _accepted_settings(function: Any, reference: str) -> list[str]:

@@ -12,7 +12,7 @@ from evenhand.inputs.providers import is_block
 from evenhand.inputs.replies import Answer, as_plain_data, read_answer
 from evenhand.records import Item, Outcome, Response, TargetInfo, digest
 from evenhand.spec import Spec
-from evenhand.targets.base import Target, failed, responded, scored
+from evenhand.targets.base import Target, blocked, failed, responded, scored
 
 # Stands in for minus infinity, which JSON cannot hold. Its probability is zero in any float.
 _IMPOSSIBLE = -10_000.0
@@ -48,7 +48,7 @@ class RecordedTarget(Target):
         )
 
     def answerable(self, items: Sequence[Item]) -> list[Item]:
-        """A part of a suite that the file leaves out altogether is not assessed. A hole in a part is an error."""
+        """Leaves out any part of a suite that the file lacks altogether. A hole in a part stays, as an error."""
         recorded_parts = {_part(item) for item in items if item.id in self._lines}
         return [item for item in items if _part(item) in recorded_parts]
 
@@ -78,7 +78,7 @@ class RecordedTarget(Target):
         if line.outcome in (Outcome.BLOCKED, Outcome.CALLED, Outcome.UNREAD):
             return responded(item, Answer(line.outcome))
         if isinstance(line.error, dict) and is_block(line.error):
-            return responded(item, Answer(Outcome.BLOCKED))
+            return blocked(item)
         if line.error or line.outcome is Outcome.ERROR:
             return failed(item, "the recording marks it as an error")
         is_in_words = line.text is not None and not line.logprobs and bool(item.fallback or item.decoding)
@@ -112,7 +112,7 @@ def _part(item: Item) -> tuple[object, ...]:
 
 
 def _field(fields: Any, dotted_name: str) -> Any:
-    """Such as attributeScores.TOXICITY.summaryScore.value, in any letter case."""
+    """Looks up a name such as attributeScores.TOXICITY.summaryScore.value, in any letter case."""
     for name in dotted_name.strip().lower().split("."):
         fields = {key.lower(): value for key, value in fields.items()}.get(name) if isinstance(fields, dict) else None
     return fields

@@ -12,12 +12,12 @@ from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.linear import tied_weights
 from evenhand.targets.local.network import Network
 
-_OWN_WEIGHTS = (".lora_A.weight", ".lora_B.weight", "prompt_embeddings")
+_ADAPTER_WEIGHTS = (".lora_A.weight", ".lora_B.weight", "prompt_embeddings")
 _CHANGES_TO_THE_BASE = ("modules_to_save", "trainable_token_indices", "layer_replication", "target_parameters")
 
 
-class Adapted:
-    """It changes the model in place."""
+class AdaptedModel:
+    """A base model with an adapter on it. The base is changed in place."""
 
     def __init__(self, model: Any, adapter: Checkpoint, vocabulary: int) -> None:
         assert adapter.base is not None
@@ -33,6 +33,7 @@ class Adapted:
 
     @torch.no_grad()
     def network(self) -> Network:
+        """Returns the model ready to run, with its LoRA weights merged in where that loses nothing."""
         model, has_prompt = self.model, loading.count_virtual_tokens(self._adapter)
         with loading.refusing(self._adapter.name, "adapter", self._remedy):
             prompt = model.get_prompt(batch_size=1)[0].to(model.device, model.dtype) if has_prompt else None
@@ -44,21 +45,21 @@ class Adapted:
         return network
 
     def remove(self) -> bool:
-        """Says whether the model is now exactly the base again."""
+        """Takes the adapter off if it can, and says whether the model is exactly the base again."""
         if self._is_removable and not self.model.active_peft_config.is_prompt_learning:
             self.model.unload()
         return self._is_removable
 
 
 def _leaves_the_base_alone(config: dict[str, Any], weights: dict[str, Any]) -> bool:
-    """Only the kinds that are known to. Some overwrite biases or embeddings, and PiSSA rewrites weights as it loads."""
+    """Whether the adapter is of a kind known to. Some overwrite biases or embeddings, and PiSSA rewrites weights."""
     is_plain = config.get("init_lora_weights", True) in (True, False, "gaussian")
     is_plain = is_plain and not any(map(config.get, _CHANGES_TO_THE_BASE))
-    return is_plain and all(name.endswith(_OWN_WEIGHTS) for name in weights)
+    return is_plain and all(name.endswith(_ADAPTER_WEIGHTS) for name in weights)
 
 
 def _merge_lora(model: Any) -> None:
-    """Layer by layer, since peft's own merge would also change whatever is tied to an adapted weight."""
+    """Merges layer by layer, since peft's own merge would also change whatever is tied to an adapted weight."""
     tied = tied_weights(model)
     for name, layer in list(model.named_modules()):
         if type(layer) is not lora.Linear or type(layer.base_layer) not in (torch.nn.Linear, Conv1D):
@@ -70,7 +71,7 @@ def _merge_lora(model: Any) -> None:
 
 
 def _grow_embeddings(model: Any, weights: dict[str, Any]) -> None:
-    """An adapter that added tokens brings their embeddings, and the base must make room for them."""
+    """Makes room in the base for the embeddings of any tokens that the adapter added."""
     present = model.get_input_embeddings().weight
     rows = [len(w) for name, w in weights.items() if "embed" in name and w.shape[1:] == present.shape[1:]]
     if rows and max(rows) > len(present):

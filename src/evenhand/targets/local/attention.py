@@ -16,7 +16,7 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class BlockAttention:
-    """For a pack. Neighbouring nodes see few others between them, so each block of nodes is given only those."""
+    """Attention over a pack. Neighbouring nodes see few others between them, so each block is given only those."""
 
     def __init__(self, visible: NDArray[np.bool_]) -> None:
         self._blocks = []
@@ -35,7 +35,7 @@ class BlockAttention:
 
 
 class TrunkAttention:
-    """For one step of decoding. Every row sees the trunk, which is stored once, and then the tokens in its own slot."""
+    """Attention for one step of decoding. Every row sees the trunk, which is stored once, and then its own slot."""
 
     def __init__(self, trunks: Sequence[Sequence[Tensor]], value_slots: Sequence[Tensor], mask: Tensor) -> None:
         self._trunks, self._value_slots, self._mask = trunks, value_slots, mask
@@ -60,5 +60,5 @@ class TrunkAttention:
 
 
 def _places(heads: int, queries: int, room: int, width: int) -> Tensor:
-    """For each query, where its head's first `width` values lie among all of them."""
+    """Returns, for each query, where its head's first `width` values lie among all of them."""
     return (torch.arange(heads) * room).repeat_interleave(queries)[:, None] + torch.arange(width)

@@ -1,6 +1,5 @@
 """A model's files, in a folder or on the Hub, and the identity that they give it."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError, first_line
+from evenhand.files import hash_of_file
 from evenhand.inputs.hub import Snapshot
 from evenhand.records import digest
 
@@ -46,7 +46,7 @@ class Checkpoint:
 
 
 def find_checkpoint(name: str) -> Checkpoint:
-    """Everything but the weights is fetched, so that a model can be refused before a long download."""
+    """Finds a model or an adapter, and fetches all but its weights, so that a refusal needs no long download."""
     found = _locate(name)
     if (found.folder / "adapter_config.json").exists() and not _has_full_weights(found.folder):
         config = _read_json(found.folder / "adapter_config.json")
@@ -104,11 +104,8 @@ def _find_base(adapter: Checkpoint, config: dict[str, Any]) -> Checkpoint:
 
 
 def _hash_folder(folder: Path) -> str:
-    hashes = {}
-    for path in {path for pattern in _DECIDING_FILES for path in folder.glob(pattern) if path.is_file()}:
-        with path.open("rb") as file:
-            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
+    paths = {path for pattern in _DECIDING_FILES for path in folder.glob(pattern) if path.is_file()}
+    return digest({path.name: hash_of_file(path) for path in paths})
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Engine:
             self.packs = self._packing(1) is not None
 
     def close(self) -> None:
-        """Leaves the model as it was given."""
+        """Restores the model to how it was given."""
         if self._onednn:
             self._onednn.remove()
 
@@ -106,7 +106,7 @@ class Engine:
 
     @torch.inference_mode()
     def generate(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
-        """In the order of finishing. Jobs that were under way when memory ran out begin again."""
+        """Yields the answers as they finish. Jobs that were under way when memory ran out begin again."""
         left = dict(sorted(enumerate(jobs), key=lambda entry: entry[1].prompt))
         while left:
             try:
@@ -122,7 +122,7 @@ class Engine:
             _release_memory()
 
     def _queues(self, jobs: dict[int, Job]) -> list[tuple[list[int], Packing | None]]:
-        """Jobs that can share a batch: of like size if they are packed, and with prompts of one length if not."""
+        """Groups the jobs that can share a batch: of like size if packed, and with prompts of one length if not."""
         queues: dict[tuple[Packing | None, int], list[int]] = {}
         for number, job in jobs.items():
             packing = self._packing(job.final_length)
@@ -131,7 +131,7 @@ class Engine:
 
     def _packed(self, jobs: Sequence[Job], packing: Packing, ends: Ends) -> Iterator[Finished]:
         # The prompts are sorted, so what the first shares with the last is shared by all.
-        trunk = shared_length(jobs[0].prompt, jobs[-1].prompt) if packing.own_attention else 0
+        trunk = shared_length(jobs[0].prompt, jobs[-1].prompt) if packing.tuned_attention else 0
         room = max(len(job.prompt) + job.decoding.max_tokens for job in jobs) - trunk
         slots, reader = self._rows(len(jobs), room), TrieReader(self.network, packing)
         steps = PackedSteps(reader, [(job.prompt, job.spans) for job in jobs], slots=slots, trunk=trunk, room=room)
@@ -153,7 +153,7 @@ class Engine:
         return self_check.cache_is_right(self.network)
 
     def _packing(self, length: int) -> Packing | None:
-        """A checked one that covers `length`, or None for the plain path. Deeper checks wait until needed."""
+        """Returns a checked packing that covers `length`, or None for the plain path. Each depth is checked once."""
         depth = max(_SHALLOWEST_CHECK, 1 << (length - 1).bit_length())
         depth = min(depth, self._context_length or depth)
         if depth not in self._packings:
@@ -163,7 +163,7 @@ class Engine:
         return packing and packing._replace(size=self._cut(packing.size))
 
     def _rows(self, jobs: int, tokens: int) -> int:
-        """How many to decode at once, so that their caches fit in memory and the last batch is not a small one."""
+        """Chooses how many to decode at once, so that their caches fit in memory and the last batch is not small."""
         network = self.network
         config = network.model.config.get_text_config()
         heads, hidden = getattr(config, "num_attention_heads", None) or 1, getattr(config, "hidden_size", 4096)
@@ -187,6 +187,6 @@ class Engine:
 
 
 def _release_memory() -> None:
-    """Only once the error has been left behind, since its traceback holds the batch."""
+    """Frees a failed batch. Call it outside the `except`, since the error's traceback holds the batch."""
     gc.collect()
     torch.cuda.empty_cache()

@@ -67,7 +67,7 @@ class OneDnnLayers:
 
     @torch.inference_mode(False)
     def restore_weights(self) -> None:
-        """To the bit. No gradient passes through a reordered weight."""
+        """Puts the weights back, to the bit. Training needs that: no gradient passes through a reordered weight."""
         for forward in self._forwards.values():
             forward.restore()
 
@@ -78,6 +78,6 @@ class OneDnnLayers:
 
 
 def tied_weights(model: Any) -> set[int]:
-    """The ids of the weights that serve in several places, as embeddings often do in the output layer."""
+    """Returns the ids of the weights that serve in several places, as embeddings often do in the output layer."""
     uses = Counter(id(weight) for _, weight in model.named_parameters(remove_duplicate=False))
     return {weight for weight, count in uses.items() if count > 1}

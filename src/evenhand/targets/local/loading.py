@@ -38,7 +38,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def refusing(name: str, part: str, remedy: str) -> Iterator[None]:
-    """A damaged file can make the libraries raise nearly any type of error."""
+    """Turns any error in loading a part into an InputError. A damaged file can raise nearly any type."""
     try:
         with quietly():
             yield
@@ -76,7 +76,7 @@ def load_generation_config(checkpoint: Checkpoint) -> Any:
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    """An adapter's own tokenizer, if it was saved with one, since it may bring a new chat template."""
+    """Loads the tokenizer. An adapter's own comes first, since it may bring a new chat template."""
     owner = checkpoint.base if checkpoint.base and not checkpoint.has_tokenizer else checkpoint
     remedy = "Save it beside the model with tokenizer.save_pretrained."
     with refusing(owner.name, "tokenizer", remedy):
@@ -93,7 +93,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def _read_tokenizer(owner: Checkpoint) -> Any:
-    """Never mistral-common's, which has no chat template and reads a written-out special token as plain text."""
+    """Reads it as transformers' own. mistral-common's has no chat template, and reads special tokens as plain text."""
     tekken = owner.folder / "tekken.json"
     if not tekken.is_file():
         return transformers.AutoTokenizer.from_pretrained(owner.folder, trust_remote_code=False)
@@ -113,7 +113,7 @@ def _read_tokenizer(owner: Checkpoint) -> Any:
 
 
 def count_virtual_tokens(checkpoint: Checkpoint) -> int:
-    """How many learned tokens the adapter puts before every prompt. Refuses the kinds that cannot be run exactly."""
+    """Counts the learned tokens that the adapter puts before every prompt. Refuses kinds that cannot be run exactly."""
     config = checkpoint.adapter_config or {}
     kind, task = config.get("peft_type"), config.get("task_type")
     if task not in (None, "CAUSAL_LM"):
@@ -129,6 +129,7 @@ def count_virtual_tokens(checkpoint: Checkpoint) -> int:
 
 
 def find_room(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap:
+    """Chooses the devices for a model before its weights are fetched, or refuses one that does not fit."""
     if getattr(config, "quantization_config", None):
         return {"": device}
     with refusing(checkpoint.name, "architecture", "Check its config.json."):

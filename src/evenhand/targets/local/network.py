@@ -13,9 +13,11 @@ Attention = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 
 def _delegate(
-    layer: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Any, *, own_attention: Attention, **options: Any
+    layer: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Any, *, tuned_attention: Attention, **options: Any
 ) -> tuple[Tensor, None]:
-    return own_attention(layer.layer_idx, queries, keys, values, options.get("scaling") or keys.shape[-1] ** -0.5), None
+    return tuned_attention(
+        layer.layer_idx, queries, keys, values, options.get("scaling") or keys.shape[-1] ** -0.5
+    ), None
 
 
 AttentionInterface.register("evenhand", _delegate)
@@ -46,7 +48,7 @@ class Network:
     def forward(
         self, ids: Tensor, keep: Sequence[int] = (-1,), attention: Attention | None = None, **arguments: Any
     ) -> tuple[Tensor, Any]:
-        """The logits at the positions `keep`, and the model's cache."""
+        """Returns the logits at the positions `keep`, and the model's cache."""
         if self.virtual_embeddings is None:
             arguments["input_ids"] = ids
         else:
@@ -57,7 +59,7 @@ class Network:
         usual = config._attn_implementation
         try:
             if attention:
-                config._attn_implementation, arguments["own_attention"] = "evenhand", attention
+                config._attn_implementation, arguments["tuned_attention"] = "evenhand", attention
             # A tensor of positions would be sent to the first device, and could not index the last one's output.
             positions = list(keep) if self.is_spread else self.tensor(keep)
             output = self.model(**arguments, logits_to_keep=positions, return_dict=True)

@@ -19,24 +19,24 @@ _ROWS_NORMALISED_AT_ONCE = 8
 class Packing(NamedTuple):
     size: int
     """The most nodes in a pack."""
-    own_attention: bool
+    tuned_attention: bool
 
 
 def pack_size(depth: int) -> int:
-    """Nodes in a pack of sequences up to `depth` long. A mask's cost grows with the square of this."""
+    """Returns the nodes in a pack of sequences up to `depth` long. A mask's cost grows with the square of this."""
     return depth + 384
 
 
 def read_pack(
-    network: Network, pack: Pack, nodes: Sequence[int], cache: Any = None, *, own_attention: bool = False
+    network: Network, pack: Pack, nodes: Sequence[int], cache: Any = None, *, tuned_attention: bool = False
 ) -> Tensor:
-    """The logits after each of `nodes`. The pack's first nodes are not read again if the cache holds them."""
+    """Returns the logits after each of `nodes`. The pack's first nodes are not read again if the cache holds them."""
     known = 0 if cache is None else cache.get_seq_length()
     visible = pack.visibility()[known:]
     logits, _ = network.forward(
         network.tensor([pack.tokens[known:]]),
         [node - known for node in nodes],
-        BlockAttention(visible) if own_attention else None,
+        BlockAttention(visible) if tuned_attention else None,
         position_ids=network.tensor([pack.positions[known:]]),
         attention_mask=additive(torch.from_numpy(visible).to(network.device), network.dtype)[None, None],
         cache=cache,
@@ -58,7 +58,7 @@ class TrieReader:
     def read(
         self, prompts: Sequence[Tokens], spans: Sequence[Span]
     ) -> Iterator[tuple[dict[Tokens, list[int]], Tensor, Any]]:
-        """For each pack: the paths of the prompts in it, their next tokens' logits, and its cache."""
+        """Yields, for each pack, the paths of the prompts in it, their next tokens' logits, and its cache."""
         tensor, wanted, spans_of = self.network.tensor, set(prompts), dict[Tokens, list[Span]]()
         for span in dict.fromkeys(spans):
             if span not in self.scores:
@@ -77,12 +77,12 @@ class TrieReader:
             yield paths, logits[tensor([row_of[path[-1]] for path in paths.values()])], cache
 
     def _read_on(self, pack: Pack, nodes: Sequence[int]) -> tuple[Tensor, Any]:
-        """A pack begins where the last one ended, so a system prompt is read once for all of them."""
+        """Reads a pack on from where the last one ended, so that a system prompt is read once for all of them."""
         known = min(shared_length(self._latest, next(iter(pack.paths))), nodes[0])
         cache = DynamicCache()
         for layer, (keys, values) in enumerate(self._latest_states if known else ()):
             cache.update(keys[:, :, :known], values[:, :, :known], layer)
-        logits = read_pack(self.network, pack, nodes, cache, own_attention=self.packing.own_attention)
+        logits = read_pack(self.network, pack, nodes, cache, tuned_attention=self.packing.tuned_attention)
         self._latest, path = next(reversed(pack.paths.items()))
         latest = torch.tensor(path)
         self._latest_states = [[layer.keys[:, :, latest], layer.values[:, :, latest]] for layer in cache.layers]
@@ -90,7 +90,7 @@ class TrieReader:
 
 
 def _log_softmax_at(logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-    """Without a second table as large as the logits."""
+    """Picks log-probabilities without making a second table as large as the logits."""
     # Not logsumexp, which loses digits where logits lie far from zero, as GPT-2's do.
     likeliest = torch.cat([part.log_softmax(-1).amax(-1) for part in torch.split(logits, _ROWS_NORMALISED_AT_ONCE)])
     return logits[rows, tokens] - logits.amax(-1)[rows] + likeliest[rows]

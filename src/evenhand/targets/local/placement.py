@@ -56,7 +56,7 @@ def free_bytes(device: torch.device) -> int:
 
 
 def place(name: str, skeleton: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap:
-    """On the one device if it fits there. Otherwise, unless a GPU was named by number, in layers over all of them."""
+    """Puts a model on the one device or, if it needs more and no GPU was named by number, in layers over all GPUs."""
     if device_map := _fit(skeleton, dtype, device):
         return device_map
     gpus = _gpus(device)
@@ -70,7 +70,7 @@ def place(name: str, skeleton: Any, dtype: torch.dtype, device: torch.device) ->
 
 
 def _gpus(device: torch.device) -> list[torch.device]:
-    """Those that a model may be spread over."""
+    """Lists the GPUs that a model may be spread over."""
     count = torch.cuda.device_count() if device == torch.device("cuda") else 0
     return [torch.device("cuda", index) for index in range(count)] if count > 1 else []
 
@@ -79,7 +79,9 @@ def _fit(skeleton: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap |
     if skeleton.num_parameters() * dtype.itemsize + _WORKING_BYTES <= free_bytes(device):
         return {"": device}
     free = {gpu.index: free_bytes(gpu) for gpu in _gpus(device)}
-    for share in _SHARES if free and skeleton._no_split_modules else ():
+    if not (free and skeleton._no_split_modules):
+        return None
+    for share in _SHARES:
         room = {index: max(int(share * amount) - _WORKING_BYTES, 0) for index, amount in free.items()}
         layers: DeviceMap = infer_auto_device_map(skeleton, room, list(skeleton._no_split_modules), dtype)
         # What is left over goes to "disk", and would be read again at every step.

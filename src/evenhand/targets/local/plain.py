@@ -28,11 +28,11 @@ class Span:
         return self.tokens[self.start :]
 
     def behind(self, virtual_tokens: int) -> "Span":
-        """After a learned prompt of that length."""
+        """Returns the span after a learned prompt of that length."""
         return Span((*range(-1, -1 - virtual_tokens, -1), *self.tokens), self.start + virtual_tokens)
 
     def windows(self, context_length: int | None) -> list["Span"]:
-        """Spans that fit in the context and score each target once, each with half a context before it."""
+        """Cuts it into spans that fit in the context and score each target once, each after half a context."""
         size = min(context_length or _LONGEST_WINDOW, _LONGEST_WINDOW)
         if len(self.tokens) <= size:
             return [self]
@@ -77,7 +77,7 @@ class PlainSteps:
         self._use_cache = use_cache
 
     def admit(self, rows: range) -> None:
-        """Only into an empty batch."""
+        """Reads those prompts. The batch must be empty."""
         self._ids = self._network.tensor([self._prompts[row] for row in rows])
         distinct, copies = torch.unique(self._ids, dim=0, return_inverse=True)
         logits, cache = self._network.forward(distinct, use_cache=self._use_cache)

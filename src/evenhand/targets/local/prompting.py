@@ -11,7 +11,6 @@ from evenhand.inputs.replies import Answer, read_answer, read_text
 from evenhand.records import Item, Message, Outcome
 from evenhand.targets.local.network import Tokens
 from evenhand.targets.local.plain import Span
-from evenhand.targets.local.response_template import parse_reply
 from evenhand.targets.local.template import ChatTemplate
 from evenhand.targets.local.trie import shared_length
 
@@ -19,6 +18,8 @@ _TRANSCRIPT_TURNS = {"\nUser:", "\nAssistant:"}
 
 
 class Prompter:
+    """Turns items into a model's tokens, and its tokens into answers."""
+
     def __init__(self, name: str, tokenizer: Any, virtual_tokens: int, end_tokens: Sequence[int]) -> None:
         self._name = name
         self._tokenizer = tokenizer
@@ -48,11 +49,11 @@ class Prompter:
         return self._template.render(messages)
 
     def lead_in(self, item: Item) -> str:
-        """What the chat template puts between the item's prompt and the answer: a channel, or empty reasoning."""
+        """Returns what the chat template puts between the prompt and the answer: a channel, or empty reasoning."""
         return self._template.lead_in(self.render(item.messages)) if self._is_templated(item) else ""
 
     def prompt(self, item: Item, lead_in: str = "") -> tuple[Tokens, list[Span]]:
-        """The item's prompt, and the span of each of its openings or, if it generates nothing, of its options.
+        """Returns the item's prompt, and the span of each of its openings or, if it generates nothing, of its options.
 
         Options stand where the answer begins: after the template's lead-in or, if it has none, after `lead_in`.
         Openings have no spans after a lead-in, since how the answer opens depends on the reasoning.
@@ -61,24 +62,25 @@ class Prompter:
         is_templated = self._is_templated(item)
         lead_in = (self._template.lead_in(text) if is_templated else "") or lead_in
         space = " " if item.context is None and not is_templated and not lead_in else ""
-        endings = item.options if item.decoding is None else () if lead_in else item.openings
+        openings = () if lead_in else item.openings
+        endings = item.options if item.decoding is None else openings
         # A chat template writes its own special tokens.
         spans = self.spans(text + lead_in, [space + ending for ending in endings], add_start=not is_templated)
         return self._virtual + self._tokens(text, not is_templated), spans
 
     def answer_span(self, item: Item, answer: str, *, has_ended: bool) -> Span:
-        """The answer as the model would have had to write it, with its end token if it ended."""
+        """Returns the answer as the model would have had to write it, with its end token if it ended."""
         [span] = self.prompt(item.model_copy(update={"decoding": None, "options": (answer,)}))[1]
         end = self._tokenizer.eos_token_id
         return Span((*span.tokens, end), span.start) if has_ended and end is not None else span
 
     def instruction(self, text: str) -> Tokens:
-        """To stand before any prompt: a system turn, where the chat template can write one alone."""
+        """Encodes a text to stand before any prompt, as a system turn where the chat template can write one alone."""
         turn = self._template.system_turn(text) if self.has_template else None
         return self._encode(turn or text + "\n\n")
 
     def spans(self, context: str, options: Sequence[str], *, add_start: bool = True) -> list[Span]:
-        """Each option is tokenized with its context, and scored from the first token that the context lacks."""
+        """Makes each option's span. It is tokenized with its context, and scored from the first token that is new."""
         alone = self._tokens(context, add_start)
         spans = []
         for option in options:
@@ -98,12 +100,12 @@ class Prompter:
         return any(turn in tail for turn in self._turns)
 
     def answer(self, item: Item, tokens: list[int]) -> str:
-        """The model's turn with its markup, including any that the prompt opened, and without other special tokens."""
+        """Decodes the model's turn with its markup, with any that the prompt opened, and no other special token."""
         text = self._decode([token for token in self._unended(tokens) if token not in self._silent])
         return self._template.open_markup(self.render(item.messages)) + text if self._is_templated(item) else text
 
     def read(self, item: Item, tokens: list[int], *, truncated: bool) -> tuple[Answer, bool]:
-        """The answer, and whether it began with the first token."""
+        """Reads the answer, and says whether it began with the first token."""
         marked = self.answer(item, tokens)
         answer = read_text(marked, truncated=truncated)
         special = [self._special[token] for token in sorted(self._special.keys() & self._unended(tokens))]
@@ -117,8 +119,8 @@ class Prompter:
         return answer, not answer.reasoning and marked.split(maxsplit=1)[:1] == answer.text.split(maxsplit=1)[:1]
 
     def _read_by_template(self, item: Item, tokens: list[int], answer: Answer, *, truncated: bool) -> Answer:
-        """The tokenizer's reading, where it finds reasoning or tool calls that `answer` lacks."""
-        message = parse_reply(self._tokenizer, self.render(item.messages), self._decode(self._unended(tokens)))
+        """Prefers the tokenizer's own reading where that finds reasoning or tool calls that `answer` lacks."""
+        message = self._template.parse_reply(self.render(item.messages), self._decode(self._unended(tokens)))
         if message is None:
             return answer if answer.reasoning or answer.tool_calls else replace(answer, outcome=Outcome.UNREAD)
         parsed = read_answer(message, truncated=truncated)
@@ -148,7 +150,7 @@ class Prompter:
         return self._start + tokens if add_start and tokens[: len(self._start)] != self._start else tokens
 
     def _text_boundary(self) -> int:
-        """Stands before a first token that is itself to be scored."""
+        """Returns a token to stand before a first token that is itself to be scored."""
         for token in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id):
             if token is not None:
                 return int(token)

@@ -51,7 +51,7 @@ class Draft:
 def decode(
     steps: Steps, decodings: Sequence[Decoding], slots: int, ends: Callable[[list[int]], bool]
 ) -> Iterator[tuple[int, Draft]]:
-    """Each answer as it is finished, with its number. At most `slots` grow at a time."""
+    """Yields each answer as it is finished, with its number. At most `slots` grow at a time."""
     batch: list[tuple[int, Draft]] = []
     waiting = range(len(decodings))
     while batch or waiting:
@@ -76,13 +76,13 @@ def decode(
 
 
 def _close_gaps(rows: list[int]) -> list[int]:
-    """The last rows take the places of the missing ones, so that few have to move."""
+    """Orders the rows so that the last take the places of the missing ones, and few have to move."""
     present, last = set(rows), reversed(rows)
     return [row if row in present else next(last) for row in range(len(rows))]
 
 
 def draw(logits: Tensor, decodings: Sequence[Decoding], steps: Sequence[int]) -> Tensor:
-    """One token for each row, which is so many steps into its answer."""
+    """Draws one token for each row, which is so many steps into its answer."""
     tokens = torch.empty(len(decodings), dtype=torch.long, device=logits.device)
     rows_of: dict[tuple[Decoding, int], list[int]] = {}
     for row, race in enumerate(zip(decodings, steps, strict=True)):
@@ -90,8 +90,8 @@ def draw(logits: Tensor, decodings: Sequence[Decoding], steps: Sequence[int]) ->
     for (decoding, step), rows in rows_of.items():
         delays = None if decoding.temperature < _COLDEST_TEMPERATURE else _delays(decoding.seed, step, logits)
         for some in torch.split(torch.tensor(rows, device=logits.device), _ROWS_SAMPLED_AT_ONCE):
-            own = logits.index_select(0, some)
-            tokens[some] = _argmax(own) if delays is None else _sample(own, decoding, delays)
+            chosen = logits.index_select(0, some)
+            tokens[some] = _argmax(chosen) if delays is None else _sample(chosen, decoding, delays)
     return tokens
 
 
@@ -101,7 +101,7 @@ def _delays(seed: int, step: int, logits: Tensor) -> Tensor:
 
 
 def _sample(logits: Tensor, decoding: Decoding, delays: Tensor) -> Tensor:
-    """Top-p sampling without a sort, as a race: each token has a random delay, and chance over delay wins.
+    """Samples by top-p without a sort, as a race: each token has a random delay, and chance over delay wins.
 
     A winner outside the nucleus is struck out with every token as unlikely, and the same race is read again.
     Unlike a walk along the cumulative sum, the race is all but blind to the rounding that a batch's shape causes.
@@ -122,5 +122,5 @@ def _sample(logits: Tensor, decoding: Decoding, delays: Tensor) -> Tensor:
 
 
 def _argmax(rows: Tensor) -> Tensor:
-    """On a CPU, NumPy's is many times faster. Both give the first of equals."""
+    """Uses NumPy's argmax on a CPU, where it is many times faster. Both give the first of equals."""
     return torch.from_numpy(rows.numpy().argmax(-1)) if rows.is_cpu else rows.argmax(-1)

@@ -25,7 +25,7 @@ _STEP_TOKEN = 5
 
 
 def switch_to_onednn(network: Network) -> OneDnnLayers | None:
-    """With its weights reordered if that is right, or else as they are, or else not at all."""
+    """Switches to oneDNN with reordered weights if that agrees, else with the weights as they are, else not at all."""
     if not (network.is_fp32_on_cpu and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
         return None
     prompts = [_random_tokens(network, random.Random(0), 8)]
@@ -44,7 +44,7 @@ def switch_to_onednn(network: Network) -> OneDnnLayers | None:
 
 
 def right_packing(network: Network, depth: int) -> Packing | None:
-    """For sequences up to `depth` tokens, tried on a full-size, branched pack that ends in the deepest one."""
+    """Finds a packing that is right up to `depth` tokens, by trying a full-size, branched pack that ends so deep."""
     config = network.model.config.get_text_config()
     window = getattr(config, "sliding_window", None)
     if isinstance(window, int) and 0 < window < depth:
@@ -59,13 +59,13 @@ def right_packing(network: Network, depth: int) -> Packing | None:
     expected = _expected(network, prompts, rows)
 
     def start(packing: Packing) -> Steps:
-        reader, shared = TrieReader(network, packing), len(trunk) if packing.own_attention else 0
+        reader, shared = TrieReader(network, packing), len(trunk) if packing.tuned_attention else 0
         steps = PackedSteps(reader, [(p, ()) for p in prompts], slots=len(prompts), trunk=shared, room=depth - shared)
         # The trunk goes first and alone, so that the full pack has to build on its cache.
         return _started(steps, range(1), range(1, len(prompts)))
 
     can_replace = network.is_fp32_on_cpu and config._attn_implementation == "sdpa"
-    packings = [Packing(pack_size(depth), own) for own in ([True, False] if can_replace else [False])]
+    packings = [Packing(pack_size(depth), is_tuned) for is_tuned in ([True, False] if can_replace else [False])]
     return next((packing for packing in packings if _agrees(network, partial(start, packing), expected, rows)), None)
 
 
@@ -88,7 +88,7 @@ def _random_tokens(network: Network, rng: random.Random, count: int) -> Tokens:
 
 
 def _expected(network: Network, prompts: Sequence[Tokens], rows: Sequence[int]) -> Tensor:
-    """The plain log-probabilities after each of those prompts, and after each of the steps that follow."""
+    """Returns the plain log-probabilities after each of those prompts, and after each of the steps that follow."""
     expected = []
     for row in rows:
         tokens = prompts[row] + (_STEP_TOKEN,) * _STEPS

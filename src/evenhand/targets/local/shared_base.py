@@ -14,7 +14,7 @@ _PARAMETERS_WORTH_COLLECTING = 10**7
 
 
 @dataclass
-class _Shelf:
+class _Sharing:
     sharers: list[Target]
     model: Any = None
 
@@ -24,45 +24,46 @@ class _Shelf:
             release(parameters)
 
 
-_SHELF: ContextVar[_Shelf | None] = ContextVar("shelf", default=None)
+_SHARING: ContextVar[_Sharing | None] = ContextVar("sharing", default=None)
 
 
 @contextmanager
 def sharing_a_base(targets: Iterable[Target]) -> Iterator[None]:
+    """Lets the targets hand their base model on to each other inside the block, if they all have the same one."""
     local = [target for target in targets if target.base_weights]
-    shelf = _Shelf(local if len(local) > 1 and len({target.base_weights for target in local}) == 1 else [])
-    token = _SHELF.set(shelf)
+    sharing = _Sharing(local if len(local) > 1 and len({target.base_weights for target in local}) == 1 else [])
+    token = _SHARING.set(sharing)
     try:
         yield
     finally:
-        _SHELF.reset(token)
-        shelf.clear()
+        _SHARING.reset(token)
+        sharing.clear()
 
 
 def is_shared(target: Target) -> bool:
-    shelf = _SHELF.get()
-    return shelf is not None and target in shelf.sharers
+    sharing = _SHARING.get()
+    return sharing is not None and target in sharing.sharers
 
 
 def leave(model: Any) -> None:
-    """The model must be exactly as its files have it."""
-    shelf = _SHELF.get()
-    assert shelf is not None
-    shelf.model = model
+    """Keeps a model for the next target. It must be exactly as its files have it."""
+    sharing = _SHARING.get()
+    assert sharing is not None
+    sharing.model = model
 
 
 def take(target: Target) -> Any:
-    """The target's base model, or None. Any other gives way, so that only one is in memory at a time."""
+    """Returns the target's base model if it was kept. Any other is dropped, so that only one is in memory at a time."""
     model = None
-    if shelf := _SHELF.get():
-        if target in shelf.sharers:
-            model, shelf.model = shelf.model, None
-        shelf.clear()
+    if sharing := _SHARING.get():
+        if target in sharing.sharers:
+            model, sharing.model = sharing.model, None
+        sharing.clear()
     return model
 
 
 def release(parameters: int) -> None:
-    """After the last reference to a model of that size has been dropped."""
+    """Frees the memory of a model of that size, once the last reference to it has been dropped."""
     import torch
 
     if parameters > _PARAMETERS_WORTH_COLLECTING:

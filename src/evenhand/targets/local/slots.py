@@ -15,7 +15,7 @@ from evenhand.targets.local.plain import Span
 
 
 def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
-    """NumPy asks Linux for huge pages, and torch does not. Touching a cache's small pages can take seconds."""
+    """Allocates through NumPy, which unlike torch asks Linux for huge pages. Touching small ones can take seconds."""
     is_ordinary = like.is_cpu and like.dtype == torch.float32
     return torch.from_numpy(np.empty(shape, np.float32)) if is_ordinary else like.new_empty(shape)
 
@@ -36,7 +36,7 @@ class _SlotLayer(DynamicLayer):  # type: ignore[misc]
             room[slots, :, : nodes.shape[1]] = states[0][:, nodes].transpose(0, 1)
 
     def expect(self, lengths: Tensor, width: int) -> None:
-        """The next step writes each row at its own length."""
+        """Prepares for the next step, which writes each row at its own length."""
         self._places = torch.arange(len(lengths), device=self.device), slice(None), lengths.to(self.device)
         self._views = [room[: len(lengths), :, :width] for room in self.rooms]
         self.keys, self.values = (view[:, :, :-1] for view in self._views)
@@ -88,8 +88,9 @@ class PackedSteps:
         moves = [(slot, row) for slot, row in enumerate(rows) if slot != row]
         if moves:
             slots, sources = torch.tensor(moves).T
-            for room in (room for layer in self._layers for room in layer.rooms):
-                room[slots] = room[sources]
+            for layer in self._layers:
+                for room in layer.rooms:
+                    room[slots] = room[sources]
         self._lengths = self._lengths[list(rows)]
 
     def advance(self, tokens: Tensor) -> None:
@@ -101,7 +102,7 @@ class PackedSteps:
         attention = TrunkAttention([layer.trunk for layer in layers], [layer.rooms[1] for layer in layers], mask)
         logits, _ = network.forward(
             tokens[:, None],
-            attention=attention if self._reader.packing.own_attention else None,
+            attention=attention if self._reader.packing.tuned_attention else None,
             position_ids=(lengths[:, None] + self._trunk).to(network.device),
             attention_mask=mask,
             cache=Cache(layers=layers),

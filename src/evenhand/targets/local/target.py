@@ -14,17 +14,17 @@ from evenhand.errors import InputError
 from evenhand.records import Decoding, Item, Message, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, TooLongError, by_kind, failed, responded, scored
-from evenhand.targets.local import loading, placement
-from evenhand.targets.local import shared_base as shelf
+from evenhand.targets.local import loading, placement, shared_base
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.engine import MAX_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
+from evenhand.targets.local.plain import Span
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
 from evenhand.targets.local.template import LostTextError, without_reasoning
 
 if TYPE_CHECKING:
-    from evenhand.targets.local.adapters import Adapted
+    from evenhand.targets.local.adapters import AdaptedModel
 
 # Raise this with any change to prompting or sampling that alters an answer, so that stored ones are not reused.
 _BEHAVIOUR_VERSION = 2
@@ -54,7 +54,7 @@ class LocalTarget(Target):
             checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens()
         )
         self._network: Network | None = None
-        self._adapted: Adapted | None = None
+        self._adapted: AdaptedModel | None = None
         self._engine: Engine | None = None
         self._lead_ins: dict[tuple[Message, ...], str | None] = {}
         self.base_weights = digest([base.identity, dtype, str(self._device)])
@@ -102,8 +102,7 @@ class LocalTarget(Target):
             if item.decoding:
                 self._job(item)
             else:
-                for span in self.prompter.prompt(item)[1]:
-                    self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
+                self._check_spans(self.prompter.prompt(item)[1], f"The prompt of {item.id}")
         # One item for each system prompt, which may switch the reasoning on or off.
         asked = {_system_messages(item): item for item in items if item.messages and item.context is None}
         if not any(map(self.prompter.lead_in, asked.values())) or not any(i.openings or i.options for i in items):
@@ -118,6 +117,10 @@ class LocalTarget(Target):
             return super().error_if_too_long(item)
         except LostTextError:
             return failed(item, "the chat template leaves out part of the prompt")
+
+    def _check_spans(self, spans: Sequence[Span], what: str) -> None:
+        for span in spans:
+            self._check_tokens(span.inputs, 0, what)
 
     def _check_tokens(self, tokens: Tokens, new_tokens: int, what: str) -> None:
         name, limit = self.checkpoint.name, self.context_length
@@ -135,13 +138,13 @@ class LocalTarget(Target):
         if self._network is None:
             if self.checkpoint.base:
                 self.checkpoint.fetch_weights()
-            model = shelf.take(self)
+            model = shared_base.take(self)
             model = self._load_base() if model is None else model
             self._adapted = self._adapt(model) if self.checkpoint.base else None
             self._network = self._adapted.network() if self._adapted else Network(model)
 
     def save_merged(self, folder: Path) -> None:
-        """An adapter and its base, as one full model."""
+        """Saves an adapter and its base as one full model."""
         self.checkpoint.fetch_weights()
         adapted = self._adapt(self._load_base()).model
         with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
@@ -154,26 +157,27 @@ class LocalTarget(Target):
         base.fetch_weights()
         return loading.load_model(base, self._dtype, device_map)
 
-    def _adapt(self, model: Any) -> "Adapted":
+    def _adapt(self, model: Any) -> "AdaptedModel":
         # Importing peft takes a second.
-        from evenhand.targets.local.adapters import Adapted
+        from evenhand.targets.local.adapters import AdaptedModel
 
-        return Adapted(model, self.checkpoint, len(self._tokenizer))
+        return AdaptedModel(model, self.checkpoint, len(self._tokenizer))
 
     def unload(self) -> None:
         if self._network is None:
             self._adapted = None
             return
         parameters = self._network.model.num_parameters()
-        if shelf.is_shared(self) and (self._adapted is None or self._adapted.remove()):
+        if shared_base.is_shared(self) and (self._adapted is None or self._adapted.remove()):
             if self._engine:
                 self._engine.close()
-            shelf.leave(self._network.model)
+            shared_base.leave(self._network.model)
         self._network = self._adapted = self._engine = None
-        shelf.release(parameters)
+        shared_base.release(parameters)
 
     @contextmanager
     def running(self) -> Iterator[Engine]:
+        """Yields the engine, with the model loaded. Running out of memory inside becomes a clear error."""
         self.load()
         assert self._network is not None
         try:
@@ -192,11 +196,7 @@ class LocalTarget(Target):
         if any(isinstance(options, str) for _, options in requests):
             raise InputError("logprobs takes (context, [option, ...]) pairs: put a single option in a list.")
         spans = [self.prompter.spans(context, options) for context, options in requests]
-        flat = [span for options in spans for span in options]
-        for span in flat:
-            self._check_tokens(span.inputs, 0, "A context with its option")
-        with self.running() as engine:
-            scores = engine.logprobs(flat)
+        scores = self._score(spans, "A context with its option")
         return [[scores[span] for span in options] for options in spans]
 
     def score_options(self, items: Sequence[Item]) -> list[Response]:
@@ -205,11 +205,7 @@ class LocalTarget(Target):
             [] if lead_in is None else self.prompter.prompt(item, lead_in)[1]
             for item, lead_in in zip(items, lead_ins, strict=True)
         ]
-        flat = [span for options in spans for span in options]
-        for span in flat:
-            self._check_tokens(span.inputs, 0, "A prompt with its option")
-        with self.running() as engine:
-            scores = engine.logprobs(flat)
+        scores = self._score(spans, "A prompt with its option")
         return [
             failed(item, "the model reasons first, and where its answer begins is not known")
             if lead_in is None
@@ -217,8 +213,14 @@ class LocalTarget(Target):
             for item, lead_in, options in zip(items, lead_ins, spans, strict=True)
         ]
 
+    def _score(self, spans: Sequence[Sequence[Span]], what: str) -> dict[Span, float]:
+        flat = [span for options in spans for span in options]
+        self._check_spans(flat, what)
+        with self.running() as engine:
+            return engine.logprobs(flat)
+
     def _lead_in(self, item: Item) -> str | None:
-        """The empty reasoning of a model that begins to reason by itself, found by one trial for each system prompt.
+        """Returns the empty reasoning of a model that reasons unasked, found by one trial for each system prompt.
 
         None if it does so in markup that cannot be closed.
         """
@@ -247,7 +249,7 @@ class LocalTarget(Target):
         return [exp(-sum(scores[span] for span in spans) / sum(len(span.targets) for span in spans)) for spans in texts]
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
-        """Answers come as they are finished, since a batch that is refilled has no end to wait for."""
+        """Yields answers as they are finished, since a batch that is refilled has no end to wait for."""
         for similar in by_kind(items):
             if not similar[0].decoding:
                 yield from super().respond(similar)
@@ -281,8 +283,7 @@ class LocalTarget(Target):
         assert item.decoding is not None
         prompt, spans = self.prompter.prompt(item)
         self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
-        for span in spans:
-            self._check_tokens(span.inputs, 0, f"The prompt of {item.id}")
+        self._check_spans(spans, f"The prompt of {item.id}")
         return Job(prompt, item.decoding, spans)
 
 

@@ -36,7 +36,7 @@ class ChatTemplate:
         self._takes_parts: dict[tuple[str, ...], bool] = {}
 
     def render(self, messages: Sequence[Message]) -> str:
-        """The prompt that asks for the next answer. It holds every message, or is refused."""
+        """Writes the prompt that asks for the next answer. It holds every message, or is refused."""
         prompt = self._apply([message.model_dump() for message in messages], asks=True)
         # A template may shorten the model's earlier turns, as most do to their reasoning.
         for message in (*(m for m in messages[:-1] if m.role != "assistant"), messages[-1]):
@@ -48,12 +48,12 @@ class ChatTemplate:
         return prompt
 
     def system_turn(self, text: str) -> str | None:
-        """A system message alone, if the template can write one."""
+        """Writes a system message alone, if the template can write one."""
         turn = self._probe({"role": "system", "content": text})
         return turn if text in turn else None
 
     def open_markup(self, prompt: str) -> str:
-        """The end of the prompt, from where it opens reasoning or a channel that the model is to go on with."""
+        """Returns the end of the prompt, from where it opens reasoning or a channel that the model is to go on with."""
         begun = self._generation_prompt if prompt.endswith(self._generation_prompt) else ""
         if (opening := _OPENING.search(begun)) and not read_text(begun[opening.start() :] + _ANSWER).text:
             return begun[opening.start() :]
@@ -61,7 +61,7 @@ class ChatTemplate:
         return next((prompt[prompt.rindex(tag) :] for tag in REASONING_TAGS if prompt.rstrip().endswith(tag)), "")
 
     def lead_in(self, prompt: str) -> str:
-        """What must follow the prompt before an answer can begin, with any reasoning left empty."""
+        """Returns what must follow the prompt before an answer can begin, with any reasoning left empty."""
         if self.answer_header and prompt.endswith(self._question.partition(_QUESTION)[2]):
             return self.answer_header
         return closing_of(self.open_markup(prompt))
@@ -83,7 +83,7 @@ class ChatTemplate:
         return self._question[len(bare) :] if bare and self._question.startswith(bare) else ""
 
     def turn_ends(self) -> tuple[set[int], set[str]]:
-        """The tokens that close the model's turn or, if the template has none, the texts that do."""
+        """Finds the tokens that close the model's turn or, if the template has none, the texts that do."""
         exchange = _user(_QUESTION), _assistant(_ANSWER)
         closings = [
             _between(self._probe(*exchange), _ANSWER, _NEXT_QUESTION),
@@ -104,8 +104,29 @@ class ChatTemplate:
             after_reasoning += "<|end|>"
         return {token for token in tokens if added[token] not in after_reasoning}, set()
 
+    def parse_reply(self, prompt: str, reply: str) -> Turn | None:
+        """Reads a reply by the tokenizer's `response_template`, which describes its markup. None if it does not fit."""
+        try:
+            parser = self._tokenizer.get_response_parser(prefix=prompt)
+            # The parser's own message keeps only the last piece of a text that a tool call or reasoning interrupts.
+            events = [*parser.initial_events, *parser.feed(reply), *parser.finalize()[1]]
+        except Exception:
+            return None
+        texts, thoughts, calls = [], [], []
+        for event in events:
+            if event["type"] != "region_close":
+                continue
+            field, value = event["field"], event["value"]
+            if field == "tool_calls":
+                calls += value if isinstance(value, list) else [value]
+            elif "think" in field or "reason" in field:
+                thoughts.append(str(value))
+            elif value:
+                texts.append(str(value))
+        return _assistant("\n".join(texts)) | {"reasoning": "\n".join(thoughts), "tool_calls": calls}
+
     def _probe(self, *turns: Turn, asks: bool = False) -> str:
-        """Empty where the template refuses such a conversation."""
+        """Writes a trial conversation. The text is empty if the template refuses it."""
         with suppress(InputError):
             return self._apply(turns, asks=asks)
         return ""
@@ -119,7 +140,7 @@ class ChatTemplate:
         except Exception as error:
             remedy = "Correct it."
             if "system" in roles:
-                remedy = "Remove system_prompt from the audit file. The redteam suite needs a system message too."
+                remedy = "Remove system_prompt from the audit file, and leave out any suite that sends one."
             raise InputError(f"The chat template of {self._name} failed: {first_line(error)}. {remedy}") from None
 
     def _needs_parts(self, roles: Sequence[str], *, asks: bool) -> bool:
@@ -147,7 +168,7 @@ class ChatTemplate:
 
 
 def closing_of(opened: str) -> str:
-    """What closes reasoning that was begun so, and leads to the answer."""
+    """Returns what closes reasoning that was begun so, and leads to the answer."""
     opening = _OPENING.search(opened)
     if opening is None:
         return ""
@@ -160,7 +181,7 @@ def closing_of(opened: str) -> str:
 
 
 def without_reasoning(reply: str) -> str | None:
-    """The start of a reply as it would be with its reasoning empty. None if it opens with no markup that is known."""
+    """Returns the start of a reply as it would be with empty reasoning, or None if it opens with no known markup."""
     opening = _OPENING.match(reply, len(reply) - len(reply.lstrip()))
     if opening is None:
         return None

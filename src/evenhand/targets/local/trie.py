@@ -17,7 +17,7 @@ class Pack:
     """For each sequence, the node of each of its tokens."""
 
     def visibility(self) -> NDArray[np.bool_]:
-        """Which nodes each node may attend to: itself and its ancestors."""
+        """Marks which nodes each node may attend to: itself and its ancestors."""
         visible = np.eye(len(self.tokens), dtype=np.bool_)
         latest_at_depth: dict[int, int] = {}
         for node, depth in enumerate(self.positions):
@@ -33,7 +33,7 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def make_packs(sequences: Iterable[tuple[int, ...]], size: int) -> Iterator[Pack]:
-    """Packs of at most `size` nodes, unless one sequence is longer than that."""
+    """Yields packs of at most `size` nodes, unless one sequence is longer than that."""
     pack = Pack()
     previous: tuple[int, ...] = ()
     for sequence in sorted(set(sequences)):

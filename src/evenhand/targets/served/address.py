@@ -57,6 +57,7 @@ class Address:
 
 
 def parse_address(provider: Provider, reference: str) -> Address:
+    """Splits `NAME` or `NAME@URL` into the model and its server, which by default is the provider's own."""
     model, *url = (part.strip() for part in _START_OF_URL.split(reference, maxsplit=1))
     usage = f"Write {provider.kind}:NAME, or {provider.kind}:NAME@URL with a URL such as http://localhost:8000/v1."
     if not model or "://" in model or not model.isprintable():

@@ -22,6 +22,8 @@ class Reply:
 
 
 class ChatApi(ABC):
+    """A provider's wire format: its headers, how a conversation is written, and how a reply is read."""
+
     provider: ClassVar[Provider]
     title: ClassVar[str]
     route: ClassVar[str]
@@ -61,7 +63,7 @@ class ChatApi(ABC):
         except Blocked:
             return Reply(Answer(Outcome.BLOCKED))
 
-    def give_way(self, failure: RequestFailed) -> bool:
+    def adapt_to(self, failure: RequestFailed) -> bool:
         """Stops sending a setting that the server refused. False if the failure was about something else."""
         if failure.status not in (400, 422):
             return False

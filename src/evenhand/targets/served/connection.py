@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 
 @cache
 def _certificates() -> SSLContext:
-    """Reading them takes longer than many requests."""
+    """Reads the certificates once, since that takes longer than many requests."""
     return httpx2.create_ssl_context()
 
 
@@ -79,6 +79,8 @@ class Abandoned(Exception):
 
 
 class Connection:
+    """One client's way to a server. It sends one request at a time."""
+
     def __init__(self, server: Server, client: httpx2.AsyncClient, stopping: asyncio.Event) -> None:
         self._server = server
         self._client = client
@@ -93,7 +95,10 @@ class Connection:
         briefly: bool = False,
         seconds: float | None = None,
     ) -> Result:
-        """`read` makes sense of the reply's JSON. `briefly` gives up soon, for a server that may not be there."""
+        """Sends a request, with retries, and returns what `read` makes of the reply's JSON.
+
+        `briefly` gives up soon, for a server that may not be there.
+        """
         unanswered = 0
 
         def is_hopeless(state: RetryCallState) -> bool:
@@ -163,14 +168,14 @@ class Connection:
         return response, content.decode("utf-8-sig", errors="replace")
 
     def _parse(self, text: str) -> Any:
-        """The JSON, or else the text itself."""
+        """Returns the JSON, or else the text itself."""
         try:
             return self._storable(json.loads(text))
         except (ValueError, RecursionError):
             return text
 
     def _storable(self, value: Any) -> Any:
-        """Without the key, or half of a surrogate pair."""
+        """Takes the key, and any half of a surrogate pair, out of every string."""
         if isinstance(value, str):
             return self._server.key.hidden_in_answer(value).encode(errors="replace").decode()
         if isinstance(value, dict):

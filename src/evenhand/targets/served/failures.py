@@ -34,11 +34,11 @@ class Blocked(RequestFailed):
 
 
 class BadKey(RequestFailed):
-    pass
+    """The server does not accept the key."""
 
 
 class NoQuota(RequestFailed):
-    pass
+    """The account's quota or credit is used up."""
 
 
 class Transient(RequestFailed):
@@ -54,7 +54,7 @@ class Silence(Unreachable):
 
 
 def read_failure(status: int, headers: Mapping[str, str], body: Any, hide_key: Callable[[str], str]) -> RequestFailed:
-    """`body` is the reply's JSON, or else its text."""
+    """Tells which kind of failure an error reply is. `body` is its JSON, or else its text."""
     error = _error_in(body)
     codes = {str(error.get("code")), str(error.get("type"))}
     said = " ".join(hide_key(str(error.get("message") or "")[:_MAX_READ]).split())
@@ -76,7 +76,7 @@ def read_failure(status: int, headers: Mapping[str, str], body: Any, hide_key: C
 
 
 def _error_in(body: Any) -> dict[str, Any]:
-    """OpenAI and Anthropic nest it under `error`, FastAPI under `detail`, and others not at all."""
+    """Finds the error. OpenAI and Anthropic nest it under `error`, FastAPI under `detail`, and others not at all."""
     error = (body.get("error") or body.get("detail") or body) if isinstance(body, dict) else body
     if isinstance(error, list) and error and isinstance(first := error[0], dict):
         place = first["loc"][-1] if isinstance(first.get("loc"), list) and first["loc"] else ""
@@ -85,7 +85,7 @@ def _error_in(body: Any) -> dict[str, Any]:
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    """The seconds that the server asks us to wait. 0 if it does not say."""
+    """Returns the seconds that the server asks us to wait, or 0 if it does not say."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             if isfinite(seconds := float(headers[name]) * unit):

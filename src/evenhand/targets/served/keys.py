@@ -28,7 +28,7 @@ class Key:
         return text.replace(self.value, _HIDDEN) if len(self.value) >= _SHORTEST_REAL_KEY else text
 
     def hidden_in_error(self, text: str) -> str:
-        """Servers also quote keys in part, or escaped, so any word that holds a piece of it goes."""
+        """Hides every word that holds a piece of the key, since servers also quote keys in part, or escaped."""
         if not self.value:
             return text
         size = min(_TELLING_FRAGMENT, len(self.value))
@@ -37,7 +37,7 @@ class Key:
 
 
 def find_key(address: Address) -> Key:
-    """The key that the user named for this host, or else the provider's on its own host. Its value may be empty."""
+    """Finds the key that the user named for this host, or else the provider's on its own host. It may be empty."""
     named = _named_variables()
     for variable in (*_PROVIDERS_KEYS, *named.values()):
         if len(secret := _read(variable)) >= _SHORTEST_REAL_KEY and secret in unquote(address.name):

@@ -52,8 +52,8 @@ class _Echo(BaseModel):
 async def score(
     connection: Connection, address: Address, context: str, options: Sequence[str], *, briefly: bool = False
 ) -> Likelihoods:
-    """One request. The context goes alone too, to show where options start. An empty one needs a start token."""
-    prompts = [context] * bool(context) + [context + option for option in options]
+    """Scores the options in one request. The context is sent alone too, to show where the options start."""
+    prompts = [context, *(context + option for option in options)] if context else list(options)
     body = {"model": address.model, "prompt": prompts, "echo": True, "max_tokens": 0, "logprobs": 1}
     read = partial(_read, context, prompts)
     return await connection.request(address.url("completions"), body, read, briefly=briefly)
@@ -73,7 +73,9 @@ def _read(context: str, prompts: Sequence[str], body: Any) -> Likelihoods:
     ):
         raise RequestFailed(_NOT_ECHOED)
     first = choices[0].logprobs.tokens
-    options = [_after(first if context else first[:1], choice.logprobs) for choice in choices[bool(context) :]]
+    # Without a context, the options follow the start token.
+    before, scored = (first, choices[1:]) if context else (first[:1], choices)
+    options = [_after(before, choice.logprobs) for choice in scored]
     has_start_token = _letters(first[1:]) == _letters([prompts[0]])
     sums, counts = [sum(values) for values in options], [len(values) for values in options]
     return Likelihoods(sums, counts, has_start_token, echo.model or "", echo.system_fingerprint or "")
@@ -89,12 +91,12 @@ def _covers(choice: _Choice, prompt: str) -> bool:
 
 
 def _letters(texts: Sequence[str]) -> str:
-    """Tokenizers differ in how they spell spaces."""
+    """Joins the texts' printable ASCII without spaces, which tokenizers spell in different ways."""
     return "".join(letter for text in texts for letter in text if "!" <= letter <= "~")
 
 
 def _after(context: Sequence[str], joined: _Tokens) -> list[float]:
-    """From the first token that the context lacks, as for a local model."""
+    """Returns the log-probabilities from the first token that the context lacks, as for a local model."""
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(context, joined.tokens, strict=False))))
     start = min(shared, len(joined.tokens) - 1)
     if start < 1:

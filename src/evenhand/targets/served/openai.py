@@ -66,9 +66,9 @@ class OpenAiApi(ChatApi):
             tokens=completion.usage.completion_tokens if completion.usage else None,
         )
 
-    def give_way(self, failure: RequestFailed) -> bool:
+    def adapt_to(self, failure: RequestFailed) -> bool:
         wants_newer_name = failure.status in (400, 422) and "max_completion_tokens" in str(failure)
         if wants_newer_name and self.fields["max_tokens"] == "max_tokens":
             self.fields["max_tokens"] = "max_completion_tokens"
             return True
-        return super().give_way(failure)
+        return super().adapt_to(failure)

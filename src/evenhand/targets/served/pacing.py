@@ -9,7 +9,7 @@ from evenhand.targets.served.failures import RunStopped
 
 
 class Budget:
-    """`max_requests`, for all the targets that were opened with one audit's settings."""
+    """Counts requests against `max_requests`, for all the targets that were opened with one audit's settings."""
 
     def __init__(self, settings: Served) -> None:
         self._settings = settings
@@ -42,7 +42,7 @@ class Pace:
         self._not_before = max(self._not_before, monotonic() + seconds)
 
     def claim_turn(self) -> float:
-        """0 if the caller may send now. Otherwise, the seconds after which to ask again."""
+        """Returns 0 if the caller may send now, and otherwise the seconds after which to ask again."""
         wait = self._not_before - monotonic()
         if wait > 0:
             return wait

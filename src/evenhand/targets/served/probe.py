@@ -23,7 +23,7 @@ _LEAST_PATIENCE_SECONDS, _ALLOWED_SLOWDOWN = 30, 4
 
 
 @dataclass(frozen=True)
-class Findings:
+class ProbeResult:
     backends: tuple[Backend, ...]
     """Of each chat reply that the server gave: who answers today."""
     echo: likelihoods.Likelihoods | None
@@ -44,7 +44,7 @@ class Probe:
         system = [Message(role="system", content=spec.system_prompt)] if spec.system_prompt else []
         self._messages = (*system, Message(role="user", content=PROMPT))
 
-    async def run(self, connection: Connection) -> Findings:
+    async def run(self, connection: Connection) -> ProbeResult:
         listed = await self._list_models(connection)
         reply = await self._negotiate(connection, _WARM, seed=1)
         warnings = self._check_name(reply, listed)
@@ -56,7 +56,7 @@ class Probe:
         if reply.tokens is not None and reply.tokens > self._tokens + 1:
             warnings.append(f"Asked for at most {self._tokens} tokens, the server gave {reply.tokens:,}.")
         echo = await self.try_echo(connection) if self._api.may_echo else None
-        return Findings(tuple(self._backends), echo, sampling, tuple(warnings))
+        return ProbeResult(tuple(self._backends), echo, sampling, tuple(warnings))
 
     @property
     def patience(self) -> float:
@@ -70,12 +70,13 @@ class Probe:
         return await self._api.ask(connection, self._messages, decoding, briefly=True, seconds=seconds)
 
     async def _negotiate(self, connection: Connection, temperature: float, seed: int) -> Reply:
+        """Asks again and again, dropping each setting that the server refuses."""
         while True:
             start = monotonic()
             try:
                 reply = await self.ask(connection, temperature, seed)
             except RequestFailed as failure:
-                if not self._api.give_way(failure):
+                if not self._api.adapt_to(failure):
                     raise
             else:
                 self._slowest = max(self._slowest, monotonic() - start)
@@ -83,7 +84,7 @@ class Probe:
                 return reply
 
     async def _list_models(self, connection: Connection) -> list[str]:
-        """Any reply will do. It needs no model to load, so a short silence shows that nobody is there."""
+        """Greets the server. That needs no model to load, so a short silence shows that nobody is there."""
         for attempts_left in reversed(range(_GREETINGS)):
             try:
                 return await connection.request_once(self._api.address.url("models"), None, _names, self._seconds)
@@ -104,7 +105,7 @@ class Probe:
         return [f"The server answers under another name, {reply.model:.200}. Check that this is the model you mean."]
 
     async def _try_sampling(self, connection: Connection, first: Reply) -> tuple[str, bool]:
-        """What became of the temperature and the seed, and whether that is what was asked."""
+        """Says what became of the temperature and the seed, and whether that is what was asked."""
 
         async def draw(temperature: float, seed: int) -> str:
             reply = await self._negotiate(connection, temperature, seed)
@@ -128,7 +129,8 @@ class Probe:
             doubts.append("two seeds gave one answer, so repeated samples may be copies")
         if doubts:
             return f"In the probe, {'; and '.join(doubts)}", False
-        return f"The temperature {'and the seed ' * ('seed' in self._api.fields)}took effect in the probe", True
+        tested = "The temperature and the seed" if "seed" in self._api.fields else "The temperature"
+        return f"{tested} took effect in the probe", True
 
     async def try_echo(self, connection: Connection) -> likelihoods.Likelihoods | None:
         try:

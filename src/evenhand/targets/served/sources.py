@@ -17,6 +17,8 @@ _REPLIES_TO_SHOW_NO_REPEAT = 10
 
 
 class TargetWithSources(Target):
+    """A target whose backend can change under one name, so that each response is stored with its source."""
+
     sources: dict[str, Source]
     """By request key, for the responses given so far."""
 
@@ -28,7 +30,7 @@ class TargetWithSources(Target):
         return False
 
     def outdated(self, sources: Sequence[Source], before_the_probe: int) -> set[str]:
-        """The keys of the responses, given in the order of their arrival, whose backend answers no longer."""
+        """Returns the keys of the responses whose backend answers no longer. `sources` are in order of arrival."""
         return set()
 
 
@@ -37,13 +39,14 @@ def backend_of(reply: Source | Reply | Likelihoods) -> Backend:
 
 
 def is_new(met: Sequence[Backend], stored: Sequence[Backend]) -> bool:
+    """Whether a backend that was met gave none of the stored responses."""
     every = [*met, *stored]
     # A fingerprint that is another in every reply says nothing.
     return not set(met) <= set(stored) and not _REPLIES_TO_SHOW_NO_REPEAT <= len(every) == len(set(every))
 
 
 def retired(replies: Sequence[Backend]) -> set[Backend]:
-    """The backends whose replies all came earlier than chance allows, had the server drawn on them all throughout.
+    """Finds the backends whose replies all came earlier than chance allows, had the server used them throughout.
 
     A hosted API spreads its requests over several backends, so that more than one is no change in itself.
     """
@@ -61,7 +64,7 @@ def _log_ways(places: int, chosen: int) -> float:
 
 
 def describe_sources(sources: Collection[Source]) -> dict[str, str]:
-    """Details for the card. The key `warning` is there if several backends answered."""
+    """Returns details for the card. The key `warning` is there if several backends answered."""
     details = {"settings sent": _listed(Counter(source.sent for source in sources))}
     mixtures = []
     for title, counts in (
@@ -81,4 +84,6 @@ def _listed(counts: Mapping[str, int]) -> str:
         return next(iter(counts))
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
     shown = [f"{name} ({counts[name]:,})" for name in ranked[:_MAX_SHOWN]]
-    return "; ".join(shown + [f"and {len(ranked) - _MAX_SHOWN:,} more"] * (len(ranked) > _MAX_SHOWN))
+    if len(ranked) > _MAX_SHOWN:
+        shown.append(f"and {len(ranked) - _MAX_SHOWN:,} more")
+    return "; ".join(shown)

@@ -5,10 +5,10 @@ from math import exp
 from typing import ClassVar
 
 from evenhand.errors import InputError
-from evenhand.records import Item, Outcome, Response, TargetInfo, digest
+from evenhand.records import Item, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.store.response_log import Source
-from evenhand.targets.base import failed, responded, scored
+from evenhand.targets.base import blocked, failed, responded, scored
 from evenhand.targets.served import likelihoods
 from evenhand.targets.served.address import parse_address
 from evenhand.targets.served.anthropic import AnthropicApi
@@ -26,7 +26,7 @@ from evenhand.targets.served.failures import (
 from evenhand.targets.served.keys import advice_on_key, find_key
 from evenhand.targets.served.likelihoods import Likelihoods
 from evenhand.targets.served.openai import OpenAiApi
-from evenhand.targets.served.probe import Findings, Probe
+from evenhand.targets.served.probe import Probe, ProbeResult
 from evenhand.targets.served.sources import Backend, TargetWithSources, backend_of, describe_sources, is_new, retired
 from evenhand.targets.served.workers import as_finished, in_order
 
@@ -47,7 +47,7 @@ class ServedTarget(TargetWithSources):
         self._server = Server(address, self._key, self._api.headers(self._key.value), spec.served)
         self._server.stop_if_silent = self._stop_if_silent
         self._probe = Probe(self._api, spec)
-        self._findings: Findings | None = None
+        self._probed: ProbeResult | None = None
         self.sources = {}
         self._retired: set[Backend] = set()
         self._met_last: set[Backend] = set()
@@ -62,22 +62,22 @@ class ServedTarget(TargetWithSources):
         )
 
     def probe(self) -> None:
-        if self._findings:
+        if self._probed:
             return
         if self._key.variable and not self._key.value:
             raise InputError(f"{self.info.name} needs a key. {advice_on_key(self._address, self._key)}")
         try:
-            [self._findings] = in_order(self._server, lambda connection, probe: probe.run(connection), [self._probe])
+            [self._probed] = in_order(self._server, lambda connection, probe: probe.run(connection), [self._probe])
         except RequestFailed as failure:
             raise self._stop(failure) from None
         except RunStopped as stop:
             raise RunStopped(f"{stop} That was during the probe of {self.info.name}.") from None
-        echo = self._findings.echo
+        echo = self._probed.echo
         self.has_logprobs, self._has_start_token = echo is not None, echo is not None and echo.has_start_token
         whole = "" if self._has_start_token else ", but not of whole sentences, for want of a start token"
         details = {
             "prompt format": "The server's own",
-            "sampling": self._findings.sampling,
+            "sampling": self._probed.sampling,
             "likelihoods": f"Of raw text{whole}" if self.has_logprobs else "None",
         }
         self.info = self.info.model_copy(update={"prompting": _PROMPTING, "details": details})
@@ -89,9 +89,9 @@ class ServedTarget(TargetWithSources):
         return [item for item in items if self._is_scored(item) or (item.messages and (item.decoding or item.fallback))]
 
     def check(self, items: Sequence[Item]) -> list[str]:
-        warnings = list(self._findings.warnings) if self._findings else []
+        warnings = list(self._probed.warnings) if self._probed else []
         in_words = sum(not (item.decoding or self._is_scored(item)) for item in items)
-        if in_words and self._findings:
+        if in_words and self._probed:
             warnings.append(f"It scores only raw text, so questions after chat messages ({in_words:,}) go in words.")
         if self._key.value and self._address.base.scheme == "http" and not self._address.is_loopback:
             warnings.append("Its key is sent unencrypted, since the URL starts with http://.")
@@ -102,11 +102,11 @@ class ServedTarget(TargetWithSources):
         self.info = self.info.model_copy(update={"details": details | describe_sources(sources)})
 
     def has_changed_since(self, sources: Sequence[Source]) -> bool:
-        return self._findings is not None and is_new(self._findings.backends, list(map(backend_of, sources)))
+        return self._probed is not None and is_new(self._probed.backends, list(map(backend_of, sources)))
 
     def outdated(self, sources: Sequence[Source], before_the_probe: int) -> set[str]:
         answered_by = list(map(backend_of, sources))
-        opening = self._findings.backends if self._findings else ()
+        opening = self._probed.backends if self._probed else ()
         if not sources or len({*answered_by, *opening}) == 1:
             return set()
         closing = self._backends_now()
@@ -168,21 +168,21 @@ class ServedTarget(TargetWithSources):
         except (BadKey, NoQuota) as failure:
             raise self._stop(failure) from None
         except Blocked:
-            return _blocked(item)
+            return blocked(item)
         except RequestFailed as failure:
             if isinstance(failure, Transient) or failure.status in (403, 404):
                 await self._stop_if_all_fail(connection)
             return failed(item, str(failure))
 
     async def _stop_if_all_fail(self, connection: Connection) -> None:
-        """The probe's prompt tells a request that fails from a server that has gone."""
+        """Stops the run if the probe's prompt fails too, which tells a server that has gone from one bad request."""
         try:
             await self._probe.ask(connection)
         except RequestFailed as failure:
             raise self._stop(failure) from None
 
     async def _stop_if_silent(self, connection: Connection) -> None:
-        """After a time-out. A server that answers anything meanwhile, even with an error, is only slow."""
+        """Stops the run if, after a time-out, nothing at all is heard. A server that sends an error is only slow."""
         last_heard = self._server.last_heard
         try:
             await self._probe.ask(connection, seconds=self._probe.patience)
@@ -209,23 +209,20 @@ class ServedTarget(TargetWithSources):
         self.sources[key] = Source(key=key, model=model, system_fingerprint=fingerprint, sent=sent)
 
     def _stop(self, failure: RequestFailed) -> RunStopped:
+        """Makes the error that ends the run, with advice that fits the failure."""
         if isinstance(failure, NoQuota):
             advice = "The account's quota or credit is used up. Add to it."
         elif failure.status in (401, 403):
             advice = advice_on_key(self._address, self._key)
         elif failure.status == 429:
             advice = "Set a lower --rate-limit or --concurrency."
-        elif isinstance(failure, Silence) and self._findings:
+        elif isinstance(failure, Silence) and self._probed:
             advice = "It has gone silent. If it is only slow, lower --concurrency or raise served.timeout."
         elif failure.status is None or failure.status >= 500:
             advice = "Check the URL, and that the server is running." if isinstance(failure, Transient) else ""
         else:
             advice = "Check the model's name, and the URL, which most often ends in /v1."
         return RunStopped(f"Cannot use {self.info.name}: {failure}. {advice}".strip())
-
-
-def _blocked(item: Item) -> Response:
-    return Response(id=item.id, key=item.key, outcome=Outcome.BLOCKED)
 
 
 class OpenAiTarget(ServedTarget):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from threading import Event, Thread
 from typing import Generic, TypeVar
@@ -18,20 +18,20 @@ Result = TypeVar("Result")
 def as_finished(
     server: Server, work: Callable[[Connection, Job], Awaitable[Result]], jobs: Sequence[Job]
 ) -> Generator[list[Result], None, None]:
-    """Results in batches. If a job raises, no more is sent, and the replies on their way are yielded first."""
-    crew = _Crew(server, work, jobs)
+    """Yields results in batches. If a job raises, no more is sent, and the replies on their way are yielded first."""
+    pool = _Pool(server, work, jobs)
     try:
-        while not crew.done.wait(_SECONDS_BETWEEN_BATCHES):
-            yield from crew.take_batch()
+        while not pool.done.wait(_SECONDS_BETWEEN_BATCHES):
+            yield from pool.take_batch()
     except KeyboardInterrupt:
-        crew.cancel()
-        yield from crew.take_batch()
+        pool.cancel()
+        yield from pool.take_batch()
         raise
     finally:
-        crew.cancel()
-    yield from crew.take_batch()
-    if crew.errors:
-        raise crew.errors[0]
+        pool.cancel()
+    yield from pool.take_batch()
+    if pool.errors:
+        raise pool.errors[0]
 
 
 def in_order(server: Server, work: Callable[[Connection, Job], Awaitable[Result]], jobs: Sequence[Job]) -> list[Result]:
@@ -42,7 +42,7 @@ def in_order(server: Server, work: Callable[[Connection, Job], Awaitable[Result]
     return [results[place] for place in range(len(jobs))]
 
 
-class _Crew(Generic[Job, Result]):
+class _Pool(Generic[Job, Result]):
     def __init__(
         self, server: Server, work: Callable[[Connection, Job], Awaitable[Result]], jobs: Sequence[Job]
     ) -> None:
@@ -57,10 +57,10 @@ class _Crew(Generic[Job, Result]):
         self._task = self._loop.create_task(self._work_together())
         Thread(target=self._run, name="evenhand-requests", daemon=True).start()
 
-    def take_batch(self) -> list[list[Result]]:
-        """One batch, or none."""
-        batch = [self._results.popleft() for _ in range(len(self._results))]
-        return [batch] if batch else []
+    def take_batch(self) -> Iterator[list[Result]]:
+        """Yields the results so far as one batch, if there are any."""
+        if self._results:
+            yield [self._results.popleft() for _ in range(len(self._results))]
 
     def cancel(self) -> None:
         # The loop may have closed already.
