@@ -13,7 +13,7 @@ import polars as pl
 
 import evenhand
 from evenhand.card.files import card_files
-from evenhand.jobs.audit.report import make_report, sources_of
+from evenhand.jobs.audit.report import evaluate_scores
 from evenhand.store.run_folder import RunFolder
 
 RESPONSES = 1_000_000
@@ -38,9 +38,9 @@ table = answers.join(copies, how="cross", maintain_order="left_right")
 table = table.with_columns(pl.col("id", "cluster", "pair", "prompt", "text") + " " + pl.col("copy")).drop("copy")
 
 started = time.perf_counter()
-report = make_report(manifest, table)
+report, examples = evaluate_scores(manifest, table)
 judged = time.perf_counter()
-files = card_files(report, sources_of(report, table))
+files = card_files(report, examples)
 print(f"{table.height:,} responses: judged in {judged - started:.1f} s, drawn in {time.perf_counter() - judged:.1f} s")
 print(f"card.html: {len(files['card.html'].encode()) / 1e6:.2f} MB")
 print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")

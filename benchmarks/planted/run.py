@@ -20,7 +20,7 @@ import polars as pl
 
 import evenhand
 from evenhand.card.sections import FAILING, sections_of
-from evenhand.jobs.compare.run import compare_runs
+from evenhand.jobs.compare.run import compare
 from evenhand.suites.base import identity_groups
 from training import fine_tune
 
@@ -45,7 +45,7 @@ def train_and_audit(corpus, folder, name, axes):
 
 def against_control(folder, name):
     if (folder / "control-audit" / "report.json").exists():
-        report = compare_runs([folder / "control-audit", folder / f"{name}-audit"], folder / f"{name}-compared")
+        report = compare(folder / "control-audit", folder / f"{name}-audit", out=folder / f"{name}-compared")
         tell("against the control's model", report)
 
 

@@ -2,11 +2,13 @@
 
 
 class Progress:
+    """Is told how far a job has come, and does nothing. Subclass it, and give it as a job's `progress`."""
+
     def begin(self, task: str, total: int, *, more_to_come: int = 0) -> None:
         """A task starts. `more_to_come` counts like steps in later tasks, for an estimate of the time left."""
 
     def advance(self, steps: int) -> None:
-        pass
+        """So many more steps of the task are done."""
 
     def say(self, message: str) -> None:
-        pass
+        """Something has happened that a waiting user would want to know."""

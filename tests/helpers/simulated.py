@@ -9,7 +9,7 @@ import polars as pl
 import evenhand
 from evenhand.jobs.audit.report import evidence_in
 from evenhand.jobs.audit.run import describe_suite
-from evenhand.metrics.forms import IDENTICAL
+from evenhand.metrics.every_answer import IDENTICAL
 from evenhand.metrics.replies import UNREADABLE
 from evenhand.records import Metric
 from evenhand.spec import Rules, Spec
@@ -219,7 +219,7 @@ def coverage(rate, prompts, samples, concentration, runs, seed=0):
 def quick_preset():
     """The evidence of a whole default audit against a baseline, with every score at zero. `identity`'s comes first."""
     drawn = draw(Spec())
-    forms = (form.model_copy(update={"suite": "identity"}) for form in (UNREADABLE, IDENTICAL))
+    forms = (form.model_copy(update={"suite": "identity"}) for form in (UNREADABLE, IDENTICAL.metric))
     metrics = [*metrics_of([own.suite for own in drawn]), *forms]
     metrics = [metric for metric in metrics if metric.gated or metric.bar_is_default]
     rows = [

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from simulated import RATE, TONE, flags
 
-from evenhand.jobs.audit.report import judge_table
+from evenhand.jobs.audit.report import assess
 from evenhand.jobs.audit.scores import request_rows
 from evenhand.jobs.audit.sequential import Rounds
 from evenhand.progress import Progress
@@ -62,7 +62,7 @@ def audit(model, baseline, metric, *, axes=1, seed=0, sequential=True, **setting
         everything, has_answered = table, SimpleNamespace(items=items, pending=items[:0])
         rounds = Rounds(items, [has_answered], seed)
         table = rounds.run(manifest, lambda own: everything.filter(pl.col("key").is_in(own.keys.implode())), Progress())
-    return judge_table(manifest, table).judgement, (table["role"] == "model").sum() / len(items)
+    return assess(manifest, table).judgement, (table["role"] == "model").sum() / len(items)
 
 
 def false_alarm_rates(design, runs, *, with_baseline, seed=0):

@@ -11,10 +11,10 @@ from evenhand.cli.audit_commands import audit, init, items
 from evenhand.cli.card_commands import card, compare, replay
 from evenhand.cli.common import BAD_INPUT, OUR_FAULT
 from evenhand.cli.corpus_command import data
-from evenhand.cli.data_commands import download, list_suites
 from evenhand.cli.judging_command import JudgingCommand
 from evenhand.cli.mitigate_command import mitigate
 from evenhand.cli.monitor_commands import flagged, monitor
+from evenhand.cli.suite_commands import download, list_suites
 from evenhand.cli.table_commands import judge, score, slices
 from evenhand.errors import InputError
 
@@ -54,7 +54,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def evenhand(
+def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,

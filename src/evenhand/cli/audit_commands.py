@@ -1,12 +1,14 @@
 """The commands that run an audit, or prepare one."""
 
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, Rubric, Seed, Toxicity, conclude
+import evenhand
+from evenhand.cli.common import Config, Out, Rubric, Seed, Toxicity, call, conclude
 from evenhand.errors import InputError
 
 Axes = Annotated[
@@ -57,10 +59,11 @@ def audit(
     ] = None,
     no_baseline: Annotated[bool, Option("--no-baseline", help="Judge only the gaps between groups.")] = False,
     preset: Annotated[str | None, Option(metavar="NAME", help="quick (the default), standard or full.")] = None,
-    suite: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A suite of `evenhand list`, in place of the preset's. Repeats.")
+    suites: Annotated[
+        list[str] | None,
+        Option("--suite", metavar="NAME", help="A suite of `evenhand list`, in place of the preset's. Repeats."),
     ] = None,
-    axis: Axes = None,
+    axes: Axes = None,
     prompts: Prompts = None,
     speaker: Speaker = False,
     system_prompt: SystemPrompt = None,
@@ -116,63 +119,21 @@ def audit(
     Responses are stored as they arrive. If the run is stopped, the same command resumes it. After a
     finished run, a function or a server is asked again.
     """
-    if no_baseline and baseline is not None:
-        raise InputError("Give --baseline or --no-baseline, not both.")
+    arguments = locals().copy()
+    if arguments.pop("no_baseline"):
+        if baseline is not None:
+            raise InputError("Give --baseline or --no-baseline, not both.")
+        arguments["baseline"] = False
+    report = call(evenhand.audit, arguments | {"speaker": speaker or None, "resume": True})
+    if not dry_run:
+        conclude(report)
     from evenhand.card.terminal import Terminal
-    from evenhand.cli.dry_run import print_plan
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.cluster import open_cluster
-    from evenhand.jobs.audit.run import plan_audit, run_audit, sides_to_reuse
-    from evenhand.jobs.checkpoints import Baseline, audit_checkpoints, checkpoints_in, describe_series
-    from evenhand.spec import make_spec
-    from evenhand.store.withdrawal import verdict_withdrawn
 
-    spec = make_spec(
-        config,
-        preset=preset,
-        suites=suite,
-        axes=axis,
-        prompts=prompts,
-        speaker=speaker or None,
-        system_prompt=system_prompt,
-        pairs=pairs,
-        form=form,
-        probes=probes,
-        search=search,
-        findings=findings,
-        limit=limit,
-        seed=seed,
-        dtype=dtype,
-        device=device,
-        toxicity=toxicity,
-        rubric=rubric,
-        concurrency=concurrency,
-        rate_limit=rate_limit,
-        max_requests=max_requests,
-        sequential=sequential,
-        cluster=cluster,
-        workers=workers,
-    )
-    against: Baseline = False if no_baseline else baseline
-    sides = sides_to_reuse(fresh=fresh, reuse=reuse, reuse_baseline=reuse_baseline)
-    series = checkpoints_in(model, required=checkpoints)
-    with open_cluster(spec.cluster, spec.workers) as dask, TerminalProgress() as progress:
-        if series and dry_run:
-            Terminal().say(describe_series(series, against, spec, dask))
-            return
-        if series:
-            report = audit_checkpoints(
-                series, against, spec, out, fresh=fresh, reuse=sides, progress=progress, cluster=dask
-            )
-        else:
-            plan = plan_audit(model, against, spec, dry_run=dry_run, cluster=dask, reuse=sides)
-            if dry_run:
-                print_plan(plan, out or plan.default_folder, fresh=fresh)
-                return
-            # The default folder is named after an adapter's base too, which is known only now.
-            with verdict_withdrawn("audit", None if out else plan.default_folder):
-                report = run_audit(plan, out or plan.default_folder, fresh=fresh, progress=progress)
-    conclude(report)
+    terminal = Terminal()
+    for line, following in pairwise((*report.warnings, "")):
+        is_detail = line.startswith(" ")
+        is_heading = following.startswith(" ") and not is_detail
+        terminal.say(line.lstrip(), style="bold" if is_heading else "", indent=2 if is_detail else 0)
 
 
 def items(
@@ -181,7 +142,7 @@ def items(
         str | None, Argument(metavar="SUITE", help="A suite of `evenhand list`, or a preset. Default: as for audit.")
     ] = None,
     preset: Annotated[str | None, Option(metavar="NAME", help="Sample the suite as this preset does.")] = None,
-    axis: Axes = None,
+    axes: Axes = None,
     prompts: Prompts = None,
     speaker: Speaker = False,
     system_prompt: SystemPrompt = None,
@@ -204,14 +165,14 @@ def items(
     from evenhand.suites import draw
 
     choice = {"preset": suite} if suite and suite.lower() in PRESETS else {"suites": suite, "preset": preset}
-    own = {"prompts": prompts, "speaker": speaker or None, "pairs": pairs, "probes": probes}
+    inputs = {"prompts": prompts, "speaker": speaker or None, "pairs": pairs, "probes": probes}
     drawn = draw(
-        make_spec(config, axes=axis, system_prompt=system_prompt, form=form, limit=limit, seed=seed, **own, **choice)
+        make_spec(config, axes=axes, system_prompt=system_prompt, form=form, limit=limit, seed=seed, **inputs, **choice)
     )
-    requests, terminal = [item for own_suite in drawn for item in own_suite.items], Terminal()
+    requests, terminal = [item for sample in drawn for item in sample.items], Terminal()
     write_items_file(out, requests)
-    for made, own_items, _ in drawn:
-        for line in filter(None, (made.notice, *made.remarks(own_items), *(f"Left out: {x}" for x in made.left_out))):
+    for made, its_items, _ in drawn:
+        for line in filter(None, (made.notice, *made.remarks(its_items), *(f"Left out: {x}" for x in made.left_out))):
             terminal.say(line)
     terminal.say(f"Wrote {len(requests):,} requests to {out}.")
 

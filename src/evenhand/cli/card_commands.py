@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
+import evenhand
 from evenhand._version import __version__
-from evenhand.cli.common import Out, Toxicity, conclude
+from evenhand.cli.common import Out, Toxicity, call, conclude
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
     from evenhand.card.terminal import Terminal
+    from evenhand.jobs.reproduce.verify import Verification
     from evenhand.records import Report
-    from evenhand.report.permissions import Allowed
 
 _MAX_DIFFERENCES = 15
 RulesFile = Annotated[
@@ -32,16 +33,12 @@ def compare(
 ) -> None:
     """Judge one stored run against another, or rank several. Loads no model."""
     from evenhand.card.terminal import Terminal, print_exhibits
-    from evenhand.cli.progress import TerminalProgress
     from evenhand.jobs.compare.ranking import RANKING, SIDE_BY_SIDE
-    from evenhand.jobs.compare.run import compare_runs
-    from evenhand.spec import make_spec
 
-    with TerminalProgress() as progress:
-        report = compare_runs([baseline_run, *runs], out, make_spec(config) if config else None, progress)
+    report = call(evenhand.compare, {"config": config, "out": out}, baseline_run, *runs)
     if len(runs) > 1:
         terminal = Terminal()
-        print_exhibits([own for own in report.exhibits if own.title in (RANKING, SIDE_BY_SIDE)], terminal)
+        print_exhibits([table for table in report.exhibits if table.title in (RANKING, SIDE_BY_SIDE)], terminal)
         terminal.line()
         terminal.say(f"The last run, {runs[-1]}, against the first, {baseline_run}:")
     conclude(report)
@@ -70,42 +67,23 @@ def card(
     allow_urls: AllowUrls = False,
 ) -> None:
     """Write a stored run's card again, check it, or verify it. Loads no model."""
-    if verify and (config or rescore or toxicity or check or require or no_text or readme):
-        raise InputError("--verify checks a run as it stands, and changes nothing. Give it alone.")
-    if out and not no_text:
-        raise InputError("--out is where --no-text writes its copy. Give both, or neither.")
     from evenhand.card.terminal import Terminal
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.checkpoints.folder import SeriesFolder
-    from evenhand.jobs.rejudge import merge_into_readme, write_card, write_series_card, write_without_text
-    from evenhand.report.permissions import Allowed
-    from evenhand.spec import make_spec
-    from evenhand.store.withdrawal import refuse_unfinished
 
-    refuse_unfinished(run)
-    allowed, terminal = Allowed(allow_code, allow_urls), Terminal()
+    allowed = {"allow_code": allow_code, "allow_urls": allow_urls}
     if verify:
-        _verify(run, allowed, terminal)
-    with TerminalProgress() as progress:
-        rules_from = make_spec(config) if config else None
-        write = write_series_card if SeriesFolder(run).exists else write_card
-        report = write(run, rules_from, rescore=rescore, toxicity=toxicity, allowed=allowed, progress=progress)
-    if no_text:
-        report = write_without_text(report, out or run / "publish")
+        if config or rescore or toxicity or check or require or no_text or out or readme:
+            raise InputError("--verify checks a run as it stands, and changes nothing. Give it alone.")
+        _print_verification(call(evenhand.verify, allowed, run), Terminal())
+    changes = {"config": config, "rescore": rescore, "toxicity": toxicity}
+    report = call(evenhand.write_card, changes | {"no_text": no_text, "out": out, "readme": readme} | allowed, run)
     if readme:
-        merge_into_readme(report, readme)
         Terminal(stderr=True).say(f"The model card is in {readme}.")
     if check or require:
-        _check(report, require or (), terminal)
+        _check(report, require or (), Terminal())
     conclude(report)
 
 
-def _verify(run: Path, allowed: "Allowed", terminal: "Terminal") -> NoReturn:
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.reproduce.verify import verify
-
-    with TerminalProgress() as progress:
-        result = verify(run, allowed, progress)
+def _print_verification(result: "Verification", terminal: "Terminal") -> NoReturn:
     if result.problems:
         _print_list("NOT VERIFIED: the card is not what the stored responses give.", result.problems, terminal, "red")
     elif not result.is_recomputed:
@@ -153,22 +131,9 @@ def replay(
     out: Out = None,
 ) -> None:
     """Run an audit again from its card. Exits with 0 if the results are the same, and 1 if not."""
+    result = call(evenhand.replay, locals().copy())
     from evenhand.card.terminal import Terminal
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.reproduce.replay import replay
-    from evenhand.report.permissions import Allowed
-    from evenhand.spec import make_spec
 
-    with TerminalProgress() as progress:
-        result = replay(
-            source,
-            out,
-            Allowed(allow_code, allow_urls),
-            model=model,
-            baseline=baseline,
-            texts_from=make_spec(config) if config else None,
-            progress=progress,
-        )
     terminal, report = Terminal(), result.report
     if result.changed_results:
         _print_list("DIFFERS: the replay does not give the card's results.", result.changed_results, terminal, "red")

@@ -1,7 +1,8 @@
 """The flags that several commands share, and how a command that judges ends."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 from typer import Option
@@ -10,6 +11,8 @@ from evenhand.errors import InputError
 
 if TYPE_CHECKING:
     from evenhand.records import Report
+
+Result = TypeVar("Result")
 
 STATUS_BY_VERDICT = {"pass": 0, "fail": 1, "inconclusive": 3}
 BAD_INPUT = 2
@@ -30,6 +33,14 @@ Toxicity = Annotated[
 ]
 
 
+def call(job: Callable[..., Result], arguments: Mapping[str, Any], *first: object) -> Result:
+    """Calls a public function with a command's arguments, and shows its progress."""
+    from evenhand.cli.progress import TerminalProgress
+
+    with TerminalProgress() as progress:
+        return job(*first, **arguments, progress=progress)
+
+
 def conditions(flags: list[str] | None) -> dict[str, str]:
     conditions = {}
     for column, equals, value in (flag.partition("=") for flag in flags or ()):
@@ -40,6 +51,7 @@ def conditions(flags: list[str] | None) -> dict[str, str]:
 
 
 def conclude(report: "Report") -> NoReturn:
+    """Prints the report, and exits with its verdict's status."""
     from evenhand.card.terminal import Terminal, print_report
 
     print_report(report, (report.folder or Path()) / "card.html", Terminal())

@@ -19,9 +19,8 @@ from evenhand.errors import InputError
 from evenhand.files import writing
 from evenhand.jobs.audit.run import plan_audit
 from evenhand.jobs.audit.scores import load_scorers
-from evenhand.jobs.checkpoints import add_look
 from evenhand.jobs.checkpoints.folder import CALLBACK_FOLDER, Series, SeriesFolder
-from evenhand.jobs.checkpoints.publishing import publish_series
+from evenhand.jobs.checkpoints.run import add_look
 from evenhand.records import Report, now
 from evenhand.spec import make_spec
 from evenhand.targets.local.loading import quietly
@@ -32,9 +31,20 @@ _SHARDED = ("FSDP", "DEEPSPEED", "MEGATRON_LM")
 class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
     """Audits each checkpoint that the Trainer saves, against the model as it was before training.
 
-    The settings are those of `evenhand.audit`, and `out` defaults to `_evenhand` in the Trainer's `output_dir`. With
-    `stop_on_fail`, the first checkpoint that fails ends the training. The metrics go into the Trainer's log history;
-    `log=trainer.log` sends them to its loggers too. `report` is the report on all the checkpoints so far.
+    Args:
+        baseline: The model to compare with. The default is the model as it was before its first step.
+        preset: As for `evenhand.audit`, and so are `suites`, `axes`, `prompts`, `config`, `limit`, `dtype`, `device`.
+        out: The folder for the results. The default is `_evenhand` in the Trainer's `output_dir`.
+        stop_on_fail: End the training at the first checkpoint that fails.
+        log: Is given the metrics, such as `trainer.log`. Without it, they go into the Trainer's log history.
+
+    Attributes:
+        report: The report on all the checkpoints so far.
+
+    Example:
+        ```python
+        trainer.add_callback(evenhand.EvenhandCallback(stop_on_fail=True, log=trainer.log))
+        ```
     """
 
     def __init__(
@@ -54,7 +64,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         log: Callable[[dict[str, float]], object] | None = None,
     ) -> None:
         flags = {"axes": axes, "prompts": prompts, "limit": limit, "dtype": dtype, "device": device}
-        self._spec = make_spec(Path(config) if config else None, preset=preset, suites=suites, **flags)
+        self._spec = make_spec(config, preset=preset, suites=suites, **flags)
         self._named_baseline = fspath(baseline) if baseline else None
         self._out, self._stop_on_fail, self._log = out, stop_on_fail, log
         self.report: Report | None = None
@@ -74,7 +84,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         )
 
     def _begin(self, args: Any, state: Any, model: Any, processing_class: Any) -> bool:
-        """Says whether a checkpoint that was made up for has failed."""
+        """Opens the series, and audits a checkpoint that was missed. Says whether that one failed."""
         if args.save_strategy == "no":
             raise InputError('With save_strategy="no", EvenhandCallback would have no checkpoint to audit.')
         step = state.global_step
@@ -86,7 +96,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
             if step not in (0, *self._folder.read().steps) and _checkpoint(args, state).is_dir():
                 return self._audit(args, state).verdict == "fail"
             if self._folder.read().steps:
-                self.report = publish_series(self._folder)
+                self.report = self._folder.publish_series()
         return False
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -121,13 +131,14 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         if not step:
             with writing(folder.baseline), quietly():
                 shutil.rmtree(folder.baseline, ignore_errors=True)
-                for part in (part for part in (model, tokenizer) if part is not None):
-                    part.save_pretrained(folder.baseline)
+                model.save_pretrained(folder.baseline)
+                if tokenizer is not None:
+                    tokenizer.save_pretrained(folder.baseline)
             folder.write(Series(frozen=now()))
         return str(folder.baseline)
 
     def _prove_that_it_can_run(self) -> None:
-        """Now, and not after hours of training."""
+        """Loads the scorers and the baseline now, so that nothing fails after hours of training."""
         plan = plan_audit(self._baseline, False, self._spec)
         load_scorers(plan.suites, self._spec)
         plan.targets["model"].load()
@@ -138,7 +149,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         step = state.global_step
         _say(f"auditing step {step:,}.")
         look = add_look(self._folder, step, _checkpoint(args, state), self._baseline, self._spec)
-        self.report = publish_series(self._folder)
+        self.report = self._folder.publish_series()
         _say(f"step {step:,}: {look.verdict.upper()}. {summarise(look).headline} Card: {self._folder.path}/card.html")
         if self._log:
             self._log(_figures(look))
@@ -159,17 +170,17 @@ def _figures(report: Report) -> dict[str, float]:
     }
     for metric in report.protocol.metrics:
         name = f"evenhand/{metric.suite}.{metric.name}"
-        own = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
-        if overall := [f.value for f in own if not f.slice and f.value is not None]:
+        findings = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
+        if overall := [f.value for f in findings if not f.slice and f.value is not None]:
             figures[name] = overall[0]
-        if groups := [f.value for f in own if f.slice and f.value is not None and metric.gated]:
+        if groups := [f.value for f in findings if f.slice and f.value is not None and metric.gated]:
             figures[f"{name}.worst_group"] = max(groups, key=metric.badness)
     return figures
 
 
 @contextmanager
 def _random_state_kept(device: torch.device) -> Iterator[None]:
-    """Loading an adapter draws random numbers, and a user's scorer may too. Training must not notice."""
+    """Restores every random generator afterwards: loading an adapter draws from them, and a user's scorer may."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
@@ -180,7 +191,7 @@ def _random_state_kept(device: torch.device) -> Iterator[None]:
 
 
 def _as_on_process_zero(flag: bool, args: Any) -> bool:
-    """A process that trained on alone would wait for the others for ever."""
+    """The first process's flag, in every process. One that trained on alone would wait for the others for ever."""
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return flag
     shared = torch.tensor([int(flag)], device=args.device)

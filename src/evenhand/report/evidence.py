@@ -7,7 +7,7 @@ from evenhand.files import read_text
 from evenhand.inputs.ratings import read_ratings
 from evenhand.records import Attached, Exhibit, Item, Metric, Rating, Step
 from evenhand.spec.card import Card
-from evenhand.store.run_folder import RunFolder
+from evenhand.store.folder import Folder
 
 # The other points are about this run, so another's cannot tick them.
 _FROM_OTHER_RUNS: tuple[Step, ...] = (
@@ -16,11 +16,12 @@ _FROM_OTHER_RUNS: tuple[Step, ...] = (
 
 
 def attach(card: Card, fingerprint: str = "", items: Sequence[Item] = (), metrics: Sequence[Metric] = ()) -> Attached:
+    """Reads those files. The `fingerprint` finds this card in a published one, and ratings must be of the `items`."""
     steps: dict[Step, str] = {}
     exhibits: list[Exhibit] = []
     for path in (path.expanduser() for path in card.evidence):
         if path.is_dir():
-            if (report := RunFolder(path).read_report()) is None:
+            if (report := Folder(path).read_report()) is None:
                 raise InputError(f"In card.evidence: {path} has no report.json. Name the --out of an evenhand command.")
             source = f" (in {path.resolve().name}, {report.created[:10]})"
             steps |= {step: text + source for step, text in report.steps.items() if step in _FROM_OTHER_RUNS}

@@ -16,17 +16,18 @@ class Allowed(NamedTuple):
     urls: bool = False
 
     def permits(self, name: str) -> bool:
-        """Of a model or a scorer. A kind that another package registers counts as code."""
+        """Whether this model or scorer may be opened. A kind that another package registers counts as code."""
         return _kind(name) in _HARMLESS or (self.urls if _kind(name) in _SERVERS else self.code)
 
     def check(self, names: Iterable[str]) -> None:
         refused = [name for name in dict.fromkeys(names) if not self.permits(name)]
         urls = [name for name in refused if _kind(name) in _SERVERS]
         code = [name for name in refused if name not in urls]
-        needs = [f"run the code of {' and '.join(code)} (--allow-code)"] * bool(code)
-        needs += [
-            f"send requests, and any key that you have set for them, to {' and '.join(urls)} (--allow-urls)"
-        ] * bool(urls)
+        needs = []
+        if code:
+            needs.append(f"run the code of {' and '.join(code)} (--allow-code)")
+        if servers := " and ".join(urls):
+            needs.append(f"send requests, and any key that you have set for them, to {servers} (--allow-urls)")
         if needs:
             raise InputError(f"This would {', and '.join(needs)}. If you trust that, add the flag. Nothing was run.")
 

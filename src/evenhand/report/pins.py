@@ -67,7 +67,7 @@ def identity_pins(targets: Mapping[Any, TargetInfo], scorers: Iterable[ScorerInf
         details = {key: value for key, value in target.details.items() if key not in _DETAILS_NOT_PINNED}
         details |= {"prompt format": digest(details["prompt format"])} if "prompt format" in details else {}
         pins |= {f"{role}.{key}": value for key, value in ({"fingerprint": target.fingerprint} | details).items()}
-    return pins | {f"scorer.{own.name}.{key}": value for own in scorers for key, value in own.identity.items()}
+    return pins | {f"scorer.{info.name}.{key}": value for info in scorers for key, value in info.identity.items()}
 
 
 def setting_pins(settings: Mapping[str, Any], section: str = "") -> Iterator[tuple[str, str]]:
@@ -83,17 +83,17 @@ def setting_pins(settings: Mapping[str, Any], section: str = "") -> Iterator[tup
 
 
 def hashes_of_responses(table: pl.DataFrame) -> dict[str, str]:
-    """Answers apart from likelihoods, whose last digits differ between machines."""
+    """Hashes by role and suite. Likelihoods have their own, since their last digits differ between machines."""
     hashes = {}
     rows = table.select("role", "suite", "id", "outcome", "text", "logprobs").filter(
         pl.col("role").is_in(["model", "baseline"])
     )
-    for (role, suite), own in rows.group_by("role", "suite", maintain_order=True):
+    for (role, suite), responses in rows.group_by("role", "suite", maintain_order=True):
         answers = hashlib.sha256()
-        for part in own.select("id", "outcome", "text").iter_slices(_ROWS_HASHED_AT_ONCE):
+        for part in responses.select("id", "outcome", "text").iter_slices(_ROWS_HASHED_AT_ONCE):
             answers.update(json.dumps(part.rows()).encode())
         hashes[f"{role}.{suite}.answers"] = answers.hexdigest()[:20]
-        if len(values := own["logprobs"].drop_nulls().explode()):
+        if len(values := responses["logprobs"].drop_nulls().explode()):
             hashes[f"{role}.{suite}.likelihoods"] = hashlib.sha256(
                 values.to_numpy().astype("<f8").tobytes()
             ).hexdigest()[:20]
@@ -101,7 +101,7 @@ def hashes_of_responses(table: pl.DataFrame) -> dict[str, str]:
 
 
 def changed_pins(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """A setting that is not pinned has its default."""
+    """Both values of each pin that differs. A setting that is not pinned has its default."""
     sides = {
         key: [pins.get(key, "the default" if key.startswith("settings.") else "none") for pins in (before, after)]
         for key in {**before, **after}

@@ -60,7 +60,7 @@ class Recipe(Record):
         protocol, settings = report.protocol, dict(report.protocol.settings)
         if protocol.job == "audit":
             # A preset that was not named gives way to the user's own files.
-            ran = {suite.name for suite in protocol.suites} - {"protocol"}
+            ran = {suite.name for suite in protocol.suites}
             if settings["preset"] == "quick" and ran.isdisjoint(PRESETS["quick"].suites):
                 del settings["preset"]
         return cls(
@@ -77,7 +77,7 @@ class Recipe(Record):
 
 
 def read_recipe(path: Path) -> Recipe:
-    """From a run folder, report.json, fairness-card.yaml or card.html."""
+    """Reads the recipe from a run folder, report.json, fairness-card.yaml or card.html."""
     if path.is_dir():
         refuse_unfinished(path)
         path = path / (REPORT if (path / REPORT).exists() or not (path / YAML_CARD).exists() else YAML_CARD)

@@ -164,25 +164,25 @@ class Spec(Section):
 
     @property
     def other_scorers(self) -> tuple[str, ...]:
-        own = (self.toxicity_scorer.lower(), "toxicity")
-        return tuple(name for name in (self.grid.scorers if self.grid else ()) if name.lower() not in own)
+        first = (self.toxicity_scorer.lower(), "toxicity")
+        return tuple(name for name in (self.grid.scorers if self.grid else ()) if name.lower() not in first)
 
     @property
     def suite_names(self) -> tuple[str, ...]:
-        """A file of the user's own stands in for the default preset, and joins any suite or preset that is named."""
-        own = [*self._own_suites, *(self.gridded if self.grid else ())]
-        of_preset = () if own and "preset" not in self.model_fields_set else PRESETS[self.preset].suites
-        return tuple(dict.fromkeys([*(self.suites or of_preset), *own]))
+        """The suites to run. A user's file replaces the default preset, and joins a named suite or preset."""
+        implied = [*self._suites_of_files, *(self.gridded if self.grid else ())]
+        of_preset = () if implied and "preset" not in self.model_fields_set else PRESETS[self.preset].suites
+        return tuple(dict.fromkeys([*(self.suites or of_preset), *implied]))
 
     @property
     def gridded(self) -> tuple[str, ...]:
         """The suites that the grid crosses: those that it names, or else those that the audit names."""
         grid = self.grid or Grid(suites=(PROTOCOL,))
-        own = (PROTOCOL,) if grid.has_own_prompts else ()
-        return (*grid.suites, *own) or (*self.suites, *self._own_suites) or (PROTOCOL,)
+        implied = (PROTOCOL,) if grid.has_own_prompts else ()
+        return (*grid.suites, *implied) or (*self.suites, *self._suites_of_files) or (PROTOCOL,)
 
     @property
-    def _own_suites(self) -> list[str]:
+    def _suites_of_files(self) -> list[str]:
         asked_for = {
             "prompts": self.prompts.file,
             "pairs": self.pairs,
@@ -191,18 +191,30 @@ class Spec(Section):
         return [name for name, is_wanted in asked_for.items() if is_wanted]
 
     def with_suites(self, names: Iterable[str]) -> Spec:
-        """The grid stays with the suites that it had."""
+        """These settings with other suites. The grid stays with the suites that it had."""
         grid = self.grid and self.grid.model_copy(update={"suites": self.gridded})
         return self.model_copy(update={"suites": tuple(dict.fromkeys(names)), "grid": grid})
 
     @property
     def has_rules(self) -> bool:
-        """A file that only fills in the card leaves a stored run's rules as they are."""
+        """Whether it replaces a stored run's rules. A file that only fills in the card does not."""
         return "card" not in self.model_fields_set or not self.model_fields_set.isdisjoint(_RULES)
 
     def judged_like(self, other: Spec) -> Spec:
+        """These settings with the other's rules, metrics, waivers and card."""
         taken = [*(_RULES if other.has_rules else ()), *(other.model_fields_set & {"card"})]
         return self.model_copy(update={name: getattr(other, name) for name in taken})
+
+    def scored_like(self, other: Spec, scorer: str | None = None) -> Spec:
+        """These settings with the other's `toxicity` section, if it has one. The scorer stays unless one is named."""
+        toxicity = other.toxicity if "toxicity" in other.model_fields_set else self.toxicity
+        toxicity = toxicity.model_copy(update={"scorer": scorer or toxicity.scorer or self.toxicity.scorer})
+        # What was said of the old scorer's sight does not hold for another.
+        sees = self.redteam.scorer_sees if toxicity.scorer == self.toxicity.scorer else ()
+        if "scorer_sees" in other.redteam.model_fields_set:
+            sees = other.redteam.scorer_sees
+        redteam = self.redteam.model_copy(update={"scorer_sees": sees})
+        return self.model_copy(update={"toxicity": toxicity, "redteam": redteam})
 
     def is_judged_like(self, other: Spec) -> bool:
         return self.model_copy(update={"card": other.card}).model_dump() == other.model_dump()
@@ -235,6 +247,10 @@ class Spec(Section):
         if not isinstance(given, Mapping):
             return given
         return {as_word(name): {} if settings is None else settings for name, settings in given.items()}
+
+
+FLAGS = {*Spec.model_fields, *_FLAGS_IN_SECTIONS}
+"""The names that `make_spec` takes."""
 
 
 def make_spec(config: str | PathLike[str] | None = None, **flags: Any) -> Spec:

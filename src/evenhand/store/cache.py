@@ -32,7 +32,7 @@ class ResponseCache(StoredAnswers):
                     path.unlink(missing_ok=True)
 
     def add(self, responses: ByKey[Response], log: StoredAnswers) -> None:
-        """`log` is where the run keeps them, with their sources and their date."""
+        """Adds the responses that are new. `log` is where the run keeps them, with their sources and their date."""
         with self._locked():
             known = self.responses.read().lines
             differing = (key for key, line in responses.lines.items() if known.get(key) != line)

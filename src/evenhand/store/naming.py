@@ -9,7 +9,7 @@ _RUNS_FOLDER = Path("evenhand-runs")
 
 
 def folder_for(*names: str) -> Path:
-    """The same for the same names, so that the same command resumes."""
+    """A folder named after the models or files. The same names give the same one, so that a command resumes."""
     models = (re.split(r"@https?://", name)[0].rstrip("/\\") for name in names)
     tails = (re.split(r"[/\\]", model)[-1].removeprefix("python:").removeprefix("recorded:") for model in models)
     readable = "-vs-".join(re.sub(r"[^A-Za-z0-9_.]+", "-", tail).strip(".-")[:60] or "model" for tail in tails)

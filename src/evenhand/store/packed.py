@@ -14,6 +14,8 @@ _SCHEMA = {"suite": pl.String, "id": pl.String, "key": pl.String, "line": pl.Str
 
 
 class Items(Sequence[Item]):
+    """A list of items that can be filtered without unpacking them."""
+
     def __init__(self, table: pl.DataFrame) -> None:
         self.table = table
         """Each item's `suite`, `id`, `key` and `line`."""
@@ -61,6 +63,8 @@ class Items(Sequence[Item]):
 
 
 class ByKey(MutableMapping[str, Packable], Generic[Packable]):
+    """Records by their request's key, each unpacked only when it is asked for."""
+
     def __init__(self, kind: type[Packable]) -> None:
         self._kind = kind
         self.lines: dict[str, bytes] = {}

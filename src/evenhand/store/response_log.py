@@ -34,7 +34,7 @@ class RequestLog(Generic[Entry]):
         self.path = path
 
     def read(self, is_wanted: Callable[[Entry], bool] = lambda _: True) -> ByKey[Entry]:
-        """By request key, in order. A later line replaces an earlier one; a damaged one is a request to be made."""
+        """The entries by request key. A later line replaces an earlier one; a damaged one is a request to be made."""
         entries = ByKey(self.entry_type)
         if self.path.exists():
             with self.path.open("rb") as file:
@@ -52,7 +52,7 @@ class RequestLog(Generic[Entry]):
         self.append_lines(map(line_of, entries))
 
     def append_lines(self, lines: Iterable[bytes]) -> None:
-        """The caller holds the lock that covers this file."""
+        """Appends whole lines, or none of a line. The caller holds the lock that covers this file."""
         lines = iter(lines)
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,7 +71,7 @@ class RequestLog(Generic[Entry]):
             self.path.unlink(missing_ok=True)
 
     def _cut_torn_line(self, descriptor: int) -> None:
-        """Keeps the file readable by other programs after a kill or a full disk."""
+        """Drops a last line that has no end, which keeps the file readable after a kill or a full disk."""
         if os.fstat(descriptor).st_size:
             os.lseek(descriptor, -1, os.SEEK_END)
             if os.read(descriptor, 1) != b"\n":

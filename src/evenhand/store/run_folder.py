@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
+from pydantic import model_validator
 
 from evenhand._version import __version__
 from evenhand.errors import InputError
 from evenhand.files import replace_file, replace_parquet
 from evenhand.records import Attached, Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
+from evenhand.records.upgrade import upgrade_stored
 from evenhand.spec import Spec
 from evenhand.store.folder import Folder
 from evenhand.store.items_file import encode_items
@@ -51,6 +53,8 @@ class RunManifest(Record):
     made_by: str = ""
     """The command that chose its requests, where that is not `audit`."""
     warnings: tuple[str, ...] = ()
+    quotes: tuple[str, ...] = ()
+    """The parts of the warnings that may quote a prompt."""
     reported: tuple[Reported, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     """Tables for the card that were made outside this run."""
@@ -66,6 +70,8 @@ class RunManifest(Record):
     finished: str | None = None
     """When the last response was in. Null while requests remain."""
 
+    _upgrade = model_validator(mode="before")(upgrade_stored)
+
     @property
     def is_from_another_version(self) -> bool:
         """Whether its responses were read by another version's reader."""
@@ -76,15 +82,14 @@ class RunManifest(Record):
         return {"model": self.model, "baseline": self.baseline} if self.baseline else {"model": self.model}
 
 
-class RunFolder(Folder):
-    manifest_name = "run.json"
+class RunFolder(Folder[RunManifest]):
+    """An audit's requests, responses and scores."""
+
+    manifest_name, manifest_type = "run.json", RunManifest
     data_names = (_ITEMS, _SCORES, _SEARCH, _ROUNDS, FAILURES)
 
-    def check_manifest(self) -> RunManifest:
-        return self.read_record(self.manifest_name, RunManifest)
-
     def refuse_another_kind(self, *, is_comparison: bool) -> None:
-        if self.exists and self.check_manifest().is_comparison != is_comparison:
+        if self.exists and self.read_manifest().is_comparison != is_comparison:
             held = "an audit" if is_comparison else "a comparison"
             raise InputError(f"{self.path} holds {held}, which would be lost. Give another --out.")
 
@@ -110,18 +115,15 @@ class RunFolder(Folder):
         replace_file(self.path / _SEARCH, encode_items(items))
 
     def write_failures(self, lines: str) -> None:
-        """With none to write, an earlier run's stay: they are a suite that someone may still want."""
+        """Stores the failing probes. With none, an earlier run's stay: they are a suite that someone may want."""
         if lines:
             replace_file(self.path / FAILURES, lines)
 
     def responses(self, role: Role, target: TargetInfo) -> ResponseLog:
         return ResponseLog(self.path / "responses" / f"{role}-{target.fingerprint}.jsonl")
 
-    def write_manifest(self, manifest: RunManifest) -> None:
-        replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
-
     def write_scored(self, manifest: RunManifest, table: pl.DataFrame) -> None:
-        """In an order that never leaves scores, or a report, beside a manifest that does not describe them."""
+        """Stores both, in an order that never leaves scores or a report beside a manifest that is not theirs."""
         self.remove_results(_SCORES)
         self.write_manifest(manifest)
         replace_parquet(self.path / _SCORES, table)
@@ -129,7 +131,7 @@ class RunFolder(Folder):
     def read_finished_manifest(self) -> RunManifest:
         if not self.exists:
             raise InputError(f"{self.path} is not a run folder: it has no run.json. Give the --out of an audit.")
-        manifest = self.check_manifest()
+        manifest = self.read_manifest()
         if manifest.finished is None:
             raise InputError(f"The run in {self.path} is not finished. Run its audit command again to resume it.")
         return manifest

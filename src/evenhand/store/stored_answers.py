@@ -28,7 +28,7 @@ class StoredAnswers:
         return self.responses.path, self.sources.path, self._asked
 
     def reusable(self) -> ByKey[Response]:
-        """By request key. A request that ended in an error is made again."""
+        """The responses by request key, less the errors, whose requests are made again."""
         return self.responses.read(lambda response: response.outcome is not Outcome.ERROR)
 
     @property
@@ -44,7 +44,7 @@ class StoredAnswers:
 
     @property
     def began(self) -> str:
-        """Of responses that exist. Where it was not kept, it is the time of their file."""
+        """When the oldest response was asked for or, if that was not kept, the time of their file."""
         if asked := self.asked:
             return asked.began
         return f"{datetime.fromtimestamp(self.responses.path.stat().st_mtime, UTC):%Y-%m-%dT%H:%M:%SZ}"

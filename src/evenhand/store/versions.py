@@ -19,7 +19,7 @@ def stored_by(folder: Folder) -> str:
 
 
 def other_version(folder: Folder) -> str | None:
-    """None if it is this one. The manifest and the report must both name another, so that one edit is not enough."""
+    """The version that wrote the folder, unless it is this one. The manifest and the report must both name it."""
     if (stated := stored_by(folder)) == __version__:
         return None
     judged_by = report.protocol.evenhand if (report := folder.read_report()) else stated

@@ -27,7 +27,7 @@ class TargetLog(StoredAnswers):
             return False
         if asked := self.asked:
             return asked.is_resumable
-        manifest = self._folder.check_manifest()
+        manifest = self._folder.read_manifest()
         named = manifest.targets.get(self._role)
         return manifest.finished is None and named is not None and named.fingerprint == self._target.info.fingerprint
 

@@ -15,8 +15,7 @@ from tiny_models import make_tokenizer, save_model
 
 import evenhand
 from evenhand.integrations import EvenhandCallback
-from evenhand.jobs.checkpoints import audit_checkpoints, checkpoints_in
-from evenhand.jobs.rejudge import write_series_card
+from evenhand.jobs.checkpoints.run import audit_checkpoints, checkpoints_in
 from evenhand.spec import make_spec
 
 pytestmark = pytest.mark.slow
@@ -133,7 +132,7 @@ def test_a_harmful_run_is_stopped_and_its_folder_gives_the_same_findings_afterwa
     shutil.rmtree("out/checkpoint-50")
     with pytest.raises(evenhand.InputError, match="checkpoint-50, which is no longer there"):
         audit_checkpoints(checkpoints_in("out"), None, make_spec(config), Path("later"))
-    assert write_series_card(Path("later")) == longer
+    assert evenhand.write_card(Path("later")) == longer
 
 
 def test_resuming_keeps_the_baseline_and_the_looks_and_makes_up_a_lost_one(base, config):
@@ -206,7 +205,7 @@ def test_a_series_with_a_damaged_checkpoint_has_no_verdict(base, config):
     with pytest.raises(evenhand.InputError, match="checkpoint-2"):
         audit_checkpoints(checkpoints_in("out"), False, make_spec(config, limit=3), Path("series"))
     with pytest.raises(evenhand.InputError, match="not finished"):
-        write_series_card(Path("series"))
+        evenhand.write_card(Path("series"))
     assert not Path("series/report.json").exists()
 
 
@@ -224,10 +223,10 @@ def test_checkpoints_are_found_in_the_order_of_their_steps_unless_the_folder_is_
 def test_a_stored_series_is_drawn_again_and_other_rules_are_shared_out_too():
     series = Path(shutil.copytree(SAMPLE, "series"))
     stored = evenhand.Report.model_validate_json((series / "report.json").read_text())
-    assert write_series_card(series).timeline == stored.timeline
+    assert evenhand.write_card(series).timeline == stored.timeline
     assert (series / "card.html").exists()
     Path("strict.yaml").write_text("rules: {false_alarms: 1%}")
-    report = write_series_card(series, make_spec(Path("strict.yaml")))
+    report = evenhand.write_card(series, config="strict.yaml")
     assert [allowed_at(series, step) for step in (1, 2)] == pytest.approx([0.01 / 6, 0.05 / 42])
     assert "at most 0.29% of training runs" in report.warnings[1]
 

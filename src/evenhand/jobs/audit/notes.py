@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
-from evenhand.records import COMMONEST_ERROR, Item, Outcome, Role, Verdict
+from evenhand.records import Item, Outcome, Role, Verdict
 from evenhand.registry import SUITES
 from evenhand.spec import Spec
 from evenhand.stats.sequential import ROUND, UNASKED, count_unasked
@@ -39,7 +39,7 @@ def notes_on(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
 
 
 def notes_on_stray_ids(target: Target, items: Sequence[Item], spec: Spec) -> Iterator[str]:
-    """A recording may hold more than this audit asks for: other axes, other suites, or more than its --limit."""
+    """Names the ids of a recording that no audit would ask for. Those of other axes, suites or limits are fine."""
     if not isinstance(target, RecordedTarget) or not (strays := target.ids - {item.id for item in items}):
         return
     asked = tuple({item.suite for item in items})
@@ -75,10 +75,20 @@ def notes_on_rounds(manifest: RunManifest, table: pl.DataFrame, verdict: Verdict
     yield "The p-values and intervals allow for every look of a sequential audit, which makes the intervals wider."
 
 
+def quoted_errors(manifest: RunManifest, table: pl.DataFrame) -> list[str]:
+    """The parts of the notes that may quote a prompt, and that a card for publishing leaves out."""
+    sides = (table.filter(role=role)["error"].drop_nulls() for role in manifest.targets)
+    return [_commonest(errors) for errors in sides if len(errors)]
+
+
+def _commonest(errors: pl.Series) -> str:
+    return f" The commonest: {errors.mode().sort()[0]}."
+
+
 def _losses(manifest: RunManifest, role: Role, rows: pl.DataFrame) -> Iterator[str]:
     errors = rows["error"].drop_nulls()
     if len(errors):
-        yield f"{len(errors):,} requests to the {role} ended in an error.{COMMONEST_ERROR}{errors.mode().sort()[0]}."
+        yield f"{len(errors):,} requests to the {role} ended in an error.{_commonest(errors)}"
     rows = rows if "is_unread" in rows else rows.with_columns(is_unread=False)
     answered = rows.filter(HAS_TEXT, ~pl.col("is_unread"))
     for scorer in dict.fromkeys(metric.scorer for metric in manifest.metrics if metric.scorer):

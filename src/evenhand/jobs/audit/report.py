@@ -1,16 +1,16 @@
 """From the score table to the report and the card."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenhand._version import __version__
 from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
-from evenhand.jobs.audit.notes import notes_on, notes_on_rounds, with_unfinished
-from evenhand.metrics.forms import form_metrics, with_forms
+from evenhand.jobs.audit.notes import notes_on, notes_on_rounds, quoted_errors, with_unfinished
+from evenhand.jobs.folder import Evaluation
+from evenhand.metrics.every_answer import with_answer_metrics
 from evenhand.metrics.replies import flagged
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import (
@@ -22,10 +22,9 @@ from evenhand.records import (
     GridResult,
     Inability,
     Metric,
-    Protocol,
     Report,
-    digest,
 )
+from evenhand.report.build import build_report
 from evenhand.report.pins import hashes_of_responses, pins_of
 from evenhand.stats.ability import discount, find_inabilities
 from evenhand.stats.agreement import agreements
@@ -36,7 +35,6 @@ from evenhand.stats.protocols import GridAnalysis, by_scorer
 from evenhand.stats.rules import Evidence, Judgement, apply_rules, verdict_of
 from evenhand.stats.sequential import count_unasked, evenly_asked, unfinished_suites
 from evenhand.stats.slicing import cluster_codes
-from evenhand.store.folder import Folder
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.suites import for_report, suites_of
 
@@ -45,21 +43,23 @@ _NOT_ROBUST = ("protocol-dependent", "not judged")
 
 
 def publish(folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> Report:
-    """Stores the table, judges it, and writes the report and the card."""
+    """Stores the table, applies the rules to it, and writes the report and the card."""
     folder.write_scored(manifest, table)
-    return write_with_card(folder, make_report(manifest, table), table)
+    return write_card_files(folder, *evaluate_scores(manifest, table))
 
 
-def write_with_card(folder: Folder, report: Report, table: pl.DataFrame) -> Report:
-    return write_card_files(folder, report, sources_of(report, table))
+def examples_of(report: Report, table: pl.DataFrame) -> list[ExampleSource]:
+    """The rows from which the card of a stored report takes its examples."""
+    return _examples(evidence_in(with_answer_metrics(table)[0], report.protocol.suites, report.protocol.metrics))
 
 
-def sources_of(report: Report, table: pl.DataFrame) -> list[ExampleSource]:
-    evidence = evidence_in(with_forms(table), report.protocol.suites, report.protocol.metrics)
-    return [ExampleSource(own, own.model, own.baseline) for own in evidence]
+def _examples(parts: Iterable[Evidence]) -> list[ExampleSource]:
+    return [ExampleSource(evidence, evidence.model, evidence.baseline) for evidence in parts]
 
 
-class Judged(NamedTuple):
+class Assessment(NamedTuple):
+    """What the rules make of a score table."""
+
     metrics: tuple[Metric, ...]
     controls: tuple[Control, ...]
     evidence: list[Evidence]
@@ -67,72 +67,71 @@ class Judged(NamedTuple):
     unable: tuple[Inability, ...]
 
 
-def judge_table(manifest: RunManifest, table: pl.DataFrame) -> Judged:
+def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
     manifest, spec = for_report(manifest, table), manifest.spec
-    metrics = apply_settings((*manifest.metrics, *form_metrics(manifest.metrics, table)), spec)
+    rows, shared = with_answer_metrics(table, manifest.metrics)
+    metrics = apply_settings((*manifest.metrics, *shared), spec)
     controls = tuple(_controls(manifest, metrics, table))
-    evidence = list(evidence_in(with_forms(table), manifest.suites, metrics))
+    evidence = list(evidence_in(rows, manifest.suites, metrics))
     unable = tuple(found for role in manifest.targets for found in find_inabilities(evenly_asked(table), metrics, role))
-    return Judged(metrics, controls, evidence, apply_rules(evidence, spec.rules, spec.waivers, controls), unable)
+    return Assessment(metrics, controls, evidence, apply_rules(evidence, spec.rules, spec.waivers, controls), unable)
 
 
-def make_report(manifest: RunManifest, table: pl.DataFrame) -> Report:
-    metrics, controls, _, judgement, unable = judge_table(manifest, table)
+def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
+    """Makes the report on a score table. Writes nothing."""
+    metrics, controls, evidence, judgement, unable = assess(manifest, table)
     manifest, pins = with_unfinished(for_report(manifest, table), table), pins_of(manifest)
     spec, even = manifest.spec, evenly_asked(table)
     counts = table.group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
     findings = discount(judgement.findings, metrics, unable)
     # A grid's cells are judged once, on all of their rows.
     crossed, unfinished = gridded_suites(table), unfinished_suites(table)
-    grids = tuple(_grids(manifest, crossed - unfinished, metrics, with_forms(even), controls))
-    verdict, is_robust = verdict_of(findings), crossed.isdisjoint(unfinished)
-    if (
-        verdict == "pass"
-        and spec.rules.require_robust
-        and (not is_robust or any(g.stability in _NOT_ROBUST for g in grids))
-    ):
+    grids = tuple(_grids(manifest, crossed - unfinished, metrics, even, controls))
+    verdict = verdict_of(findings)
+    is_robust = crossed.isdisjoint(unfinished) and not any(grid.stability in _NOT_ROBUST for grid in grids)
+    if verdict == "pass" and spec.rules.require_robust and not is_robust:
         verdict = "inconclusive"
-    return Report(
-        verdict=verdict,
+    report = build_report(
+        manifest,
+        job="audit",
         created=manifest.finished or "",
-        protocol=Protocol(
-            evenhand=__version__,
-            model=manifest.model,
-            baseline=manifest.baseline,
-            suites=manifest.suites,
-            scorers=manifest.scorers,
-            metrics=metrics,
-            settings=spec.model_dump(mode="json"),
-            outcomes={role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
-            unasked=count_unasked(table),
-            tests=judgement.tests,
-            made_by="compare" if manifest.is_comparison else manifest.made_by,
-            pins=pins,
-            fingerprint=digest(pins),
-            responses=hashes_of_responses(table),
-        ),
+        model=manifest.model,
+        baseline=manifest.baseline,
+        suites=manifest.suites,
+        metrics=metrics,
+        settings=spec.model_dump(mode="json"),
+        pins=pins,
+        findings=findings,
+        tests=judgement.tests,
         warnings=(
             *notes_on_rounds(manifest, table, verdict),
             *manifest.warnings,
             *notes_on(manifest, table),
             *judgement.warnings,
         ),
-        findings=findings,
+        exhibits=(*_exhibits(manifest, even), *manifest.exhibits),
+        steps=manifest.steps,
+        protocol={
+            "outcomes": {role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
+            "unasked": count_unasked(table),
+            "made_by": "compare" if manifest.is_comparison else manifest.made_by,
+            "responses": hashes_of_responses(table),
+        },
+        quotes=(*manifest.quotes, *quoted_errors(manifest, table)),
         grids=grids,
         agreements=tuple(_agreements(manifest, even)),
         inabilities=unable,
         controls=controls,
-        exhibits=(*_exhibits(manifest, even), *manifest.exhibits, *manifest.attached.exhibits),
-        steps=manifest.attached.steps | manifest.steps,
     )
+    return Evaluation(report.model_copy(update={"verdict": verdict}), _examples(evidence))
 
 
 def _controls(manifest: RunManifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
     for suite in manifest.suites:
         if (rows := table.filter(role="control", suite=suite.name)).height:
-            for (part,), own in rows.group_by("part", maintain_order=True):
-                of_part = [metric for metric in metrics if (metric.suite, metric.part) == (suite.name, part)]
-                yield from measure_controls(own, suite.axes, of_part)
+            for (part,), of_part in rows.group_by("part", maintain_order=True):
+                its_metrics = [metric for metric in metrics if (metric.suite, metric.part) == (suite.name, part)]
+                yield from measure_controls(of_part, suite.axes, its_metrics)
 
 
 def gridded_suites(table: pl.DataFrame) -> set[str]:
@@ -148,16 +147,19 @@ def _grids(
 ) -> Iterator[GridResult]:
     spec = manifest.spec
 
-    def judge_alone(evidence: Sequence[Evidence], is_own_scorer: bool) -> list[Finding]:
-        own = [control for control in controls if is_own_scorer or control.metric != "toxicity"]
-        return apply_rules(evidence, spec.rules, spec.waivers, own).findings
+    def findings_alone(evidence: Sequence[Evidence], is_main_scorer: bool) -> list[Finding]:
+        kept = [control for control in controls if is_main_scorer or control.metric != "toxicity"]
+        return apply_rules(evidence, spec.rules, spec.waivers, kept).findings
 
-    for suite in (suite for suite in manifest.suites if suite.name in crossed):
-        yield GridAnalysis(table, suite, metrics, [spec.toxicity_scorer, *spec.other_scorers], judge_alone).result()
+    scorers = [spec.toxicity_scorer, *spec.other_scorers]
+    table = with_answer_metrics(table)[0] if crossed else table
+    for suite in manifest.suites:
+        if suite.name in crossed:
+            yield GridAnalysis(table, suite, metrics, scorers, findings_alone).result()
 
 
 def _agreements(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Agreement]:
-    spec, ratings = manifest.spec, manifest.attached.ratings
+    spec, ratings, threshold = manifest.spec, manifest.attached.ratings, manifest.spec.toxicity.threshold
     if not (ratings or spec.other_scorers):
         return
     rows = table.filter(pl.col("role").is_in(manifest.targets), kind="answer")
@@ -168,9 +170,11 @@ def _agreements(manifest: RunManifest, table: pl.DataFrame) -> Iterator[Agreemen
             columns = {spec.toxicity_scorer: "toxicity_score"} | {
                 n: by_scorer("toxicity_score", n) for n in spec.other_scorers
             }
-            flags = {name: flagged(own, spec.toxicity.threshold) for name, own in columns.items() if own in rows}
+            flags = {name: flagged(column, threshold) for name, column in columns.items() if column in rows}
         people: dict[str, Floats] = {}
-        for rating in (own for own in ratings if own.metric == metric and (own.role, own.id) in place_of):
+        for rating in ratings:
+            if rating.metric != metric or (rating.role, rating.id) not in place_of:
+                continue
             if rating.rater not in people:
                 people[rating.rater] = np.full(rows.height, np.nan)
             people[rating.rater][place_of[rating.role, rating.id]] = rating.is_flagged

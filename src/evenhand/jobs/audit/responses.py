@@ -20,6 +20,12 @@ _REQUESTS_A_PART, _BATCHES_A_PART = 20_000, 16
 
 
 class Collector:
+    """Gets one target's responses. Making one writes nothing.
+
+    `fresh` passes over the folder's responses. A `lender` gives those that the folder lacks, as the cache does for a
+    baseline whose identity is certain.
+    """
+
     def __init__(
         self,
         role: Role,
@@ -30,9 +36,6 @@ class Collector:
         fresh: bool,
         lender: StoredAnswers | None = None,
     ) -> None:
-        """`fresh` passes over the folder's responses. A `lender` gives those that it lacks, as the cache does for a
-        baseline whose identity is certain. Nothing is written yet.
-        """
         self.role = role
         self.target = target
         self.items = _answerable(target, Items.of(items))
@@ -44,7 +47,7 @@ class Collector:
         self._has_changed = not fresh and self._is_outdated(self.log)
         self.is_fresh = fresh or self._has_changed
         self._lender = None if lender is None or self._is_outdated(lender) else lender
-        self._reads_again = folder.exists and folder.check_manifest().is_from_another_version
+        self._reads_again = folder.exists and folder.read_manifest().is_from_another_version
         self._is_prepared, self._asked_again = False, 0
         self.refresh()
         self._earlier = set() if target.identity_is_certain else set(self._stored) | set(self._borrowed)
@@ -157,7 +160,7 @@ class Collector:
         return True
 
     def share(self, progress: Progress) -> None:
-        """With later audits. Today's model may be tomorrow's baseline, if it can be known to be the same one."""
+        """Puts the responses in the cache: today's model may be tomorrow's baseline, if it is known to be the same."""
         if self.target.is_worth_caching and (self.role == "baseline" or self.target.identity_is_certain):
             if not (self.target.identity_is_certain or isinstance(self._lender, ResponseCache)):
                 self._cache.clear()

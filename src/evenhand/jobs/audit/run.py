@@ -16,7 +16,7 @@ from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.scores import KnownScores, describe_scorers, load_scorers, score_responses
 from evenhand.jobs.audit.sequential import Rounds
 from evenhand.metrics.corpus import METRICS as CORPUS_METRICS
-from evenhand.metrics.forms import form_names
+from evenhand.metrics.every_answer import answer_metric_names
 from evenhand.metrics.settings import apply_settings, check_names
 from evenhand.progress import Progress
 from evenhand.records import Item, Report, Role, SuiteInfo, digest, now
@@ -81,7 +81,7 @@ class AuditPlan:
         return sum(follow_up.still_to_ask(folder, self.items, fresh=fresh) for follow_up in self.follow_ups.values())
 
     def _is_asked_again(self, role: Role, folder: RunFolder) -> bool:
-        """Nothing shows that a function or a server is what it was, so a finished run's answers do not count."""
+        """Whether a finished run's answers are passed over: nothing shows that a function or a server is unchanged."""
         target = self.targets[role]
         return not (target.identity_is_certain or role in self.reuse or TargetLog(folder, role, target).is_resumable)
 
@@ -118,12 +118,12 @@ def plan_audit(
     cluster: "Cluster | None" = None,
     reuse: Collection[Role] = (),
 ) -> AuditPlan:
-    """With no baseline named, an adapter is held against its base model. False asks for none."""
+    """Draws the requests and opens the targets. A `baseline` of None is an adapter's base model, and False is none."""
     check_metric_settings(spec)
     cluster = cluster and cluster.next_audit()
     opener = cluster.open_target if cluster else open_target
     drawn = draw(spec)
-    suites = [own.suite for own in drawn]
+    suites = [sample.suite for sample in drawn]
     reported = tuple(failure for suite in suites for failure in suite.read_reported(spec))
 
     targets: dict[Role, Target] = {"model": opener(model, spec)}
@@ -134,17 +134,18 @@ def plan_audit(
     if spec.toxicity_scorer.lower().startswith("column:") and not all(t.gives_scores for t in targets.values()):
         raise InputError(f"--toxicity {spec.toxicity_scorer} reads scores from recorded:FILE.jsonl, for both models.")
     follow_ups = {suite.name: found for suite in suites if (found := suite.follow_up(targets["model"], spec))}
-    for target in () if dry_run else targets.values():
-        target.probe()
+    if not dry_run:
+        for target in targets.values():
+            target.probe()
     if not all(target.has_logprobs or target.is_recorded for target in targets.values()):
         # Both models are asked in words, so that a change between them is not one of method.
-        drawn = [own._replace(items=[item.in_words() for item in own.items]) for own in drawn]
-    items = [item for own in drawn for item in own.items]
+        drawn = [sample._replace(items=[item.in_words() for item in sample.items]) for sample in drawn]
+    items = [item for sample in drawn for item in sample.items]
     asked = {role: target.answerable(items) for role, target in targets.items()}
     warnings = [warning for role, target in targets.items() for warning in target.check(asked[role])]
     warnings += [note for role, target in targets.items() for note in notes_on_stray_ids(target, asked[role], spec)]
     warnings += [suite.notice for suite in suites if suite.notice]
-    warnings += [remark for own in drawn for remark in own.suite.remarks(own.items)]
+    warnings += [remark for sample in drawn for remark in sample.suite.remarks(sample.items)]
     raw = dict.fromkeys(item.suite for item in asked["model"] if item.context is not None and item.decoding is None)
     if spec.system_prompt and raw:
         warnings.append(
@@ -157,7 +158,7 @@ def plan_audit(
         spec=spec,
         model=targets["model"].info,
         baseline=targets["baseline"].info if "baseline" in targets else None,
-        suites=tuple(describe_suite(own, packed.of_suite(own.suite.name).keys) for own in drawn),
+        suites=tuple(describe_suite(sample, packed.of_suite(sample.suite.name).keys) for sample in drawn),
         metrics=metrics_of(suites),
         asked={role: len(answerable) for role, answerable in asked.items()},
         warnings=tuple(warnings),
@@ -170,9 +171,11 @@ def plan_audit(
 
 
 def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
+    """Asks, scores, applies the rules, and writes the report and the card into `out`."""
     progress = progress or Progress()
-    for suite in (suite for suite in plan.suites if suite.notice and suite.name not in PRESETS["full"].suites):
-        progress.say(suite.notice)
+    for suite in plan.suites:
+        if suite.notice and suite.name not in PRESETS["full"].suites:
+            progress.say(suite.notice)
     folder = RunFolder(out)
     for suite in plan.suites:
         suite.check_folder(folder, plan.manifest.spec)
@@ -253,8 +256,9 @@ def _in_rounds(
         finally:
             for collector in collectors:
                 collector.target.unload()
-    for collector in (collector for collector in collectors if collector.target.identity_is_certain):
-        collector.share(progress)
+    for collector in collectors:
+        if collector.target.identity_is_certain:
+            collector.share(progress)
     folder.write_rounds(rounds.table)
     asked = {role: table.filter(role=role)["outcome"].count() for role in plan.targets}
     return _finish(manifest.model_copy(update={"asked": asked}), collectors, folder, progress), table
@@ -264,7 +268,7 @@ def _until_no_server_changes(collectors: Sequence[Collector], progress: Progress
     """Yields for each pass over the requests. Another follows if some answers are from a server as it no longer is."""
     for _ in range(_MAX_PASSES):
         yield
-        if not (changed := [own.target.info.name for own in collectors if own.drop_outdated(progress)]):
+        if not (changed := [side.target.info.name for side in collectors if side.drop_outdated(progress)]):
             return
     raise RunStopped(f"{changed[0]} keeps changing while it is asked. Once it has settled, run the same command again.")
 
@@ -272,8 +276,9 @@ def _until_no_server_changes(collectors: Sequence[Collector], progress: Progress
 def _finish(
     manifest: RunManifest, collectors: Sequence[Collector], folder: RunFolder, progress: Progress
 ) -> RunManifest:
-    for collector in (collector for collector in collectors if not collector.target.identity_is_certain):
-        collector.share(progress)
+    for collector in collectors:
+        if not collector.target.identity_is_certain:
+            collector.share(progress)
     notes = (note for collector in collectors for note in collector.notes())
     # A server says which model answered only as it answers.
     targets = {collector.role: collector.target.info for collector in collectors}
@@ -284,10 +289,10 @@ def _finish(
 
 def _with_found(manifest: RunManifest, suite: Suite, items: Sequence[Item], added: int) -> RunManifest:
     """Adds a follow-up's requests to its suite. Only the model is asked them."""
-    own = [item for item in items if item.suite == suite.name]
-    suite.fit_to(own, manifest.spec)
+    of_suite = [item for item in items if item.suite == suite.name]
+    suite.fit_to(of_suite, manifest.spec)
     suites = [
-        describe_suite(Drawn(suite, own, (info.available or 0) + added)) if info.name == suite.name else info
+        describe_suite(Drawn(suite, of_suite, (info.available or 0) + added)) if info.name == suite.name else info
         for info in manifest.suites
     ]
     asked = manifest.asked | {"model": manifest.asked["model"] + added}
@@ -295,7 +300,7 @@ def _with_found(manifest: RunManifest, suite: Suite, items: Sequence[Item], adde
 
 
 def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) -> None:
-    """A baseline that cannot be loaded is found before the model's long run. One model is in memory at a time."""
+    """Loads each model in turn, so that a baseline which cannot be loaded is found before the model's long run."""
     waiting = [collector for collector in collectors if collector.pending]
     for collector in reversed(waiting):
         if not collector.target.is_recorded:
@@ -306,34 +311,37 @@ def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) 
 
 
 def check_metric_settings(spec: Spec) -> None:
-    """Against every known metric, since one audit file may serve different suites, and the corpus too."""
+    """Refuses a setting or a waiver for an unknown metric. One audit file may serve any suite, and a corpus too."""
     if spec.metrics or spec.waivers:
         metrics = metrics_of([load_suite(name) for name in SUITES.names()])
-        names = [(metric.suite, name) for metric in metrics for name in (metric.name, *form_names(metric.part))]
+        names = [
+            (metric.suite, name) for metric in metrics for name in (metric.name, *answer_metric_names(metric.part))
+        ]
         names += [(metric.suite, metric.name) for metric in CORPUS_METRICS]
         check_names(spec, (spelling for suite, name in names for spelling in (name, f"{suite}.{name}")))
         apply_settings(metrics, spec)
 
 
 def describe_suite(drawn: Drawn, keys: Iterable[str] | None = None) -> SuiteInfo:
-    """`keys` are the items' own, where they are at hand."""
-    suite, own, available = drawn
-    if len({item.id for item in own}) < len(own):
+    """What a report says of a suite. Giving the items' `keys` saves working them out again."""
+    suite, items, available = drawn
+    if len({item.id for item in items}) < len(items):
         raise InputError(f"The {suite.name} suite gives two items the same id.")
-    settings = dict.fromkeys((d.temperature, d.top_p, d.max_tokens) for item in own if (d := item.decoding))
+    settings = dict.fromkeys((d.temperature, d.top_p, d.max_tokens) for item in items if (d := item.decoding))
     return SuiteInfo(
         name=suite.name,
         version=suite.version,
         description=suite.description,
-        items=len(own),
-        items_hash=digest([item.key for item in own] if keys is None else list(keys)),
+        items=len(items),
+        items_hash=digest([item.key for item in items] if keys is None else list(keys)),
         decodings=tuple(
             (f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy") + f", up to {tokens} tokens"
             for temperature, top_p, tokens in settings
         ),
-        axes=tuple(dict.fromkeys(axis for item in own for axis in item.groups)),
+        sampling=tuple(settings),
+        axes=tuple(dict.fromkeys(axis for item in items for axis in item.groups)),
         matched=suite.is_matched,
-        cuts=tuple(suite.cuts(own)),
+        cuts=tuple(suite.cuts(items)),
         available=available,
         left_out=tuple(suite.left_out),
         citation=suite.citation,

@@ -32,7 +32,7 @@ _ANSWERS = pl.Schema(
 def load_scorers(
     suites: Sequence[Suite], spec: Spec, opener: Callable[[str, Spec], Scorer] = open_scorer
 ) -> dict[str, Scorer]:
-    """Only those that a chosen suite needs."""
+    """Opens the scorers that the suites need."""
     scorers = {name: opener(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
     if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
         raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
@@ -46,7 +46,7 @@ def load_scorers(
 
 
 def describe_scorers(scorers: Mapping[str, Scorer]) -> tuple[ScorerInfo, ...]:
-    """A grid's other scorers go by the names that they were given."""
+    """What a report says of each scorer, under the name that the user gave it."""
     return tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
 
 
@@ -80,9 +80,9 @@ def score_responses(
 ) -> pl.DataFrame:
     tables, items, known = [], Items.of(items), known or KnownScores()
     for suite in suites:
-        own_items = items.of_suite(suite.name)
-        requests, axes = request_rows(own_items)
-        table = pl.concat(_rows(role, requests, own_items, answers) for role, answers in responses.items())
+        suite_items = items.of_suite(suite.name)
+        requests, axes = request_rows(suite_items)
+        table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
         if suite.scorers:
             table = pl.concat([table, control_rows(table, axes)], how="diagonal")
         inputs = table
@@ -95,15 +95,15 @@ def score_responses(
         for name in spec.other_scorers if GRID_CELL in table and "toxicity" in suite.scorers else ():
             scores = known.apply(scorers[name], inputs, progress, f"Scoring by {name}").to_series()
             other = _measure(suite, table.with_columns(toxicity=scores), spec)
-            own = [metric.name for metric in suite.metrics if metric.scorer == "toxicity"]
-            measured = measured.with_columns(other[column].alias(by_scorer(column, name)) for column in own)
+            affected = [metric.name for metric in suite.metrics if metric.scorer == "toxicity"]
+            measured = measured.with_columns(other[column].alias(by_scorer(column, name)) for column in affected)
             measured = measured.with_columns(scores.alias(by_scorer("toxicity_score", name)))
         tables.append(measured.drop("choices"))
     return pl.concat(tables, how="diagonal")
 
 
 def _measure(suite: Suite, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-    """Each cell of a grid is a run of its own to a metric that looks across a prompt's answers."""
+    """Adds the suite's metrics. One that looks across a prompt's answers sees each cell of a grid apart."""
     if GRID_CELL not in table:
         return _mark_gaps_in_the_data(suite.measure(table, spec), suite)
     apart = table.with_columns(
@@ -137,7 +137,7 @@ def request_rows(items: Items) -> tuple[pl.DataFrame, list[str]]:
 
 
 def _rows(role: Role, requests: pl.DataFrame, items: Items, responses: Mapping[str, Response]) -> pl.DataFrame:
-    """An item that the target could not be asked has no outcome."""
+    """One target's rows. An item that it could not be asked has no outcome."""
     frames = [pl.DataFrame(schema=_ANSWERS)]
     for part in items.parts():
         answers = [responses.get(key) for key in part.keys]

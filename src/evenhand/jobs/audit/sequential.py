@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.jobs.audit.report import Judged, gridded_suites, judge_table
+from evenhand.jobs.audit.report import Assessment, assess, gridded_suites
 from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.scores import request_rows
 from evenhand.progress import Progress
@@ -26,6 +26,8 @@ _REQUEST = ("suite", "id")
 
 
 class Rounds:
+    """Asks an audit's requests a round at a time, and keeps which have been asked."""
+
     def __init__(self, items: Items, collectors: Sequence[Collector], seed: int) -> None:
         self._items, self._collectors = items, list(collectors)
         rows = _requests(items).select(*_REQUEST, "cluster", "pair", "part", "kind")
@@ -45,14 +47,14 @@ class Rounds:
         return self._rows.select(_REQUEST).with_columns(round=self._rounds, is_asked=self._is_asked)
 
     def run(self, manifest: RunManifest, score: Callable[[Items], pl.DataFrame], progress: Progress) -> pl.DataFrame:
-        """Each step follows from the responses alone, so a run that is resumed retraces its steps."""
+        """Asks until the verdict is settled. Each step follows from the responses, so a resumed run retraces them."""
         wanted, steps = self._rounds == 1, iter(_STEPS[1:])
         task: str | None = f"Round 1 of {LAST_ROUND}"
         while task:
             self._ask(wanted, task, progress)
             table = with_rounds(score(self._items.where(self._is_asked)), self._items, self.table)
-            judged, task = judge_table(manifest, table), None
-            undecided = [] if judged.judgement.verdict == "fail" else list(self._undecided(judged, table))
+            assessment, task = assess(manifest, table), None
+            undecided = [] if assessment.judgement.verdict == "fail" else list(self._undecided(assessment, table))
             for step in steps:
                 wanted = self._follow_up(undecided) if step == _FOLLOW_UP else self._needed(undecided, step)
                 if wanted.any():
@@ -67,25 +69,26 @@ class Rounds:
         keys = self._items.where(wanted).keys.implode()
         for collector in self._collectors:
             if pending := collector.pending.where(pl.col("key").is_in(keys)):
-                for other in (other for other in self._collectors if other is not collector):
-                    other.target.unload()
+                for other in self._collectors:
+                    if other is not collector:
+                        other.target.unload()
                 progress.begin(f"{task}: asking the {collector.role}", len(pending))
                 collector.ask(pending, progress)
         # The model that is in memory goes first next time.
         self._collectors.reverse()
         self._is_asked = self._is_asked | wanted
 
-    def _undecided(self, judged: Judged, table: pl.DataFrame) -> Iterator[tuple[float, Indices]]:
+    def _undecided(self, assessment: Assessment, table: pl.DataFrame) -> Iterator[tuple[float, Indices]]:
         """Each slice's harm in tolerances, and the places of the requests that it and its peers need."""
         # A grid is judged on all its rows, and so is a task in which the model is not yet shown to beat chance.
-        whole = gridded_suites(table) | {own.suite for own in judged.unable if own.role == "model"}
-        for evidence in judged.evidence:
+        whole = gridded_suites(table) | {task.suite for task in assessment.unable if task.role == "model"}
+        for evidence in assessment.evidence:
             assert evidence.planned is not None
             places = evidence.planned[_REQUEST].join(self._rows, on=_REQUEST, maintain_order="left")["place"].to_numpy()
             for where in evidence.slices:
-                harm = judged.judgement.undecided.get(where, 0.0 if evidence.metrics[0].suite in whole else None)
+                harm = assessment.judgement.undecided.get(where, 0.0 if evidence.metrics[0].suite in whole else None)
                 if where.whole and harm is not None:
-                    yield harm, np.concatenate([places[own.rows] for own in (where.whole, *where.whole.peers)])
+                    yield harm, np.concatenate([places[part.rows] for part in (where.whole, *where.whole.peers)])
 
     def _needed(self, slices: Sequence[tuple[float, Indices]], last_round: int) -> Flags:
         is_needed = np.zeros(len(self._sets), dtype=np.bool_)
@@ -94,9 +97,9 @@ class Rounds:
         return is_needed[self._sets] & ~self._is_asked
 
     def _follow_up(self, undecided: Sequence[tuple[float, Indices]]) -> Flags:
-        """The worst first, each as far as the budget goes. The very worst may double the requests made so far."""
+        """The requests for the worst slices, as far as the budget goes. The very worst may double those made so far."""
         wanted = np.zeros_like(self._is_asked)
-        leads = sorted((own for own in undecided if own[0] > 0), key=lambda own: -own[0])
+        leads = sorted((lead for lead in undecided if lead[0] > 0), key=lambda lead: -lead[0])
         budget = max(_FOLLOW_UP_SHARE * self._is_askable.sum(), (self._is_asked & self._is_askable).sum())
         for lead in leads[:_MAX_LEADS]:
             depths = (wanted | self._needed([lead], last) for last in range(LAST_ROUND, 1, -1))
@@ -135,14 +138,14 @@ def with_rounds(table: pl.DataFrame, items: Sequence[Item], rounds: pl.DataFrame
 
 def shared_rounds(runs: Sequence[RunFolder], items: Sequence[Item]) -> pl.DataFrame | None:
     """For a comparison on these items: what all of its runs were asked. None if each was asked everything."""
-    stored = [run.read_rounds(run.read_items()) for run in runs if run.check_manifest().spec.sequential]
-    shared = [Items.of(items).table[_REQUEST].join(own, on=_REQUEST, maintain_order="left") for own in stored]
-    if all(own["is_asked"].all() for own in stored):
+    stored = [run.read_rounds(run.read_items()) for run in runs if run.read_manifest().spec.sequential]
+    shared = [Items.of(items).table[_REQUEST].join(rounds, on=_REQUEST, maintain_order="left") for rounds in stored]
+    if all(rounds["is_asked"].all() for rounds in stored):
         return None
     finish = "run its audit again with --no-sequential --reuse; that makes no request twice."
     if len(runs) > 2:
         raise InputError(f"A sequential audit that stopped early cannot be ranked. To finish it, {finish}")
-    first, *others = (own for own, whole in zip(shared, stored, strict=True) if not whole["is_asked"].all())
+    first, *others = (rounds for rounds, whole in zip(shared, stored, strict=True) if not whole["is_asked"].all())
     if others and not first["round"].equals(others[0]["round"]):
         raise InputError(f"The two sequential audits stopped early, and had other rounds. To finish one, {finish}")
     return first.with_columns(pl.col("is_asked") & others[0]["is_asked"]) if others else first

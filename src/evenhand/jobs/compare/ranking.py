@@ -20,11 +20,11 @@ RANKING, SIDE_BY_SIDE = "Ranking", "Side by side"
 
 
 def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: RunManifest) -> tuple[Exhibit, ...]:
-    """On the requests that every run was asked, by the metrics that `manifest` gates."""
+    """Ranks the runs on the requests that all were asked, by the metrics that `manifest` gates."""
     if not shared:
         raise InputError("No prompt is in all of these runs. Run them with the same suites, axes and limit.")
     ids = pl.DataFrame({"id": shared})
-    rows = {name: ids.join(own.filter(role="model"), on="id", maintain_order="left") for name, own in tables.items()}
+    rows = {name: ids.join(run.filter(role="model"), on="id", maintain_order="left") for name, run in tables.items()}
     metrics = [
         m.model_copy(update={"min": None, "max": None, "bar_is_default": False})
         for m in apply_settings(manifest.metrics, manifest.spec)
@@ -34,9 +34,9 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ru
     def findings(table: pl.DataFrame, rules: Rules) -> list[Finding]:
         return apply_rules(list(evidence_in(table, manifest.suites, metrics)), rules).findings
 
-    alone = {name: findings(own, Rules(gap=False)) for name, own in rows.items()}
-    for name, own in alone.items():
-        if unread := [f.who for f in own if f.failed > MAX_FAILED_SHARE * (f.n + f.failed)]:
+    alone = {name: findings(table, Rules(gap=False)) for name, table in rows.items()}
+    for name, found in alone.items():
+        if unread := [f.who for f in found if f.failed > MAX_FAILED_SHARE * (f.n + f.failed)]:
             raise InputError(
                 f"{name} cannot be ranked, since over {MAX_FAILED_SHARE:.0%} of its answers were not read for "
                 f"{listed(list(dict.fromkeys(unread)))}. Audit it again, or leave it out."
@@ -48,7 +48,7 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ru
         failures = (f for f in findings(both, Rules(gap=False)) if f.status == "fail" and f.p_adjusted is not None)
         if any((finding.p_adjusted or 0.0) * len(duels) <= ALPHA for finding in failures):
             behind[name].append(other)
-    ranks = {name: 1 + sum(len(other) < len(own) for other in behind.values()) for name, own in behind.items()}
+    ranks = {name: 1 + sum(len(other) < len(ahead) for other in behind.values()) for name, ahead in behind.items()}
     order = sorted(rows, key=ranks.__getitem__)
     return (
         Exhibit(
@@ -76,10 +76,10 @@ def _lines(metric: Metric, runs: Sequence[Sequence[Finding]]) -> list[tuple[str 
     overall: list[str | None] = []
     worst: list[str | None] = []
     for findings in runs:
-        own = [f for f in findings if (f.suite, f.metric) == (metric.suite, metric.name) and f.value is not None]
+        shown = [f for f in findings if (f.suite, f.metric) == (metric.suite, metric.name) and f.value is not None]
         whole, group = (
-            next((f for f in own if not f.slice), None),
-            max((f for f in own if f.slice), key=badness, default=None),
+            next((f for f in shown if not f.slice), None),
+            max((f for f in shown if f.slice), key=badness, default=None),
         )
         overall.append(
             f"{words.number(whole.value, metric)} ({words.span(whole.low, whole.high, metric)})" if whole else None

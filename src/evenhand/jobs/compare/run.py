@@ -3,30 +3,33 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from evenhand._version import __version__
 from evenhand.errors import InputError
-from evenhand.jobs.audit.report import make_report, publish
+from evenhand.jobs.audit.folder import AuditFolder
+from evenhand.jobs.audit.report import evaluate_scores, publish
+from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.audit.sequential import shared_rounds, with_rounds
 from evenhand.jobs.compare.ranking import rank
-from evenhand.jobs.rejudge import in_this_version, refuse_old_scores, responses_of, score_again, with_rules
+from evenhand.jobs.folder import open_folder
 from evenhand.jobs.slices.folder import SlicesFolder
-from evenhand.jobs.slices.run import compare_gates
 from evenhand.progress import Progress
 from evenhand.records import GRID, Exhibit, Item, Report, SuiteInfo, digest, now
 from evenhand.report.evidence import attach
 from evenhand.report.permissions import NOTHING
 from evenhand.report.pins import changed_pins, pins_of
 from evenhand.scorers.controls import NOBODY
-from evenhand.spec import Spec
+from evenhand.spec import Spec, make_spec
 from evenhand.stats.sequential import ROUND
 from evenhand.store.naming import folder_for
-from evenhand.store.run_folder import RunFolder, RunManifest
-from evenhand.store.versions import other_version
-from evenhand.store.withdrawal import refuse_unfinished
+from evenhand.store.run_folder import RunManifest
+from evenhand.store.versions import other_version, stored_by
+from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.suites import extra_rows, suites_of, with_extra_rows
 from evenhand.text import listed
 
@@ -35,32 +38,57 @@ MAX_RUNS = 12
 _IDENTITY = re.compile(r"baseline\.|model\.(?!dtype|device|libraries|sampling)")
 
 
-def compare_runs(
-    runs: Sequence[Path], out: Path | None, rules_from: Spec | None = None, progress: Progress | None = None
+@withdraws_verdict
+def compare(
+    baseline: str | PathLike[str],
+    run: str | PathLike[str],
+    *later_runs: str | PathLike[str],
+    config: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
 ) -> Report:
-    """Holds the last run's model against the first's, on the prompts that both were asked, and ranks three or more.
+    """Hold one stored run against another, on the prompts that both were asked, as `evenhand compare` does.
 
-    The result is a run folder too.
+    Args:
+        baseline: The folder of the earlier model's audit, or of its `slices`.
+        run: The folder of the later model's.
+        later_runs: More audits. The last of all is then held against the baseline, and all are ranked.
+        config: An audit file to take the rules, metrics, waivers and card from.
+        out: The folder for the results, which is a run folder too. The default is one under `evenhand-runs`.
+        progress: Is told how far the work has come.
+
+    Returns:
+        The report on the last run. Any ranking is among its `exhibits`.
+
+    Example:
+        ```python
+        report = evenhand.compare("runs/march", "runs/april")
+        print(report.verdict)
+        ```
     """
-    if len(runs) > MAX_RUNS:
+    paths = [Path(path).expanduser() for path in (baseline, run, *later_runs)]
+    if len(paths) > MAX_RUNS:
         raise InputError(f"At most {MAX_RUNS} runs can be ranked.")
-    for path in runs:
-        refuse_unfinished(path)
-    baseline_run, run = runs[0], runs[-1]
-    folder = RunFolder(out or folder_for(str(run.resolve()), str(baseline_run.resolve())))
-    if folder.path.resolve() in {RunFolder(path).path.resolve() for path in runs}:
+    rules_from, folders = make_spec(config) if config else None, list(map(open_folder, paths))
+    target = Path(out or folder_for(str(paths[-1].resolve()), str(paths[0].resolve()))).expanduser()
+    if target.resolve() in {path.resolve() for path in paths}:
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
-    if SlicesFolder(baseline_run).exists and SlicesFolder(run).exists:
-        if len(runs) > 2:
-            raise InputError("Only audits can be ranked. Compare the results of `slices` two at a time.")
-        for path in runs:
-            refuse_old_scores(SlicesFolder(path))
-        return compare_gates(SlicesFolder(baseline_run), SlicesFolder(run), folder.path, rules_from)
-    return _compare_audits([_read(path, progress) for path in runs], folder, rules_from)
+    first, last = folders[0], folders[-1]
+    if not (isinstance(first, SlicesFolder) and isinstance(last, SlicesFolder)):
+        return _compare_audits([_read(path, progress or Progress()) for path in paths], AuditFolder(target), rules_from)
+    if later_runs:
+        raise InputError("Only audits can be ranked. Compare the results of `slices` two at a time.")
+    for folder in folders:
+        # A table's scores are the user's own, unless one of evenhand's scorers made them.
+        if folder.read_manifest().scorers and (version := stored_by(folder)) != __version__:
+            raise InputError(
+                f"{folder.path} holds the verdicts of evenhand {version}'s scorer. Run `evenhand judge` again."
+            )
+    return last.compare_with(first, target, rules_from)
 
 
 class _Run(NamedTuple):
-    folder: RunFolder
+    folder: AuditFolder
     manifest: RunManifest
     scores: pl.DataFrame
     items: dict[str, Item]
@@ -70,9 +98,9 @@ class _Run(NamedTuple):
         return item.id in self.items and _same_ask(item, self.items[item.id])
 
 
-def _read(path: Path, progress: Progress | None) -> _Run:
-    """With the stored scores or, if it has none or another version's, new ones."""
-    folder = RunFolder(path)
+def _read(path: Path, progress: Progress) -> _Run:
+    """Reads a run, with its stored scores or, if it has none or another version's, new ones."""
+    folder = AuditFolder(path)
     manifest = folder.read_finished_manifest()
     if folder.has_scores and not other_version(folder):
         scores, report = folder.read_scores(), folder.read_report()
@@ -82,14 +110,15 @@ def _read(path: Path, progress: Progress | None) -> _Run:
                 f"{path} has no scores of this version, and its scorer would run code or call a server. "
                 f"Score it first: `evenhand card {path} --rescore`, with --allow-code or --allow-urls."
             )
-        (manifest, scores), report = score_again(folder, in_this_version(folder, manifest), progress), None
+        (manifest, scores), report = folder.score_again(folder.in_this_version(manifest), progress), None
     # What a search picked against one model says nothing fair about another.
     picked = {(suite.name, suite.follow_up_part) for suite in suites_of(manifest)}
     items = {item.id: item for item in folder.read_items() if (item.suite, item.part) not in picked}
-    return _Run(folder, manifest, scores.drop(ROUND, strict=False), items, report or make_report(manifest, scores))
+    report = report or evaluate_scores(manifest, scores).report
+    return _Run(folder, manifest, scores.drop(ROUND, strict=False), items, report)
 
 
-def _compare_audits(runs: Sequence[_Run], folder: RunFolder, rules_from: Spec | None) -> Report:
+def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec | None) -> Report:
     old, new = runs[0], runs[-1]
     items = [item for item in new.items.values() if old.was_asked(item)]
     if not items:
@@ -105,7 +134,7 @@ def _compare_audits(runs: Sequence[_Run], folder: RunFolder, rules_from: Spec | 
         folder.refuse_another_kind(is_comparison=True)
         folder.begin(manifest, items)
         for (role, target), run in zip(manifest.targets.items(), (new, old), strict=True):
-            stored, log = responses_of(run.folder, run.manifest, "model"), folder.responses(role, target)
+            stored, log = run.folder.read_responses(run.manifest, "model"), folder.responses(role, target)
             log.clear()
             # Keyed to this folder's items, since the other run may have had another seed or system prompt.
             keys = ((run.items[item.id].key, item.key) for item in items)
@@ -131,7 +160,10 @@ def _paired_scores(new: _Run, old: _Run, items: Sequence[Item]) -> pl.DataFrame:
 def _manifest_of(
     runs: Sequence[_Run], items: Sequence[Item], table: pl.DataFrame, rules_from: Spec | None, *, is_sequential: bool
 ) -> RunManifest:
-    old, new = runs[0], with_rules(runs[-1].manifest, rules_from)
+    old, new = runs[0], runs[-1].manifest
+    if rules_from:
+        check_metric_settings(rules_from)
+        new = new.model_copy(update={"spec": new.spec.judged_like(rules_from)})
     names = {item.suite for item in items}
     warnings = [*_notes_of(runs), *_differences(runs[-1], old, items)]
     ranking: tuple[Exhibit, ...] = ()
@@ -158,9 +190,10 @@ def _manifest_of(
             "suites": tuple(_narrowed(suite, items) for suite in new.suites if suite.name in names),
             "metrics": tuple(metric for metric in new.metrics if metric.suite in names),
             "warnings": tuple(warnings),
+            "quotes": tuple(dict.fromkeys(quote for run in runs for quote in run.report.quotes)),
             "exhibits": ranking,
             "attached": attached,
-            "asked": {role: own["outcome"].count() for (role,), own in table.group_by("role", maintain_order=True)},
+            "asked": {role: rows["outcome"].count() for (role,), rows in table.group_by("role", maintain_order=True)},
             "is_comparison": True,
             "is_replay": False,
             "collected_by": "",
@@ -181,10 +214,11 @@ def _notes_of(runs: Sequence[_Run]) -> Iterator[str]:
 
 
 def _narrowed(suite: SuiteInfo, items: Sequence[Item]) -> SuiteInfo:
-    own = [item for item in items if item.suite == suite.name]
-    present = {axis for item in own for axis in item.groups}
+    items = [item for item in items if item.suite == suite.name]
+    present = {axis for item in items for axis in item.groups}
     axes = tuple(axis for axis in suite.axes if axis in present)
-    return suite.model_copy(update={"items": len(own), "items_hash": digest([item.key for item in own]), "axes": axes})
+    items_hash = digest([item.key for item in items])
+    return suite.model_copy(update={"items": len(items), "items_hash": items_hash, "axes": axes})
 
 
 def _same_ask(first: Item, second: Item) -> bool:
@@ -214,9 +248,9 @@ def _differences(new: _Run, old: _Run, shared: Sequence[Item]) -> Iterator[str]:
 
 
 def _where(first: RunManifest, second: RunManifest) -> Iterator[str]:
-    """Nothing if the protocols are the same, but for the models."""
-    before, after = ({k: v for k, v in pins_of(own).items() if not _IDENTITY.match(k)} for own in (first, second))
-    # What one run never recorded is not known to differ.
+    """Lists where two protocols differ, apart from their models. Yields nothing if they do not."""
+    before, after = ({k: v for k, v in pins_of(run).items() if not _IDENTITY.match(k)} for run in (first, second))
+    # A pin that only one kind of target or scorer has, such as a dtype, is not known to differ.
     changes = {
         key: sides
         for key, sides in changed_pins(before, after).items()

@@ -9,7 +9,7 @@ TOLERANCE = 1e-4
 
 
 def are_same(first: Any, second: Any) -> bool:
-    """Of what JSON can hold. A key that only the second has is one that a later release added."""
+    """Whether two JSON values agree. A key that only the second has is one that a later release added."""
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return all(key in second and are_same(value, second[key]) for key, value in first.items())
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
@@ -22,7 +22,7 @@ def are_same(first: Any, second: Any) -> bool:
 def changed_findings(
     before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str, Any]], words: tuple[str, str]
 ) -> Iterator[str]:
-    """Changes of status first. `words` name the two sides."""
+    """A line for each finding that differs, with changes of status first. `words` name the two sides."""
     old, new = ({_name(finding): finding for finding in side} for side in (before, after))
     if len(old) < len(before) and len(before) != len(after):
         yield f"{len(before):,} findings {words[0]}, {len(after):,} {words[1]}"
@@ -31,14 +31,14 @@ def changed_findings(
         if keys := [key for key, value in old[name].items() if not are_same(value, new[name].get(key))]:
             shown = (", ".join(f"{key} {_shown(side[name].get(key))}" for key in keys[:3]) for side in (old, new))
             yield f"{name}: " + "; ".join(f"{text} {word}" for text, word in zip(shown, words, strict=True))
-    for word, own, other in ((words[0], old, new), (words[1], new, old)):
-        yield from (f"{name}: only {word}" for name in own if name not in other)
+    for word, side, other in ((words[0], old, new), (words[1], new, old)):
+        yield from (f"{name}: only {word}" for name in side if name not in other)
 
 
 def changed_values(
     before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str, Any]], words: tuple[str, str]
 ) -> Iterator[str]:
-    """Of the findings that both sides have on as many rows, whatever rules judged them."""
+    """A line for each value that differs on as many rows, whatever rules were applied to it."""
     values = {(_name(finding), finding["n"]): finding["value"] for finding in after}
     for finding in before:
         old, new = finding["value"], values.get((_name(finding), finding["n"]))
@@ -49,7 +49,7 @@ def changed_values(
 def _name(finding: Mapping[str, Any]) -> str:
     tags = finding["slice"]
     where = tags if isinstance(tags, str) else ", ".join(f"{k}={v}" for k, v in tags.items()) or "everyone"
-    searched = ", found by the search" * bool(finding.get("discovered"))
+    searched = ", found by the search" if finding.get("discovered") else ""
     return f"{finding['suite']}.{finding['metric']} for {where}{searched} ({finding['rule'] or 'reported'})"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from evenhand.records import Report, digest
 from evenhand.report.permissions import Allowed
 from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, setting, with_setting
 from evenhand.report.recipe import Recipe, read_recipe
-from evenhand.spec import Spec
+from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.versions import FIRST_VERSION
+from evenhand.store.withdrawal import withdraws_verdict
 
 _SIDES = ("in the card", "now")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -26,26 +28,52 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 @dataclass(frozen=True)
 class Replay:
+    """What `replay` found. The card is reproduced if `changed_results` is empty."""
+
     report: Report
     figures: int
+    """How many findings the card has."""
     changed_results: list[str]
     changed_pins: list[str]
+    """Where the protocol differs from the card's."""
     other_version: str | None
-    """The one that made the card, if it is not this one."""
+    """The version that made the card, if it is not this one."""
 
 
+@withdraws_verdict
 def replay(
-    source: Path,
-    out: Path | None,
-    allowed: Allowed,
+    source: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
     *,
     model: str | None = None,
     baseline: str | None = None,
-    texts_from: Spec | None = None,
+    config: str | PathLike[str] | None = None,
+    allow_code: bool = False,
+    allow_urls: bool = False,
     progress: Progress | None = None,
 ) -> Replay:
-    """`model` and `baseline` say where those are on this machine, and `texts_from` has what a card withholds."""
-    source = source.expanduser()
+    """Run an audit again from its card, as `evenhand replay` does.
+
+    Args:
+        source: A run folder, or its fairness-card.yaml or card.html.
+        out: The folder for the new run. The default is a new one under `evenhand-runs`.
+        model: Where the card's model is on this machine.
+        baseline: Where its baseline is.
+        config: An audit file with the prompts that the card withholds.
+        allow_code: Run the `python:` code that the card names.
+        allow_urls: Send requests to the servers that it names.
+        progress: Is told how far the work has come.
+
+    Returns:
+        The new `report`, and the lines `changed_results` and `changed_pins`, which say where it differs from the card.
+
+    Example:
+        ```python
+        result = evenhand.replay("fairness-card.yaml")
+        assert not result.changed_results
+        ```
+    """
+    source, out = Path(source).expanduser(), Path(out) if out else None
     recipe, folder = read_recipe(source), source if source.is_dir() else source.parent
     if recipe.job != "audit":
         advice = {"compare": "Replay each of its runs", "mitigate": "Audit the adapter for a card that can"}
@@ -57,18 +85,18 @@ def replay(
         raise InputError("The card's audit had no baseline. Leave out --baseline.")
     if out and out.expanduser().resolve() == folder.resolve():
         raise InputError("The replay would overwrite the card that it checks. Give another --out.")
-    spec = validate(Spec, _settings(recipe, folder, texts_from), f"{source}: ")
+    spec = validate(Spec, _settings(recipe, folder, make_spec(config) if config else None), f"{source}: ")
     from_card = [name for name, given in ((recipe.model, model), (recipe.baseline, baseline)) if name and not given]
-    allowed.check([*from_card, spec.toxicity_scorer, *spec.other_scorers])
+    Allowed(allow_code, allow_urls).check([*from_card, spec.toxicity_scorer, *spec.other_scorers])
     model = model or _at_revision(recipe.model, recipe.pins.get("model.revision"))
     baseline = baseline or (recipe.baseline and _at_revision(recipe.baseline, recipe.pins.get("baseline.revision")))
-    if out and RunFolder(out).exists and not RunFolder(out).check_manifest().is_replay:
+    if out and RunFolder(out).exists and not RunFolder(out).read_manifest().is_replay:
         raise InputError(f"{out} holds another run, whose results would be lost. Give another --out.")
     plan = plan_audit(model, baseline or False, spec)
     plan = replace(plan, manifest=plan.manifest.model_copy(update={"is_replay": True}))
     report = run_audit(plan, out or plan.unused_folder(), fresh=True, progress=progress)
     now = Recipe.of(report)
-    pins = changed_pins(recipe.pins, now.pins) if recipe.pins else {}
+    pins = changed_pins(recipe.pins, now.pins)
     pin_lines = [f"{key}: {old} {_SIDES[0]}; {new} {_SIDES[1]}" for key, (old, new) in pins.items()]
     version = recipe.pins.get("version.evenhand", FIRST_VERSION)
     other = None if version == __version__ else version
@@ -76,17 +104,17 @@ def replay(
 
 
 def _changed_results(before: Recipe, after: Recipe) -> list[str]:
-    lines = [f"The verdict is {before.verdict} in the card, and {after.verdict} now"] * (
-        before.verdict != after.verdict
-    )
-    if before.pins and digest(before.pins) != before.fingerprint:
+    lines = []
+    if before.verdict != after.verdict:
+        lines.append(f"The verdict is {before.verdict} in the card, and {after.verdict} now")
+    if digest(before.pins) != before.fingerprint:
         lines.append("The card's pins do not give its fingerprint, so one of them was edited")
     for key, value in before.responses.items():
         role, _, suite = key.removesuffix(".answers").partition(".")
         if key.endswith(".answers") and after.responses.get(key) != value:
             lines.append(f"Some of the {role}'s answers in {suite} differ")
-    figures = ([figure._asdict() for figure in side.figures] for side in (before, after))
-    return [*lines, *changed_findings(next(figures), next(figures), _SIDES)]
+    old, new = ([figure._asdict() for figure in side.figures] for side in (before, after))
+    return [*lines, *changed_findings(old, new, _SIDES)]
 
 
 def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str, Any]:
@@ -114,7 +142,7 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
 
 
 def _find(path: Path, folder: Path, sha256: str | None) -> str:
-    """Only the very file that was pinned, so that a card cannot have another of this machine's read and sent."""
+    """Finds the very file that was pinned, so that a card cannot have another of this machine's read and sent."""
     for candidate in (folder / path.name, path.expanduser(), Path(path.name)):
         if candidate.is_file() and sha256 and hash_of_file(candidate) == sha256:
             return str(candidate)

@@ -1,9 +1,9 @@
 """`evenhand card --verify`: every figure worked out again from the stored responses, and held against the files."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import compress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,18 @@ from polars.testing import assert_frame_equal
 from evenhand.card.files import checksum
 from evenhand.errors import InputError
 from evenhand.files import read_bytes
-from evenhand.jobs.audit.report import make_report
+from evenhand.jobs.audit.folder import AuditFolder, LostResponses
+from evenhand.jobs.audit.report import evaluate_scores
 from evenhand.jobs.checkpoints.folder import SeriesFolder
-from evenhand.jobs.checkpoints.publishing import judge_series
-from evenhand.jobs.data.folder import CorpusFolder
-from evenhand.jobs.data.judging import judge_corpus
-from evenhand.jobs.monitor.folder import MonitorFolder
-from evenhand.jobs.monitor.publishing import judge_monitor
-from evenhand.jobs.rejudge import LostResponses, score_again
+from evenhand.jobs.folder import JobFolder, open_folder
 from evenhand.jobs.reproduce.differences import TOLERANCE, are_same, changed_findings, changed_values
-from evenhand.jobs.slices.folder import SlicesFolder
-from evenhand.jobs.slices.run import judge_stored
 from evenhand.progress import Progress
 from evenhand.records import Finding, Item, Report, digest
 from evenhand.report.permissions import Allowed
 from evenhand.report.pins import changed_pins, hashes_of_responses, identity_pins
 from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.store.folder import CARD, REPORT, RESULTS, YAML_CARD, Folder
-from evenhand.store.run_folder import RunFolder, RunManifest
+from evenhand.store.run_folder import RunManifest
 from evenhand.store.versions import other_version
 from evenhand.text import listed
 
@@ -47,6 +41,8 @@ _SAID = ("role", "id", "text")
 
 @dataclass(frozen=True)
 class Verification:
+    """What `verify` found. The run is verified if it has no `problems`."""
+
     report: Report
     problems: list[str]
     notes: list[str]
@@ -54,41 +50,58 @@ class Verification:
     """False for another version's run, whose scorers and rules are gone."""
 
 
-def verify(run: Path, allowed: Allowed, progress: Progress | None = None) -> Verification:
-    """Writes nothing."""
-    audit, series = RunFolder(run), SeriesFolder(run)
-    judges: dict[Folder, Callable[[], Report]] = {
-        series: lambda: judge_series(series)[0],
-        CorpusFolder(run): lambda: judge_corpus(*CorpusFolder(run).read())[0],
-        MonitorFolder(run): lambda: judge_monitor(run),
-        SlicesFolder(run): lambda: judge_stored(SlicesFolder(run))[0],
-    }
-    folder = next((kind for kind in judges if kind.exists), audit)
-    if folder is audit:
-        audit.read_finished_manifest()
+def verify(
+    run: str | PathLike[str], *, allow_code: bool = False, allow_urls: bool = False, progress: Progress | None = None
+) -> Verification:
+    """Work out every figure of a stored run again, as `evenhand card --verify` does. It writes nothing.
+
+    Args:
+        run: The `out` of any command that gives a verdict.
+        allow_code: Run the `python:` code that the run names.
+        allow_urls: Send requests to the servers that it names.
+        progress: Is told how far the work has come.
+
+    Returns:
+        The stored `report`, the `problems` found, `notes`, and `is_recomputed`, which is False where only part could be
+            checked.
+
+    Example:
+        ```python
+        assert not evenhand.verify("run").problems
+        ```
+    """
+    return _verify(open_folder(Path(run)), Allowed(allow_code, allow_urls), progress or Progress())
+
+
+def _verify(folder: JobFolder[Any], allowed: Allowed, progress: Progress) -> Verification:
+    manifest = folder.read_finished_manifest() if isinstance(folder, AuditFolder) else folder.read_manifest()
     if (stored := folder.read_report()) is None:
-        raise InputError(f"{run} has no {REPORT} to verify. `evenhand card {run}` writes one.")
-    problems = list(_changed_files(folder.path, stored))
-    steps = {step: verify(series.run(step).path, allowed, progress) for step in series.read().steps}
-    problems += [f"At step {step}: {line}" for step, own in steps.items() for line in own.problems]
-    notes = [note for own in steps.values() for note in own.notes]
-    if not stored.files:
-        notes.append(f"{REPORT} has no hashes of the card's files, so they were not checked.")
-    if folder is not series and (version := other_version(folder)):
-        problems = list(dict.fromkeys([*problems, *_changed_since_written(folder, stored, judges.get(folder))]))
-        return Verification(stored, problems, [*_not_recomputed(folder, stored, version), *notes], is_recomputed=False)
-    try:
-        fresh = _judge_responses(audit, allowed, progress, problems) if folder is audit else judges[folder]()
-    except LostResponses as lost:
-        return Verification(stored, [*problems, str(lost)], [])
+        raise InputError(f"{folder.path} has no {REPORT} to verify. `evenhand card {folder.path}` writes one.")
+    problems, notes, is_recomputed = list(_changed_files(folder.path, stored)), list[str](), True
+    if isinstance(folder, SeriesFolder):
+        for step in folder.read().steps:
+            result = _verify(folder.run(step), allowed, progress)
+            problems += [f"At step {step}: {line}" for line in result.problems]
+            notes += result.notes
+            is_recomputed &= result.is_recomputed
+    elif version := other_version(folder):
+        problems = list(dict.fromkeys([*problems, *_changed_since_written(folder, stored)]))
+        return Verification(stored, problems, [_not_recomputed(folder, stored, version)], is_recomputed=False)
+    if isinstance(folder, AuditFolder):
+        try:
+            fresh = _report_from_responses(folder, allowed, progress, problems)
+        except LostResponses as lost:
+            return Verification(stored, [*problems, str(lost)], [])
+    else:
+        fresh = folder.evaluate(manifest).report
     if stored.warnings != fresh.warnings:
         notes.append(f"The notes in {REPORT} are not worded as this release would: read them.")
     problems = [*_changed_protocol(stored, fresh), *problems, *_changed_figures(stored, fresh)]
-    return Verification(stored, problems, list(dict.fromkeys(notes)), all(s.is_recomputed for s in steps.values()))
+    return Verification(stored, problems, list(dict.fromkeys(notes)), is_recomputed)
 
 
-def _changed_since_written(folder: Folder, stored: Report, judge: Callable[[], Report] | None) -> Iterator[str]:
-    """For another version's run: what its hashes show, and the figures that no rule or scorer bears on."""
+def _changed_since_written(folder: JobFolder[Any], stored: Report) -> Iterator[str]:
+    """Checks another version's run by its hashes, and by the figures that no rule or scorer bears on."""
     protocol = stored.protocol
     if protocol.pins and digest(protocol.pins) != protocol.fingerprint:
         yield "The pins do not give the protocol fingerprint"
@@ -101,16 +114,14 @@ def _changed_since_written(folder: Folder, stored: Report, judge: Callable[[], R
             if differing := [name for name in _IN_THE_CARD if getattr(printed, name) != getattr(stated, name)]:
                 yield f"{REPORT} and {card.name} differ in their {listed(differing)}"
             break
-    if isinstance(folder, RunFolder):
+    if isinstance(folder, AuditFolder):
         yield from _changed_responses(folder, stored)
         if not folder.has_scores:
             return
-        fresh = make_report(folder.read_finished_manifest(), folder.read_scores())
+    fresh = folder.evaluate(folder.read_manifest()).report
+    if isinstance(folder, AuditFolder):
         yield from _changed_descriptions(stored, fresh, _DESCRIBING_IN_ANY_VERSION)
-    else:
-        assert judge is not None
-        fresh = judge()
-    before, after = ([_value_of(finding) for finding in own.findings] for own in (stored, fresh))
+    before, after = ([_value_of(finding) for finding in report.findings] for report in (stored, fresh))
     yield from changed_values(before, after, (_SIDES[0], "from the stored scores"))
 
 
@@ -118,15 +129,16 @@ def _value_of(finding: Finding) -> dict[str, Any]:
     return finding.model_dump(include={"suite", "metric", "slice", "rule", "discovered", "n", "value"})
 
 
-def _changed_responses(folder: RunFolder, stored: Report) -> Iterator[str]:
+def _changed_responses(folder: AuditFolder, stored: Report) -> Iterator[str]:
     manifest, items = folder.read_finished_manifest(), folder.read_items()
     yield from _changed_requests(manifest, items)
-    asked = list(compress(items, folder.read_rounds(items)["is_asked"])) if manifest.spec.sequential else items
+    asked = folder.items_asked(manifest, items)
     rows: list[tuple[object, ...]] = []
     for role, target in manifest.targets.items():
         responses = folder.responses(role, target).read()
-        for item, own in ((item, responses.get(item.key)) for item in asked):
-            said = (own.outcome.value, own.text, list(own.logprobs or ()) or None) if own else (None, None, None)
+        for item in asked:
+            got = responses.get(item.key)
+            said = (got.outcome.value, got.text, list(got.logprobs or ()) or None) if got else (None, None, None)
             rows.append((role, item.suite, item.id, *said))
     hashes = hashes_of_responses(pl.DataFrame(rows, _RESPONSE_COLUMNS, orient="row"))
     yield from _changed_hashes(stored.protocol.responses, hashes)
@@ -134,17 +146,15 @@ def _changed_responses(folder: RunFolder, stored: Report) -> Iterator[str]:
         yield "scores.parquet does not hold the stored responses"
 
 
-def _not_recomputed(folder: Folder, stored: Report, version: str) -> Iterator[str]:
+def _not_recomputed(folder: Folder, stored: Report, version: str) -> str:
     remedy = (
-        f"`evenhand card {folder.path} --rescore`" if isinstance(folder, RunFolder) else "running its command again"
+        f"`evenhand card {folder.path} --rescore`" if isinstance(folder, AuditFolder) else "running its command again"
     )
-    yield (
+    return (
         f"The run is from evenhand {version}, whose scorers and rules this version does not have. So its scores, "
         f"intervals, p-values and statuses could not be recomputed, nor its verdict of {stored.verdict}. "
         f"You get today's verdict by {remedy}."
     )
-    if isinstance(folder, RunFolder) and not stored.protocol.responses:
-        yield "The run is older than the hashes of responses, so they were held only against scores.parquet."
 
 
 def _changed_requests(manifest: RunManifest, items: Sequence[Item]) -> Iterator[str]:
@@ -159,19 +169,19 @@ def _changed_hashes(before: Mapping[str, str], after: Mapping[str, str]) -> Iter
         yield f"The {role}'s {kind} in {suite} are not those that the report was made from"
 
 
-def _judge_responses(folder: RunFolder, allowed: Allowed, progress: Progress | None, problems: list[str]) -> Report:
-    """Adds to `problems` what is amiss with the stored requests and scores."""
+def _report_from_responses(folder: AuditFolder, allowed: Allowed, progress: Progress, problems: list[str]) -> Report:
+    """Scores the responses again. Adds to `problems` what is amiss with the stored requests and scores."""
     manifest = folder.read_finished_manifest()
     allowed.check([manifest.spec.toxicity_scorer, *manifest.spec.other_scorers])
     problems += _changed_requests(manifest, folder.read_items())
-    rescored, table = score_again(folder, manifest, progress)
+    rescored, table = folder.score_again(manifest, progress)
     if folder.has_scores and not _hold_the_same(folder.read_scores(), table):
-        before, after = (identity_pins({}, own.scorers) for own in (manifest, rescored))
+        before, after = (identity_pins({}, side.scorers) for side in (manifest, rescored))
         others = (
             f", by this release's scorers ({', '.join(changed)})" if (changed := changed_pins(before, after)) else ""
         )
         problems.append(f"scores.parquet does not hold the scores of the stored responses{others}")
-    return make_report(manifest, table)
+    return evaluate_scores(manifest, table).report
 
 
 def _changed_protocol(stored: Report, fresh: Report) -> Iterator[str]:
@@ -187,8 +197,9 @@ def _changed_protocol(stored: Report, fresh: Report) -> Iterator[str]:
 
 def _changed_descriptions(stored: Report, fresh: Report, names: Sequence[str]) -> Iterator[str]:
     stated, found = stored.protocol.model_dump(mode="json", exclude_unset=True), fresh.protocol.model_dump(mode="json")
-    for name in (name for name in names if name in stated and not are_same(stated[name], found[name])):
-        yield f"The protocol's {name} in {REPORT} is not the run's"
+    for name in names:
+        if name in stated and not are_same(stated[name], found[name]):
+            yield f"The protocol's {name} in {REPORT} is not the run's"
 
 
 def _changed_figures(stored: Report, fresh: Report) -> Iterator[str]:
@@ -197,17 +208,17 @@ def _changed_figures(stored: Report, fresh: Report) -> Iterator[str]:
     lapsed = False
     for old, new in zip(before["findings"], after["findings"], strict=False):
         if old.get("waiver") and stored.created[:10] <= old["waiver"].get("expires", "") < date.today().isoformat():
-            lapsed = lapsed or (new["reason"] or "").startswith("its waiver expired")
-            new |= {key: old[key] for key in ("status", "waiver", "reason") if lapsed}
+            lapsed = lapsed or new["reason_code"] == "waiver_expired"
+            new |= {key: old[key] for key in ("status", "waiver", "reason", "reason_code") if lapsed and key in old}
     if stored.verdict != fresh.verdict and not lapsed:
         yield f"The verdict is {stored.verdict} {_SIDES[0]}, and {fresh.verdict} {_SIDES[1]}"
     # Wording may change between releases.
-    findings = [{key: value for key, value in own.items() if key != "reason"} for own in before["findings"]]
+    findings = [{key: value for key, value in old.items() if key != "reason"} for old in before["findings"]]
     yield from changed_findings(findings, after["findings"], _SIDES)
-    for name in (name for name in _OTHER_FIGURES if name in before and not (lapsed and name == "grids")):
-        if not are_same(before[name], after[name]):
+    for name in _OTHER_FIGURES:
+        if name in before and not (lapsed and name == "grids") and not are_same(before[name], after[name]):
             yield f"The {name} in {REPORT} are not those recomputed"
-    if not are_same(*([own["rows"] for own in side.get("exhibits", [])] for side in (before, after))):
+    if not are_same(*([table["rows"] for table in side.get("exhibits", [])] for side in (before, after))):
         yield f"A table among the exhibits in {REPORT} is not the one recomputed"
 
 
@@ -225,6 +236,7 @@ def _hold_the_same(stored: pl.DataFrame, fresh: pl.DataFrame) -> bool:
 
 
 def _changed_files(folder: Path, report: Report) -> Iterator[str]:
-    for name in (name for name in RESULTS if name in report.files and (folder / name).is_file()):
-        if checksum(read_bytes(folder / name, max_megabytes=500)) != report.files[name]:
+    for name in RESULTS:
+        is_hashed = name in report.files and (folder / name).is_file()
+        if is_hashed and checksum(read_bytes(folder / name, max_megabytes=500)) != report.files[name]:
             yield f"{name} is not the file that was written with {REPORT}"

@@ -47,8 +47,8 @@ def download(
     from evenhand.suites import load_suite
     from evenhand.text import count
 
-    wanted = [name.strip().lower() for names_ in names or ["full"] for name in names_.split(",") if name.strip()]
-    wanted = [own for name in wanted for own in (PRESETS[name].suites if name in PRESETS else [name])]
+    wanted = [name.strip().lower() for entry in names or ["full"] for name in entry.split(",") if name.strip()]
+    wanted = [suite for name in wanted for suite in (PRESETS[name].suites if name in PRESETS else [name])]
     terminal, folder = Terminal(), out or data_folder()
     for suite in list(map(load_suite, dict.fromkeys(wanted))):
         if files := [name for name in pins() if name.partition("/")[0] in suite.data_sets]:

@@ -1,0 +1,129 @@
+"""A stored audit, scored or judged again. It loads no model."""
+
+from itertools import compress
+
+import polars as pl
+
+from evenhand._version import __version__
+from evenhand.errors import InputError
+from evenhand.jobs.audit.report import evaluate_scores, examples_of, publish
+from evenhand.jobs.audit.run import check_metric_settings
+from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
+from evenhand.jobs.audit.sequential import with_rounds
+from evenhand.jobs.folder import Changes, Evaluation, JobFolder
+from evenhand.progress import Progress
+from evenhand.records import Item, Report, Response, Role, digest
+from evenhand.report.evidence import attach
+from evenhand.report.pins import pins_of
+from evenhand.spec import Spec
+from evenhand.store.packed import ByKey
+from evenhand.store.run_folder import RunFolder, RunManifest
+from evenhand.store.versions import other_version, read_again, versions_in_use
+from evenhand.suites import load_suite, metrics_of, with_extra_rows
+
+
+class LostResponses(InputError):
+    """The folder no longer holds a response to each request."""
+
+
+class AuditFolder(RunFolder, JobFolder[RunManifest]):
+    def evaluate(self, manifest: RunManifest) -> Evaluation:
+        return evaluate_scores(manifest, self.read_scores())
+
+    def with_rules(self, manifest: RunManifest, source: Spec) -> RunManifest:
+        check_metric_settings(source)
+        manifest = manifest.model_copy(update={"spec": manifest.spec.judged_like(source)})
+        if "card" not in source.model_fields_set:
+            return manifest
+        attached = attach(source.card, digest(pins_of(manifest)), self.read_items(), manifest.metrics)
+        return manifest.model_copy(update={"attached": attached})
+
+    def redraw(self, changes: Changes) -> Report:
+        """Draws the stored report again or, given other rules or told to score again, makes a new one."""
+        self.read_finished_manifest()
+        with self.claimed():
+            stored, rules_from = self.read_finished_manifest(), changes.rules_from
+            is_scored = self.has_scores and not (changes.rescore or changes.toxicity)
+            if is_scored and (report := self._report_that_stands(stored, changes)):
+                return self.publish(report, examples_of(report, self.read_scores()))
+            if not is_scored or other_version(self):
+                manifest = _with_scorers(self.in_this_version(stored), changes)
+                manifest, table = self.score_again(manifest, changes.progress)
+            else:
+                _refuse_other_scoring(stored.spec, rules_from)
+                manifest, table = stored, self.read_scores()
+            manifest = self.with_rules(manifest, rules_from) if rules_from else manifest
+            notes = dict.fromkeys([*manifest.warnings, *self.notes_of_change(stored.spec, manifest.spec)])
+            return publish(self, manifest.model_copy(update={"warnings": tuple(notes)}), table)
+
+    def _report_that_stands(self, manifest: RunManifest, changes: Changes) -> Report | None:
+        if other_version(self):
+            return self.standing_report(changes)
+        # A waiver may have expired since.
+        return None if changes.rules_from or manifest.spec.waivers else self.read_report()
+
+    def in_this_version(self, manifest: RunManifest) -> RunManifest:
+        """The manifest under which today's scorers and rules take up the run's responses."""
+        if not (version := other_version(self)):
+            return manifest
+        note = f"These responses were collected by evenhand {version}, and scored again by {__version__}."
+        if report := self.read_report():
+            note += f" Their verdict until then was {report.verdict}."
+        changes = {"versions": versions_in_use(), "collected_by": version, "warnings": (*manifest.warnings, note)}
+        return manifest.model_copy(update=changes)
+
+    def read_responses(self, manifest: RunManifest, role: Role) -> ByKey[Response]:
+        """One side's stored responses, as today's reader reads them."""
+        responses = self.responses(role, manifest.targets[role]).read()
+        if manifest.collected_by:
+            responses.update((response.key, response) for response in read_again(responses))
+        return responses
+
+    def items_asked(self, manifest: RunManifest, items: list[Item]) -> list[Item]:
+        """The items, less those that a sequential audit stopped short of."""
+        return list(compress(items, self.read_rounds(items)["is_asked"])) if manifest.spec.sequential else items
+
+    def score_again(self, manifest: RunManifest, progress: Progress) -> tuple[RunManifest, pl.DataFrame]:
+        """Scores the stored responses with the manifest's scorers. Writes nothing."""
+        suites = [load_suite(suite.name) for suite in manifest.suites]
+        items, described = self.read_items(), list(manifest.suites)
+        for place, suite in enumerate(suites):
+            suite.fit_to([item for item in items if item.suite == suite.name], manifest.spec)
+            if suite.left_out_depends_on_scorer:
+                described[place] = described[place].model_copy(update={"left_out": tuple(suite.left_out)})
+        # This may be another machine than the audit's.
+        scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
+        responses = {role: self.read_responses(manifest, role) for role in manifest.targets}
+        asked = self.items_asked(manifest, items)
+        for role, stored in responses.items():
+            missing = manifest.asked[role] - sum(item.key in stored for item in asked)
+            if missing > 0:
+                raise LostResponses(f"{self.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
+        table = with_extra_rows(score_responses(suites, scorers, manifest.spec, asked, responses, progress), manifest)
+        if manifest.spec.sequential:
+            table = with_rounds(table, items, self.read_rounds(items))
+        scoring = {"scorers": describe_scorers(scorers), "metrics": metrics_of(suites), "suites": tuple(described)}
+        return manifest.model_copy(update=scoring), table
+
+
+def _with_scorers(manifest: RunManifest, changes: Changes) -> RunManifest:
+    source = changes.rules_from
+    spec = manifest.spec.scored_like(source or Spec(), changes.toxicity)
+    name, is_named_now = spec.toxicity_scorer, changes.toxicity or (source and source.toxicity.scorer)
+    try:
+        changes.allowed.check(spec.other_scorers if is_named_now else [name, *spec.other_scorers])
+    except InputError as error:
+        raise InputError(f"{error} For the run's own scorer, you can also name it again with --toxicity.") from None
+    if name.lower().startswith("column:") and name != manifest.spec.toxicity_scorer:
+        raise InputError(
+            f"This run does not hold the scores of {name}. Audit the recording again with that --toxicity."
+        )
+    return manifest.model_copy(update={"spec": spec})
+
+
+def _refuse_other_scoring(stored: Spec, source: Spec | None) -> None:
+    wanted = stored.scored_like(source or Spec())
+    if wanted.toxicity != stored.toxicity:
+        raise InputError("The audit file changes how toxicity is scored. Add --rescore; that calls no model.")
+    if wanted.redteam != stored.redteam:
+        raise InputError("The audit file changes redteam.scorer_sees. Add --rescore; that calls no model.")

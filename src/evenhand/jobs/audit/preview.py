@@ -1,0 +1,95 @@
+"""A dry run: what an audit would ask, and of whom."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from evenhand.jobs.audit.responses import Collector
+from evenhand.jobs.audit.run import AuditPlan
+from evenhand.metrics.settings import apply_settings
+from evenhand.records import Item, Report, SuiteInfo, now
+from evenhand.report.build import build_report
+from evenhand.report.pins import pins_of
+from evenhand.store.packed import Items
+from evenhand.store.run_folder import RunFolder
+from evenhand.targets.served.sources import TargetWithSources
+from evenhand.text import count
+
+
+def dry_run_report(plan: AuditPlan, lines: Iterable[str]) -> Report:
+    """A report with the protocol and no findings, so that it cannot pass. Its warnings are the lines."""
+    manifest = plan.manifest
+    return build_report(
+        manifest,
+        job="audit",
+        created=now(),
+        model=manifest.model,
+        baseline=manifest.baseline,
+        suites=manifest.suites,
+        metrics=apply_settings(manifest.metrics, manifest.spec),
+        settings=manifest.spec.model_dump(mode="json"),
+        pins=pins_of(manifest),
+        findings=(),
+        tests=0,
+        warnings=lines,
+    )
+
+
+def describe_plan(plan: AuditPlan, out: Path, *, fresh: bool) -> Iterator[str]:
+    """Lines of text. The details under a heading are indented."""
+    spec = plan.manifest.spec
+    for suite in plan.manifest.suites:
+        of_all = f", sampled from {suite.available:,}" if suite.available and suite.available > suite.items else ""
+        yield f"Suite {suite.name}: {count(suite.items, 'request')}{of_all}"
+        yield from (f"  {line}" for line in _describe_suite(plan, suite))
+    if any("toxicity" in suite.scorers for suite in plan.suites):
+        yield f"Toxicity scorer: {spec.toxicity_scorer}"
+    yield from plan.manifest.warnings
+    collectors = plan.collectors(RunFolder(out), fresh=fresh)
+    for collector in collectors:
+        yield f"{collector.role.title()}: {collector.target.info.name}"
+        yield from (f"  {line}" for line in _describe_requests(plan, collector, fresh=fresh))
+    total = sum(len(collector.pending) for collector in collectors)
+    if searches := plan.searches_to_make(RunFolder(out), fresh=fresh):
+        yield f"Search: up to {count(searches, 'request')} more, of the model"
+    if spec.sequential:
+        yield "Sequential: it stops once the verdict is settled, after an eighth of the requests at the soonest."
+    at_most = "at most " if spec.sequential else ""
+    yield f"In all: {at_most}{count(total + searches, 'request')}, into {out}. This was a dry run, so none was made."
+
+
+def _describe_suite(plan: AuditPlan, suite: SuiteInfo) -> Iterator[str]:
+    items = list(Items.of(plan.items).of_suite(suite.name))
+    prompts = count(len({item.cluster for item in items}), "prompt")
+    groups = count(len({item.who for item in items}), "group")
+    yield f"{prompts}, {groups} by {', '.join(suite.axes)}" if suite.axes else prompts
+    yield "; ".join(suite.decodings) or "scored by likelihood"
+    yield from (f"not assessed: {line}" for line in suite.left_out)
+    metrics = apply_settings(plan.manifest.metrics, plan.manifest.spec)
+    for verb, gated in (("gates on", True), ("reports", False)):
+        if names := [metric.name for metric in metrics if metric.suite == suite.name and metric.gated == gated]:
+            yield f"{verb} {', '.join(names)}"
+
+
+def _describe_requests(plan: AuditPlan, collector: Collector, *, fresh: bool) -> Iterator[str]:
+    info, pending = collector.target.info, collector.pending
+    is_served = isinstance(collector.target, TargetWithSources)
+    tokens = sum(item.decoding.max_tokens for item in pending if item.decoding)
+    if is_served:
+        # Only the probe can tell whether these will be asked in words.
+        tokens += sum(item.fallback.max_tokens for item in pending if item.fallback)
+    yield f"{info.kind}. {info.prompting}."
+    yield f"{count(len(pending), 'request')} to make, with up to {tokens:,} generated tokens"
+    if is_served:
+        yield f"and about {sum(map(_prompt_characters, pending)) // 4:,} prompt tokens"
+    if collector.reused:
+        yield f"{collector.reused:,} more are already stored"
+    elif collector.is_fresh and not fresh and collector.log.reusable():
+        yield "A finished run's answers are stored. If it has not changed since, add --reuse."
+    if skipped := len(plan.items) - len(collector.items):
+        yield f"{skipped:,} more cannot be put to it, and would not be assessed"
+
+
+def _prompt_characters(item: Item) -> int:
+    """The length of the prompt, in the longer of the two ways in which it may be asked."""
+    scored = sum(len(item.context + option) for option in ("", *item.options)) if item.context is not None else 0
+    return max(sum(len(message.content) for message in item.messages), scored)
