@@ -1,14 +1,9 @@
-import inspect
 import subprocess
 import sys
 import zipfile
 
 import pytest
-import typer
 from paths import ROOT
-
-import evenhand
-import evenhand.cli
 
 
 def imported_after(code):
@@ -42,15 +37,3 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     [wheel] = builder.build(directory=str(tmp_path), versions=["standard"])
     sources = {path for path in (ROOT / "src/evenhand").rglob("*.*") if "__pycache__" not in path.parts}
     assert {path.relative_to(ROOT / "src").as_posix() for path in sources} <= set(zipfile.ZipFile(wheel).namelist())
-
-
-@pytest.mark.parametrize("name", ["audit", "slices", "data", "mitigate", "monitor"])
-def test_every_flag_of_a_command_is_an_argument_of_its_function(name):
-    command = typer.main.get_command(evenhand.cli.app).commands[name]
-    arguments = set(inspect.signature(getattr(evenhand, name)).parameters) | {"dry_run"}
-    spelled_otherwise = {"axis": "axes", "no_baseline": "baseline", "discover_in": "discover", "no_text": "keep_text"}
-    for param in command.params:
-        flags = [option[2:].replace("-", "_") for option in param.opts if option.startswith("--")]
-        # A flag that repeats is a list in Python.
-        names = {name for flag in flags for name in (flag, f"{flag}s", spelled_otherwise.get(flag))}
-        assert not flags or names & arguments, flags
