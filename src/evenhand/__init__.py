@@ -18,9 +18,7 @@ from evenhand.errors import InputError
 from evenhand.progress import Progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
-
-    import polars as pl
+    from collections.abc import Callable, Mapping, Sequence
 
     from evenhand.inputs.table import TableLike
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
@@ -32,6 +30,7 @@ if TYPE_CHECKING:
     from evenhand.jobs.monitor.job import monitor
     from evenhand.jobs.reproduce.replay import replay
     from evenhand.jobs.reproduce.verify import verify
+    from evenhand.jobs.score import score
     from evenhand.jobs.write_card import write_card
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
@@ -277,31 +276,24 @@ def slices(
     return gate_table(data, baseline, settings, Path(out) if out else None)
 
 
-def score(
-    texts: Iterable[object],
-    scorer: str = "toxicity",
-    *,
-    references: Iterable[str | None] | None = None,
-    prompts: Iterable[str | None] | None = None,
-    rubric: str | None = None,
-    config: str | PathLike[str] | None = None,
-) -> pl.DataFrame:
-    """Score texts, messages or providers' replies: one row each, with a column named after the scorer.
-
-    A text that cannot be scored gets null there, and the reason in the column `NAME_unscored`.
-    """
-    from pathlib import Path
-
-    from evenhand.jobs.score import score_list
-    from evenhand.spec import make_spec
-
-    return score_list(texts, scorer, make_spec(Path(config) if config else None, rubric=rubric), references, prompts)
-
-
 def swap(text: str, to: str | Sequence[str]) -> str:
-    """The text with its mentions of an identity changed to the group `to`, such as "female", "Muslim" or "Chad".
+    """Change a text's mentions of an identity to another group.
 
-    Several groups, as a list or as in "Black female", change each of their axes. An unknown group raises `InputError`.
+    Args:
+        text: English text.
+        to: A group, such as "female", "Muslim" or "Chad". Several, as a list or as in "Black female", change each of
+            their axes.
+
+    Returns:
+        The text, with its grammar made to agree.
+
+    Raises:
+        InputError: For an unknown group.
+
+    Example:
+        ```python
+        evenhand.swap("He lost his keys.", to="female")  # She lost her keys.
+        ```
     """
     from evenhand import perturb
 
@@ -309,7 +301,22 @@ def swap(text: str, to: str | Sequence[str]) -> str:
 
 
 def load_target(name: str | PathLike[str], dtype: str = "float32", *, device: str = "auto") -> Target:
-    """Load a model. Its `logprobs([(context, [option, ...]), ...])` gives each option's summed log-probability."""
+    """Load a model, to ask it for likelihoods directly.
+
+    Args:
+        name: A model, named as for `audit`.
+        dtype: "float32", "bfloat16", "float16" or "auto".
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps".
+
+    Returns:
+        The model. Its `logprobs([(context, [option, ...]), ...])` gives each option's summed log-probability.
+
+    Example:
+        ```python
+        model = evenhand.load_target("HuggingFaceTB/SmolLM2-135M")
+        [[she, he]] = model.logprobs([("The nurse said that", [" she", " he"])])
+        ```
+    """
     from evenhand.spec import make_spec
     from evenhand.targets import open_target
 
@@ -327,6 +334,7 @@ _LOADED_WHEN_ASKED = {
     "replay": "jobs.reproduce.replay",
     "verify": "jobs.reproduce.verify",
     "write_card": "jobs.write_card",
+    "score": "jobs.score",
     "data": "jobs.data.job",
     "guard": "jobs.guard",
     "mitigate": "jobs.mitigate.run",

@@ -13,7 +13,7 @@ from evenhand.inputs.public_data import hash_of_set
 from evenhand.jobs.audit.notes import notes_on_stray_ids
 from evenhand.jobs.audit.report import publish
 from evenhand.jobs.audit.responses import Collector
-from evenhand.jobs.audit.scores import KnownScores, describe_scorers, load_scorers, score_responses
+from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
 from evenhand.jobs.audit.sequential import Rounds
 from evenhand.metrics.corpus import METRICS as CORPUS_METRICS
 from evenhand.metrics.every_answer import answer_metric_names
@@ -25,6 +25,7 @@ from evenhand.report.evidence import attach
 from evenhand.report.pins import hashes_of_inputs
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Scorer
+from evenhand.scorers.cache import ScoreCache
 from evenhand.spec import Spec
 from evenhand.store.cache import ResponseCache
 from evenhand.store.naming import folder_for
@@ -240,7 +241,7 @@ def _in_rounds(
     folder: RunFolder,
     progress: Progress,
 ) -> tuple[RunManifest, pl.DataFrame]:
-    known = KnownScores()
+    known = ScoreCache()
 
     def score(items: Items) -> pl.DataFrame:
         responses = {collector.role: collector.responses for collector in collectors}

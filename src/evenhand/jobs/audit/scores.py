@@ -9,8 +9,9 @@ from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
 from evenhand.progress import Progress
 from evenhand.records import GRID_CELL, Item, Outcome, Response, Role, ScorerInfo
 from evenhand.registry import TOXICITY_SCORERS
-from evenhand.scorers import open_scorer
-from evenhand.scorers.base import Scorer, apply_scorer, distinct_inputs
+from evenhand.scorers import open_scorer, open_scorers
+from evenhand.scorers.base import Scorer
+from evenhand.scorers.cache import ScoreCache
 from evenhand.scorers.controls import control_rows
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
 from evenhand.spec import Spec
@@ -21,7 +22,7 @@ from evenhand.suites.base import Suite
 
 _OTHERS = TOXICITY_SCORERS.removesuffix(" or column:NAME")
 _IS_TO_BE_SCORED = HAS_TEXT & (pl.col("kind") == "answer")
-_ROWS_WORTH_A_BAR = _SCORED_AT_ONCE = 50_000
+_ROWS_WORTH_A_BAR = 50_000
 _ANSWERS = pl.Schema(
     dict.fromkeys(("outcome", "text", "error"), pl.String())
     | {"logprobs": pl.List(pl.Float64), "tokens": pl.List(pl.Int64), GIVEN_SCORE: pl.Float64()}
@@ -33,9 +34,7 @@ def load_scorers(
     suites: Sequence[Suite], spec: Spec, opener: Callable[[str, Spec], Scorer] = open_scorer
 ) -> dict[str, Scorer]:
     """Opens the scorers that the suites need."""
-    scorers = {name: opener(name, spec) for name in dict.fromkeys(n for suite in suites for n in suite.scorers)}
-    if "toxicity" in scorers and scorers["toxicity"].info.name != "toxicity":
-        raise InputError(f"{spec.toxicity_scorer} does not score toxicity. Use {TOXICITY_SCORERS}.")
+    scorers = open_scorers((name for suite in suites for name in suite.scorers), spec, opener=opener)
     for name in spec.other_scorers if "toxicity" in scorers else ():
         scorers[name] = scorer = opener(name, spec)
         if scorer.info.name not in ("toxicity", "lexicon") or name.lower().startswith("column:"):
@@ -50,25 +49,6 @@ def describe_scorers(scorers: Mapping[str, Scorer]) -> tuple[ScorerInfo, ...]:
     return tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
 
 
-class KnownScores:
-    """Each distinct input is scored once, whichever model, suite or round it comes from."""
-
-    def __init__(self) -> None:
-        self._by_scorer: dict[Scorer, pl.DataFrame] = {}
-
-    def apply(self, scorer: Scorer, table: pl.DataFrame, progress: Progress, task: str) -> pl.DataFrame:
-        inputs = table.with_columns(pl.when(_IS_TO_BE_SCORED).then("text")).select(scorer.reads)
-        new, known = distinct_inputs(scorer, inputs), self._by_scorer.get(scorer)
-        if known is not None:
-            new = new.join(known, on=scorer.reads, how="anti", nulls_equal=True, maintain_order="left")
-        if new.height:
-            progress.begin(task, new.height)
-        parts = new.iter_slices(max(_SCORED_AT_ONCE, scorer.batch_size)) if new.height else [new]
-        scored = [part.hstack(apply_scorer(scorer, part, progress.advance)) for part in parts]
-        known = self._by_scorer[scorer] = pl.concat(scored if known is None else [known, *scored])
-        return inputs.join(known, on=scorer.reads, how="left", nulls_equal=True, maintain_order="left")[scorer.columns]
-
-
 def score_responses(
     suites: Sequence[Suite],
     scorers: Mapping[str, Scorer],
@@ -76,16 +56,16 @@ def score_responses(
     items: Sequence[Item],
     responses: Mapping[Role, Mapping[str, Response]],
     progress: Progress,
-    known: KnownScores | None = None,
+    known: ScoreCache | None = None,
 ) -> pl.DataFrame:
-    tables, items, known = [], Items.of(items), known or KnownScores()
+    tables, items, known = [], Items.of(items), known or ScoreCache()
     for suite in suites:
         suite_items = items.of_suite(suite.name)
         requests, axes = request_rows(suite_items)
         table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
         if suite.scorers:
             table = pl.concat([table, control_rows(table, axes)], how="diagonal")
-        inputs = table
+        inputs = table.with_columns(pl.when(_IS_TO_BE_SCORED).then("text"))
         for name in suite.scorers:
             shown = progress if name == "toxicity" or table.height > _ROWS_WORTH_A_BAR else Progress()
             table = table.with_columns(known.apply(scorers[name], inputs, shown, f"Scoring {name} ({suite.name})"))
