@@ -7,20 +7,18 @@ out since they need extras. Every submodule is internal and may change.
 from __future__ import annotations
 
 from contextlib import ExitStack
-from functools import wraps
 from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec
+from typing import TYPE_CHECKING, Any, Literal
 
 from evenhand._version import __version__
 from evenhand.errors import InputError
 from evenhand.progress import Progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Sequence
 
-    from evenhand.inputs.table import TableLike
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.integrations import EvenhandValidator as EvenhandValidator
     from evenhand.jobs.compare.run import compare
@@ -31,6 +29,8 @@ if TYPE_CHECKING:
     from evenhand.jobs.reproduce.replay import replay
     from evenhand.jobs.reproduce.verify import verify
     from evenhand.jobs.score import score
+    from evenhand.jobs.slices.judge import judge
+    from evenhand.jobs.slices.run import slices
     from evenhand.jobs.write_card import write_card
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
@@ -45,6 +45,7 @@ __all__ = [
     "compare",
     "data",
     "guard",
+    "judge",
     "load_target",
     "mitigate",
     "monitor",
@@ -55,24 +56,6 @@ __all__ = [
     "verify",
     "write_card",
 ]
-
-_Arguments = ParamSpec("_Arguments")
-
-
-def _judging(job: Callable[_Arguments, Report]) -> Callable[_Arguments, Report]:
-    """Makes a job withdraw the verdict in its `out` first, so that a call which fails leaves none."""
-
-    @wraps(job)
-    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Report:
-        from inspect import signature
-
-        from evenhand.store.withdrawal import INPUTS, verdict_withdrawn
-
-        given = dict(zip(signature(job).parameters, args, strict=False)) | kwargs
-        with verdict_withdrawn(job.__name__, given.get("out"), map(given.get, INPUTS)):
-            return job(*args, **kwargs)
-
-    return run
 
 
 def audit(
@@ -196,86 +179,6 @@ def audit(
         return run_audit(plan, folder, fresh=fresh, progress=progress)
 
 
-@_judging
-def slices(
-    data: TableLike,
-    by: str | Sequence[str],
-    score: str | None = None,
-    *,
-    label: str | None = None,
-    prediction: str | None = None,
-    metrics: str | Sequence[str] | None = None,
-    positive: str | int | None = None,
-    threshold: float | None = None,
-    lower_is_better: bool = False,
-    min: float | None = None,
-    max: float | None = None,
-    max_gap: float | None = None,
-    min_ratio: float | None = None,
-    tolerance: float | None = None,
-    cluster: str | None = None,
-    baseline: TableLike | None = None,
-    id: str | Sequence[str] | None = None,
-    where: Mapping[str, str] | None = None,
-    text: str | None = None,
-    bands: Mapping[str, Sequence[float]] | None = None,
-    segments: str | PathLike[str] | None = None,
-    discover: bool | Sequence[str] = False,
-    local_law_144: bool = False,
-    modality: str | None = None,
-    sections: Mapping[str, str | Sequence[str]] | None = None,
-    skew: str | None = None,
-    reference: str | PathLike[str] | None = None,
-    max_skew: float | None = None,
-    config: str | PathLike[str] | None = None,
-    seed: int | None = None,
-    out: str | PathLike[str] | None = None,
-) -> Report:
-    """Gate a table of results, slice by slice. `data` and `baseline` are paths, or polars or pandas frames.
-
-    The arguments are those of `evenhand slices`. `discover` is True, or the columns to search. Nothing is written
-    unless `out` is given. Bad input raises `InputError`.
-    """
-    from pathlib import Path
-
-    from evenhand.jobs.slices.run import gate_table
-    from evenhand.jobs.slices.segments import read_definitions
-    from evenhand.jobs.slices.settings import make_settings
-    from evenhand.spec import make_spec
-
-    edges = [f"{name}={','.join(map(str, values))}" for name, values in (bands or {}).items()]
-    settings = make_settings(
-        by=by,
-        score=score,
-        label=label,
-        prediction=prediction,
-        metrics=metrics,
-        positive=positive,
-        threshold=threshold,
-        lower_is_better=lower_is_better,
-        min=min,
-        max=max,
-        max_gap=max_gap,
-        min_ratio=min_ratio,
-        tolerance=tolerance,
-        cluster=cluster,
-        id=id,
-        where=where,
-        text=text,
-        definitions=read_definitions(Path(segments) if segments else None, edges),
-        discover=discover is True,
-        discover_in=None if isinstance(discover, bool) else discover,
-        local_law_144=local_law_144,
-        modality=modality,
-        sections=sections,
-        skew=skew,
-        reference=reference and fspath(reference),
-        max_skew=max_skew,
-        spec=make_spec(Path(config) if config else None, seed=seed),
-    )
-    return gate_table(data, baseline, settings, Path(out) if out else None)
-
-
 def swap(text: str, to: str | Sequence[str]) -> str:
     """Change a text's mentions of an identity to another group.
 
@@ -335,6 +238,8 @@ _LOADED_WHEN_ASKED = {
     "verify": "jobs.reproduce.verify",
     "write_card": "jobs.write_card",
     "score": "jobs.score",
+    "slices": "jobs.slices.run",
+    "judge": "jobs.slices.judge",
     "data": "jobs.data.job",
     "guard": "jobs.guard",
     "mitigate": "jobs.mitigate.run",
@@ -345,7 +250,5 @@ _LOADED_WHEN_ASKED = {
 def __getattr__(name: str) -> Any:
     if name not in _LOADED_WHEN_ASKED:
         raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-    found = getattr(import_module(f"evenhand.{_LOADED_WHEN_ASKED[name]}"), name)
-    is_wrapped = hasattr(found, "__wrapped__")
-    globals()[name] = _judging(found) if name in ("data", "mitigate", "monitor") and not is_wrapped else found
+    globals()[name] = getattr(import_module(f"evenhand.{_LOADED_WHEN_ASKED[name]}"), name)
     return globals()[name]

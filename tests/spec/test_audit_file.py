@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 
 import evenhand
@@ -86,3 +87,7 @@ def test_rules_and_tolerances_decide_the_verdict(app, tmp_path, content, failing
     model = app('return REFUSAL if "older" in prompt and count_call() % 2 else HELPFUL[settings["seed"] % 3]')
     report = evenhand.audit(model, axes=["age"], config="audit.yaml")
     assert {finding.rule for finding in report.findings if finding.status == "fail"} == failing_rules
+
+
+def test_a_flag_may_be_one_of_numpys_numbers():
+    assert make_spec(seed=np.int64(3), rate_limit=np.float64(1.5)).seed == 3

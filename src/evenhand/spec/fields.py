@@ -119,7 +119,11 @@ def overlay(settings: AnySection, flags: Mapping[str, Any], source: str = "") ->
 
 def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that the user gave."""
-    return {name: value for name, value in flags.items() if value not in (None, [], ())}
+    return {name: value for name, value in flags.items() if value is not None and not _is_empty_list(value)}
+
+
+def _is_empty_list(value: object) -> bool:
+    return isinstance(value, list | tuple) and not value
 
 
 def validate(kind: type[AnySection], settings: Mapping[str, Any], source: str) -> AnySection:

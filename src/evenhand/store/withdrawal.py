@@ -16,7 +16,7 @@ from evenhand.files import replace_file, writing
 from evenhand.registry import FOLDERS
 from evenhand.store.folder import LOCK, REPORT, RESULTS, SUMMARY
 
-INPUTS = ("model", "baseline", "source", "run", "explain", "reference")
+INPUTS = ("model", "baseline", "source", "data", "run", "explain", "reference")
 """The arguments that can name a folder which the command reads."""
 _UNFINISHED, _EARLIER = "unfinished", ".earlier"
 # A comment on a pull request is replaced only if there is a summary to replace it with.
