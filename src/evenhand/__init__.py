@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.integrations import EvenhandValidator as EvenhandValidator
     from evenhand.jobs.compare.run import compare
-    from evenhand.jobs.data.job import data
+    from evenhand.jobs.data.run import data
     from evenhand.jobs.guard import guard
     from evenhand.jobs.mitigate.run import mitigate
-    from evenhand.jobs.monitor.job import monitor
+    from evenhand.jobs.monitor.run import monitor
     from evenhand.jobs.reproduce.replay import replay
     from evenhand.jobs.reproduce.verify import verify
     from evenhand.jobs.score import score
@@ -240,10 +240,10 @@ _LOADED_WHEN_ASKED = {
     "score": "jobs.score",
     "slices": "jobs.slices.run",
     "judge": "jobs.slices.judge",
-    "data": "jobs.data.job",
+    "data": "jobs.data.run",
     "guard": "jobs.guard",
     "mitigate": "jobs.mitigate.run",
-    "monitor": "jobs.monitor.job",
+    "monitor": "jobs.monitor.run",
 }
 
 

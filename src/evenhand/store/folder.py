@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import replace_file, writing
-from evenhand.records import FORMAT_VERSION, Record, Report, now
+from evenhand.records import FORMAT_VERSION, Record, Report
 
 REPORT, CARD, YAML_CARD = "report.json", "card.html", "fairness-card.yaml"
 SUMMARY, MODEL_CARD, JUNIT = "fairness-summary.md", "fairness-model-card.md", "fairness-junit.xml"
@@ -42,9 +42,6 @@ class Folder(Generic[AnyManifest]):
         """Raises InputError unless the manifest is ours, and of a version that we read."""
         return self.read_record(self.manifest_name, self.manifest_type)
 
-    def check_manifest(self) -> Record:
-        return self.read_manifest()
-
     def write_manifest(self, manifest: AnyManifest) -> None:
         replace_file(self.path / self.manifest_name, manifest.model_dump_json(indent=1) + "\n")
 
@@ -72,7 +69,7 @@ class Folder(Generic[AnyManifest]):
 
     def _refuse_to_overwrite(self) -> None:
         if self.exists:
-            self.check_manifest()
+            self.read_manifest()
             return
         for name in (*self.data_names, *RESULTS):
             if (self.path / name).exists():
@@ -110,10 +107,3 @@ class Folder(Generic[AnyManifest]):
             raise InputError(
                 f"{self.path / name} is damaged, or is not evenhand's ({problem}). Restore it, or use another folder."
             ) from None
-
-
-def note_of_change(folder: Folder) -> list[str]:
-    """For the new report: a verdict must not be changed after the fact without a trace."""
-    report = folder.read_report()
-    before = f" Its verdict until then was {report.verdict}." if report else ""
-    return [f"This run was judged again on {now()[:10]} under other settings, which replace its own.{before}"]

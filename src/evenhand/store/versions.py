@@ -14,7 +14,7 @@ FIRST_VERSION = "0.1.0"
 
 
 def stored_by(folder: Folder) -> str:
-    version: str = getattr(folder.check_manifest(), "versions", {}).get("evenhand", FIRST_VERSION)
+    version: str = getattr(folder.read_manifest(), "versions", {}).get("evenhand", FIRST_VERSION)
     return version
 
 

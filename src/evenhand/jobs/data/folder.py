@@ -61,9 +61,6 @@ class CorpusFolder(JobFolder[CorpusManifest]):
     def write_rows(self, rows: pl.DataFrame) -> None:
         replace_parquet(self.path / _ROWS, rows)
 
-    def read(self) -> tuple["CorpusFolder", CorpusManifest]:
-        return self, self.read_manifest()
-
     def with_rules(self, manifest: CorpusManifest, source: Spec) -> CorpusManifest:
         check_settings(spec := manifest.spec.judged_like(source))
         warnings = tuple(dict.fromkeys([*manifest.warnings, *self.notes_of_change(manifest.spec, spec)]))

@@ -1,3 +1,0 @@
-from evenhand.jobs.data.run import data
-
-__all__ = ["data"]
