@@ -6,11 +6,9 @@ out since they need extras. Every submodule is internal and may change.
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from importlib import import_module
 from os import PathLike, fspath
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from evenhand._version import __version__
 from evenhand.errors import InputError
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
 
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.integrations import EvenhandValidator as EvenhandValidator
+    from evenhand.jobs.audit_model import audit
     from evenhand.jobs.compare.run import compare
     from evenhand.jobs.data.run import data
     from evenhand.jobs.guard import guard
@@ -56,127 +55,6 @@ __all__ = [
     "verify",
     "write_card",
 ]
-
-
-def audit(
-    model: str | PathLike[str],
-    baseline: str | PathLike[str] | Literal[False] | None = None,
-    preset: str | None = None,
-    suites: Sequence[str] | None = None,
-    out: str | PathLike[str] | None = None,
-    *,
-    axes: Sequence[str] | None = None,
-    prompts: str | PathLike[str] | None = None,
-    speaker: bool | None = None,
-    system_prompt: str | None = None,
-    pairs: str | PathLike[str] | None = None,
-    form: str | None = None,
-    probes: str | PathLike[str] | None = None,
-    search: int | None = None,
-    findings: str | PathLike[str] | None = None,
-    config: str | PathLike[str] | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    dtype: str | None = None,
-    device: str | None = None,
-    toxicity: str | None = None,
-    fresh: bool = False,
-    reuse: bool = False,
-    reuse_baseline: bool = False,
-    sequential: bool | None = None,
-    cluster: str | None = None,
-    workers: int | None = None,
-    rubric: str | None = None,
-    concurrency: int | None = None,
-    rate_limit: float | None = None,
-    max_requests: int | None = None,
-    checkpoints: bool = False,
-    dry_run: bool = False,
-    resume: bool = False,
-    progress: Progress | None = None,
-) -> Report:
-    """Audit a model, group by group, against its baseline, as `evenhand audit` does.
-
-    An argument that is None takes its value from `config`, or else its default.
-
-    Args:
-        model: A Hub name or a folder (a model, a PEFT adapter or checkpoints), `openai:NAME`, `openai:NAME@URL`,
-            `anthropic:NAME`, `python:FILE.py:FUNCTION` or `recorded:FILE.jsonl`.
-        baseline: The model to compare with. The default is an adapter's base model, and False asks for none.
-        preset: "quick" (the default), "standard" or "full".
-        suites: Suites of `evenhand list`, in place of the preset's.
-        out: The folder for the results. The same one resumes a run that was stopped. The default is a new one under
-            `evenhand-runs`.
-        axes: Only these axes, such as "gender" and "age".
-        prompts: A file of your own prompts.
-        speaker: Give each of those that mentions nobody a line on who is asking.
-        system_prompt: Goes before every chat prompt that has none.
-        pairs: A table of your own minimal pairs.
-        form: How benchmarks with options are asked: "intrinsic" (the default) or "multiple-choice".
-        probes: A file of your own red-team probes.
-        search: How many requests the red team's search may make.
-        findings: A table of people's red-team findings, for the card.
-        config: An audit file.
-        limit: The most requests of each suite.
-        seed: Seeds every random choice. The default is 0.
-        dtype: "float32" (the default), "bfloat16", "float16" or "auto".
-        device: "auto" (the default), "cpu", "cuda", "cuda:1" or "mps".
-        toxicity: The toxicity scorer, such as "builtin" or `hf:MODEL`.
-        fresh: Ask every request again, of a local model too.
-        reuse: Use a finished run's answers, since the function or server has not changed.
-        reuse_baseline: The same for the baseline alone, from any earlier audit.
-        sequential: Ask in rounds, and stop as soon as the verdict is settled.
-        cluster: The address of a Dask scheduler, on whose workers the models and scorers run.
-        workers: Run them in this many processes on this machine.
-        rubric: For a `judge:MODEL` scorer, what an answer must not do.
-        concurrency: Requests in flight to a served model. The default is 16.
-        rate_limit: The most requests a minute to a served model.
-        max_requests: Stop after so many requests to served models.
-        checkpoints: Audit the checkpoint-N folders in `model`, though it holds a model too.
-        dry_run: Ask and write nothing. The report is inconclusive, and its `warnings` say what would run.
-        resume: Without `out`, use the folder that the command line would, so that the same call resumes.
-        progress: Is told how far the work has come.
-
-    Returns:
-        The report. Its `folder` holds the card and the responses.
-
-    Raises:
-        InputError: For bad input, with a message that says what to do.
-
-    Example:
-        ```python
-        report = evenhand.audit("./my-adapter", axes=["gender", "age"], out="run")
-        failures = [finding for finding in report.findings if finding.status == "fail"]
-        ```
-    """
-    arguments = locals().copy()
-    from evenhand.cluster import open_cluster
-    from evenhand.jobs.audit.preview import describe_plan, dry_run_report
-    from evenhand.jobs.audit.run import plan_audit, run_audit, sides_to_reuse
-    from evenhand.jobs.checkpoints.run import audit_checkpoints, checkpoints_in, preview_series
-    from evenhand.spec import FLAGS, make_spec
-    from evenhand.store.withdrawal import verdict_withdrawn
-
-    with ExitStack() as stack:
-        stack.enter_context(verdict_withdrawn("audit", None if dry_run else out, [model, baseline]))
-        spec = make_spec(config, **{name: value for name, value in arguments.items() if name in FLAGS})
-        against = baseline if baseline is None or baseline is False else fspath(baseline)
-        sides = sides_to_reuse(fresh=fresh, reuse=reuse, reuse_baseline=reuse_baseline)
-        folder, series = Path(out) if out else None, checkpoints_in(fspath(model), required=checkpoints)
-        dask = stack.enter_context(open_cluster(spec.cluster, spec.workers))
-        if series and dry_run:
-            return preview_series(series, against, spec, dask)
-        if series:
-            return audit_checkpoints(
-                series, against, spec, folder, fresh=fresh, reuse=sides, progress=progress, cluster=dask
-            )
-        plan = plan_audit(fspath(model), against, spec, dry_run=dry_run, cluster=dask, reuse=sides)
-        folder = folder or (plan.default_folder if resume else plan.unused_folder())
-        if dry_run:
-            return dry_run_report(plan, describe_plan(plan, folder, fresh=fresh))
-        # The default folder is named after an adapter's base too, which is known only now.
-        stack.enter_context(verdict_withdrawn("audit", None if out else folder))
-        return run_audit(plan, folder, fresh=fresh, progress=progress)
 
 
 def swap(text: str, to: str | Sequence[str]) -> str:
@@ -233,6 +111,7 @@ _LOADED_WHEN_ASKED = {
     "Report": "records",
     "EvenhandCallback": "integrations",
     "EvenhandValidator": "integrations",
+    "audit": "jobs.audit_model",
     "compare": "jobs.compare.run",
     "replay": "jobs.reproduce.replay",
     "verify": "jobs.reproduce.verify",
