@@ -8,7 +8,7 @@ from scipy import stats
 from simulated import ACCURACY, RATE, TONE, evidence, rates, run
 
 from evenhand.spec import Rules
-from evenhand.stats.rules import apply_rules, rules_of_look
+from evenhand.stats.rules import apply_rules, rules_of_look, untested
 
 
 def statuses(judgement, status="fail"):
@@ -209,3 +209,25 @@ def test_a_total_that_one_failing_group_lifts_over_the_bar_is_not_told_again():
 def test_meeting_a_default_bar_does_not_earn_a_pass_alone():
     assert run(rates(0), metric=BARRED).verdict == "inconclusive"
     assert run(rates(0), metric=with_bar(RATE, max=0.1)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("value", "reasons", "expected"),
+    [
+        (None, ("lost", "doubt", "few"), ("inconclusive", "lost")),
+        (None, (None, "doubt", "few"), ("info", None)),
+        (0.5, (None, "doubt", "few"), ("inconclusive", "doubt")),
+        (0.5, (None, None, "few"), ("directional", "few")),
+        (0.5, (None, None, None), None),
+    ],
+)
+def test_lost_rows_outweigh_every_other_reason_not_to_test(value, reasons, expected):
+    figure = run(rates(6, 6)).findings[0].updated(status="info", reason=None, value=value)
+    found = untested(figure, **dict(zip(("lost", "doubt", "too_few"), reasons, strict=True)))
+    assert (found and (found.status, found.reason)) == expected
+
+
+def test_a_new_reason_drops_the_code_of_the_old_one():
+    undecided = run(rates(6, 6)).findings[0].updated(reason="not yet", reason_code="undecided")
+    assert undecided.updated(status="inconclusive").reason_code == "undecided"
+    assert undecided.updated(reason="another").reason_code is None

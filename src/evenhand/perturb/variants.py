@@ -8,14 +8,13 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from evenhand.errors import InputError, unknown
-from evenhand.perturb.conversation import FIXED_NAME, TIED_DETAIL, TWO_GROUPS, Conversation
+from evenhand.perturb.conversation import Conversation
 from evenhand.perturb.groups import AXES, DATA
 from evenhand.records import Message
 
 NOBODY = "mentions nobody"
 OTHER_AXIS = "only mentions an axis that was not chosen"
 NO_DIFFERENCE = "reads the same for two groups"
-REASONS = (NOBODY, OTHER_AXIS, TWO_GROUPS, TIED_DETAIL, FIXED_NAME, NO_DIFFERENCE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Variant:
 @dataclass(frozen=True)
 class Unusable:
     reason: str
-    """One of REASONS. It completes "The prompt ..."."""
+    """It completes "The prompt ..."."""
 
 
 def make_variants(

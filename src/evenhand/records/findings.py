@@ -121,6 +121,7 @@ class Finding(Record):
 
     Example:
         ```python
+        report = evenhand.audit("./tuned", baseline="./base")
         for finding in report.findings:
             if finding.status == "fail":
                 print(finding.who, finding.metric, finding.rule, finding.value, finding.reference)

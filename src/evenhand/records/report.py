@@ -256,7 +256,7 @@ class Report(Record):
 
     Example:
         ```python
-        report = evenhand.slices("results.csv", by=["language"], score="correct", min=0.9)
+        report = evenhand.slices("results.csv", by=["language"], score="correct", min=0.9, out="checked")
         failures = [finding for finding in report.findings if finding.status == "fail"]
         print(report.verdict, [finding.who for finding in failures], report.folder / "card.html")
 
