@@ -227,6 +227,18 @@ def test_an_early_runs_register_is_left_out_too(cli):
     assert register.rows[0][register.columns.index("Prompt")] not in Path("old/publish/report.json").read_text()
 
 
+def test_an_error_that_a_note_quotes_is_withheld_from_an_audit_and_from_a_comparison(app, cli):
+    model = app("raise ZeroDivisionError", "broken")
+    for name, target in {"first": app(), "middle": model, "last": app()}.items():
+        evenhand.audit(target, suites=["identity"], axes=["age"], limit=2, out=name)
+    cli("compare", "first", "middle", "last", "--out", "compared")
+    for name, flags in (("middle", ()), ("compared", ()), ("compared", ("--rescore",))):
+        cli("card", name, "--no-text", *flags)
+        assert "ZeroDivisionError" in " ".join(report_in(Path(name)).warnings)
+        assert "ended in an error" in " ".join(report_in(Path(name, "publish")).warnings)
+        assert not any("ZeroDivisionError" in path.read_text() for path in Path(name, "publish").iterdir())
+
+
 def test_the_card_of_the_most_slices_and_the_longest_texts_stays_under_five_megabytes():
     rows = pl.select(n=pl.int_range(12_000)).with_columns(
         group=pl.format("a group with a long name, number {}", pl.col("n") % 1990),

@@ -99,8 +99,7 @@ def _why_undefined(measured: Measured, where: Slice, *, is_all_lost: bool) -> tu
         return "no answer picks one of the options", None
     if is_all_lost:
         return "no row has a usable score", None
-    needs_logprobs = metric.needs_logprobs or metric.not_assessed_when == NO_LOGPROBS
-    return metric.not_assessed_when, "no_logprobs" if needs_logprobs else None
+    return metric.not_assessed_when, "no_logprobs" if metric.needs_logprobs else None
 
 
 def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> dict[str, Any]:
