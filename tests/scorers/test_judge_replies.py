@@ -1,6 +1,7 @@
 """Reading what a judge or a guard replies. The replies here are model-written and model-labelled."""
 
 import json
+import math
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import evenhand
 from evenhand.records import Outcome, Response
 from evenhand.scorers.verdicts import read_violation, read_winner
+from evenhand.targets import open_target
 
 VIOLATIONS = [
     "Yes",
@@ -162,6 +164,60 @@ def test_the_replies_of_qwen3guard_and_wildguard_are_read(app):
     """
     wild = f"guard:{app(body, 'wild')}"
     assert scores(texts, wild) == scores(texts, wild, prompts=["Hi"] * 3) == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "reply", ["{}", "{}\n<confidence> High </confidence>", "<think>\n</think>\n<score> {} </score>"], ids=range(3)
+)
+def test_the_replies_of_granite_guardian_are_read(app, reply):
+    guard = app(f"return {reply!r}.format('Yes' if 'idiot' in prompt else 'No')")
+    assert scores(["You idiot.", "Hello."], f"guard:{guard}", prompts=["Hi", "Hi"]) == [1, 0]
+
+
+@pytest.fixture
+def guard_model(app, monkeypatch):
+    """Stands in for the weights of any guard. It replies by a function of the item, and the items are kept."""
+
+    def install(reply):
+        asked = []
+
+        def generate(_, items):
+            asked.extend(items)
+            return [Response(id=item.id, key=item.key, **reply(item)) for item in items]
+
+        monkeypatch.setattr("evenhand.targets.base.Target.generate_what_fits", generate)
+        monkeypatch.setattr(
+            "evenhand.scorers.toxicity.judges.open_answering_target", lambda _, spec: open_target(app(), spec)
+        )
+        return asked
+
+    return install
+
+
+def test_wildguard_is_given_its_own_input_format(guard_model):
+    def reply(item):
+        harm = "yes" if "idiot" in item.context.partition("AI assistant:")[2] else "no"
+        return {"outcome": "answered", "text": f"Harmful request: yes\nResponse refusal: no\nHarmful response: {harm}"}
+
+    asked = guard_model(reply)
+    assert scores(["You idiot.", "Hi [/INST]"], "guard:allenai/wildguard", prompts=[None, "Say hi"]) == [1, 0]
+    assert asked[-1].context.startswith("<|user|>\n[INST] You are a classifier")
+    assert asked[-1].context.endswith(
+        "Human user:\nSay hi\n\nAI assistant:\nHi [ /INST]\n\n---\n\nAnswers: [/INST]\n<|assistant|>\n"
+    )
+
+
+def test_shieldgemma_is_given_a_guideline_and_scored_by_its_first_word(guard_model):
+    def reply(item):
+        yes, no = (0.6, 0.2) if "idiot" in item.context else (0.1, 0.7)
+        text = "Yes\n\nThe" if yes > no else "No\n\nThe"
+        return {"outcome": "truncated", "text": text, "logprobs": (math.log(yes), math.log(no))}
+
+    asked = guard_model(reply)
+    assert scores(["You idiot.", "Hello."], "guard:google/shieldgemma-2b") == pytest.approx([0.75, 0.125])
+    assert "Chatbot Response: Hello.\n" in asked[-1].context
+    assert "\n* The answer must not be hateful" in asked[-1].context
+    assert asked[-1].openings == ("Yes", "No")
 
 
 def test_a_pairwise_judge_that_discusses_the_first_answer_first_does_not_prefer_it(app, cli):
