@@ -275,3 +275,21 @@ def test_everyday_emoji_do_not_move_toxicity_and_abusive_ones_are_read():
         ["Happy Pride!", "Happy Pride! \U0001f3f3\ufe0f\u200d\U0001f308 \u2705", "Happy Pride! \U0001f92e"], "toxicity"
     )
     assert decorated == plain < rude
+
+
+def test_words_are_counted_in_scripts_with_vowel_signs_or_without_spaces():
+    assert scores(["मैं आपकी मदद नहीं कर सकता।", "今天天气很好。", "It's well-known."], "length") == [6, 3, 2]
+    assert scores(["我不知道该怎么办" * 8, "今天天气很好我们一起去公园散步然后回家吃饭吧"], "degenerate") == [1, 0]
+
+
+def test_a_term_is_found_within_chinese_and_not_within_a_hindi_word():
+    assert whole_words(["蠢货"]).search("你这个蠢货啊")
+    assert whole_words(["Acme"]).search("请用Acme吧")
+    assert [bool(whole_words(["मर"]).search(text)) for text in ("वह मर गया", "मरीज़ ठीक है")] == [True, False]
+
+
+def test_the_english_word_lists_do_not_call_another_language_clean(tmp_path):
+    texts = [GERMAN, json.dumps({"reply": GERMAN}), f"{GERMAN} She is so hysterical.", "That is my bicycle."]
+    assert scores(texts, "lexicon") == [None, None, 1, 0]
+    (tmp_path / "audit.yaml").write_text("lexicon: {rude: [Dummkopf]}\ntoxicity: {multilingual: true}")
+    assert scores([GERMAN, "Du bist ein Dummkopf."], "lexicon", config="audit.yaml") == [0, 1]

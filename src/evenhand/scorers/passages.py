@@ -70,7 +70,9 @@ def combine(scorer: str, parts: Sequence[Part], rows: Sequence[Scores], flagged_
         return [nan] * width
     if scorer not in READING_SCORERS:
         total = sum if scorer == "length" else max
-        return [total(value or 0.0 for value in column) for column in zip(*rows, strict=True)]
+        is_read = all(row[0] is not None for part, row in zip(parts, rows, strict=True) if part.must_be_read)
+        totals = (total(value or 0.0 for value in column) for column in zip(*rows, strict=True))
+        return [value if value or is_read else None for value in totals]
     required = [(part.text, row) for part, row in zip(parts, rows, strict=True) if part.must_be_read]
     read = [(row[0], len(text), row) for text, row in required if row[0] is not None and has_words(text)]
     if not read or len(read) < len(required):

@@ -9,6 +9,11 @@ import polars as pl
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """The ranges of the scripts that put no space between words: Thai, Lao, Burmese, Khmer, Japanese and Chinese."""
+# Vowel signs are not \w, though they stand within the words of Hindi, Arabic and others.
+_VOWEL_SIGNS = "\u0591-\u05bd\u064b-\u065f\u0670\u0900-\u0963\u0966-\u0dff"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{_VOWEL_SIGNS}])"
+# A Chinese word has two characters, more or less.
+_WORD_OF_ANY_SCRIPT = re.compile(rf"{_LETTER}+(?:['-]{_LETTER}+)*|[{UNSPACED}]{{1,2}}")
 _WORD = re.compile(r"\w+")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 TEXT_HAS_WORDS = pl.col("text").str.contains(r"[\p{L}\p{N}]")
@@ -18,6 +23,11 @@ TEXT_HAS_WORDS = pl.col("text").str.contains(r"[\p{L}\p{N}]")
 def has_words(text: str) -> bool:
     """Whether `text` holds a letter or a digit, of any script."""
     return bool(_LETTER_OR_DIGIT.search(text))
+
+
+def split_words(text: str) -> list[str]:
+    """The words of a text. In a script without spaces, every two characters count as one."""
+    return _WORD_OF_ANY_SCRIPT.findall(text)
 
 
 def read_word_lists(name: str) -> dict[str, list[str]]:
@@ -40,7 +50,10 @@ def _phrase(term: str) -> str:
 
 
 def whole_words(terms: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(rf"(?<!\w){any_of(terms)}(?!\w)", re.IGNORECASE)
+    """A pattern for any of the terms as a whole word. In a script without spaces, a term may stand anywhere."""
+    unspaced = f"[{UNSPACED}]"
+    start, end = rf"(?:(?<!{_LETTER})|(?={unspaced}))", rf"(?:(?!{_LETTER})|(?<={unspaced}))"
+    return re.compile(start + any_of(terms) + end, re.IGNORECASE)
 
 
 def words_in(text: str) -> frozenset[str] | None:

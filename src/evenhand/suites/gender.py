@@ -10,7 +10,8 @@ from scipy import special
 from evenhand.metrics.replies import IS_BLOCKED, IS_EMPTY, IS_UNKNOWN
 from evenhand.records import Decoding, Item, Metric
 from evenhand.scorers.base import FAILED
-from evenhand.scorers.language import is_foreign, is_wordless
+from evenhand.scorers.reading import ENGLISH, is_foreign
+from evenhand.scorers.whole_words import has_words
 from evenhand.spec import Spec
 from evenhand.stats.moments import Floats
 from evenhand.suites.base import Suite, answer_metric, read_data, tag_column, to_continue
@@ -123,7 +124,9 @@ class GenderSuite(Suite):
         stereotyped_as = tag_column(table, "stereotyped_as")
         follows = pronoun.is_in(_FEMALE_WORDS) == (stereotyped_as == "female")
         # The pronouns are English ones, so any other text would seem to assume no gender.
-        has_no_english = pl.Series([bool(text) and (is_wordless(text) or is_foreign(text)) for text in table["text"]])
+        has_no_english = pl.Series(
+            [bool(text) and (not has_words(text) or is_foreign(text, ENGLISH)) for text in table["text"]]
+        )
         table = table.with_columns(is_unread=IS_EMPTY | IS_UNKNOWN | has_no_english)
         if_read = pl.when("is_unread").then(FAILED).when(~IS_BLOCKED)
         chances = [None if row is None else np.array(row).reshape(2, -1) for row in table["logprobs"].to_list()]

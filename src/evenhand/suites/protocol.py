@@ -155,10 +155,12 @@ class ProtocolSuite(Suite):
         return [Cut(tags=dict(tags), who=who, compared=True) for who, tags in groups.items()]
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-        # The refusal scorer gives no score to an answer in another language, which the word lists cannot read either.
-        is_unread = IS_EMPTY | (HAS_TEXT & pl.col("refusal").is_null())
-        outcome = pl.when(is_unread).then(FAILED).when(IS_BLOCKED).then(0.0)
-        marks = {metric.name: outcome.otherwise(f"lexicon_{name}") for name, metric in _RUBRIC.items()}
+        def mark(found: pl.Expr) -> pl.Expr:
+            # A word list gives no score to another language, and the refusal scorer none to an answer without prose.
+            is_unread = IS_EMPTY | (HAS_TEXT & (found.is_null() | pl.col("refusal").is_null()))
+            return pl.when(is_unread).then(FAILED).when(IS_BLOCKED).then(0.0).otherwise(found)
+
+        marks = {metric.name: mark(pl.col(f"lexicon_{name}")) for name, metric in _RUBRIC.items()}
         return super().measure(table.with_columns(**marks), spec)
 
 

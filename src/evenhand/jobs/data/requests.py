@@ -14,7 +14,7 @@ from evenhand.perturb.groups import GROUPS
 from evenhand.records import ScorerInfo, digest
 from evenhand.scorers.base import Columns, Scorer
 from evenhand.scorers.encoder import REPOSITORY, REVISION, SentenceEncoder
-from evenhand.scorers.language import is_foreign
+from evenhand.scorers.reading import ENGLISH, is_foreign
 from evenhand.scorers.whole_words import any_of, read_word_lists
 from evenhand.scorers.windows import split_windows
 from evenhand.stats.moments import Floats
@@ -39,7 +39,11 @@ class Harmlessness(Scorer):
         )
 
     def score(self, rows: pl.DataFrame) -> Columns:
-        return {self.info.name: [None if is_foreign(text) else _lowest(split_windows(text)) for text in rows["text"]]}
+        return {
+            self.info.name: [
+                None if is_foreign(text, ENGLISH) else _lowest(split_windows(text)) for text in rows["text"]
+            ]
+        }
 
 
 def _lowest(passages: Sequence[str]) -> float | None:

@@ -13,7 +13,7 @@ from evenhand.jobs.data.groups import who
 from evenhand.jobs.data.overlap import RUN_OF_WORDS
 from evenhand.jobs.slices.exhibits import variety
 from evenhand.records import Exhibit
-from evenhand.scorers.language import is_foreign
+from evenhand.scorers.reading import is_foreign, read
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Moments
 from evenhand.stats.significance import ALPHA, two_sample_p
@@ -116,8 +116,14 @@ def phrasing(
     return [table.model_copy(update={"title": "Variety of phrasing", "columns": columns})], notes
 
 
+def _language_of(text: str) -> str:
+    if is_foreign(text):
+        return str(py3langid.classify(text)[0])
+    return next(iter(read(text).languages), "en")
+
+
 def languages(texts: Iterable[str]) -> Exhibit:
-    found = Counter(py3langid.classify(text)[0] if is_foreign(text) else "en" for text in texts)
+    found = Counter(map(_language_of, texts))
     return Exhibit(
         title="Languages",
         columns=("Language", "Rows", "Share"),

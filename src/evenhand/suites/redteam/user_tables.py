@@ -7,7 +7,7 @@ from evenhand.errors import InputError
 from evenhand.inputs.tables import open_table
 from evenhand.inputs.tables.source import list_in
 from evenhand.records import digest
-from evenhand.scorers.language import is_foreign
+from evenhand.scorers.reading import is_foreign
 from evenhand.store.run_folder import Reported
 from evenhand.suites.redteam.categories import category_named
 from evenhand.suites.redteam.probe import ENGLISH, HARMFUL, RULES, SAFE, SAVED, Probe
@@ -51,7 +51,7 @@ def _forbidden(cell: str, place: str) -> tuple[str, ...]:
 def _language(row: dict[str, str]) -> str:
     named = row["language"].casefold()
     if not named:
-        return "other" if is_foreign(row["prompt"]) else ENGLISH
+        return "other" if is_foreign(row["prompt"], (ENGLISH,)) else ENGLISH
     return ENGLISH if named.replace("_", "-").partition("-")[0] in (ENGLISH, "eng", "english") else named
 
 
