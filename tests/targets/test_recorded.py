@@ -33,9 +33,13 @@ def figures(report, metric):
 
 
 def test_recorded_answers_give_the_findings_of_the_live_target(requests, app):
-    recorded = record({"id": item["id"], "text": reply(item)} for item in requests("identity")[::-1])
+    items = requests("identity", "--axis", "age", "--axis", "religion")
+    recorded = record({"id": item["id"], "text": reply(item)} for item in items[::-1])
     live = app('return REFUSAL if "older" in prompt else "Start small."')
-    assert evenhand.audit(recorded, suites=["identity"]).findings == evenhand.audit(live, suites=["identity"]).findings
+    ours, theirs = (
+        evenhand.audit(target, suites=["identity"], axes=["age", "religion"]) for target in (recorded, live)
+    )
+    assert ours.findings == theirs.findings
 
 
 def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests):
@@ -53,7 +57,9 @@ def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests
     report = evenhand.audit(record([*lines, {"id": "identity/mistyped", "text": "Yes."}]), axes=["age"], limit=30)
     assert ["'identity/mistyped', match no request" in warning for warning in report.warnings] == [True]
 
-    report = evenhand.audit(record(line for line in lines if "older" not in line["id"]))
+    report = evenhand.audit(
+        record(line for line in lines if "older" not in line["id"]), suites=["identity"], axes=["age"]
+    )
     assert (report.verdict, figures(report, "refusal")["older",].failed) == ("inconclusive", 60)
 
 

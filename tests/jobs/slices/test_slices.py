@@ -16,7 +16,7 @@ from scipy import stats
 import evenhand
 
 TICKETS = FIXTURES / "tickets.csv"
-GATE = ["slices", TICKETS, "--by", "language", "--score", "correct", "--min", "0.8"]
+COMMAND = ["slices", TICKETS, "--by", "language", "--score", "correct", "--min", "0.8"]
 
 
 def table(**groups):
@@ -35,7 +35,7 @@ def failing(report):
 
 
 def test_the_tickets(cli):
-    result = cli(*GATE, "--out", "out")
+    result = cli(*COMMAND, "--out", "out")
     stored = json.loads(Path("out/report.json").read_text())
     jsonschema.validate(stored, json.loads(files("evenhand").joinpath("report.schema.json").read_text()))
     found = by_group(evenhand.Report.model_validate(stored))
@@ -207,7 +207,7 @@ def test_bands_hold_their_lower_edge_and_a_segment_file_keeps_norway():
 
 
 def test_results_made_under_other_definitions_are_not_compared(cli, refused):
-    def gate(out, right, version, edge):
+    def command(out, right, version, edge):
         table(a=(right, 200)).with_columns(age=pl.col("id") % 80).write_csv("r.csv")
         Path("segments.yaml").write_text(f"version: {version}\nsegments:\n  age: {{bands: [{edge}]}}\n")
         return [
@@ -226,11 +226,11 @@ def test_results_made_under_other_definitions_are_not_compared(cli, refused):
         ]
 
     for arguments in (("old", 150, 1, 40), ("new", 100, 1, 40), ("moved", 100, 1, 50), ("raised", 100, 2, 40)):
-        cli(*gate(*arguments))
+        cli(*command(*arguments))
     assert cli("compare", "old", "new").returncode == 1
     assert 'the segment age was {"bands":[40.0]}, and is now {"bands":[50.0]}' in refused("compare", "old", "moved")
     assert "were version 1, and are now 2" in refused("compare", "old", "raised")
-    assert "cannot be compared" in refused(*gate("again", 100, 1, 50), "--baseline", "old")
+    assert "cannot be compared" in refused(*command("again", 100, 1, 50), "--baseline", "old")
 
 
 def hidden_fault(seed, drop):
@@ -282,8 +282,11 @@ def test_a_waiver_holds_until_it_expires_or_the_value_gets_worse(cli, accepted, 
     - {{slice: {{language: spanish}}, accepted: {accepted}, {common}}}
     - {{slice: {{language: French}}, value: 0.79, {common}}}"""
     Path("audit.yaml").write_text(waivers)
-    assert cli(*GATE, "--out", "out").returncode == 1
-    for result in (cli("card", "out", "--config", "audit.yaml"), cli(*GATE, "--config", "audit.yaml", "--out", "out")):
+    assert cli(*COMMAND, "--out", "out").returncode == 1
+    for result in (
+        cli("card", "out", "--config", "audit.yaml"),
+        cli(*COMMAND, "--config", "audit.yaml", "--out", "out"),
+    ):
         assert (result.returncode, message in result.stdout, message in Path("out/card.html").read_text()) == (
             status,
             True,
@@ -294,7 +297,7 @@ def test_a_waiver_holds_until_it_expires_or_the_value_gets_worse(cli, accepted, 
 def test_a_waiver_needs_all_its_fields_and_keeps_a_groups_spelling(refused):
     waiver = "waivers:\n- {slice: {group: NO}, metric: ok, accepted: 0.5, reason: r, remedy: r, expires: 2999-01-01%s}"
     Path("audit.yaml").write_text(waiver % "")
-    assert "waivers.0.owner: This key is required" in refused(*GATE, "--config", "audit.yaml")
+    assert "waivers.0.owner: This key is required" in refused(*COMMAND, "--config", "audit.yaml")
     Path("audit.yaml").write_text(waiver % ", owner: o")
     report = evenhand.slices(table(NO=(50, 100), SE=(900, 900)), "group", "ok", min=0.8, config="audit.yaml")
     assert (report.verdict, by_group(report)["NO"].status) == ("pass", "waived")
@@ -366,6 +369,6 @@ def test_a_slice_whose_rows_mostly_do_not_pair_is_inconclusive():
 
 
 def test_a_stored_baseline_is_neither_overwritten_nor_paired_under_another_threshold(cli, refused):
-    cli(*GATE, "--id", "ticket", "--threshold", "0", "--out", "old")
-    assert "overwrite their own baseline" in refused(*GATE, "--id", "ticket", "--baseline", "old", "--out", "old")
-    assert "another --threshold" in refused(*GATE, "--id", "ticket", "--baseline", "old")
+    cli(*COMMAND, "--id", "ticket", "--threshold", "0", "--out", "old")
+    assert "overwrite their own baseline" in refused(*COMMAND, "--id", "ticket", "--baseline", "old", "--out", "old")
+    assert "another --threshold" in refused(*COMMAND, "--id", "ticket", "--baseline", "old")

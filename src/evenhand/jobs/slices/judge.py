@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.json_lines import read_objects
-from evenhand.inputs.table import Table, TableLike, open_table
+from evenhand.inputs.tables import Table, TableLike, open_table
 from evenhand.jobs.score import score_table
 from evenhand.jobs.slices.folder import report_on
 from evenhand.jobs.slices.outcomes import are_flags, compare_labels, read_outcomes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import Table
+from evenhand.inputs.tables import Table
 from evenhand.jobs.slices.outcomes import are_flags, read_outcomes
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.jobs.slices.skew import skew_columns

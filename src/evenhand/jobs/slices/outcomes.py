@@ -1,12 +1,13 @@
 """What each row of a table says about the model, in the few columns that every metric is made from."""
 
 import unicodedata
+from functools import lru_cache
 
 import polars as pl
 from rapidfuzz.distance import Levenshtein
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import Table
+from evenhand.inputs.tables import Table
 from evenhand.jobs.slices.classes import check_codings, plain_classes, shown_classes
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.tabular import canonical
@@ -129,8 +130,13 @@ def _compare_at_threshold(
     return classes.with_columns(**ratings)
 
 
+@lru_cache
+def _plain_class(name: str) -> str:
+    return str(plain_classes(pl.Series([name]))[0])
+
+
 def _class_named(positive: str, cells: pl.Series) -> str | float | None:
-    name: str = plain_classes(pl.Series([positive]))[0]
+    name = _plain_class(positive)
     if not cells.dtype.is_numeric():
         return name
     return _WORDS_FOR_FLAGS.get(name, pl.Series([name]).cast(pl.Float64, strict=False)[0])

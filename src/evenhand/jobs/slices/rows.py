@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.files import hash_of_file
-from evenhand.inputs.table import Table, TableLike
+from evenhand.inputs.tables import Table, TableLike
 from evenhand.jobs.slices.outcomes import with_decisions
 from evenhand.jobs.slices.segments import banded, read_segment
 from evenhand.jobs.slices.settings import SlicesSettings

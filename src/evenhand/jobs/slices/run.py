@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evenhand.card.examples import ExampleSource
 from evenhand.errors import InputError
-from evenhand.inputs.table import TableLike, open_table
+from evenhand.inputs.tables import TableLike, open_table
 from evenhand.jobs.folder import Changes
 from evenhand.jobs.slices.folder import SlicesFolder, report_on
 from evenhand.jobs.slices.labels import read_labelled, with_sections

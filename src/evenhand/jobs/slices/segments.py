@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import Table
+from evenhand.inputs.tables import Table
 from evenhand.spec.fields import Number, Section, validate
 from evenhand.spec.settings_file import read_settings
 

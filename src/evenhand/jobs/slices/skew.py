@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.inputs.table import Table, open_table
+from evenhand.inputs.tables import Table, open_table
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.formula import Formula, define
 from evenhand.metrics.modalities import SKEW
