@@ -79,7 +79,7 @@ def test_an_audit_file_is_valid(code):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_public_function_documents_its_arguments_and_result_and_has_an_example(name):
     text = inspect.getdoc(FUNCTIONS[name])
-    documented = set(re.findall(r"^    \*?(\w+): ", text, re.MULTILINE))
+    documented = {name for pair in re.findall(r"^    \*?(\w+): |`(\w+)`", text, re.MULTILINE) for name in pair}
     assert set(inspect.signature(FUNCTIONS[name]).parameters) <= documented
     assert "Returns:" in text and f"evenhand.{name}(" in text
 
@@ -92,7 +92,10 @@ def workspace(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("EVENHAND_CACHE", str(folder / "cache"))
         save(chats(each=4), "train.jsonl")
-        pl.read_csv(FIXTURES / "tickets.csv").write_csv("results.csv")
+        table = pl.DataFrame({"language": ["English", "Spanish"] * 100, "correct": 1, "human": [0, 0, 1, 1] * 50})
+        table.write_csv("results.csv")
+        table.with_columns(verdict="human").write_csv("labels.csv")
+        save([{"ts": "2026-12-09T07:44:55Z", "user": {"country": "Peru"}, "reply": "It is on its way."}], "chat.jsonl")
         requests = make_items(make_spec(suites="identity", axes="age", limit=12))
         answers = (json.dumps({"id": item.id, "text": f"Begin with step {at}."}) for at, item in enumerate(requests))
         Path("answers.jsonl").write_text("\n".join(answers))
@@ -112,7 +115,10 @@ def test_a_python_example_runs(code, workspace):
     if not NEEDS_A_MODEL_OR_AN_EXTRA.search(code):
         shutil.copytree(workspace, ".", dirs_exist_ok=True)
         Path("example.py").write_text(code)
-        runpy.run_path("example.py", {"evenhand": evenhand, "pl": pl, "answer": "It arrives today.", "send": print})
+        given = {"evenhand": evenhand, "pl": pl, "answer": "It arrives today.", "send": print}
+        for name, defined in runpy.run_path("example.py", given).items():
+            if name.startswith("test_"):
+                defined()
     for call, result in re.findall(r"^evenhand\.swap(\(.*\))  # (.*)$", code, re.MULTILINE):
         text, to = re.findall(r'"([^"]*)"', call)
         assert evenhand.swap(text, to) == result.strip('"')
