@@ -70,7 +70,7 @@ def fill(template: str, forms: str, language: str) -> str:
     for apart, merged in _CONTRACTIONS.get(language, {}).items():
         text = re.sub(rf"\b{apart}\b", merged, text)
     if language == "ar":
-        text = re.sub(r"\bلال", "لل", text)
+        text = re.sub(r"\bلال", "لل", text)  # noqa: RUF001
     if re.search(r"[{}\[\]]", text):
         raise ValueError(f"A slot is left open in: {template}")
     return re.sub(r"^\W*\w", lambda match: match[0].upper(), text)
