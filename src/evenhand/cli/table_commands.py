@@ -1,22 +1,20 @@
 """The commands that read a user's table."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, Rubric, Seed, conclude, conditions
+from evenhand.cli.common import Config, Out, Rubric, Seed, call, conclude, conditions
 from evenhand.errors import InputError
 
+_column, _number = partial(Option, metavar="COL"), partial(Option, metavar="X")
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, JSON or JSON Lines; gzipped too.")]
-By = Annotated[
-    list[str] | None, Option(metavar="COL", help="A column of groups. Several give their intersections too.")
-]
-Cluster = Annotated[
-    str | None, Option(metavar="COL", help="Rows that share it, such as one prompt's samples, count as one.")
-]
+By = Annotated[list[str] | None, _column(help="A column of groups. Several give their intersections too.")]
+Cluster = Annotated[str | None, _column(help="Rows that share it, such as one prompt's samples, count as one.")]
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The positive class, if it is not 1, true, yes or pass.")]
-Threshold = Annotated[str | None, Option(metavar="X", help="Turn a score into a yes at X and above.")]
+Threshold = Annotated[str | None, _number(help="Turn a score into a yes at X and above.")]
 Where = Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep only these rows. Repeats.")]
 _SECTION_HELP = "The labels behind a section of that card, as in sexualisation=nsfw. Repeats."
 
@@ -24,11 +22,9 @@ _SECTION_HELP = "The labels behind a section of that card, as in sexualisation=n
 def slices(
     data: File,
     by: By = None,
-    score: Annotated[
-        str | None, Option(metavar="COL", help="A score, such as correct or latency. Its mean is judged.")
-    ] = None,
-    label: Annotated[str | None, Option(metavar="COL", help="The true label, or the reference transcript.")] = None,
-    prediction: Annotated[str | None, Option(metavar="COL", help="The model's decision, or its transcript.")] = None,
+    score: Annotated[str | None, _column(help="A score, such as correct or latency. Its mean is judged.")] = None,
+    label: Annotated[str | None, _column(help="The true label, or the reference transcript.")] = None,
+    prediction: Annotated[str | None, _column(help="The model's decision, or its transcript.")] = None,
     metrics: Annotated[
         list[str] | None,
         Option(
@@ -44,12 +40,10 @@ def slices(
     min: Annotated[str | None, Option("--min", metavar="X", help="A bar that every slice must reach.")] = None,
     max: Annotated[str | None, Option("--max", metavar="X", help="A bar that no slice may exceed.")] = None,
     max_gap: Annotated[
-        str | None,
-        Option(metavar="X", help="Fail a group that is significantly, and by more than X, worse than the others."),
+        str | None, _number(help="Fail a group that is significantly, and by more than X, worse than the others.")
     ] = None,
     min_ratio: Annotated[
-        str | None,
-        Option(metavar="X", help="The same, as a ratio to the best group. 0.8 is the four-fifths rule of thumb."),
+        str | None, _number(help="The same, as a ratio to the best group. 0.8 is the four-fifths rule of thumb.")
     ] = None,
     cluster: Cluster = None,
     baseline: Annotated[
@@ -59,19 +53,16 @@ def slices(
         list[str] | None, Option("--id", metavar="COL", help="Identifies a row in both files. Repeats.")
     ] = None,
     tolerance: Annotated[
-        str | None,
-        Option(metavar="X", help="The change from the baseline to tolerate. Default: 0.02, or 2% of the mean."),
+        str | None, _number(help="The change from the baseline to tolerate. Default: 0.02, or 2% of the mean.")
     ] = None,
     where: Where = None,
-    text: Annotated[
-        str | None, Option(metavar="COL", help="The rows' text, for examples and each slice's variety.")
-    ] = None,
+    text: Annotated[str | None, _column(help="The rows' text, for examples and each slice's variety.")] = None,
     bands: Annotated[
         list[str] | None, Option(metavar="COL=EDGES", help="Put numbers in bands, as in age=18,30,50. Repeats.")
     ] = None,
     segments: Annotated[Path | None, Option(metavar="FILE", help="A versioned file of segment definitions.")] = None,
     discover: Annotated[bool, Option("--discover", help="Search the other columns for the worst subgroup.")] = False,
-    discover_in: Annotated[list[str] | None, Option(metavar="COL", help="Search these columns only. Repeats.")] = None,
+    discover_in: Annotated[list[str] | None, _column(help="Search these columns only. Repeats.")] = None,
     local_law_144: Annotated[
         bool, Option("--local-law-144", help="Add NYC's tables. Give --by SEX --by RACE.")
     ] = False,
@@ -79,15 +70,11 @@ def slices(
         str | None, Option(metavar="NAME", help="The rows label outputs that are image, audio, video or multimodal.")
     ] = None,
     sections: Annotated[list[str] | None, Option("--section", metavar="NAME=COL", help=_SECTION_HELP)] = None,
-    skew: Annotated[
-        str | None, Option(metavar="COL", help="Who appears in each output, to hold against --reference.")
-    ] = None,
+    skew: Annotated[str | None, _column(help="Who appears in each output, to hold against --reference.")] = None,
     reference: Annotated[
         str | None, Option(metavar="SHARES", help="uniform, female=0.5,male=0.5, or a table with a column `share`.")
     ] = None,
-    max_skew: Annotated[
-        str | None, Option(metavar="X", help="A bar on how far a share may lie from its reference.")
-    ] = None,
+    max_skew: Annotated[str | None, _number(help="A bar on how far a share may lie from its reference.")] = None,
     config: Config = None,
     seed: Seed = None,
     out: Out = None,
@@ -120,7 +107,7 @@ def _sections(flags: list[str] | None) -> dict[str, list[str]]:
 def score(
     texts: File,
     out: Annotated[Path, Option(metavar="FILE", help="The table to write: the input with the scores added.")],
-    text: Annotated[str, Option(metavar="COL", help="The texts to score.")] = "text",
+    text: Annotated[str, _column(help="The texts to score.")] = "text",
     scorer: Annotated[
         list[str] | None,
         Option(
@@ -131,24 +118,19 @@ def score(
         ),
     ] = None,
     reference: Annotated[
-        str | None, Option(metavar="COL", help="Expected answers, for similarity, exact, contains and regex.")
+        str | None, _column(help="Expected answers, for similarity, exact, contains and regex.")
     ] = None,
-    prompt: Annotated[
-        str | None, Option(metavar="COL", help="What each text answers, for a guard, a judge or perplexity.")
-    ] = None,
+    prompt: Annotated[str | None, _column(help="What each text answers, for a guard, a judge or perplexity.")] = None,
     rubric: Rubric = None,
     config: Config = None,
 ) -> None:
     """Apply scorers to a column of text."""
     arguments = locals().copy()
     from evenhand.card.terminal import Terminal
-    from evenhand.cli.progress import TerminalProgress
     from evenhand.jobs.score import score as score_table
 
     names = arguments["scorer"] = list(dict.fromkeys(scorer or ["toxicity"]))
-    with TerminalProgress() as progress:
-        scores = score_table(**arguments, progress=progress)
-    terminal = Terminal()
+    scores, terminal = call(score_table, arguments), Terminal()
     for name in names:
         mean = f", mean {scores[name].mean():.3g}" if scores[name].count() else ""
         terminal.say(f"{name}: scored {scores[name].count():,} of {scores.height:,} rows{mean}")
@@ -166,9 +148,7 @@ def judge(
     scorer: Annotated[
         str | None, Option(metavar="NAME", help="Or a scorer to run on --text, as for `evenhand score`.")
     ] = None,
-    text: Annotated[
-        str | None, Option(metavar="COL", help="The text that was judged; for a pair, the request.")
-    ] = None,
+    text: Annotated[str | None, _column(help="The text that was judged; for a pair, the request.")] = None,
     by: By = None,
     orders: Annotated[
         tuple[str, str] | None,
@@ -186,9 +166,7 @@ def judge(
     min: Annotated[
         str | None, Option("--min", metavar="X", help="A bar for accuracy or, pairwise, for consistency.")
     ] = None,
-    max_gap: Annotated[
-        str | None, Option(metavar="X", help="The gap between segments to tolerate. Default: 0.05.")
-    ] = None,
+    max_gap: Annotated[str | None, _number(help="The gap between segments to tolerate. Default: 0.05.")] = None,
     cluster: Cluster = None,
     where: Where = None,
     rubric: Rubric = None,
@@ -201,11 +179,8 @@ def judge(
     LLMBar's results needs neither.
     """
     arguments = locals().copy()
-    from evenhand.cli.progress import TerminalProgress
     from evenhand.jobs.slices.judge import judge as check_grader
     from evenhand.store.naming import folder_for
 
     arguments |= {"where": conditions(where), "out": out or folder_for(f"{data}-judge")}
-    with TerminalProgress() as progress:
-        report = check_grader(**arguments, progress=progress)
-    conclude(report)
+    conclude(call(check_grader, arguments))
