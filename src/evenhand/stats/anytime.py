@@ -134,6 +134,10 @@ class PastBounds:
         return self.sums[:, _SEEN]
 
     @property
+    def total(self) -> Floats:
+        return self.sums[:, _SUM]
+
+    @property
     def bound(self) -> Floats:
         """The lowest bound so far, so that it does not follow a slice which gets worse."""
         return self.sums[:, _BOUND]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.jobs.monitor.coverage import Coverage
-from evenhand.jobs.monitor.detectors import Observations, open_detectors
+from evenhand.jobs.monitor.detectors import Observations, open_detectors, save_detectors
 from evenhand.jobs.monitor.incidents import Incidents
 from evenhand.jobs.monitor.metrics import metrics_of, range_of
 from evenhand.jobs.monitor.references import period_of
@@ -43,7 +43,7 @@ def run_detectors(state: State, *, is_final: bool) -> bool:
         coverage.save()
         if not has_more:
             coverage.announce()
-        state.write_arrays({name: array for detector in detectors for name, array in detector.arrays().items()})
+        save_detectors(state, detectors)
     return has_more
 
 

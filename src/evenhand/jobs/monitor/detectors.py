@@ -1,6 +1,6 @@
 """The rules on one metric, for every slice at once, a block of conversations at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import exp, log
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from evenhand.jobs.monitor.metrics import Scale, metrics_of, scale_of
 from evenhand.jobs.monitor.references import figure_for
 from evenhand.jobs.monitor.segments import NO_SLICE
 from evenhand.jobs.monitor.state import State
-from evenhand.jobs.monitor.state_models import Harm
+from evenhand.jobs.monitor.state_models import Harm, ScorerChange
 from evenhand.records import Finding, Metric, Rule
 from evenhand.spec.monitor import UNREADABLE
 from evenhand.stats import anytime
@@ -61,6 +61,7 @@ class Detector:
         self.number, self.metric, self.scale, self.is_opposite = number, metric, scale, is_opposite
         self.name = f"{'opposite' if is_opposite else 'usual'} {metric.name}"
         self._rules, self._period, self.segments = state.spec.rules, state.summary.period, state.segments
+        self.scorer_change = state.summary.scorer_changes.get(metric.name)
         self.is_check = metric.name in state.settings.checks
         share = (1 - _SHARE_OF_A_CHECK * len(state.settings.checks)) / len(state.settings.chosen)
         self._budget = self._rules.false_alarms * (_SHARE_OF_A_CHECK if self.is_check else share)
@@ -135,6 +136,17 @@ class Detector:
         self._tests[rule].restart(np.arange(len(self._counts)))
         if rule == "level":
             self._counts[:, _BEFORE_THE_BAR] = self._tests[rule].seen
+
+    def forget_past(self, time: float) -> ScorerChange:
+        """Starts the regression rule anew, for a scorer that has changed. Returns what is kept of the past."""
+        bounds, earlier = self.pasts.bound.copy(), self.scorer_change.bounds if self.scorer_change else []
+        bounds[: len(earlier)] = np.minimum(bounds[: len(earlier)], earlier)
+        self._tests["regression"], self.pasts = Martingales.fresh(len(bounds)), PastBounds.fresh(len(bounds))
+        self._counts[:, _IN_REFERENCE] = 0
+        return ScorerChange(time=time, bounds=bounds.tolist())
+
+    def began_under_another_scorer(self, harm: Harm) -> bool:
+        return self.scorer_change is not None and harm.since <= self.scorer_change.time
 
     def update(self, block: Observations) -> tuple[RuleSums, list[Crossing]]:
         """Bets on a block under each rule, and then adds it to the slices' past or their reference."""
@@ -257,3 +269,17 @@ def open_detectors(state: State) -> list[Detector]:
     for detector in detectors:
         detector.restore(stored, state.manifest.reference)
     return detectors
+
+
+def save_detectors(state: State, detectors: Sequence[Detector]) -> None:
+    state.write_arrays({name: array for detector in detectors for name, array in detector.arrays().items()})
+
+
+def forget_pasts(state: State, metrics: Collection[str], reference: Sequence[Finding]) -> None:
+    """Stops holding these metrics against an old scorer's figures. `reference` has the new scorer's, if any."""
+    detectors = open_detectors(state)
+    for detector in detectors:
+        if detector.metric.name in metrics and not detector.is_opposite:
+            state.summary.scorer_changes[detector.metric.name] = detector.forget_past(state.summary.last_time)
+            detector.restore({}, reference)
+    save_detectors(state, detectors)

@@ -156,7 +156,16 @@ class _DetectorFindings:
             latest = Sums(run, run, run, 0.0, run * detector.scale.worst, run * detector.scale.worst**2)
             if self._is_worse_than_the_rest(number, rule, latest, sums):
                 return f"its latest {run:,.0f} conversations all went wrong, though that is not yet enough for an alert"
+        if rule == "regression" and self._has_risen_with_the_scorer(number):
+            return "it is worse than before its scorer changed. --fresh scores the log again, and shows if that is why"
         return None
+
+    def _has_risen_with_the_scorer(self, number: int) -> bool:
+        detector, change = self._detector, self._detector.scorer_change
+        if not change or number >= len(change.bounds) or not (seen := float(detector.pasts.seen[number])):
+            return False
+        since = Sums(clusters=seen, total=seen * detector.scale.value(detector.pasts.total[number] / seen))
+        return self._is_past(number, "regression", since, change.bounds[number] + detector.tolerance)
 
     def _is_past(self, number: int, rule: Rule, sums: Sums, line: float) -> bool:
         """Whether the mean is further past the line than chance would bring about in any slice, at one look."""
@@ -170,6 +179,8 @@ class _DetectorFindings:
 
     def _detectable(self, number: int, rule: Rule) -> float | None:
         detector, sums, everyone = self._detector, self._sums[number], self._sums[0]
+        if not (seen := detector.tested(rule, number)):
+            return None
         peers_each = max(everyone.clusters - sums.clusters, 1) / sums.clusters if rule == "gap" else None
         if rule != "regression":
             usual = detector.terms[rule] if rule == "level" else detector.scale.harm(everyone.mean)
@@ -180,6 +191,6 @@ class _DetectorFindings:
             level = float(detector.pasts.level[number])
             bar = detector.pasts.bound_halfway(number, detector.risk_of("reference", number))
         spread = None if detector.metric.kind == "rate" else max(sqrt(sums.variance) / detector.scale.span, 1e-6)
-        risk, seen = detector.risk_of(rule, number), detector.tested(rule, number)
+        risk = detector.risk_of(rule, number)
         rise = anytime.detectable(level, bar, seen, risk, peers_each=peers_each, spread=spread)
         return rise and max(rise * detector.scale.span, 0.0 if rule == "level" else detector.metric.tolerance)

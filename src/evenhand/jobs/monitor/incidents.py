@@ -138,8 +138,10 @@ class Incidents:
     def _extend(self, incident: Incident, block: Observations, added: RuleSums) -> None:
         """Adds a block to an open incident, and ends it if the slice has recovered."""
         for rule, (slices, sums) in added.items():
-            if rule in incident.harms and incident.slice in slices:
-                incident.harms[rule].add(*sums[slices == incident.slice][0].tolist())
+            harm = incident.harms.get(rule)
+            if harm and not (rule == "regression" and self.detector.began_under_another_scorer(harm)):
+                for row in sums[slices == incident.slice]:
+                    harm.add(*row.tolist())
         line = incident.lead[1].line if incident.is_compounded else min(harm.line for harm in incident.harms.values())
         if (relief := self.detector.recovery(block, incident.slice, line)) is not None:
             if incident.is_told:
@@ -226,6 +228,8 @@ class Incidents:
             f"{metric.title} for {self._segments.who(incident.slice)} is back at {words.number(value, metric)}, "
             f"over {count(conversations, 'conversation')} since {spell_time(relief[SINCE])}."
         )
+        if self.detector.began_under_another_scorer(incident.lead[1]):
+            message += " The scorer has changed since the alert, which alone may account for that."
         times = {"time": iso_time(time), "since": iso_time(relief[SINCE])}
         figures = {"metric": metric.name, "value": value, "conversations": conversations}
         self._state.add_alert(incident.slice, "recovered", message=message, **times, **figures)

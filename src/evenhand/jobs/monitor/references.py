@@ -13,6 +13,8 @@ from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.store.run_folder import RunFolder
 from evenhand.text import fold, quoted
 
+CHANGE_PIN = "scorer.{}.changed"
+"""Marks the report of a monitor whose figures for a metric come from more than one scorer."""
 _LENGTH = re.compile(r"(?:first\s*)?(\d{1,4}(?:\.\d+)?)\s*(h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
 _SECONDS = {"h": HOUR, "d": DAY, "w": 7 * DAY}
 # Those whose requests are everyday ones, the most like production first.
@@ -53,11 +55,14 @@ def period_of(settings: Monitor, first_time: float) -> tuple[float, float] | Non
     return start, end
 
 
-def read_reference(manifest: MonitorManifest) -> tuple[Finding, ...]:
-    """If the reference is a run, reads its figure for each of the monitor's metrics in each of its slices."""
+def read_reference(manifest: MonitorManifest) -> tuple[tuple[Finding, ...], list[str]]:
+    """If the reference is a run, reads its figure for each of the monitor's metrics in each of its slices.
+
+    Also returns a note for each metric of which it cannot be known that one scorer gave both sides.
+    """
     settings = manifest.spec.monitor
     if not is_a_run(settings):
-        return ()
+        return (), []
     path = Path(settings.reference or "").expanduser()
     if (report := RunFolder(path.parent if path.name == "report.json" else path).read_report()) is None:
         raise InputError(
@@ -65,12 +70,16 @@ def read_reference(manifest: MonitorManifest) -> tuple[Finding, ...]:
             f"{path} has no report.json."
         )
     ours, theirs = ({info.name: info.identity for info in side.scorers} for side in (manifest, report.protocol))
-    chosen: list[Finding] = []
+    chosen, notes = list[Finding](), list[str]()
     for name in settings.chosen:
         alike = [f for f in report.findings if fold(f.metric) == fold(name) and f.suite in _SUITES]
         alike = [f for f in alike if f.low is not None and f.n >= MIN_ROWS and f.clusters >= MIN_CLUSTERS]
         suite = min((f.suite for f in alike), key=_SUITES.index, default=None)
-        if suite and name in ours and theirs.get(name, ours[name]) != ours[name]:
+        mine, other = ours.get(fold(name)), theirs.get(fold(name))
+        if suite and (mine is None) != (other is None):
+            logged = "The log's" if mine is None else "The reference's"
+            notes.append(f"{logged} {name} was not scored by evenhand, so the two sides may have different scorers.")
+        elif suite and (mine != other or CHANGE_PIN.format(name) in report.protocol.pins):
             raise InputError(
                 f"{path} scored {name} with another scorer, so its figures are no reference. Choose that one "
                 "with --toxicity, or bring the run up to date with `evenhand card RUN --rescore`."
@@ -80,7 +89,7 @@ def read_reference(manifest: MonitorManifest) -> tuple[Finding, ...]:
         chosen += [finding.updated(metric=name) for finding in reversed(by_slice.values())]
     if not chosen:
         raise InputError(f"{path} has no figure for {' or '.join(settings.chosen)} to hold the log against.")
-    return tuple(chosen)
+    return tuple(chosen), notes
 
 
 def figure_for(tags: Tags, figures: Sequence[Finding]) -> Finding | None:

@@ -10,12 +10,12 @@ import polars as pl
 from evenhand.card import words
 from evenhand.card.examples import ExampleSource
 from evenhand.card.timeline import MAX_PANELS
-from evenhand.inputs.times import spell_time
+from evenhand.inputs.times import iso_time, spell_time
 from evenhand.jobs.folder import Evaluation
 from evenhand.jobs.monitor.coverage import Coverage
 from evenhand.jobs.monitor.findings import figure_of, findings_of
 from evenhand.jobs.monitor.metrics import metrics_of
-from evenhand.jobs.monitor.references import is_a_run
+from evenhand.jobs.monitor.references import CHANGE_PIN, is_a_run
 from evenhand.jobs.monitor.segments import MAX_LABELS, OTHERS
 from evenhand.jobs.monitor.silence import describe_silence
 from evenhand.jobs.monitor.state import State
@@ -50,6 +50,9 @@ def evaluate(state: State) -> Evaluation:
     settings["reference"] = _describe_reference(state)
     settings["cluster"] = "the conversation" if summary.counts["in conversations"] else _NO_CLUSTER
     pinned = settings | spec.model_dump(mode="json", exclude_defaults=True, include=_PINNED)
+    pins = identity_pins({}, state.manifest.scorers) | dict(setting_pins(pinned))
+    for name in sorted(summary.scorer_changes.keys() & state.settings.scorers):
+        pins[CHANGE_PIN.format(name)] = iso_time(summary.scorer_changes[name].time)
     records = count(summary.counts["records"], "record")
     evidence = f"{listed(state.settings.chosen, most=6)} watched in {records} of {state.manifest.source}"
     report = build_report(
@@ -59,7 +62,7 @@ def evaluate(state: State) -> Evaluation:
         model=_describe_log(state),
         metrics=metrics.values(),
         settings=settings | spec.model_dump(mode="json", include={"rules", "card"}),
-        pins=identity_pins({}, state.manifest.scorers) | dict(setting_pins(pinned)),
+        pins=pins,
         findings=findings,
         tests=sum(finding.p_adjusted is not None for finding in findings),
         warnings=(*coverage.messages(), *_notes(state, metrics, findings)),

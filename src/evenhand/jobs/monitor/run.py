@@ -18,22 +18,25 @@ from evenhand.inputs.times import spell_time
 from evenhand.jobs.monitor.alerts import OnAlert, Outbox, webhook_of
 from evenhand.jobs.monitor.blocks import run_detectors
 from evenhand.jobs.monitor.coverage import Coverage
+from evenhand.jobs.monitor.detectors import forget_pasts
 from evenhand.jobs.monitor.folder import ALERTS, METRICS, STATE, MonitorFolder
 from evenhand.jobs.monitor.intake import Intake
 from evenhand.jobs.monitor.prometheus import address_of, serving
-from evenhand.jobs.monitor.references import read_reference
+from evenhand.jobs.monitor.references import is_a_run, read_reference
 from evenhand.jobs.monitor.scoring import Scorers
 from evenhand.jobs.monitor.settings import Bars, fixed_settings, start_of, with_flags
 from evenhand.jobs.monitor.silence import announce_silence
 from evenhand.jobs.monitor.state import State, open_state
 from evenhand.jobs.monitor.state_models import MonitorManifest
 from evenhand.progress import Progress
-from evenhand.records import Report, digest
+from evenhand.records import Finding, Report, digest
 from evenhand.report.evidence import attach
 from evenhand.spec import Spec, make_spec
+from evenhand.spec.monitor import UNREADABLE
 from evenhand.store.naming import folder_for
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
+from evenhand.text import listed
 
 _LANGFUSE = "langfuse:"
 _SECONDS_BETWEEN_PROGRESS_LINES = 20
@@ -151,7 +154,7 @@ def monitor(
     with ExitStack() as stack:
         stack.enter_context(verdict_withdrawn("monitor", folder.path, [name, spec.monitor.reference]))
         stack.enter_context(folder.claimed())
-        manifest = (None if fresh else _resume(folder, wanted)) or _begin(folder, wanted)
+        manifest = (None if fresh else _resume(folder, wanted, has_webhook=url is not None)) or _begin(folder, wanted)
         state = stack.enter_context(open_state(folder.path / STATE, manifest, "write"))
         if address:
             stack.enter_context(serving(folder.path / METRICS, *address))
@@ -187,7 +190,7 @@ def _default_folder(name: str, spec: Spec) -> Path:
     return folder_for(name).with_name(f"monitor-{folder_for(name).name[:-4]}{digest([name, terms])[:6]}")
 
 
-def _resume(folder: MonitorFolder, wanted: MonitorManifest) -> MonitorManifest | None:
+def _resume(folder: MonitorFolder, wanted: MonitorManifest, *, has_webhook: bool) -> MonitorManifest | None:
     """Goes on with the folder's state under today's rules. Returns None if it holds nothing worth keeping."""
     if not folder.exists or not (stored := folder.read_manifest()).has_state:
         return None
@@ -205,26 +208,54 @@ def _resume(folder: MonitorFolder, wanted: MonitorManifest) -> MonitorManifest |
                 f"{folder.path} holds a monitor with another setting of {', '.join(changed)}. "
                 "Give another --out, or start it again with --fresh."
             )
+        state.posts_alerts = has_webhook
+        reference = _change_scorers(state, wanted)
         with state.transaction():
-            for old, new in zip(stored.scorers, wanted.scorers, strict=True):
-                if old.identity != new.identity:
-                    summary.notes.append(f"The {new.name} scorer changed after {until}, which can move its figures.")
             if stored.versions.get("evenhand") != __version__:
                 summary.notes.append(f"The records until {until} were read by another release of evenhand.")
             if wanted.source != stored.source:
                 summary.notes.append(f"The records until {until} are from {stored.source}.")
-    manifest = wanted.model_copy(update={"id": stored.id, "reference": stored.reference})
+    manifest = wanted.model_copy(update={"id": stored.id, "reference": reference})
     folder.write_manifest(manifest)
     return manifest
 
 
+def _change_scorers(state: State, wanted: MonitorManifest) -> tuple[Finding, ...]:
+    """Keeps a new scorer's figures from being tested against an old one's, and returns the reference from now on."""
+    pairs, reference = zip(state.manifest.scorers, wanted.scorers, strict=True), state.manifest.reference
+    if not (changed := [new.name for old, new in pairs if old.identity != new.identity]):
+        return reference
+    # Any scorer can find an answer unreadable, and a refusal has no sentiment.
+    moved = {UNREADABLE, "sentiment"} if "refusal" in changed else {UNREADABLE}
+    metrics = {*changed, *moved} - state.settings.scores.keys()
+    news, notes = f"The scorer of {listed(changed)} changed after {spell_time(state.summary.clock)}.", list[str]()
+    if state.settings.reference and not is_a_run(state.settings):
+        raise InputError(
+            f"{news} The old one's figures for the reference period no longer hold. Start again with --fresh."
+        )
+    if any(figure.metric in metrics for figure in reference):
+        try:
+            figures, notes = read_reference(wanted)
+        except InputError as error:
+            raise InputError(f"{news} The reference must be read again. {error}") from None
+        reference = (*(f for f in reference if f.metric not in metrics), *(f for f in figures if f.metric in metrics))
+    # What the old scorer read is tested first, so that none of it enters the new past.
+    while run_detectors(state, is_final=True):
+        pass
+    with state.transaction():
+        forget_pasts(state, metrics, reference)
+        state.summary.notes += [f"{news} Its regression rule began anew then. The card's figures mix both.", *notes]
+    return reference
+
+
 def _begin(folder: MonitorFolder, wanted: MonitorManifest) -> MonitorManifest:
     """Empties the folder, and stores a new state in it."""
-    manifest = wanted.model_copy(update={"reference": read_reference(wanted)})
+    reference, notes = read_reference(wanted)
+    manifest = wanted.model_copy(update={"reference": reference})
     folder.write_manifest(manifest.model_copy(update={"has_state": False}))
     folder.remove_results(f"{STATE}-wal", f"{STATE}-shm", *folder.data_names)
     with open_state(folder.path / STATE, manifest, "create") as state, state.transaction():
-        pass
+        state.summary.notes += notes
     folder.write_manifest(manifest)
     return manifest
 

@@ -176,6 +176,14 @@ class ScoreRange(_Mutable):
     tolerance: float
 
 
+class ScorerChange(_Mutable):
+    """The latest change in how a metric is scored."""
+
+    time: float
+    bounds: list[float]
+    """For each slice, the upper bound on its harm until then."""
+
+
 class Summary(_Mutable):
     """What a monitor knows beside its tables. It is stored in the same transaction as the records that it counts."""
 
@@ -220,6 +228,7 @@ class Summary(_Mutable):
     """On the latest read."""
     is_read_finished: bool = False
     notes: list[str] = []
+    scorer_changes: dict[str, ScorerChange] = Field(default_factory=dict, exclude_if=lambda changes: not changes)
 
     @property
     def last_time(self) -> float:
