@@ -42,8 +42,13 @@ def _bets(mean: Floats) -> Floats:
     return np.where(mean[:, None] > 0, bets, 1e300)
 
 
+def _or_zero(values: Floats) -> Floats:
+    # Several times quicker than np.nan_to_num on arrays as small as these.
+    return np.where(np.isnan(values), 0.0, values)
+
+
 def _log_wealth(bets: Floats, excess: Floats) -> Floats:
-    return np.asarray(np.log1p(bets[:, None, :] * np.nan_to_num(excess)[:, :, None]).sum(axis=1))
+    return np.asarray(np.log1p(bets[:, None, :] * _or_zero(excess)[:, :, None]).sum(axis=1))
 
 
 def against_bar(harms: Floats, bar: Floats) -> Floats:
@@ -56,7 +61,7 @@ def against_peers(harms: Floats, peers: Floats, centre: Floats) -> Floats:
 
     As much is staked against the peers as on the slice, so the product's mean is at most exp(stake * difference).
     """
-    inside, outside = (np.count_nonzero(~np.isnan(side), axis=1)[:, None] for side in (harms, peers))
+    inside, outside = ((~np.isnan(side)).sum(axis=1)[:, None] for side in (harms, peers))
     most = _LARGEST_STAKE_ON_PEERS * outside / np.maximum(inside, 1) / (1 - centre[:, None])
     bets = np.minimum(_bets(centre), most)
     hedges = bets * inside / np.maximum(outside, 1)
@@ -72,8 +77,8 @@ def surprise(mean: Floats | float, reference: Floats | float, amount: Floats | f
 
 def sums_of(harms: Floats, rows: Floats, against: Floats) -> Floats:
     """For each slice, what a look adds to CLUSTERS, ROWS, TOTAL, SQUARES and REFERENCE."""
-    amounts = np.count_nonzero(~np.isnan(harms), axis=1).astype(np.float64)
-    return np.stack((amounts, rows, np.nansum(harms, axis=1), np.nansum(harms**2, axis=1), amounts * against), axis=1)
+    amounts, values = (~np.isnan(harms)).sum(axis=1), _or_zero(harms)
+    return np.stack((amounts, rows, values.sum(axis=1), (values**2).sum(axis=1), amounts * against), axis=1)
 
 
 @dataclass
@@ -108,6 +113,10 @@ class Martingales:
         bets[..., _BEST] = np.maximum(bets[..., _BEST], weight) + wealth
         bets[..., CLUSTERS:] += sums[:, None, :]
         self.bets[slices], self.seen[slices] = bets, seen + amounts
+
+    def may_exceed(self, evidence: float) -> bool:
+        """A quick test of whether `strongest` could give any slice this much."""
+        return bool(self.bets[..., _EVIDENCE].max() >= evidence)
 
     def strongest(self, slices: Indices, tolerance: float) -> tuple[Floats, Floats]:
         """The log evidence, and the sums of the best bet. A bet counts only if its harm exceeds the tolerance."""
@@ -148,7 +157,7 @@ class PastBounds:
         return self.sums[:, _LEVEL]
 
     def add(self, slices: Indices, harms: Floats, risk: Floats, *, keeps_lowest: bool = True) -> None:
-        sums, present, values = self.sums[slices], ~np.isnan(harms), np.nan_to_num(harms)
+        sums, present, values = self.sums[slices], ~np.isnan(harms), _or_zero(harms)
         earlier = sums[:, _SEEN, None] + np.cumsum(present, axis=1) - present
         guess = (sums[:, _SUM, None] + np.cumsum(values, axis=1) - values + 0.5) / (earlier + 1)
         sums[:, :_BOUND] += np.stack([present, values, present * (values - guess) ** 2], axis=2).sum(axis=1)

@@ -4,16 +4,17 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from urllib.request import ProxyHandler, build_opener
 
-import httpx2
 import psutil
 import pytest
 from loopback import Raw, serve_fixture  # noqa: F401
@@ -25,7 +26,6 @@ import evenhand
 from evenhand.jobs.monitor import run as flow
 from evenhand.jobs.monitor.folder import MonitorFolder
 from evenhand.jobs.monitor.intake import Intake
-from evenhand.jobs.monitor.state import open_state
 
 pytestmark = pytest.mark.slow
 
@@ -38,11 +38,10 @@ def wait_until(holds):
 
 
 def counted():
-    try:
-        with open_state(Path("out/monitor.sqlite"), MonitorFolder(Path("out")).read_manifest()) as state:
-            return state.summary.counts["records"]
-    except evenhand.InputError:
-        return 0
+    query = "SELECT json_extract(value, '$.counts.records') FROM kept WHERE key = 'ledger'"
+    with suppress(sqlite3.Error), closing(sqlite3.connect("file:out/monitor.sqlite?mode=rw", uri=True)) as database:
+        return sum(records or 0 for (records,) in database.execute(query))
+    return 0
 
 
 @contextmanager
@@ -60,10 +59,11 @@ def following(**options):
 def test_following_through_a_rotation_alerts_and_serves_metrics_on_loopback(refused):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    records, heard = list(RISING.records()), []
+    records, heard, opener = list(RISING.records()), [], build_opener(ProxyHandler({}))
 
     def samples():
-        text = httpx2.get(f"http://127.0.0.1:{port}/metrics").text
+        with opener.open(f"http://127.0.0.1:{port}/metrics") as reply:
+            text = reply.read().decode()
         return {
             (own.name, *own.labels.values()): own.value
             for f in text_string_to_metric_families(text)
@@ -115,7 +115,7 @@ def test_a_model_scorer_that_falls_behind_takes_a_sample_and_says_so():
 
 
 def test_kill_9_counts_no_record_twice_and_misses_none():
-    records = list(replace(RISING, each_hour=12, turns=2).records())
+    records = list(replace(RISING, turns=2).records())
     whole = watch(records, conversation="chat", out="whole")
     flags = "--time time --by segment --score refused --lower-is-better --conversation chat --out out"
     command = [sys.executable, "-m", "evenhand", "monitor", "log.jsonl", *flags.split()]

@@ -153,15 +153,19 @@ class Detector:
         slices, raw = block.slices, self.scale.harm(block.values)
         harms, period = np.clip(raw, 0.0, 1.0), self._period
         added, crossings = RuleSums(), list[Crossing]()
-        self._counts[slices, _CLIPPED] += np.nansum(np.maximum(raw - 1, 0), axis=1)
-        self._counts[slices, _SEEN] += (amounts := np.count_nonzero(~np.isnan(raw), axis=1))
+        totals = anytime.sums_of(raw, block.rows, np.ones(len(slices)))
+        amounts = totals[:, 0]
+        self._counts[slices, _CLIPPED] += np.fmax(raw - 1, 0).sum(axis=1)
+        self._counts[slices, _SEEN] += amounts
         self.streaks[slices] = runs((harms == 1) * 1.0, harms < 1, self.streaks[slices])[:, -1]
         is_after = period is None or block.start >= period[1]
         for rule, kept, wealth, against in self._bets(block, harms, compares=is_after):
-            sums = anytime.sums_of(raw[kept], block.rows[kept], against)
+            sums = totals[kept]
+            sums[:, -1] *= against
             self._tests[rule].update(slices[kept], wealth, sums, block.start)
             added[rule] = slices[kept], sums
-            crossings += self._crossings(rule, slices[kept])
+            if self._tests[rule].may_exceed(_SOME_EVIDENCE):
+                crossings += self._crossings(rule, slices[kept])
         if is_after and (free := self._counts[slices, _IN_REFERENCE] < MIN_ROWS).any():
             self.pasts.add(slices[free], harms[free], self._risks("reference", slices[free]))
         elif period and period[0] <= block.start < period[1]:
@@ -177,7 +181,7 @@ class Detector:
         """Each rule, the rows that it bets on, the wealth, and what they are held against."""
         every = np.arange(len(harms))
         if compares and "regression" in self.terms:
-            level = np.nan_to_num(self.pasts.level[block.slices], nan=1.0)
+            level = np.fmin(self.pasts.level[block.slices], 1.0)
             expected = self._expected_of_the_mix(block, level)
             bound = np.minimum(self.pasts.bound[block.slices] + np.maximum(expected - level, 0.0), 1.0)
             yield "regression", every, anytime.against_bar(harms, bound), expected
