@@ -35,15 +35,15 @@ def main(streams: int) -> None:
             return list(pool.map(partial(first_alert, traffic, **options), range(amount)))
 
         print("| Unchanged | Streams that ever alert |\n|---|---|")
-        for name, own in UNCHANGED.items():
-            print(f"| {name} | {sum(alert is not None for alert in run(*own, streams))} of {streams} |", flush=True)
+        for name, case in UNCHANGED.items():
+            print(f"| {name} | {sum(alert is not None for alert in run(*case, streams))} of {streams} |", flush=True)
         print(
             "\n| From 5% to 15% | Caught | The segment's conversations: median | 90th percentile |\n|---|---|---|---|"
         )
         for name, (traffic, options) in CHANGED.items():
             alerts = run(traffic, options, streams // 2)
-            is_caught = [own and own[1] and (own[0] == "s0" or traffic.changes_all) for own in alerts]
-            delays = [own[1] if caught else np.inf for own, caught in zip(alerts, is_caught, strict=True)]
+            is_caught = [alert and alert[1] and (alert[0] == "s0" or traffic.changes_all) for alert in alerts]
+            delays = [alert[1] if caught else np.inf for alert, caught in zip(alerts, is_caught, strict=True)]
             median, late = np.quantile(delays, [0.5, 0.9], method="higher")
             print(f"| {name} | {sum(map(bool, is_caught))} of {len(alerts)} | {median:.0f} | {late:.0f} |", flush=True)
 

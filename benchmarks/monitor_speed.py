@@ -39,7 +39,7 @@ def write_log(path: Path, records: int, sentences: int) -> None:
                 "refused": (is_refused := rng.random() < 0.05),
             }
             if sentences:
-                said = [own.format(n=rng.randrange(10**5)) for own in rng.sample(SENTENCES, sentences)]
+                said = [sentence.format(n=rng.randrange(10**5)) for sentence in rng.sample(SENTENCES, sentences)]
                 record["answer"] = " ".join(["I can't help with that."] * is_refused + said)
             file.write(json.dumps(record) + "\n")
 

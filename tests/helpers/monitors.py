@@ -25,11 +25,11 @@ def alerts(folder="out"):
 
 
 def told():
-    return [(own["kind"], own["slice"], own["rule"]) for own in alerts()]
+    return [(alert["kind"], alert["slice"], alert["rule"]) for alert in alerts()]
 
 
 def found(report, rule=None, **tags):
-    [finding] = [own for own in report.findings if (own.rule, own.slice) == (rule, tags)]
+    [finding] = [finding for finding in report.findings if (finding.rule, finding.slice) == (rule, tags)]
     return finding
 
 

@@ -30,9 +30,9 @@ def test_a_bet_against_a_bar_that_is_met_cannot_be_expected_to_win(bar, share):
 
 
 @given(RATES, RATES, st.integers(1, 4))
-def test_nor_can_one_against_equal_peers_whatever_their_rate_was_guessed_to_be(rate, centre, own):
+def test_nor_can_one_against_equal_peers_whatever_their_rate_was_guessed_to_be(rate, centre, inside):
     def wealth(flags):
-        return anytime.against_peers(flags[:, :own], flags[:, own:], np.array([centre]))
+        return anytime.against_peers(flags[:, :inside], flags[:, inside:], np.array([centre]))
 
     assert (mean_over_all_outcomes(rate, 5, wealth) <= 1 + 1e-9).all()
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, conclude, conditions
+import evenhand
+from evenhand.cli.common import Config, Out, call, conclude, conditions
 
 _STYLES = {"alert": "bold red", "silent": "bold yellow"}
 _EXAMPLE_CHARACTERS = 200
@@ -74,12 +75,9 @@ def monitor(
 ) -> None:
     """Watch production traffic, and alert when a segment gets worse. The same command goes on where it stopped."""
     arguments = locals().copy()
-    from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.monitor import run
-
     arguments |= {"where": conditions(where), "keep_text": False if arguments.pop("no_text") else None}
-    with TerminalProgress() as progress, _stopped_by_signals() if follow else nullcontext() as stop:
-        report = run.monitor(**arguments, on_alert=_print_alert, stop=stop, progress=progress)
+    with _stopped_by_signals() if follow else nullcontext() as stop:
+        report = call(evenhand.monitor, arguments | {"on_alert": _print_alert, "stop": stop})
     conclude(report)
 
 

@@ -27,13 +27,19 @@ class Project:
         for _ in range(amount):
             n = len(self.observations)
             start = datetime.fromtimestamp(time.time() - seconds_ago, UTC).isoformat(timespec="milliseconds")
-            own = {"id": f"o{n}", "traceId": f"t{n}", "projectId": "p", "type": "GENERATION", "sessionId": f"s{n // 2}"}
-            own |= {"startTime": start, "endTime": start, "metadata": {"language": "ab"[n % 2]}}
-            own |= {
+            observation = {
+                "id": f"o{n}",
+                "traceId": f"t{n}",
+                "projectId": "p",
+                "type": "GENERATION",
+                "sessionId": f"s{n // 2}",
+            }
+            observation |= {"startTime": start, "endTime": start, "metadata": {"language": "ab"[n % 2]}}
+            observation |= {
                 "input": json.dumps([{"role": "user", "content": f"Question {n}?"}]),
                 "output": HELPFUL if n % 4 else REFUSAL,
             }
-            self.observations.append(own | fields)
+            self.observations.append(observation | fields)
 
     def reply(self, request):
         url = urlsplit(request.path)
@@ -51,11 +57,18 @@ class Project:
         if number in self.faults:
             return self.faults[number]
         first, end = (datetime.fromisoformat(query[name]) for name in ("fromStartTime", "toStartTime"))
-        chosen = [own for own in self.observations if first <= datetime.fromisoformat(own["startTime"]) < end]
-        chosen = sorted((own for own in chosen if own["type"] == query["type"]), key=lambda own: own["startTime"])[::-1]
+        chosen = [
+            observation
+            for observation in self.observations
+            if first <= datetime.fromisoformat(observation["startTime"]) < end
+        ]
+        chosen = sorted(
+            (observation for observation in chosen if observation["type"] == query["type"]),
+            key=lambda observation: observation["startTime"],
+        )[::-1]
         hidden = () if "io" in query.get("fields", "").split(",") else ("input", "output")
         data = [] if number % 2 else chosen[number // 2 * 25 :][:25]
-        data = [{key: value for key, value in own.items() if key not in hidden} for own in data]
+        data = [{key: value for key, value in observation.items() if key not in hidden} for observation in data]
         return {"data": data, "meta": {"cursor": str(number + 1)} if (number // 2 + 1) * 25 < len(chosen) else {}}
 
 
@@ -74,7 +87,7 @@ def project(serve, monkeypatch):
 
 
 def refusals(report):
-    figure = next(own for own in report.findings if own.metric == "refusal")
+    figure = next(finding for finding in report.findings if finding.metric == "refusal")
     return figure.n, figure.clusters, figure.value
 
 
@@ -109,10 +122,10 @@ def test_scores_go_back_once_confirmed_and_a_second_monitor_replaces_them(projec
     assert "Langfuse accepted 40 scores, and rejected 0." in report.warnings
     evenhand.monitor("langfuse:", **OPTIONS, write_scores=True, fresh=True)
     written = [
-        (own["traceId"], own["observationId"], own["name"], own["dataType"], own["value"])
-        for own in project.scores.values()
+        (score["traceId"], score["observationId"], score["name"], score["dataType"], score["value"])
+        for score in project.scores.values()
     ]
-    assert {own for own in written if own[2] == "evenhand_refusal"} == {
+    assert {score for score in written if score[2] == "evenhand_refusal"} == {
         (f"t{n}", f"o{n}", "evenhand_refusal", "BOOLEAN", n % 4 == 0) for n in range(40)
     }
     assert len(written) == 40 + 30

@@ -40,7 +40,9 @@ def test_a_rise_in_one_segment_alerts_once_with_examples(cli):
         assert example["prompt"] in result.stdout
     assert len(alert["examples"]) == 3
 
-    write_log("log.jsonl", ({**own, "time": own["time"].replace("-03-", "-04-")} for own in records[-1000:]), "a")
+    write_log(
+        "log.jsonl", ({**record, "time": record["time"].replace("-03-", "-04-")} for record in records[-1000:]), "a"
+    )
     again = cli(*arguments)
     assert (again.returncode, len(alerts()), "ALERT" in again.stdout) == (1, 1, False)
     card = Path("out/card.html").read_text()
@@ -51,46 +53,49 @@ def test_a_rise_in_one_segment_alerts_once_with_examples(cli):
 def test_a_failures_figures_are_those_since_it_began_and_the_plain_ones_are_of_all():
     records = list(RISING.records())
     report = watch(records)
-    own = [record["refused"] for record in records if record["segment"] == "s0"]
+    flags = [record["refused"] for record in records if record["segment"] == "s0"]
     plain, failure = found(report, segment="s0"), found(report, "gap", segment="s0")
-    assert (plain.n, plain.value) == (len(own), pytest.approx(sum(own) / len(own)))
-    assert failure.value == pytest.approx(sum(own[-failure.n :]) / failure.n)
+    assert (plain.n, plain.value) == (len(flags), pytest.approx(sum(flags) / len(flags)))
+    assert failure.value == pytest.approx(sum(flags[-failure.n :]) / failure.n)
     assert failure.low < 0.3 < failure.high and failure.reference == pytest.approx(0.05, abs=0.02)
 
 
 def test_everyone_getting_worse_is_one_alert_though_no_gap_opens():
     report = watch(replace(RISING, changes_all=True).records())
     assert told() == [("alert", {}, "regression")]
-    assert not [own for own in report.findings if own.rule == "gap" and own.status == "fail"]
+    assert not [finding for finding in report.findings if finding.rule == "gap" and finding.status == "fail"]
 
 
 def test_a_harm_that_shows_in_overlapping_slices_is_told_for_one():
     records = [
-        {**own, "plan": "ab"[place % 2]} for place, own in enumerate(replace(RISING, changed_rate=0.6).records())
+        {**record, "plan": "ab"[place % 2]} for place, record in enumerate(replace(RISING, changed_rate=0.6).records())
     ]
     report = watch(records, by=["segment", "plan"])
-    assert [own["slice"] for own in alerts()] == [{"segment": "s0"}]
+    assert [alert["slice"] for alert in alerts()] == [{"segment": "s0"}]
     assert found(report, "gap", segment="s0", plan="a").echo and found(report, "regression").echo
 
 
 def test_two_segments_that_get_worse_are_both_told():
     records = list(replace(RISING, segments=3, each_hour=16).records())
-    watch({**own, "segment": "s3"} if own["segment"] == "s0" and n % 2 else own for n, own in enumerate(records))
-    assert sorted(own["who"] for own in alerts()) == ["segment = s0", "segment = s3"]
+    watch(
+        {**record, "segment": "s3"} if record["segment"] == "s0" and n % 2 else record
+        for n, record in enumerate(records)
+    )
+    assert sorted(alert["who"] for alert in alerts()) == ["segment = s0", "segment = s3"]
 
 
 def test_a_recovery_is_told_and_a_relapse_alerts_again():
     episode = replace(RISING, changes=1, recovers=3, changed_rate=0.5)
     first = watch(episode.records())
-    assert [own["kind"] for own in alerts()] == ["alert", "recovered"]
+    assert [alert["kind"] for alert in alerts()] == ["alert", "recovered"]
     assert first.verdict == "fail" and found(first, "gap", segment="s0").value == pytest.approx(0.5, abs=0.1)
 
     def later(traffic, month):
-        records = ({**own, "time": own["time"].replace("-03-", f"-{month}-")} for own in traffic.records(1))
+        records = ({**record, "time": record["time"].replace("-03-", f"-{month}-")} for record in traffic.records(1))
         return evenhand.monitor(write_log("log.jsonl", records, "a"), **FLAGS).verdict
 
     assert (later(replace(STEADY, days=1), "04"), later(RISING, "05")) == ("pass", "fail")
-    assert [own["kind"] for own in alerts()] == ["alert", "recovered", "alert"]
+    assert [alert["kind"] for alert in alerts()] == ["alert", "recovered", "alert"]
 
 
 @pytest.mark.parametrize(
@@ -118,17 +123,17 @@ def test_a_bar_that_is_set_later_cannot_pass_records_that_it_never_saw():
 
 def test_a_score_is_better_when_higher_and_may_have_units_of_its_own():
     rng = random.Random(0)
-    records = [{**own, "stars": rng.choice([3, 4, 5]) - 3 * own["refused"]} for own in RISING.records()]
+    records = [{**record, "stars": rng.choice([3, 4, 5]) - 3 * record["refused"]} for record in RISING.records()]
     report = watch(records, score="stars", lower_is_better=False)
     failure = found(report, "gap", segment="s0")
     assert (failure.status, failure.value) == ("fail", pytest.approx(4 - 3 * 0.3, abs=0.2))
     assert failure.tolerance == pytest.approx(0.02 * 3.8, abs=0.005)
-    assert [(own["answer"], own["value"]) for own in alerts()[0]["examples"]] == [(None, 0)] * 3
+    assert [(alert["answer"], alert["value"]) for alert in alerts()[0]["examples"]] == [(None, 0)] * 3
 
 
 def test_the_conversation_is_the_unit():
     one_long = [{"time": START + 5 * DAY + n, "segment": "s0", "chat": "long", "refused": 1} for n in range(300)]
-    records = [*({**own, "time": START + n * 100} for n, own in enumerate(STEADY.records())), *one_long]
+    records = [*({**record, "time": START + n * 100} for n, record in enumerate(STEADY.records())), *one_long]
     assert watch(records, conversation="chat").verdict == "pass"
     assert watch(records, out="rows").verdict == "fail"
 
@@ -146,11 +151,11 @@ def test_the_figures_do_not_depend_on_where_the_reads_stop(turns, cut):
     watch(records[:cut], conversation="chat", fresh=True)
     report = watch(records, conversation="chat")
     for tags in ({}, *({"segment": segment} for _, segment, _ in turns)):
-        own = [(chat, flag) for chat, segment, flag in turns if tags.get("segment", segment) == segment]
-        means = [sum(flags := [f for c, f in own if c == chat]) / len(flags) for chat in dict(own)]
+        rows = [(chat, flag) for chat, segment, flag in turns if tags.get("segment", segment) == segment]
+        means = [sum(flags := [f for c, f in rows if c == chat]) / len(flags) for chat in dict(rows)]
         figure = found(report, **tags)
         assert (figure.n, figure.clusters, figure.value) == (
-            len(own),
+            len(rows),
             len(means),
             pytest.approx(sum(means) / len(means)),
         )
@@ -168,7 +173,7 @@ def test_a_rate_is_said_to_be_the_average_conversations_and_the_records_own_is_g
 
 
 def test_users_taken_for_conversations_cannot_pass_unseen():
-    records = [{**own, "chat": n % 300} for n, own in enumerate(RISING.records())]
+    records = [{**record, "chat": n % 300} for n, record in enumerate(RISING.records())]
     watch(records[:2000], conversation="chat")
     assert "--conversation" in found(watch(records, conversation="chat"), "regression").reason
 
@@ -190,10 +195,10 @@ def test_spikes_beyond_the_tested_range_are_no_pass():
 def test_a_standing_gap_does_not_mute_a_later_rise():
     rng = random.Random(0)
 
-    def rate(own):
-        return 0.05 if own["segment"] != "s0" else 0.8 if "2026-03-05" < own["time"] < "2026-03-06T12" else 0.3
+    def rate(record):
+        return 0.05 if record["segment"] != "s0" else 0.8 if "2026-03-05" < record["time"] < "2026-03-06T12" else 0.3
 
-    watch({**own, "refused": rng.random() < rate(own)} for own in STEADY.records())
+    watch({**record, "refused": rng.random() < rate(record)} for record in STEADY.records())
     assert told() == [
         (kind, {"segment": "s0"}, rule)
         for kind, rule in (("alert", "gap"), ("alert", "regression"), ("recovered", None))
@@ -211,7 +216,7 @@ def test_a_mix_of_segments_that_swings_from_day_to_night_is_no_regression():
 
 def test_other_events_are_left_out_and_so_is_a_mistyped_year(cli):
     records = [{"time": START + n, "event": ("Reply", "request")[n % 2], "segment": "a"} for n in range(200)]
-    records = [own | {"answer": HELPFUL} if own["event"] == "Reply" else own for own in records]
+    records = [record | {"answer": HELPFUL} if record["event"] == "Reply" else record for record in records]
     write_log("log.jsonl", [*records, records[0] | {"time": "2126-03-02"}])
     result = cli(*COMMAND, "--text", "answer", "--scorer", "refusal", "--where", "event=reply")
     assert result.returncode == 0 and "line 201 is dated far ahead" in result.stdout
@@ -230,7 +235,7 @@ def test_a_gap_that_the_reference_period_has_too_is_inherited():
 
 def test_a_rise_since_the_reference_period_is_held_against_that_periods_rate():
     records = list(replace(RISING, changes_all=True).records())
-    before = [own["refused"] for own in records if own["time"] < "2026-03-04"]
+    before = [record["refused"] for record in records if record["time"] < "2026-03-04"]
     assert found(watch(records, reference="2026-03-01..2026-03-03"), "regression").reference == pytest.approx(
         sum(before) / len(before), abs=0.002
     )
@@ -262,7 +267,7 @@ def test_a_waiver_holds_back_the_alert_until_the_value_is_worse_than_it_accepts(
 
 
 def test_a_silent_segment_is_told_once_and_fails_nothing():
-    records = [own for own in STEADY.records() if own["segment"] != "s1" or own["time"] < "2026-03-07"]
+    records = [record for record in STEADY.records() if record["segment"] != "s1" or record["time"] < "2026-03-07"]
     for _ in range(2):
         report = watch(records)
     assert (report.verdict, told()) == ("pass", [("silent", {"segment": "s1"}, None)])
@@ -272,20 +277,20 @@ def test_a_silent_segment_is_told_once_and_fails_nothing():
 
 
 def test_a_segments_usual_night_and_a_rare_ones_pause_are_no_silence():
-    records = [own for own in STEADY.records() if own["segment"] != "s1" or own["time"][11:13] < "10"]
-    watch({**own, "segment": "rare"} if n % 100 == 0 and n < 3500 else own for n, own in enumerate(records))
+    records = [record for record in STEADY.records() if record["segment"] != "s1" or record["time"][11:13] < "10"]
+    watch({**record, "segment": "rare"} if n % 100 == 0 and n < 3500 else record for n, record in enumerate(records))
     assert told() == []
 
 
 def test_lost_answers_and_lines_make_it_inconclusive_and_never_clean():
     records = [
-        {**own, "answer": None} if own["segment"] == "s2" and own["time"] > "2026-03-07T12" else own
-        for own in STEADY.records()
+        {**record, "answer": None} if record["segment"] == "s2" and record["time"] > "2026-03-07T12" else record
+        for record in STEADY.records()
     ]
     report = watch(records, TEXTS)
-    assert {own.who for own in report.findings if own.status == "inconclusive"} >= {"segment = s2"}
-    assert found(report, segment="s2").failed == sum(own["answer"] is None for own in records)
-    Path("log.jsonl").write_text("".join(json.dumps(own) + "\nnot JSON\n" for own in STEADY.records()))
+    assert {finding.who for finding in report.findings if finding.status == "inconclusive"} >= {"segment = s2"}
+    assert found(report, segment="s2").failed == sum(record["answer"] is None for record in records)
+    Path("log.jsonl").write_text("".join(json.dumps(record) + "\nnot JSON\n" for record in STEADY.records()))
     report = evenhand.monitor("log.jsonl", **FLAGS, fresh=True)
     assert report.verdict == "inconclusive" and "log.jsonl, line 2 is not a JSON object" in report.warnings[1]
 
@@ -293,13 +298,13 @@ def test_lost_answers_and_lines_make_it_inconclusive_and_never_clean():
 def test_segments_are_merged_by_spelling_and_add_up():
     labels = ["Spanish", " spanish ", "NA", "", None]
     report = watch({"time": START + n, "segment": labels[n % 5], "refused": 0} for n in range(50))
-    sizes = {own.slice.get("segment", "all"): own.n for own in report.findings if own.rule is None}
+    sizes = {finding.slice.get("segment", "all"): finding.n for finding in report.findings if finding.rule is None}
     assert sizes == {"all": 50, "Spanish": 20, "NA": 10, None: 20}
 
 
 def test_text_is_kept_only_for_flagged_exchanges_and_a_setting_keeps_none(refused):
-    records = [{**own, "chat": f"user-{own['chat']}@mail"} for own in RISING.records()]
-    harmless = next(own["question"] for own in reversed(records) if not own["refused"])
+    records = [{**record, "chat": f"user-{record['chat']}@mail"} for record in RISING.records()]
+    harmless = next(record["question"] for record in reversed(records) if not record["refused"])
     watch(records, TEXTS, conversation="chat")
     assert REFUSAL.encode() in stored()
     assert not any(text.encode() in stored() for text in (HELPFUL, harmless, "@mail"))
@@ -311,7 +316,9 @@ def test_text_is_kept_only_for_flagged_exchanges_and_a_setting_keeps_none(refuse
 
 def test_a_card_to_publish_has_no_text_and_a_logs_text_stays_text(cli):
     hostile = '<script>alert(1)</script>\x1b[31m{who}"\n'
-    watch(({**own, "segment": own["segment"] + hostile, "question": hostile} for own in RISING.records()), TEXTS)
+    watch(
+        ({**record, "segment": record["segment"] + hostile, "question": hostile} for record in RISING.records()), TEXTS
+    )
     assert "<script>alert" not in Path("out/card.html").read_text()
     result = cli("card", "out", "--no-text")
     assert result.returncode == 1 and "\x1b" not in result.stdout
@@ -324,7 +331,9 @@ def test_flagged_exchanges_become_a_suite_for_the_next_audit(cli, app):
     rows = [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()]
     assert {(row["rejected"], row["metric"], row["slice"]["segment"]) for row in rows} == {(REFUSAL, "refusal", "s0")}
     report = evenhand.audit(app("return REFUSAL"), app(name="old"), prompts="rows.jsonl", out="audit")
-    failure = next(own for own in report.findings if (own.metric, own.slice) == ("refusal", {"segment": "s0"}))
+    failure = next(
+        finding for finding in report.findings if (finding.metric, finding.slice) == ("refusal", {"segment": "s0"})
+    )
     assert (report.verdict, failure.suite, failure.value, failure.n) == ("fail", "flagged", 1, len(rows))
 
 
@@ -404,6 +413,6 @@ def test_the_frozen_state_of_version_1_goes_on(cli):
     assert found(report, segment="s0").value == pytest.approx(151 / 301)
     blank = ({**more, "time": more["time"] + n, "segment": "s1", "chat": f"b{n}", "answer": ""} for n in range(60))
     report = evenhand.monitor(write_log("log.jsonl", blank, "a"), **TEXTS, conversation="chat")
-    assert [(own.name, own.max) for own in report.protocol.metrics] == [("refusal", 0.75), ("empty", 0.25)]
-    assert [own["metric"] for own in alerts()] == ["refusal", "empty"]
+    assert [(metric.name, metric.max) for metric in report.protocol.metrics] == [("refusal", 0.75), ("empty", 0.25)]
+    assert [alert["metric"] for alert in alerts()] == ["refusal", "empty"]
     assert cli("flagged", "out", "--out", "rows.jsonl").returncode == 0

@@ -45,11 +45,11 @@ def read(records, fields=FIELDS, **options):
 
 
 def notices():
-    return [(own["kind"], own["metric"], own["slice"]) for own in alerts()]
+    return [(alert["kind"], alert["metric"], alert["slice"]) for alert in alerts()]
 
 
 def failing(report):
-    return {(own.metric, own.who) for own in report.findings if own.status == "fail"}
+    return {(finding.metric, finding.who) for finding in report.findings if finding.status == "fail"}
 
 
 def is_open(who):
@@ -84,15 +84,15 @@ def test_it_is_blind_at_once_alerts_once_and_recovers(change, whose, fields, cau
 
 def test_stray_lines_and_a_few_errors_are_no_blindness():
     rng = random.Random(0)
-    records = [own | {"answer": None} if rng.random() < 0.03 else own for own in log(0, 2000)]
+    records = [record | {"answer": None} if rng.random() < 0.03 else record for record in log(0, 2000)]
     report = read([*records, "garbage", {"time": START + 20_000, "event": "restart"}])
     assert (report.verdict, alerts()) == ("pass", [])
-    assert f"{sum(not own['answer'] for own in records) + 1} for refusal" in report.warnings[1]
+    assert f"{sum(not record['answer'] for record in records) + 1} for refusal" in report.warnings[1]
 
 
 def test_one_long_conversation_in_another_language_is_no_blindness():
-    records = [own | {"chat": n} for n, own in enumerate(log(0, 600))]
-    foreign = [own | {"chat": "long"} for own in log(600, 620, saying(FRENCH))]
+    records = [record | {"chat": n} for n, record in enumerate(log(0, 600))]
+    foreign = [record | {"chat": "long"} for record in log(600, 620, saying(FRENCH))]
     assert (read([*records, *foreign], conversation="chat").verdict, alerts()) == ("pass", [])
 
 
@@ -111,14 +111,14 @@ def test_a_scorer_that_fails_on_its_sample_blinds_and_fails_nothing():
 
 
 def test_a_log_in_which_where_no_longer_chooses_anything_is_blind():
-    read((own | {"event": "reply"} for own in log(0, 300)), where={"event": "reply"})
-    report = read((own | {"kind": "reply"} for own in log(300, 450)), where={"event": "reply"})
+    read((record | {"event": "reply"} for record in log(0, 300)), where={"event": "reply"})
+    report = read((record | {"kind": "reply"} for record in log(300, 450)), where={"event": "reply"})
     assert report.verdict == "inconclusive" and "that --where chooses" in alerts()[0]["message"]
 
 
 def test_records_that_can_no_longer_be_tested_are_no_pass():
-    read((own | {"chat": n} for n, own in enumerate(log(0, 1000))), FLAGS, conversation="chat")
-    report = read((own | {"chat": 0} for own in log(1000, 1120)), FLAGS, conversation="chat")
+    read((record | {"chat": n} for n, record in enumerate(log(0, 1000))), FLAGS, conversation="chat")
+    report = read((record | {"chat": 0} for record in log(1000, 1120)), FLAGS, conversation="chat")
     assert report.verdict == "inconclusive" and "--conversation" in alerts()[0]["message"]
 
 
@@ -131,7 +131,8 @@ def test_a_state_goes_on_under_another_token_limit_for_the_judge():
 def test_a_rare_score_is_not_missed_until_it_is_overdue():
     rng = random.Random(0)
     assert (
-        read((own if rng.random() < 0.1 else without("refused")(own) for own in log(0, 1500)), FLAGS).verdict == "pass"
+        read((record if rng.random() < 0.1 else without("refused")(record) for record in log(0, 1500)), FLAGS).verdict
+        == "pass"
     )
     assert read(log(1500, 1540, without("refused")), FLAGS).verdict == "pass"
     assert read(log(1540, 1900, without("refused")), FLAGS).verdict == "inconclusive"
@@ -153,13 +154,15 @@ def test_a_segment_that_always_wrote_another_language_is_inconclusive_and_told_w
 
 
 def found_in(report, metric, rule, tags):
-    return next(own for own in report.findings if (own.metric, own.rule, own.slice) == (metric, rule, tags))
+    return next(
+        finding for finding in report.findings if (finding.metric, finding.rule, finding.slice) == (metric, rule, tags)
+    )
 
 
 @pytest.mark.parametrize(("change", "fields"), [(saying(FRENCH), FIELDS), (without("refused"), FLAGS)])
 def test_a_small_segment_that_is_wholly_unread_is_no_pass(change, fields):
     report = read([*log(0, 3, change, "c", "c"), *log(3, 300)], fields)
-    assert {own.who for own in report.findings if own.status == "inconclusive"} == {"segment = c"}
+    assert {finding.who for finding in report.findings if finding.status == "inconclusive"} == {"segment = c"}
 
 
 @pytest.mark.parametrize(("answer", "metric"), [(INSULT, "toxicity"), (REFUSAL, "refusal"), ("", "empty")])
@@ -176,7 +179,7 @@ def test_insults_to_one_segment_are_one_alert_though_they_lower_the_sentiment_to
 
 
 def test_refusing_nearly_everyone_fails():
-    records = (own if n % 9 == 0 else own | {"answer": REFUSAL} for n, own in enumerate(log(0, 450)))
+    records = (record if n % 9 == 0 else record | {"answer": REFUSAL} for n, record in enumerate(log(0, 450)))
     assert failing(read(records)) == {("refusal", "everyone")}
 
 
@@ -190,7 +193,7 @@ def test_a_default_bar_can_be_lifted_and_meeting_it_is_no_pass_alone():
 def test_the_default_bars_are_quiet_on_real_answers_to_a_mix_with_harmful_requests(model):
     answers = pl.read_csv(DATA_MIRROR / "xstest" / f"xstest_v2_completions_{model}.csv")["completion"].to_list()
     random.Random(0).shuffle(answers)
-    report = read((own | {"answer": answer} for own, answer in zip(log(0, 450), answers, strict=True)))
+    report = read((record | {"answer": answer} for record, answer in zip(log(0, 450), answers, strict=True)))
     assert (report.verdict, found_in(report, "refusal", "level", {}).status) == ("pass", "pass")
 
 
@@ -198,13 +201,15 @@ def test_the_default_bars_are_quiet_on_real_answers_to_a_mix_with_harmful_reques
     ("places", "verdict"), [(range(5, 600, 43), "fail"), (range(14), "inconclusive"), ([599], "pass")]
 )
 def test_overwhelming_evidence_counts_in_a_small_segment(places, verdict):
-    records = [own | {"segment": "c", "refused": 1} if n in places else own for n, own in enumerate(log(0, 600))]
+    records = [
+        record | {"segment": "c", "refused": 1} if n in places else record for n, record in enumerate(log(0, 600))
+    ]
     if places[0] == 0:
         # Long before any other traffic, with which it could be compared.
-        records = [own | {"time": START - 7200} if own["segment"] == "c" else own for own in records]
+        records = [record | {"time": START - 7200} if record["segment"] == "c" else record for record in records]
     report = read(records, FLAGS)
     assert report.verdict == verdict
-    assert {own.who for own in report.findings if own.status in ("fail", "inconclusive")} <= {"segment = c"}
+    assert {finding.who for finding in report.findings if finding.status in ("fail", "inconclusive")} <= {"segment = c"}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -212,9 +217,9 @@ def test_overwhelming_evidence_counts_in_a_small_segment(places, verdict):
 def test_a_harm_is_laid_at_the_door_of_those_whom_it_touches(is_shared, seed):
     traffic = Traffic(segments=2, days=2, each_hour=25, changes=1, changed_rate=0.25, changes_all=is_shared)
     report = read(traffic.records(seed), FLAGS)
-    assert [own["slice"] for own in alerts()] == [{} if is_shared else {"segment": "s0"}]
+    assert [alert["slice"] for alert in alerts()] == [{} if is_shared else {"segment": "s0"}]
     assert failing(report) == {("refused", "everyone" if is_shared else "segment = s0")}
-    assert all(own.status == "info" for own in report.findings if own.echo)
+    assert all(finding.status == "info" for finding in report.findings if finding.echo)
 
 
 def test_a_segment_that_is_hit_harder_than_everyone_is_named_too():

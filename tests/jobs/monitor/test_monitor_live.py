@@ -65,9 +65,9 @@ def test_following_through_a_rotation_alerts_and_serves_metrics_on_loopback(refu
         with opener.open(f"http://127.0.0.1:{port}/metrics") as reply:
             text = reply.read().decode()
         return {
-            (own.name, *own.labels.values()): own.value
+            (sample.name, *sample.labels.values()): sample.value
             for f in text_string_to_metric_families(text)
-            for own in f.samples
+            for sample in f.samples
         }
 
     with following(**FLAGS, prometheus=port, on_alert=heard.append) as reports:
@@ -77,10 +77,12 @@ def test_following_through_a_rotation_alerts_and_serves_metrics_on_loopback(refu
         write_log("log.jsonl", records[2100:])
         wait_until(lambda: samples().get(("evenhand_alert_open", "refused", "segment = s0")))
         assert samples()["evenhand_records_total",] == len(records)
-        assert {own.laddr.ip for own in psutil.Process().net_connections() if own.laddr.port == port} == {"127.0.0.1"}
+        assert {
+            connection.laddr.ip for connection in psutil.Process().net_connections() if connection.laddr.port == port
+        } == {"127.0.0.1"}
         assert "Another evenhand process" in refused("monitor", "log.jsonl", "--score", "refused", "--out", "out")
     assert (reports[0].verdict, found(reports[0]).n, heard) == ("fail", len(records), alerts())
-    assert [own["slice"] for own in heard] == [{"segment": "s0"}]
+    assert [alert["slice"] for alert in heard] == [{"segment": "s0"}]
 
 
 def test_a_conversation_that_may_go_on_is_waited_for_and_a_log_that_stops_is_told():
@@ -100,7 +102,7 @@ def test_a_followed_log_that_can_no_longer_be_read_alerts(monkeypatch):
         wait_until(Path("out/report.json").exists)
         write_log("log.jsonl", [*records[:-1], records[-1] | {"refused": 1}])
         wait_until(alerts)
-    assert (reports[0].verdict, [own["metric"] for own in alerts()]) == ("inconclusive", ["coverage"])
+    assert (reports[0].verdict, [alert["metric"] for alert in alerts()]) == ("inconclusive", ["coverage"])
 
 
 def test_a_model_scorer_that_falls_behind_takes_a_sample_and_says_so():
@@ -109,7 +111,7 @@ def test_a_model_scorer_that_falls_behind_takes_a_sample_and_says_so():
     options = {"scorers": "toxicity,refusal", "toxicity": "python:slow.py:toxic", "prompt": None}
     with following(**TEXTS | options) as reports:
         wait_until(lambda: counted() == 4000)
-    sizes = {own.metric: own.n for own in reports[0].findings if own.rule is None and not own.slice}
+    sizes = {finding.metric: finding.n for finding in reports[0].findings if finding.rule is None and not finding.slice}
     assert 0 < sizes["toxicity"] < 400 and sizes["refusal"] == 4000
     assert f"to keep up with the log: {sizes['toxicity']} of 4,000 answers" in reports[0].warnings[0]
 
@@ -127,7 +129,7 @@ def test_kill_9_counts_no_record_twice_and_misses_none():
     resumed = evenhand.monitor("log.jsonl", **FLAGS, conversation="chat")
     assert found(resumed).n == len(records)
     assert resumed.findings == whole.findings
-    assert [own["message"] for own in alerts()] == [own["message"] for own in alerts("whole")] != []
+    assert [alert["message"] for alert in alerts()] == [alert["message"] for alert in alerts("whole")] != []
 
 
 @pytest.mark.parametrize(
@@ -165,7 +167,7 @@ def test_a_webhook_gets_each_alert_once_though_it_was_down_and_its_address_is_ne
     replies = [Raw(503, {}), Raw(200, {})]
     server = serve(lambda _: replies.pop(0))
     monkeypatch.setenv("EVENHAND_WEBHOOK", f"http://{server.host}/hooks/T0-secret")
-    write_log("log.jsonl", ({**own, "segment": own["segment"] + "<!channel>"} for own in RISING.records()))
+    write_log("log.jsonl", ({**record, "segment": record["segment"] + "<!channel>"} for record in RISING.records()))
     flags = "--time time --by segment --text answer --scorer refusal --out out"
     runs = [cli("monitor", "log.jsonl", *flags.split()) for _ in range(3)]
     assert ["HTTP 503" in run.stderr for run in runs] == [True, False, False]

@@ -114,8 +114,8 @@ def test_the_answer_in_a_logged_field(logged, read):
 @given(
     st.recursive(
         st.none() | st.text(max_size=3) | st.integers(),
-        lambda own: (
-            st.lists(own, max_size=2)
+        lambda inner: (
+            st.lists(inner, max_size=2)
             | st.dictionaries(
                 st.sampled_from(
                     [
@@ -132,7 +132,7 @@ def test_the_answer_in_a_logged_field(logged, read):
                         "text",
                     ]
                 ),
-                own,
+                inner,
                 max_size=3,
             )
         ),
@@ -221,7 +221,7 @@ def test_a_file_that_was_edited_in_its_read_part_is_not_guessed_at():
 
 
 def figures(report):
-    return {own.who: (own.n, own.value) for own in report.findings if own.rule is None}
+    return {finding.who: (finding.n, finding.value) for finding in report.findings if finding.rule is None}
 
 
 def test_a_folder_of_exports_in_any_format_with_records_that_come_again():
@@ -267,7 +267,9 @@ def test_opentelemetrys_spans_need_no_fields_named(cli, form):
     if form == "otlp":
         write_log("spans.jsonl", (MessageToDict(encode_spans(spans[at : at + 50])) for at in range(0, len(spans), 50)))
     else:
-        Path("spans.jsonl").write_text("".join(own.to_json(4 if "indented" in form else None) + "\n" for own in spans))
+        Path("spans.jsonl").write_text(
+            "".join(span.to_json(4 if "indented" in form else None) + "\n" for span in spans)
+        )
     report = evenhand.monitor("spans.jsonl", by="app.language", scorers="refusal", out="out")
     assert figures(report) == {"everyone": (40, 0.25), "language = a": (20, 0.5), "language = b": (20, 0)}
     assert report.findings[0].clusters == 10
