@@ -122,7 +122,9 @@ def monitor(
 
     Example:
         ```python
-        report = evenhand.monitor("chat.jsonl", time="ts", by=["user.country"], text="reply", on_alert=print)
+        log = pl.DataFrame({"ts": "2027-03-01T09:00Z", "country": ["Chad", "Peru"] * 50, "stars": [2, 5] * 50})
+        log.write_ndjson("chat.jsonl")
+        report = evenhand.monitor("chat.jsonl", time="ts", by="country", score="stars", on_alert=print)
         ```
     """
     flags = {"time": time, "by": by, "text": text, "scores": score, "prompt": prompt, "conversation": conversation}
