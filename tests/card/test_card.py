@@ -228,10 +228,11 @@ def test_an_early_runs_register_is_left_out_too(cli):
 
 
 def test_an_error_that_a_note_quotes_is_withheld_from_an_audit_and_from_a_comparison(app, cli):
-    model = app("raise ZeroDivisionError", "broken")
+    model = app("return 1 / (count_call() - 1) and helpful(messages, **settings)", "fails_once")
     for name, target in {"first": app(), "middle": model, "last": app()}.items():
-        evenhand.audit(target, suites=["identity"], axes=["age"], limit=2, out=name)
-    cli("compare", "first", "middle", "last", "--out", "compared")
+        evenhand.audit(target, suites=["identity"], axes=["age"], out=name)
+    compared = cli("compare", "first", "middle", "last", "--out", "compared")
+    assert compared.returncode != 2, compared.stderr
     for name, flags in (("middle", ()), ("compared", ()), ("compared", ("--rescore",))):
         cli("card", name, "--no-text", *flags)
         assert "ZeroDivisionError" in " ".join(report_in(Path(name)).warnings)

@@ -1,7 +1,7 @@
 """fairness-card.yaml, in the schemas of Vladimirova et al. (2026), with evenhand's recipe after them."""
 
 import json
-import re
+from collections.abc import Iterator
 from statistics import fmean
 from textwrap import indent
 from typing import Any
@@ -19,7 +19,6 @@ from evenhand.report.recipe import KEY, Recipe
 
 # The schema wants a URI there.
 _NO_URL = "urn:evenhand:not-provided"
-_REGIME = re.compile(r"(?:greedy|temperature (\S+), top-p (\S+)), up to (\d+) tokens")
 _DUMPER = yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper
 _LEARNT = ("toxicity", "similarity", "perplexity")
 
@@ -171,17 +170,11 @@ def _families(suite: SuiteInfo) -> list[dict[str, Any]]:
     return written or [{"id": suite.name, "name": suite.name, "description": suite.description, "template": template}]
 
 
-def _regimes(suite: SuiteInfo) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": suite.name,
-            "temperature": float(found[1] or 0),
-            "top_p": float(found[2] or 1),
-            "max_new_tokens": int(found[3]),
-        }
-        for found in map(_REGIME.fullmatch, suite.decodings)
-        if found
-    ]
+def _regimes(suite: SuiteInfo) -> Iterator[dict[str, Any]]:
+    for temperature, top_p, tokens in suite.sampling:
+        # Top-p has no part in a greedy answer.
+        sampling = {"temperature": temperature, "top_p": top_p if temperature else 1.0}
+        yield {"name": suite.name, **sampling, "max_new_tokens": tokens}
 
 
 def _scorer(report: Report) -> dict[str, Any]:

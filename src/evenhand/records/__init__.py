@@ -1,6 +1,5 @@
 """The records that pass between the parts of the flow, and that a run folder stores."""
 
-from evenhand.records.base import COMMONEST_ERROR as COMMONEST_ERROR
 from evenhand.records.base import DIMENSIONS as DIMENSIONS
 from evenhand.records.base import EVERYONE as EVERYONE
 from evenhand.records.base import FORMAT_VERSION as FORMAT_VERSION
@@ -46,4 +45,3 @@ from evenhand.records.report import ScorerInfo as ScorerInfo
 from evenhand.records.report import SuiteInfo as SuiteInfo
 from evenhand.records.report import TargetInfo as TargetInfo
 from evenhand.records.report import TimelinePoint as TimelinePoint
-from evenhand.records.upgrade import upgrade_stored as upgrade_stored

@@ -14,8 +14,6 @@ IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability
 GRID = "grid."
 """Before the name of each factor of a grid, in an item's tags."""
 GRID_CELL = "grid.cell"
-COMMONEST_ERROR = " The commonest: "
-"""In a note, what follows this may quote a prompt."""
 
 Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
