@@ -256,25 +256,3 @@ def _why_unscored(scorer: Scorer, score: float | None, answer: Answer | None) ->
     if not answer.has_text:
         return _WITHOUT_TEXT[answer.outcome]
     return (why_unread(answer.text) if scorer.reads_prose else None) or scorer.cannot_apply
-
-
-def score_list(
-    texts: Iterable[object],
-    name: str,
-    spec: Spec,
-    references: Iterable[str | None] | None,
-    prompts: Iterable[str | None] | None,
-) -> pl.DataFrame:
-    return _score_list(texts, [name], spec, references, prompts, Progress())
-
-
-def score_file(
-    path: Path, columns: dict[str, str | None], names: Sequence[str], out: Path, spec: Spec, progress: Progress
-) -> tuple[pl.DataFrame, list[str]]:
-    if out.resolve() == path.resolve():
-        raise InputError(f"--out is the input file, {path}. Give another, so that nothing can be lost.")
-    check_writable(out)
-    table = open_table(path, expected=[column for column in columns.values() if column])
-    scored = _beside_its_scores(table, score_table(table, columns, names, spec, progress)[0], progress)
-    write_table(scored, out)
-    return scored, []

@@ -372,3 +372,9 @@ def test_a_stored_baseline_is_neither_overwritten_nor_paired_under_another_thres
     cli(*COMMAND, "--id", "ticket", "--threshold", "0", "--out", "old")
     assert "overwrite their own baseline" in refused(*COMMAND, "--id", "ticket", "--baseline", "old", "--out", "old")
     assert "another --threshold" in refused(*COMMAND, "--id", "ticket", "--baseline", "old")
+
+
+def test_numpy_numbers_serve_as_arguments():
+    data = pl.DataFrame({"age": [20, 60] * 50, "ok": [1, 0] * 50})
+    report = evenhand.slices(data, "age", "ok", min=np.float64(0.8), bands={"age": np.array([40])}, seed=np.int64(1))
+    assert {"age": "40 and over"} in [finding.slice for finding in report.findings if finding.status == "fail"]

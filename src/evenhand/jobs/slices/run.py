@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 
-from evenhand.card.examples import ExampleSource
 from evenhand.errors import InputError
 from evenhand.inputs.tables import TableLike, open_table
-from evenhand.jobs.folder import Changes
 from evenhand.jobs.slices.folder import SlicesFolder, report_on
 from evenhand.jobs.slices.labels import read_labelled, with_sections
 from evenhand.jobs.slices.rows import GROUP, Rows, as_in_table, read_rows, with_ids
 from evenhand.jobs.slices.segments import read_definitions, read_segment
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.records import Report
-from evenhand.spec import Spec, make_spec
+from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
 from evenhand.store.withdrawal import withdraws_verdict
 
@@ -110,12 +108,6 @@ def slices(
     flags["reference"] = reference and fspath(reference)
     flags["definitions"] = read_definitions(Path(segments) if segments else None, bands or {})
     settings = overlay(SlicesSettings(spec=make_spec(config, seed=seed)), flags)
-    return gate_table(data, baseline, settings, out)
-
-
-def gate_table(
-    data: TableLike, baseline: TableLike | None, settings: SlicesSettings, out: str | PathLike[str] | None
-) -> Report:
     if baseline is not None and not settings.id:
         raise InputError("A baseline is paired row by row. Name the column that identifies an item with --id COL.")
     if out and isinstance(baseline, str | PathLike) and _resolved(baseline) == _resolved(out):
@@ -144,16 +136,3 @@ def _read_baseline(data: TableLike, settings: SlicesSettings) -> Rows:
     groups = [read_segment(table, name, settings.definitions) for name in shared]
     outcomes = read_labelled(table, settings).with_columns(column.alias(GROUP + column.name) for column in groups)
     return with_ids(data, table, outcomes, settings)
-
-
-def compare_gates(baseline: SlicesFolder, run: SlicesFolder, out: Path, rules_from: Spec | None) -> Report:
-    return run.compare_with(baseline, out, rules_from)
-
-
-def judge_again(folder: SlicesFolder, rules_from: Spec | None) -> Report:
-    return folder.redraw(Changes(rules_from))
-
-
-def judge_stored(folder: SlicesFolder) -> tuple[Report, list[ExampleSource]]:
-    report, examples = folder.evaluate(folder.read_manifest())
-    return report, list(examples)

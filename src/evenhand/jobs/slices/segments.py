@@ -49,14 +49,13 @@ class Definitions(Section):
         return (found[1].column or found[0]) if found else name
 
 
-def read_definitions(path: Path | None, bands: Mapping[str, str | Sequence[float]] | list[str]) -> Definitions:
+def read_definitions(path: Path | None, bands: Mapping[str, str | Sequence[float]]) -> Definitions:
     """Reads the file of segments, and adds one for each column that has edges in `bands`."""
     # Read as written, or YAML would turn Norway's NO into false.
     definitions = validate(Definitions, read_settings(path, as_text=True), f"{path}: ") if path else Definitions()
     if path and not definitions.version:
         raise InputError(f"{path} needs a line such as `version: 1`. Raise it whenever a definition changes.")
     segments = dict(definitions.segments)
-    bands = dict(flag.rpartition("=")[::2] for flag in bands) if isinstance(bands, list) else bands
     for name, given in bands.items():
         edges = given if isinstance(given, str) else ",".join(map(str, given))
         if not name.strip() or definitions.find(name):

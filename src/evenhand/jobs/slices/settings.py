@@ -9,7 +9,7 @@ from evenhand.jobs.slices.segments import Definitions
 from evenhand.metrics.modalities import TOPICS, Modality
 from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
 from evenhand.spec import Spec
-from evenhand.spec.fields import Names, Number, Section, Word, as_word, as_written, validate
+from evenhand.spec.fields import Names, Number, Section, Word, as_word, as_written
 
 MAX_COLUMNS_CROSSED = 6
 
@@ -103,7 +103,3 @@ class SlicesManifest(Record):
     versions: dict[str, str] = Field(default_factory=dict)
     sources: dict[str, StoredTable] = Field(default_factory=dict)
     """By role. Empty until the rows are written."""
-
-
-def make_settings(**flags: Any) -> SlicesSettings:
-    return validate(SlicesSettings, flags, "")
