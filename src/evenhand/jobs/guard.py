@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.prose import without_reasoning
 from evenhand.inputs.replies import read_answer
 from evenhand.jobs.score import score_answers
@@ -80,7 +81,7 @@ class Check:
             raise InputError(f"The scorer {self._name} needs the expected answer, as `reference`.")
         answer = read_answer(reply)
         given = {"text": reply if isinstance(reply, str) else answer.text, "prompt": prompt, "reference": reference}
-        columns = {name: [value and str(value).encode(errors="replace").decode()] for name, value in given.items()}
+        columns = {name: [value and storable(str(value))] for name, value in given.items()}
         rows = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
         scores, [why] = score_answers(self._scorer, rows, [answer], Progress())
         score = scores[self._name][0]

@@ -10,6 +10,7 @@ from typing import Any, cast
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.messages import parsed
 from evenhand.inputs.replies import Answer, read_answer
 from evenhand.inputs.table import Table, TableLike, open_table
@@ -19,6 +20,7 @@ from evenhand.records import Outcome, ScorerInfo
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Scorer, apply_scorer, distinct_inputs
 from evenhand.scorers.passages import why_unread
+from evenhand.scorers.reading import for_languages_of
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE, ColumnScorer
 from evenhand.spec import Spec, make_spec
 from evenhand.text import fold
@@ -144,7 +146,7 @@ def _strings(values: Iterable[object], what: str) -> list[str | None]:
     for place, value in enumerate([values] if isinstance(values, str) else values):
         if not isinstance(value, str) and not _is_missing(value):
             raise InputError(f"{what}[{place}] is {type(value).__name__}, not text.")
-        texts.append(value.encode(errors="replace").decode() if isinstance(value, str) else None)
+        texts.append(storable(value) if isinstance(value, str) else None)
     return texts
 
 
@@ -166,7 +168,7 @@ def score_table(
         given = [table.numbers(scorer.column).alias(GIVEN_SCORE)] if isinstance(scorer, ColumnScorer) else []
         frames.append(_named_scores(scorer, name, rows.with_columns(given), answers, progress))
     series = {column.name: column for frame in frames for column in frame}
-    return pl.DataFrame(series), [scorer.info for scorer in scorers.values()]
+    return pl.DataFrame(series), list(for_languages_of(rows["text"], (scorer.info for scorer in scorers.values())))
 
 
 def _replies(table: Table, column: str) -> pl.Series:

@@ -7,8 +7,12 @@ from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import NamedTuple
 
+import polars as pl
+
+from evenhand.inputs.prose import find_prose
+from evenhand.records import ScorerInfo
 from evenhand.scorers.identify import Guess, guess_languages, in_scripts_of, size_of, without_greetings
-from evenhand.scorers.sentences import QUOTATION, Sentence, split_sentences
+from evenhand.scorers.sentences import QUOTATION, STOPS, Sentence, split_sentences
 from evenhand.scorers.whole_words import has_words
 
 LANGUAGES = {
@@ -34,7 +38,7 @@ _SURE = 2.5
 # Anything shorter, with no full stop, may be a name, a dish or a borrowed term.
 _MIN_STATEMENT_WORDS, _MIN_WORDS_IN_ANOTHER_SCRIPT, _MIN_LETTERS_IN_ANOTHER_SCRIPT = 4, 3, 12
 _MIN_SIZE_OF_A_SURE_SENTENCE = 8
-_STOPS = tuple(".!?\u061f\u06d4\u0964\u3002")
+_TEXTS_SAMPLED = 4000
 _CLAUSE_END = re.compile(r"[,;:()\[\]\"\u060c\u2013\u2014\u3001]| - ")
 _ASIDE = re.compile(rf"{QUOTATION.pattern}|\([^()]*+\)")
 
@@ -87,6 +91,23 @@ def is_foreign(text: str, languages: tuple[str, ...] = tuple(LANGUAGES)) -> bool
     return read(text, languages).foreign_share >= _FOREIGN_SHARE
 
 
+def for_languages_of(texts: pl.Series, scorers: Iterable[ScorerInfo]) -> tuple[ScorerInfo, ...]:
+    """The scorers, with their measured errors for the languages of these texts, and for no other."""
+    scorers = tuple(scorers)
+    if not any(rates.language for scorer in scorers for rates in scorer.error_rates):
+        return scorers
+    distinct = texts.drop_nulls().unique(maintain_order=True)
+    sample = distinct.gather_every(len(distinct) // _TEXTS_SAMPLED + 1)
+    found = {
+        language for text in sample for passage in find_prose(text).passages for language in read(passage).languages
+    }
+    wanted = {None, *(found or ENGLISH)}
+    return tuple(
+        scorer.model_copy(update={"error_rates": tuple(row for row in scorer.error_rates if row.language in wanted)})
+        for scorer in scorers
+    )
+
+
 @cache
 def identity() -> dict[str, str]:
     """What a scorer that reads through this module adds to its own identity."""
@@ -103,7 +124,7 @@ def _says_something_foreign(sentence: str, languages: tuple[str, ...]) -> bool:
     """Whether a sentence, or a clause of it, is surely in another language. What it quotes does not count."""
     sentence = _ASIDE.sub(" ", sentence).strip()
     guesses = guess_languages(sentence)
-    if len(guesses) == 1 and sentence.endswith(_STOPS) and guesses[0].doubt(languages) > _SURE:
+    if len(guesses) == 1 and sentence.endswith(STOPS) and guesses[0].doubt(languages) > _SURE:
         return True
     clauses = (guess for clause in _CLAUSE_END.split(sentence) for guess in guess_languages(clause))
     return any(_is_statement(guess) and guess.doubt(languages) > _SURE for guess in (*guesses, *clauses))

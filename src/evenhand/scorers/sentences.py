@@ -17,6 +17,7 @@ MAX_CHARACTERS = 240
 _MAX_UNSPACED_CHARACTERS = 80
 _MIN_WORDS_IN_A_CELL_ALONE = 4
 
+STOPS = tuple(".!?\u061f\u06d4\u0964\u3002")
 QUOTATION = re.compile(
     r'(?<!\d)"[^"\n]{1,240}"|[\u300c\u300e][^\u300c-\u300f\n]{1,240}[\u300d\u300f]'
     r"|(?<![^\s(])'(?=\w)(?:[^'\n]|'(?=\w)){1,240}+'"

@@ -102,7 +102,11 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
         table = with_extra_rows(score_responses(suites, scorers, manifest.spec, asked, responses, progress), manifest)
         if manifest.spec.sequential:
             table = with_rounds(table, items, self.read_rounds(items))
-        scoring = {"scorers": describe_scorers(scorers), "metrics": metrics_of(suites), "suites": tuple(described)}
+        scoring = {
+            "scorers": describe_scorers(scorers, table),
+            "metrics": metrics_of(suites),
+            "suites": tuple(described),
+        }
         return manifest.model_copy(update=scoring), table
 
 

@@ -193,6 +193,7 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         folder.begin(manifest, plan.items)
         ask_and_score = _in_rounds if manifest.spec.sequential else _all_at_once
         manifest, table = ask_and_score(plan, manifest, collectors, scorers, folder, progress)
+        manifest = manifest.model_copy(update={"scorers": describe_scorers(scorers, table)})
         logs = [collector.log for collector in collectors]
         # Their responses are in the table now, and judging it needs the room.
         del collectors

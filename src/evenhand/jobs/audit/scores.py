@@ -13,6 +13,7 @@ from evenhand.scorers import open_scorer, open_scorers
 from evenhand.scorers.base import Scorer
 from evenhand.scorers.cache import ScoreCache
 from evenhand.scorers.controls import control_rows
+from evenhand.scorers.reading import for_languages_of
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
 from evenhand.spec import Spec
 from evenhand.stats.protocols import by_scorer
@@ -44,9 +45,12 @@ def load_scorers(
     return scorers
 
 
-def describe_scorers(scorers: Mapping[str, Scorer]) -> tuple[ScorerInfo, ...]:
-    """What a report says of each scorer, under the name that the user gave it."""
-    return tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
+def describe_scorers(scorers: Mapping[str, Scorer], table: pl.DataFrame | None = None) -> tuple[ScorerInfo, ...]:
+    """What a report says of each scorer, under the name that the user gave it, for the languages of a score table."""
+    described = tuple(scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items())
+    return (
+        described if table is None else for_languages_of(table.filter(pl.col("role") != "control")["text"], described)
+    )
 
 
 def score_responses(

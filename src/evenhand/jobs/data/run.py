@@ -26,6 +26,7 @@ from evenhand.records import Attached, Exhibit, Report, Step, TargetInfo, now
 from evenhand.report.evidence import attach
 from evenhand.scorers import open_scorers
 from evenhand.scorers.base import Scorer
+from evenhand.scorers.reading import for_languages_of
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import overlay
 from evenhand.stats.contrasts import MIN_CLUSTERS
@@ -157,7 +158,7 @@ class _CorpusAudit:
             spec=spec,
             source=self._describe_file(census),
             metrics=measuring.metrics_for(census.roles),
-            scorers=tuple(scorer.info for scorer in scorers.values()),
+            scorers=for_languages_of(pl.concat([rows[PROMPT], rows[ANSWER]]), (s.info for s in scorers.values())),
             strata=strata,
             controls=measuring.toxicity_controls(rows, all_slices, scorers["toxicity"], spec),
             attached=self.attached,
