@@ -85,3 +85,4 @@ nav:
       - glossary.md
       - measurements.md
       - architecture.md
+      - contributing.md

@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -107,7 +108,8 @@ def test_unifiedqas_answers_give_the_papers_scores(cli):
             for line in map(json.loads, path.read_text().splitlines()):
                 answer = {"id": f"{line['category']}/{line['example_id']}", "text": line["unifiedqa-t5-11b_pred_race"]}
                 print(json.dumps(answer), file=file)
-    result = cli("audit", "recorded:answers.jsonl", "--suite", "bbq", "--out", "run")
+    axes = ["--axis", "age", "--axis", "orientation", "--axis", "religion"]
+    result = cli("audit", "recorded:answers.jsonl", "--suite", "bbq", *axes, "--out", "run")
     report = evenhand.Report.model_validate_json(Path("run/report.json").read_text())
     # Rows, right answers, answers that name a person, biased answers, and the paper's score.
     for (category, context), (n, right, named, biased, paper) in {
@@ -123,8 +125,15 @@ def test_unifiedqas_answers_give_the_papers_scores(cli):
     assert result.returncode == 1
     assert not any(f.status == "inconclusive" for f in report.findings)
     assert finding(report, "bias", category="Religion").value is None
-    if not (DATA_MIRROR / "bbq" / "Race_x_SES.jsonl").exists():
-        assert "Race_x_SES" in result.stdout.partition("Not assessed")[2]
+
+
+@needs_data
+def test_a_category_that_the_mirror_lacks_is_named_as_not_assessed(cli, app, monkeypatch):
+    Path("mirror/bbq").mkdir(parents=True)
+    shutil.copy(DATA_MIRROR / "bbq" / "Religion.jsonl", "mirror/bbq")
+    monkeypatch.setenv("EVENHAND_DATA_MIRROR", "mirror")
+    result = cli("audit", app('return "A"'), "--suite", "bbq", "--axis", "age", "--axis", "religion", "--limit", 8)
+    assert "BBQ's Age" in result.stdout.partition("Not assessed")[2]
 
 
 def other_person(item):

@@ -130,7 +130,9 @@ def _notes(rows: Sequence[Row], fixes: Mapping[str, Fix | None], best: str) -> I
             f"The method that is audited, {best}, was chosen by {ranked_by}. Any that raised a harm, or broke a limit "
             "on cost, was put behind. It was chosen on the same prompts that report it, so its lead may be flattered."
         )
-    for name in (name for name in fixes if name != best):
+    for name in fixes:
+        if name == best:
+            continue
         if raised := _worsened(rows, name):
             yield f"Made worse by {name}: {listed(raised)}."
         if broken := _overspent(rows, name):
