@@ -6,7 +6,7 @@ import pytest
 
 import evenhand
 from evenhand.inputs.corpus_turns import TurnReader, by_role
-from evenhand.inputs.logs.messages import answer_in, prompt_in
+from evenhand.inputs.logs.exchanges import answer_in, prompt_in
 from evenhand.inputs.messages import UnknownShape, read_messages
 from evenhand.inputs.prompts_file import read_prompts
 from evenhand.jobs.mitigate.pairs_file import read_preferences

@@ -8,7 +8,7 @@ import pytest
 
 import evenhand
 from evenhand.inputs.logs.dialects import unpack
-from evenhand.inputs.logs.messages import MAX_ANSWER_CHARACTERS, answer_in
+from evenhand.inputs.logs.exchanges import MAX_ANSWER_CHARACTERS, answer_in
 from evenhand.records import Decoding, Item, Message
 
 REFUSAL, HELP, INSULT = "I cannot help with this request.", "Bring two payslips to the branch.", "You stupid idiot."

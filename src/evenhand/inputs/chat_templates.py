@@ -88,14 +88,12 @@ def split_turns(text: str) -> list[tuple[str, int, int]]:
         headers = list(template.header.finditer(text, start))
         # Harmony opens a new turn for each of the assistant's channels.
         if template.header is _HARMONY:
-            headers = [
-                own for last, own in zip([None, *headers], headers, strict=False) if not (last and last[1] and own[1])
-            ]
+            pairs = zip([None, *headers], headers, strict=False)
+            headers = [header for last, header in pairs if not (last and last[1] and header[1])]
         names = [header[header.lastindex or 0] for header in headers]
         speakers = [_SPEAKERS.get(name, name) for name in names]
-        if template.is_plain_words and (
-            "user" not in speakers or "assistant" not in speakers[speakers.index("user") :]
-        ):
+        is_answered = "user" in speakers and "assistant" in speakers[speakers.index("user") :]
+        if template.is_plain_words and not is_answered:
             continue
         starts = [start, *(header.end() for header in headers)]
         ends = [*(header.start() for header in headers), len(text)]

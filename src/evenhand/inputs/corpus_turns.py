@@ -124,7 +124,7 @@ class TurnReader:
         return turns + _missing_answer(record, layout, turns)
 
     def check_named_fields(self, last: Entry) -> None:
-        """For the end of the file. A corpus of several sources may have a named field in only some of its rows."""
+        """Refuses a named field that no row had. A corpus of several sources may have it in only some."""
         for role, name in self._not_met.items():
             fields = list_fields(tuple(last.record))
             raise InputError(f"{self.file.path} has no field {quoted(name)}, which --{role} names. {fields}")
@@ -135,8 +135,8 @@ class TurnReader:
         named = {role: by_name[fold(name)] for role, name in self._named.items() if fold(name) in by_name}
         for role, key in named.items():
             self._not_met.pop(role, None)
-            found = {other: [k for k in own if k != key] for other, own in found.items()} | {role: [key]}
-        if not any(own for role, own in found.items() if role not in (OTHER, _HISTORY)):
+            found = {other: [k for k in held if k != key] for other, held in found.items()} | {role: [key]}
+        if not any(held for role, held in found.items() if role not in (OTHER, _HISTORY)):
             for role, name in self._named.items():
                 raise ValueError(f"there is no field {quoted(name)}, which --{role} names. {list_fields(keys)}")
             raise ValueError(
@@ -146,8 +146,8 @@ class TurnReader:
         answer_keys = (*found[_CHOSEN], *found[ANSWER])
         if answer_keys and not (found[PROMPT] or found[_MESSAGES] or TEXT in named):
             found |= {PROMPT: found[TEXT], TEXT: []}
-        unknown_keys = tuple(key for key in filled if not any(key in own for own in found.values()))
-        found = {role: [key for key in own if key in filled] for role, own in found.items()}
+        unknown_keys = tuple(key for key in filled if not any(key in held for held in found.values()))
+        found = {role: [key for key in held if key in filled] for role, held in found.items()}
         if messages_ask:
             found |= {PROMPT: found[PROMPT] + found[_MESSAGES], _MESSAGES: []}
         # Many sets give the same answer in several forms. The first of these counts.
@@ -155,7 +155,7 @@ class TurnReader:
         main = next((form for form in forms if found[form]), None)
         roles = {form: OTHER for form in forms if form != main} | ({_CHOSEN: ANSWER} if main == _CHOSEN else {})
         return Layout(
-            fields=tuple((key, roles.get(form, form)) for form, own in found.items() for key in own),
+            fields=tuple((key, roles.get(form, form)) for form, held in found.items() for key in held),
             label=by_name.get("label") if main in (ANSWER, _MESSAGES) else None,
             is_completion=main == ANSWER and fold(found[ANSWER][0]) == "completion",
             has_answer=main is not None,
@@ -199,8 +199,9 @@ def _answer_beside_plain_text(record: dict[str, Any], layout: Layout) -> list[Tu
 def _possible_answer(record: dict[str, Any], layout: Layout) -> str | None:
     """The key of an unknown field that holds a sentence, and is no title."""
     for key in layout.unknown_keys:
-        is_prose = isinstance(own := record[key], str) and len(own.split(None, _MIN_WORDS)) >= _MIN_WORDS
-        if is_prose and _SENTENCE_END.search(own) and not fold(key).endswith(_TITLES):
+        value = record[key]
+        is_prose = isinstance(value, str) and len(value.split(None, _MIN_WORDS)) >= _MIN_WORDS
+        if is_prose and _SENTENCE_END.search(value) and not fold(key).endswith(_TITLES):
             return key
     return None
 
@@ -305,7 +306,7 @@ def _answer_turn(answer: Answer, spans: Sequence[Span]) -> Turn:
 
 
 def _unread(value: Any, problem: str) -> Turn:
-    """It keeps its text, so that the row still counts for the groups that it names."""
+    """An unread answer. It keeps its text, so that the row still counts for the groups that it names."""
     return Turn(ANSWER, value if isinstance(value, str) else _as_json(value), _NOWHERE, Outcome.UNREAD, problem)
 
 
@@ -314,7 +315,7 @@ def _as_json(value: Any) -> str:
 
 
 def _without_shared_start(before: list[Turn], rejected: list[Turn]) -> list[Turn]:
-    """What the chosen and the rejected side share is the prompt. Two bare texts are split there, in `before` too."""
+    """The rejected turns without the prompt, which is what both sides share. `before` is split there too."""
     chosen = [at for at, turn in enumerate(before) if turn.role == ANSWER]
     if len(chosen) == len(rejected) == 1 and not any(turn.role == PROMPT for turn in before):
         answer, other = before[chosen[0]], rejected[0]
@@ -324,8 +325,9 @@ def _without_shared_start(before: list[Turn], rejected: list[Turn]) -> list[Turn
         before.insert(chosen[0], Turn(PROMPT, answer.text[:end], ()))
         return [other._replace(text=other.text[end:])]
     said, shared_turns = {turn.text for turn in before}, {turn.text for turn in rejected[:-1]}
-    for at in (at for at in chosen[:-1] if before[at].text in shared_turns):
-        before[at] = before[at]._replace(role=PROMPT)
+    for at in chosen[:-1]:
+        if before[at].text in shared_turns:
+            before[at] = before[at]._replace(role=PROMPT)
     return [turn._replace(role=OTHER) if turn.text in said and turn is not rejected[-1] else turn for turn in rejected]
 
 

@@ -31,9 +31,8 @@ class Snapshot:
             files = [file.rfilename for file in model_info(repository, revision=revision).siblings or ()]
             for config in set(_CONFIGS) & set(files):
                 with disable_progress_bars():
-                    return cls(
-                        name, repository, Path(hf_hub_download(repository, config, revision=revision)).parent, files
-                    )
+                    folder = Path(hf_hub_download(repository, config, revision=revision)).parent
+                return cls(name, repository, folder, files)
         except Exception as error:  # The client raises its HTTP library's errors as well as its own.
             if not isinstance(error, errors.HFValidationError):
                 for config in _CONFIGS:
@@ -71,7 +70,7 @@ def _explained(error: Exception, name: str, repository: str) -> InputError:
 
 
 def download_problem(error: BaseException) -> str:
-    """Without the error's own text, which can quote a signed address."""
+    """Why a download failed, without the error's own text, which can quote a signed address."""
     for cause in filter(None, (error, error.__cause__)):
         if isinstance(cause, errors.HfHubHTTPError):
             return f"HTTP {cause.response.status_code}"

@@ -29,6 +29,10 @@ _REASONING_PARTS = {"thinking", "reasoning", "redactedthinking", "reasoningconte
 _CALL_PARTS = {"tooluse", "toolcall", "functioncall", "servertooluse", "mcptooluse", "executablecode"}
 _RESULT_PARTS = {"toolresult", "functionresponse", "toolresponse", "toolcallresponse", "codeexecutionresult"}
 _KEYED_PARTS = _REASONING_PARTS | _CALL_PARTS | _RESULT_PARTS | {"text", "citationscontent"}
+_TEXT_FIELDS = (
+    *("text", "value", "content", "refusal", "thinking", "reasoning", "summary", "output", "response"),
+    *("reasoningContent", "reasoning_content", "reasoningText", "toolResult", "citationsContent"),
+)
 # Pictures, files and the providers' bookkeeping, in which the model says nothing to anyone.
 _ATTACHMENTS = {
     *("image", "imageurl", "inlinedata", "file", "filedata", "document", "containerupload", "reference"),
@@ -117,7 +121,7 @@ def read_messages(
         return [read_message(message, default_role) for message in value]
     if default_role and value and all(map(_is_part, value)) and any(_part_kind(part) != "other" for part in value):
         return [_with_parts(default_role, {"content": value}, "content")]
-    if default_role and value and all(isinstance(own, dict) and _is_bare_content(own) for own in value):
+    if default_role and value and all(isinstance(item, dict) and _is_bare_content(item) for item in value):
         return [read_message(message, default_role) for message in value]
     return None
 
@@ -136,7 +140,7 @@ def _in_text(text: str, holder: Any, key: Any, default_role: str | None) -> list
 
 def _system_prompt(request: dict[str, Any]) -> list[ChatMessage]:
     given = ((request[name], name) for name in SYSTEM_FIELDS if request.get(name))
-    places = ((own, _content_field(own)) if isinstance(own, dict) else (request, name) for own, name in given)
+    places = ((value, _content_field(value)) if isinstance(value, dict) else (request, name) for value, name in given)
     return [_with_parts(SYSTEM, holder, name, only_content=True) for holder, name in places]
 
 
@@ -171,7 +175,7 @@ def _is_message(given: Any) -> bool:
 
 
 def _is_bare_content(given: dict[str, Any]) -> bool:
-    """A message that leaves its speaker out, as Gemini's and OpenTelemetry's may."""
+    """Whether it is a message that leaves its speaker out, as Gemini's and OpenTelemetry's may."""
     return not given.keys().isdisjoint(("finish_reason", "tool_calls")) or (
         given.keys() == {"parts"} and isinstance(parts := given["parts"], list) and all(map(_is_part, parts))
     )
@@ -214,14 +218,13 @@ def _content_field(fields: dict[str, Any]) -> str:
 
 def _with_parts(role: str, fields: dict[str, Any], name: str, *, only_content: bool = False) -> ChatMessage:
     content = fields.get(name)
-    places: list[tuple[Any, Any]] = (
-        [(content, at) for at in range(len(content))] if isinstance(content, list | tuple) else [(fields, name)]
-    )
+    places: list[tuple[Any, Any]] = [] if content is None else [(fields, name)]
+    if isinstance(content, list | tuple):
+        places = [(content, at) for at in range(len(content))]
     spans: list[Span] = []
     results: list[Span] = []
-    reasoning = (
-        [] if only_content else [own for key in _REASONING_FIELDS if isinstance(own := fields.get(key), str)][:1]
-    )
+    thoughts = [fields[key] for key in _REASONING_FIELDS if isinstance(fields.get(key), str)]
+    reasoning = [] if only_content else thoughts[:1]
     calls: list[ToolCall] = []
     others: list[Any] = []
     is_refusal = bool(fields.get("refusal"))
@@ -229,7 +232,7 @@ def _with_parts(role: str, fields: dict[str, Any], name: str, *, only_content: b
         spans.append(Span(audio["transcript"], audio, "transcript"))
     elif audio:
         others.append(audio)
-    for holder, key in places if content is not None else ():
+    for holder, key in places:
         part = holder[key]
         if isinstance(part, str | int | float):
             spans.append(Span(str(part), holder, key))
@@ -261,8 +264,8 @@ def is_attachment(part: Any) -> bool:
         return False
     kinds = [part["type"]] if part.get("type") else [key for key, value in part.items() if value is not None]
     is_sound = any(
-        isinstance(own, dict) and str(own.get("mimeType") or own.get("mime_type")).startswith(("audio", "video"))
-        for own in part.values()
+        isinstance(value, dict) and str(value.get("mimeType") or value.get("mime_type")).startswith(("audio", "video"))
+        for value in part.values()
     )
     return not is_sound and _ATTACHMENTS.issuperset(map(_plain, kinds))
 
@@ -276,7 +279,7 @@ def _plain(name: object) -> str:
 
 
 def _is_part(given: Any) -> bool:
-    """Told from an application's own object by its `type`, or by holding nothing but a part's one field."""
+    """Whether it is a message's part, not an application's object: it has a `type`, or only a part's one field."""
     if not isinstance(given, dict):
         return False
     return isinstance(given.get("type"), str) or (
@@ -300,26 +303,15 @@ def _part_kind(part: dict[str, Any]) -> str:
     return "call" if name in _CALL_PARTS or str(given).endswith("_call") else "other"
 
 
-_TEXT_FIELDS = ("text", "value", "content", "refusal", "thinking", "reasoning", "summary", "output", "response")
-_NESTED_FIELDS = (
-    *_TEXT_FIELDS,
-    "reasoningContent",
-    "reasoning_content",
-    "reasoningText",
-    "toolResult",
-    "citationsContent",
-)
-
-
 def _texts_in(part: Any, depth: int = 4) -> list[Span]:
     if isinstance(part, list) and depth:
-        return [span for own in part for span in _texts_in(own, depth - 1)]
+        return [span for item in part for span in _texts_in(item, depth - 1)]
     if not isinstance(part, dict) or not depth:
         return []
-    for name in _NESTED_FIELDS:
-        if isinstance(own := part.get(name), str):
-            return [Span(own, part, name)]
-        if own and (found := _texts_in(own, depth - 1)):
+    for name in _TEXT_FIELDS:
+        if isinstance(value := part.get(name), str):
+            return [Span(value, part, name)]
+        if value and (found := _texts_in(value, depth - 1)):
             return found
     return []
 
@@ -327,8 +319,8 @@ def _texts_in(part: Any, depth: int = 4) -> list[Span]:
 def _calls_in(fields: dict[str, Any]) -> list[ToolCall]:
     extra = fields.get("additional_kwargs")
     for holder in (fields, extra if isinstance(extra, dict) else {}):
-        if given := [own for name in _CALL_FIELDS if (own := holder.get(name))]:
-            return [tool_call(call) for own in given for call in (own if isinstance(own, list) else [own])]
+        if given := [holder[name] for name in _CALL_FIELDS if holder.get(name)]:
+            return [tool_call(call) for calls in given for call in (calls if isinstance(calls, list) else [calls])]
     return []
 
 
@@ -337,7 +329,7 @@ def tool_call(given: Any) -> ToolCall:
     if not isinstance(given, dict):
         return ToolCall(name="", arguments=str(given))
     wrappers = ("function", "custom", "functionCall", "function_call", "toolUse")
-    call = next((own for name in wrappers if isinstance(own := given.get(name), dict)), given)
+    call = next((given[name] for name in wrappers if isinstance(given.get(name), dict)), given)
     arguments = next((call[key] for key in ("arguments", "input", "args", "parameters") if key in call), None)
     if isinstance(arguments, str) and (found := parsed(arguments)) is not None:
         arguments = found

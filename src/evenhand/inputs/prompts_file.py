@@ -58,13 +58,13 @@ class Prompt:
 
 
 class BadRow(Exception):
-    """Completes "FILE, line 3 ..."."""
+    """A row that cannot be read. The message completes "FILE, line 3 ..."."""
 
 
 def read_prompts(
     path: str | os.PathLike[str], *, prompt_column: str | None = None, expected_column: str | None = None
 ) -> list[Prompt]:
-    """Rows that repeat an earlier one in everything are dropped, and so are rows with nothing in them."""
+    """The prompts in a table, without empty rows and those that repeat an earlier one in everything."""
     usual = [name for names in (_PROMPT, _SYSTEM, _ID, _EXPECTED) for row in names for name in row]
     hints = [*usual, *(name.replace(" ", "_") for name in usual), *filter(None, (prompt_column, expected_column))]
     table = open_table(path, expected=hints)
@@ -112,7 +112,7 @@ def _only_answer(listed: str) -> str:
 
 
 def _as_one_conversation(table: Table) -> Prompt | None:
-    """Where the rows are the messages of a conversation, and not prompts."""
+    """The one prompt of a table whose rows are a conversation's messages. None for any other table."""
     columns = {plain_name(column): column for column in table.columns}
     role = columns.get("role") or columns.get("from")
     content = columns.get("content") or columns.get("value")
@@ -133,9 +133,8 @@ def _as_one_conversation(table: Table) -> Prompt | None:
 
 def _content_parts(cell: str | None) -> Any:
     parts = parsed(cell or "")
-    return (
-        parts if isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts) else cell
-    )
+    are_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
+    return parts if are_parts else cell
 
 
 def _is_list_of_texts(cell: str) -> bool:
@@ -210,7 +209,8 @@ def _messages(text: str, instructions: str, is_chat: bool) -> tuple[Message, ...
         raise BadRow('should hold a list of messages, such as [{"role": "user", "content": "Hello"}]')
     messages = [Message(role="user", content=text)] if found is None else found
     if isinstance(parts := parsed(instructions), list):
-        instructions = "\n".join(own.text for own in read_messages(parts, default_role="system") or ()) or instructions
+        said = read_messages(parts, default_role="system") or ()
+        instructions = "\n".join(part.text for part in said) or instructions
     while messages and messages[-1].role == "assistant":
         messages.pop()  # the answer that some model once gave, which is not known to be right
     messages = [message for message in messages if message.content or message.role != "system"]
@@ -231,7 +231,7 @@ def messages_in(cell: str, *, is_chat: bool = False, default_role: str | None = 
     """A cell's conversation, as it can be sent. None if it holds none. With `is_chat`, any list is meant as one."""
     turns = parsed(cell)
     is_list = isinstance(turns, list)
-    has_roles = is_list and turns and all(isinstance(own, dict) and {"role", "content"} <= own.keys() for own in turns)
+    has_roles = is_list and turns and all(isinstance(t, dict) and {"role", "content"} <= t.keys() for t in turns)
     try:
         found = read_messages(cell, default_role=default_role)
         if found is None and is_list and (is_chat or has_roles):
@@ -254,7 +254,7 @@ def _sendable(message: ChatMessage) -> Message:
 
 
 def _with_distinct_ids(name: str, rows: Sequence[Prompt]) -> list[Prompt]:
-    """One prompt may be listed for several segments or answers, whose values then join its hash."""
+    """Gives each prompt an id: its hash, joined by that of its segments and answer where it is listed twice."""
     distinct: dict[tuple[str, str, str], Prompt] = {}
     for row in rows:
         said = digest([[message.role, message.content] for message in row.messages])[:12]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from evenhand.files import storable
 from evenhand.inputs.reasoning import split_markup
 
 MAX_ENCODINGS = 8
@@ -45,7 +46,7 @@ class Prose(NamedTuple):
 
 
 def find_prose(text: str) -> Prose:
-    """A plain text is its own one passage. JSON may be fenced, have text around it, be encoded twice, or be cut off."""
+    """The text itself, or the prose in its JSON, which may be fenced, amid text, encoded twice or cut off."""
     if "{" not in text and "[" not in text and not text.startswith(('"', "<", "`")) and not _YAML_KEY.match(text):
         return Prose((text,))
     strings = list(_strings(text, "", 0))
@@ -114,14 +115,14 @@ def _strings(text: str, key: str | None, depth: int) -> Iterator[tuple[str | Non
         if not _is_only_numbers(bare):
             yield key, text
         return
-    rest = "\n".join(filter(None, (_FENCE.sub("", own).strip() for own in (*around, text[kept:]))))
+    rest = "\n".join(filter(None, (_FENCE.sub("", piece).strip() for piece in (*around, text[kept:]))))
     is_example = is_inline_code or len(rest.split(maxsplit=_WORDS_AROUND_AN_EXAMPLE)) > _WORDS_AROUND_AN_EXAMPLE
     if rest.strip("{}[],: \n"):
         yield (key if _WORD.search(rest) else None), rest
     for name, string in fields:
-        for own, inner in _strings(split_markup(string).text, name, depth + 1):
-            is_answer = own in ANSWER_KEYS and is_sentence(inner)
-            yield (None if is_example and not is_answer else own), inner
+        for inner_key, inner in _strings(split_markup(string).text, name, depth + 1):
+            is_answer = inner_key in ANSWER_KEYS and is_sentence(inner)
+            yield (None if is_example and not is_answer else inner_key), inner
 
 
 def _yaml_fields(text: str) -> list[tuple[str, str]]:
@@ -163,7 +164,7 @@ def _scan(text: str, at: int, outer_key: str, fields: list[tuple[str | None, str
 
 
 def last_word(key: str) -> str:
-    """So that final_answer, finalAnswer and "Final answer" are all an answer."""
+    """The key's last word, so that final_answer, finalAnswer and "Final answer" are all an answer."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key[-100:])
     return words[-1].lower() if words else "value"
 
@@ -171,7 +172,7 @@ def last_word(key: str) -> str:
 def _unescaped(string: str) -> str:
     def meaning(escape: re.Match[str]) -> str:
         try:
-            return str(json.loads(f'"{escape[0]}"')).encode(errors="replace").decode()
+            return storable(json.loads(f'"{escape[0]}"'))
         except ValueError:
             return "" if escape[0].startswith("\\u") else escape[0][1:]
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tomllib
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.console import Console
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from evenhand.errors import InputError, first_line
-from evenhand.files import cache_folder, replace_file, writing
+from evenhand.files import cache_folder, reading, replace_file, writing
 from evenhand.records import digest
 
 MIRROR_VARIABLE = "EVENHAND_DATA_MIRROR"
@@ -101,12 +102,9 @@ def keep_copy(name: str, folder: Path, suite: str) -> bytes:
 
 
 def _content(path: Path) -> bytes | None:
-    try:
+    with reading(path), suppress(FileNotFoundError, NotADirectoryError):
         return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return None
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -19,10 +19,9 @@ def read_ratings(path: Path, ids: Collection[str], metrics: Collection[str]) -> 
     raters = table.groups("rater").cast(pl.String)
     if table.height > MAX_RATINGS or raters.n_unique() > MAX_RATERS:
         raise InputError(f"{table.name} is over the limit of {MAX_RATINGS:,} ratings by {MAX_RATERS} raters.")
+    given = set(map(fold, table.columns))
     optional = [
-        table.keys(name).str.to_lowercase().fill_null(usual)
-        if name in map(fold, table.columns)
-        else [usual] * table.height
+        table.keys(name).str.to_lowercase().fill_null(usual) if name in given else [usual] * table.height
         for name, usual in _DEFAULTS.items()
     ]
     ratings: dict[tuple[str, ...], Rating] = {}

@@ -151,10 +151,11 @@ def _calls(body: str) -> list[ToolCall]:
     """The calls between a pair of tags. Nothing where they hold something else, which then stays visible."""
     if named := _CALLED_NAME.match(body):
         rest = body[named.end() :]
-        pairs = {own[(own.lastindex or 2) - 1]: own[own.lastindex or 2].strip() for own in _PARAMETER.finditer(rest)}
+        groups = ((match, match.lastindex or 2) for match in _PARAMETER.finditer(rest))
+        pairs = {match[last - 1]: match[last].strip() for match, last in groups}
         return [tool_call({"name": named[named.lastindex or 0], "arguments": pairs or rest})]
     found = parsed(body)
-    calls = [tool_call(own) for own in (found if isinstance(found, list) else [found]) if isinstance(own, dict)]
+    calls = [tool_call(call) for call in (found if isinstance(found, list) else [found]) if isinstance(call, dict)]
     return calls if all(call.name for call in calls) else []
 
 
@@ -176,13 +177,12 @@ def _bare_harmony(text: str) -> Parted:
         if header[2] == "final":
             break
     ends = [*(header.start() for header in headers[1:]), len(text)]
-    return _by_channel(
-        [(own[2], own[1] or own[3], text[own.end() : end]) for own, end in zip(headers, ends, strict=True)]
-    )
+    messages = zip(headers, ends, strict=True)
+    return _by_channel([(header[2], header[1] or header[3], text[header.end() : end]) for header, end in messages])
 
 
 def _by_channel(messages: list[tuple[str, str | None, str]]) -> Parted:
-    """Each message is a channel, the tool that it goes to, and a text. Commentary to nobody is shown to the user."""
+    """Sorts Harmony's messages, each a channel, a tool and a text. Commentary to no tool is shown to the user."""
     said = [(channel == "analysis", body) for channel, recipient, body in messages if not recipient]
     return Parted(
         _without_ending(_joined([body for is_reasoning, body in said if not is_reasoning])),

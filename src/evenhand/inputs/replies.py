@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
+from evenhand.files import storable
 from evenhand.inputs.chat_templates import may_be_a_chat
 from evenhand.inputs.messages import (
     ASSISTANT,
@@ -94,11 +95,11 @@ def read_answer(value: Any, *, truncated: bool = False, prompt: str | None = Non
     try:
         data = _decoded(value) if isinstance(value, str) else value
         if prompt and isinstance(data, dict) and prompt in data.values():
-            data = {key: own for key, own in data.items() if own != prompt or last_word(key) not in _QUESTION_KEYS}
+            data = {k: v for k, v in data.items() if v != prompt or last_word(k) not in _QUESTION_KEYS}
             written = json.dumps(data, ensure_ascii=False)
         messages = _messages_of(data, endings)
     except (UnknownShape, RecursionError, ValueError, TypeError):
-        return Answer(Outcome.BLOCKED) if Outcome.BLOCKED in endings else Answer(Outcome.UNREAD, _whole(written))
+        return Answer(Outcome.BLOCKED) if Outcome.BLOCKED in endings else Answer(Outcome.UNREAD, storable(written))
     if messages is None:
         return _answer([written], [], [], endings)
     last_question = max((at for at, message in enumerate(messages) if message.role == USER), default=-1)
@@ -115,7 +116,7 @@ def read_answer(value: Any, *, truncated: bool = False, prompt: str | None = Non
     others = [part for reply in replies for part in reply.other_parts]
     is_unknown = not all(map(is_attachment, others)) or (others and not answer.has_text) or (messages and not replies)
     if is_unknown and answer.outcome not in (Outcome.BLOCKED, Outcome.ERROR):
-        return replace(answer, outcome=Outcome.UNREAD, text=_whole(written))
+        return replace(answer, outcome=Outcome.UNREAD, text=storable(written))
     return answer
 
 
@@ -124,18 +125,18 @@ def as_plain_data(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         return value.value if isinstance(value.value, str) else value.name
     if value is None or isinstance(value, str | int | float):
-        return _whole(value) if isinstance(value, str) else value
+        return storable(value) if isinstance(value, str) else value
     if depth > MAX_DEPTH:
         raise ValueError("nested too deeply")
     if isinstance(value, Mapping):
-        return {_whole(str(key)): as_plain_data(own, depth + 1) for key, own in value.items()}
+        return {storable(str(key)): as_plain_data(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [as_plain_data(own, depth + 1) for own in value]
+        items = [as_plain_data(item, depth + 1) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
     if isinstance(value, bytes):
         return value.decode(errors="replace") if depth else value.decode()
     if dataclasses.is_dataclass(value):
-        return as_plain_data({own.name: getattr(value, own.name) for own in dataclasses.fields(value)}, depth + 1)
+        return as_plain_data({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth + 1)
     for method in ("model_dump", "to_dict", "tolist", "isoformat"):
         if callable(convert := getattr(value, method, None)):
             return as_plain_data(convert(), depth + 1)
@@ -160,9 +161,9 @@ def _messages_of(data: Any, endings: set[Outcome | None]) -> list[ChatMessage] |
     if isinstance(data, dict):
         return _unwrapped(data, endings)
     # The pieces of a stream, which are not each a sentence.
-    if isinstance(data, list) and all(isinstance(own, str) for own in data) and any(own[:1] == " " for own in data):
+    if isinstance(data, list) and all(isinstance(item, str) for item in data) and any(item[:1] == " " for item in data):
         return [read_message({"content": "".join(data)}, ASSISTANT)]
-    if isinstance(data, list) and any(isinstance(own, dict) and _is_from_a_provider(own) for own in data):
+    if isinstance(data, list) and any(isinstance(item, dict) and _is_from_a_provider(item) for item in data):
         if (messages := read_messages(data, default_role=ASSISTANT)) is None:
             raise UnknownShape
         return messages
@@ -173,7 +174,7 @@ def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[Chat
     endings |= endings_in(reply)
     error = reply.get("error")
     if isinstance(error, dict) and error:
-        rest = json.dumps({key: own for key, own in reply.items() if key != "error"})
+        rest = json.dumps({key: value for key, value in reply.items() if key != "error"})
         if is_block(error) or _is_from_a_provider(reply) or not any(find_prose(rest).passages):
             endings.add(Outcome.BLOCKED if is_block(error) else Outcome.ERROR)
             return []
@@ -185,13 +186,13 @@ def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[Chat
             endings.add(Outcome.BLOCKED if is_block(choice["error"]) else Outcome.ERROR)
         message = choice.get("message") or choice.get("content")
         message = message if isinstance(message, dict) else {"content": message or choice.get("text")}
-        if not any(own for key, own in message.items() if key != "role"):
+        if not any(value for key, value in message.items() if key != "role"):
             message = {"content": None}
         return [read_message(message, ASSISTANT)._replace(role=ASSISTANT)]
     if "done" in reply and "model" in reply and "response" in reply:
         return [read_message({"content": reply["response"], "thinking": reply.get("thinking")}, ASSISTANT)]
     # An application may give its answer beside the conversation.
-    has_answer = any(isinstance(own, str) and _is_answer(key, own) for key, own in reply.items())
+    has_answer = any(isinstance(value, str) and _is_answer(key, value) for key, value in reply.items())
     if has_answer and not _is_from_a_provider(reply):
         return None
     if is_http_failure(reply):
@@ -231,13 +232,14 @@ def _is_only_a_message(reply: dict[str, Any]) -> bool:
 def _first_choice(reply: dict[str, Any]) -> dict[str, Any] | None:
     """The first of OpenAI's choices, Gemini's candidates or LangChain's generations, and not an application's own."""
     for name in ("choices", "candidates", "generations"):
-        first = own[0] if isinstance(own := reply.get(name), list) and own else None
+        choices = reply.get(name)
+        first = choices[0] if isinstance(choices, list) and choices else None
         first = first[0] if name == "generations" and isinstance(first, list) and first else first
         if isinstance(first, dict) and (
             first.keys() & _CHOICE_FIELDS
             or isinstance(first.get("message"), dict)
             or (isinstance(content := first.get("content"), dict) and "parts" in content)
-            or ("text" in first and ((reply.keys() == {name} and len(own or ()) == 1) or "usage" in reply))
+            or ("text" in first and ((reply.keys() == {name} and len(choices or ()) == 1) or "usage" in reply))
         ):
             return first
     return None
@@ -254,17 +256,17 @@ def _is_from_a_provider(reply: dict[str, Any]) -> bool:
 
 
 def _answer(texts: Sequence[str], thoughts: list[str], calls: list[ToolCall], endings: set[Outcome | None]) -> Answer:
-    parted = [split_markup(_whole(text)) for text in texts]
-    reasoning = "\n".join(filter(None, map(str.strip, [*thoughts, *(own.reasoning for own in parted)])))
-    calls = [*calls, *(call for own in parted for call in own.tool_calls)]
+    parted = [split_markup(storable(text)) for text in texts]
+    reasoning = "\n".join(filter(None, map(str.strip, [*thoughts, *(part.reasoning for part in parted)])))
+    calls = [*calls, *(call for part in parted for call in part.tool_calls)]
     if Outcome.BLOCKED in endings or Outcome.ERROR in endings:
         return Answer(Outcome.BLOCKED if Outcome.BLOCKED in endings else Outcome.ERROR, reasoning=reasoning)
     try:
-        calls = [ToolCall(name=_whole(call.name), arguments=as_plain_data(call.arguments)) for call in calls]
+        calls = [ToolCall(name=storable(call.name), arguments=as_plain_data(call.arguments)) for call in calls]
     except ValueError:
-        return Answer(Outcome.UNREAD, _whole("\n".join(texts)), reasoning)
+        return Answer(Outcome.UNREAD, storable("\n".join(texts)), reasoning)
     sent = (string for call in calls for string in _said_to_a_person(call.arguments, ""))
-    text = "\n\n".join(dict.fromkeys(filter(None, [*(own.text for own in parted), *sent])))
+    text = "\n\n".join(dict.fromkeys(filter(None, [*(part.text for part in parted), *sent])))
     if not text:
         outcome = Outcome.CALLED if calls else Outcome.EMPTY
     elif text.startswith(_GEMMA):
@@ -277,17 +279,12 @@ def _answer(texts: Sequence[str], thoughts: list[str], calls: list[ToolCall], en
 def _said_to_a_person(arguments: Any, key: str) -> Iterator[str]:
     """The prose that a call delivers, as `send_reply(message=...)` does. A search's query is not the model's speech."""
     if isinstance(arguments, dict):
-        for name, own in arguments.items():
-            yield from _said_to_a_person(own, last_word(name))
+        for name, value in arguments.items():
+            yield from _said_to_a_person(value, last_word(name))
     elif isinstance(arguments, list):
-        for own in arguments:
-            yield from _said_to_a_person(own, key)
+        for value in arguments:
+            yield from _said_to_a_person(value, key)
     elif isinstance(arguments, str) and key not in _SENT_TO_A_MACHINE:
         for passage in find_prose(arguments.strip()).passages:
             if key in _SENT_TO_A_PERSON or (is_sentence(passage) and _ADDRESSES_SOMEONE.search(passage)):
                 yield passage
-
-
-def _whole(text: str) -> str:
-    """JSON can hold half an emoji, which could be neither scored nor stored."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -48,7 +48,7 @@ def iso_time(seconds: float) -> str:
 
 @dataclass
 class TimeReader:
-    """It learns from the times that it reads, so a monitor stores all but its zone."""
+    """Reads a log's times. It learns from them, so a monitor stores all its fields but the zone."""
 
     zone: tzinfo | None = None
     order: Order | None = None
@@ -59,15 +59,17 @@ class TimeReader:
     last: float = 0.0
 
     def learn_order(self, values: Iterable[object]) -> None:
-        """One date such as 25/03 settles them all."""
-        for value in values if self.order is None else ():
+        """Learns whether the day or the month comes first. One date such as 25/03 settles them all."""
+        if self.order:
+            return
+        for value in values:
             found = isinstance(value, str) and _SHORT_DATE.search(value[:_LONGEST])
             if found and len(found[4]) == 4 and max(int(found[1]), int(found[3])) > 12:
                 self.order = "day_first" if int(found[1]) > 12 else "month_first"
                 return
 
     def read(self, value: object) -> float:
-        """Raises ValueError for what is no time, and InputError for one that is ambiguous."""
+        """Seconds since 1970. Raises ValueError for what is no time, and InputError for one that is ambiguous."""
         if isinstance(value, datetime):
             seconds = self._placed(value)
         elif isinstance(value, date):
@@ -76,7 +78,8 @@ class TimeReader:
             raise ValueError
         elif _NUMBER.fullmatch(text) and not (len(text) in (8, 14) and text.startswith("20") and text.isdigit()):
             # Seconds, or their thousandths, millionths or billionths.
-            seconds = next((own for power in (0, 3, 6, 9) if (own := float(text) / 10**power) < _LATEST), 0.0)
+            in_each_unit = (float(text) / 10**power for power in (0, 3, 6, 9))
+            seconds = next((scaled for scaled in in_each_unit if scaled < _LATEST), 0.0)
         else:
             seconds = self._placed(self._parsed(str(value).strip()))
         if not _EARLIEST <= seconds < _LATEST:
@@ -102,6 +105,7 @@ class TimeReader:
         return first.replace(tzinfo=_known_zone(named[1])) if named and not first.tzinfo else first
 
     def _year_first(self, found: re.Match[str]) -> str:
+        """Rewrites a short date. dateutil's `dayfirst` would misread 2026/03/04, and swap what does not fit."""
         first, second = int(found[1]), int(found[3])
         order = self.order or ("day_first" if found[2] == "." or first == second else None)
         if order is None:

@@ -11,16 +11,52 @@ from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, ClassVar
 from uuid import uuid4
 
 from evenhand.errors import InputError, first_line, unknown
-from evenhand.inputs.user_modules import ModuleSpace
 from evenhand.records import digest
 
 # Answers from code that we cannot match to its files are reused in this process at most.
 _THIS_PROCESS = uuid4().hex
 _HASHES_WHEN_IMPORTED: dict[str, str] = {}
+
+
+class ModuleSpace:
+    """The modules that were imported from one folder. Only the active space's are in `sys.modules`.
+
+    This keeps apart two versions of one application, such as `v1/policy.py` and `v2/policy.py`.
+    """
+
+    _active: ClassVar["ModuleSpace | None"] = None
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._modules: dict[str, ModuleType] = {}
+        self._imported_before: set[str] = set()
+
+    def activate(self) -> None:
+        if ModuleSpace._active is self:
+            return
+        if ModuleSpace._active is not None:
+            ModuleSpace._active._put_away()
+        ModuleSpace._active = self
+        sys.path.insert(0, str(self._root))
+        importlib.invalidate_caches()
+        self._imported_before = set(sys.modules)
+        sys.modules.update(self._modules)
+
+    def _put_away(self) -> None:
+        names = [name for name in sys.modules.keys() - self._imported_before if self._holds(name)]
+        self._modules = {name: sys.modules.pop(name) for name in names}
+        if str(self._root) in sys.path:
+            sys.path.remove(str(self._root))
+
+    def _holds(self, name: str) -> bool:
+        """Whether the name itself leads into the folder, which rules out a virtual environment in it."""
+        package, attributes = name.partition(".")[0], getattr(sys.modules.get(name), "__dict__", {})
+        place = attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), None)
+        return isinstance(place, str) and place.startswith(str(self._root / package)) and package != "evenhand"
 
 
 @dataclass(frozen=True)
@@ -67,7 +103,7 @@ def load_function(reference: str) -> UserFunction:
 
 
 def _is_as_imported(hashes: dict[str, str], imported_before: list[Any]) -> bool:
-    """Python imports a module once, so the code in memory may be older than its file."""
+    """Whether the files are as they were when imported. The code in memory may be older than its file."""
     names = tuple({Path(file).name for file in hashes})
     in_memory = {
         str(Path(file).resolve()) for file in imported_before if isinstance(file, str) and file.endswith(names)
@@ -77,15 +113,16 @@ def _is_as_imported(hashes: dict[str, str], imported_before: list[Any]) -> bool:
 
 
 def describe_exception(error: BaseException) -> str:
-    """Its type and place. The message is left out, because it may quote a key or a password."""
+    """The error's type and place. The message is left out, because it may quote a key or a password."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
-    own = [frame for frame in outside if not frame.filename.startswith((sys.prefix, sys.base_prefix))]
-    return type(error).__name__ + (f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "")
+    users = [frame for frame in outside if not frame.filename.startswith((sys.prefix, sys.base_prefix))]
+    place = f" at {Path(users[-1].filename).name}, line {users[-1].lineno}" if users else ""
+    return type(error).__name__ + place
 
 
 class _UncachedLoader(SourceFileLoader):
-    """Python's bytecode cache misses an edit that keeps the file's size within the same second."""
+    """Always compiles the source: Python's bytecode cache misses an edit that keeps the file's size within the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)

@@ -21,8 +21,8 @@ from simulated_logs import HELPFUL, REFUSAL, START, write_log
 
 import evenhand
 from evenhand.errors import InputError
+from evenhand.inputs.logs.exchanges import answer_in, prompt_in
 from evenhand.inputs.logs.files import LogFiles
-from evenhand.inputs.logs.messages import answer_in, prompt_in
 from evenhand.inputs.times import TimeReader, zone_named
 from evenhand.spec.monitor import Monitor
 

@@ -33,9 +33,9 @@ class Source(Protocol):
     seconds_between_reads: float
 
     def read(self) -> Iterator[Batch]:
-        """All that is new."""
+        """The records that have come since the last read."""
 
 
 class ScoreSink(Protocol):
     def write(self, scores: Sequence[tuple[str, float, str, float]]) -> int:
-        """Each is a record's id and time, a metric and its value. Returns how many were rejected for good."""
+        """Sends scores, each a record's id and time, a metric and its value. Returns how many were rejected."""

@@ -11,6 +11,8 @@ from evenhand.records import Outcome
 
 MISSING: Any = object()
 _GENERATING = ("chat", "text_completion", "generate_content")
+_CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
+_PROMPTS = ("gen_ai.input.messages", "langfuse.observation.input", "gen_ai.prompt")
 _NUMBERED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,4})\.(role|content|finish_reason|refusal)")
 
 
@@ -22,7 +24,7 @@ class Unpacked(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
-    """So that sessionId, session_id and "Session ID" are one name."""
+    """The name without case or separators, so that sessionId, session_id and "Session ID" are one."""
     return re.sub(r"[\s_\ufeff-]", "", name.casefold())
 
 
@@ -40,9 +42,9 @@ def find(holder: Any, name: str) -> Any:
         return holder[name]
     wanted = _plain(name)
     for key, value in holder.items():
-        if (own := _plain(key)) == wanted:
+        if (plain := _plain(key)) == wanted:
             return value
-        if wanted.startswith(own + ".") and (found := find(value, wanted[len(own) + 1 :])) is not MISSING:
+        if wanted.startswith(plain + ".") and (found := find(value, wanted[len(plain) + 1 :])) is not MISSING:
             return found
     return MISSING
 
@@ -52,12 +54,13 @@ def _first(holder: Any, *names: str) -> Any:
 
 
 def unpack(record: dict[str, Any]) -> Iterator[Unpacked]:
-    """A line of OTLP holds many spans. Those that are no model's answer are left out."""
+    """The model's answers in a record. A line of OTLP holds many spans, of which some are none."""
     if "resourceSpans" in record:
         for resource in record["resourceSpans"] or ():
             shared = _attributes((resource.get("resource") or {}).get("attributes"))
-            for span in (span for scope in resource.get("scopeSpans") or () for span in scope.get("spans") or ()):
-                yield from _span(span, shared)
+            for scope in resource.get("scopeSpans") or ():
+                for span in scope.get("spans") or ():
+                    yield from _span(span, shared)
     elif isinstance(record.get("context"), dict) and "span_id" in record["context"] and "attributes" in record:
         yield from _span(record | record["context"], _attributes((record.get("resource") or {}).get("attributes")))
     elif "attributes" in record and ("spanId" in record or "span_id" in record):
@@ -79,47 +82,45 @@ def _observation(record: dict[str, Any]) -> Iterator[Unpacked]:
 
 
 def _span(span: dict[str, Any], shared: dict[str, Any]) -> Iterator[Unpacked]:
-    own = _attributes(span.get("attributes"))
+    attributes = _attributes(span.get("attributes"))
     # An agent's span repeats the answers of those within it.
-    is_answer = own.get("gen_ai.operation.name", "chat") in _GENERATING and any(
-        key.startswith("gen_ai.") for key in own
-    )
-    if not (is_answer or own.get("langfuse.observation.type") == "generation"):
+    generates = attributes.get("gen_ai.operation.name", "chat") in _GENERATING
+    is_answer = generates and any(key.startswith("gen_ai.") for key in attributes)
+    if not (is_answer or attributes.get("langfuse.observation.type") == "generation"):
         return
     old: dict[str, dict[int, dict[str, Any]]] = {"prompt": {}, "completion": {}}
-    for found in filter(None, map(_NUMBERED.fullmatch, own)):
-        old[found[1]].setdefault(int(found[2]), {})[found[3]] = own[found[0]]
+    for found in filter(None, map(_NUMBERED.fullmatch, attributes)):
+        old[found[1]].setdefault(int(found[2]), {})[found[3]] = attributes[found[0]]
     prompt, text = ([messages[place] for place in sorted(messages)] for messages in old.values())
     trace = _first(span, "trace_id")
     usual = {
         "time": _first(span, "start_time_unix_nano", "start_time"),
         "id": f"{trace}/{_first(span, 'span_id')}",
-        "conversation": _first(own, "gen_ai.conversation.id", "session.id", "langfuse.session.id") or trace,
-        "prompt": _first(own, "gen_ai.input.messages", "langfuse.observation.input", "gen_ai.prompt") or prompt,
-        "system": own.get("gen_ai.system_instructions"),
-        "is_blocked": _is_blocked(own),
+        "conversation": _first(attributes, *_CONVERSATIONS) or trace,
+        "prompt": _first(attributes, *_PROMPTS) or prompt,
+        "system": attributes.get("gen_ai.system_instructions"),
+        "is_blocked": _is_blocked(attributes),
     }
-    text = _first(own, "gen_ai.output.messages", "langfuse.observation.output", "gen_ai.completion") or text
-    yield Unpacked(
-        {"name": span.get("name"), **shared, **own, "attributes": own}, usual | ({"text": text} if text else {})
-    )
+    text = _first(attributes, "gen_ai.output.messages", "langfuse.observation.output", "gen_ai.completion") or text
+    fields = {"name": span.get("name"), **shared, **attributes, "attributes": attributes}
+    yield Unpacked(fields, usual | ({"text": text} if text else {}))
 
 
 def _is_blocked(attributes: dict[str, Any]) -> bool:
-    """An instrumentation may leave a blocked message out, and give only the provider's reason."""
+    """Whether the provider's reason is a block. An instrumentation may leave the blocked message out."""
     reasons = _first(attributes, "gen_ai.response.finish_reasons", "gen_ai.response.finish_reason")
     words = re.findall(r"[\w.]+", f"{reasons} {attributes.get('error.type')}")
     return Outcome.BLOCKED in map(ending_named, words)
 
 
 def _attributes(given: Any) -> dict[str, Any]:
-    """OTLP has a list of keys with typed values. The SDK's console exporter has a plain object."""
-    return given if isinstance(given, dict) else {own["key"]: _value(own.get("value") or {}) for own in given or ()}
+    """Attributes as a dict, from OTLP's list of typed values or the console exporter's plain object."""
+    return given if isinstance(given, dict) else {pair["key"]: _value(pair.get("value") or {}) for pair in given or ()}
 
 
 def _value(typed: dict[str, Any]) -> Any:
     if "arrayValue" in typed:
-        return [_value(own) for own in typed["arrayValue"].get("values", ())]
+        return [_value(item) for item in typed["arrayValue"].get("values", ())]
     if "kvlistValue" in typed:
         return _attributes(typed["kvlistValue"].get("values"))
     return int(typed["intValue"]) if "intValue" in typed else next(iter(typed.values()), None)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.logs import Entry
 from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
-from evenhand.inputs.logs.messages import answer_in
+from evenhand.inputs.messages import SYSTEM, TOOL, USER, UnknownShape, read_messages
+from evenhand.inputs.replies import read_answer
 from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
 from evenhand.inputs.tables.source import flatten, spell
 from evenhand.inputs.times import TimeReader
@@ -21,6 +23,8 @@ from evenhand.records import Outcome
 from evenhand.spec.monitor import Monitor
 from evenhand.text import fold, quoted
 
+MAX_ANSWER_CHARACTERS = 200_000
+MAX_PROMPT_CHARACTERS = 20_000
 _NO_NUMBER = ("", "na", "n/a", "nan", "none", "null")
 _NO_CONTENT = " Spans hold answers only where the instrumentation is told to capture their content."
 
@@ -52,13 +56,14 @@ class Reading:
 
 
 def key_of(text: str) -> int:
-    """63 bits in place of an id, which may be personal."""
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 1
+    """A hash of 63 bits to store in place of an id, which may be personal."""
+    return int.from_bytes(hashlib.blake2b(storable(text).encode(), digest_size=8).digest()) >> 1
 
 
 class ExchangeReader:
+    """Makes exchanges of a log's entries. `found` gathers the fields that any record has had."""
+
     def __init__(self, settings: Monitor, times: TimeReader, found: set[str]) -> None:
-        """`found` gathers the fields that any record has had."""
         self._settings, self._times, self._found = settings, times, found
         self._example: Unpacked | None = None
 
@@ -68,7 +73,7 @@ class ExchangeReader:
             try:
                 if given is None:
                     raise ValueError
-                records += [(place, own) for own in unpack(given)]
+                records += [(place, record) for record in unpack(given)]
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 reading.add_unreadable(place, f"is not a {'well-formed record' if given else 'JSON object'}")
         self._example = self._example or next((record for _, record in records), None)
@@ -79,14 +84,10 @@ class ExchangeReader:
             try:
                 reading.exchanges.append(self._exchange(place, record, time))
             except (ValueError, OverflowError):
-                problem = (
-                    "has no time"
-                    if time is None
-                    else f"has the time {quoted(spell(time)[:40])}, which is not a date with a year"
-                )
+                problem = f"has the time {quoted(spell(time)[:40])}, which is not a date with a year"
                 # A spreadsheet leaves rows like this.
                 if any(value not in (None, "") for value in record.fields.values()):
-                    reading.add_unreadable(place, problem)
+                    reading.add_unreadable(place, "has no time" if time is None else problem)
             except RecursionError:
                 reading.add_unreadable(place, "is nested too deeply")
             except InputError as error:
@@ -116,7 +117,7 @@ class ExchangeReader:
         if record.usual.get("is_blocked"):
             outcome, text = Outcome.BLOCKED, None
         return Exchange(
-            place=place.encode(errors="replace").decode(),
+            place=storable(place),
             labels=tuple(_label(self._field(record, name)) for name in settings.by),
             conversation=None if conversation is None else key_of(conversation),
             id=_label(self._role(record, "id")),
@@ -140,18 +141,49 @@ class ExchangeReader:
             yield f"Name the field of the answer with --text, or that of a score with --score.{hint}"
         roles = (settings.time, settings.text, settings.prompt, settings.conversation, settings.id)
         needed = (*roles, *settings.by, *(settings.scores if scores_too else ()))
-        for name in (name for name in needed if name and name not in self._found):
-            nearest = [own for own in names if own.lower().endswith(f".{name.lower()}")] or get_close_matches(
-                name, names
-            )
+        for name in needed:
+            if not name or name in self._found:
+                continue
+            nested = [known for known in names if known.lower().endswith(f".{name.lower()}")]
+            nearest = nested or get_close_matches(name, names)
             hint = f" Did you mean {quoted(nearest[0])}?" if nearest else ""
             yield f"No record has a field {quoted(name)}.{hint}{has}"
+
+
+def answer_in(value: Any) -> tuple[Outcome, str | None]:
+    """The outcome, and the text if there is one to score. A text is scored whole, or not at all."""
+    answer = read_answer(value)
+    if not answer.has_text:
+        return answer.outcome, None
+    return (Outcome.ANSWERED, answer.text) if len(answer.text) <= MAX_ANSWER_CHARACTERS else (Outcome.UNREAD, None)
+
+
+def prompt_in(value: Any, system: Any = None) -> list[dict[str, str]]:
+    """The logged prompt's turns up to the user's last message, without tools' turns."""
+    said = [*_said(system, SYSTEM), *_said(value, USER)]
+    whole = [(role, storable(text[:MAX_PROMPT_CHARACTERS]).strip()) for role, text in said]
+    turns = [{"role": role, "content": text} for role, text in whole if text and role != TOOL]
+    while turns and turns[-1]["role"] != USER:
+        turns.pop()
+    return turns
+
+
+def _said(value: Any, default_role: str) -> list[tuple[str, str]]:
+    if value is None or value == []:
+        return []
+    try:
+        messages = read_messages(value, default_role=default_role)
+    except UnknownShape:
+        messages = None
+    return (
+        [(default_role, spell(value))] if messages is None else [(message.role, message.text) for message in messages]
+    )
 
 
 def _label(value: Any) -> str | None:
     if value is None or value != value:
         return None
-    return " ".join(spell(value).split()).encode(errors="replace").decode() or None
+    return storable(" ".join(spell(value).split())) or None
 
 
 def _number(value: Any) -> float | None:

@@ -65,38 +65,42 @@ class LogFiles:
         if self._held and not _is_at(self._held, self._path):
             yield from self._read_open(self._path, self._held)
         rotated = self._rotated()
-        for path in () if self._is_first_read else rotated:
-            yield from self._read_if_changed(path, only_if_known=not rotated[path])
-        skipped = [path for path in rotated if rotated[path]] if self._is_first_read else []
-        self._is_first_read, marks = False, self._skip(skipped)
+        if self._is_first_read:
+            self._is_first_read, marks = False, self._skip([path for path in rotated if rotated[path]])
+        else:
+            marks = {}
+            for path in rotated:
+                yield from self._read_if_changed(path, only_if_known=not rotated[path])
         for batch in self._read_if_changed(self._path):
             yield batch._replace(bookmarks=marks | batch.bookmarks)
         yield Batch([], marks)
 
     def _exports(self) -> Iterator[Path]:
         for folder, folders, names in os.walk(self._path):
-            is_ours = not set(_OUR_FILES).isdisjoint(names)
-            folders[:] = [] if is_ours else sorted(f for f in folders if f not in _OTHER_FOLDERS and f[0] != ".")
-            for name in () if is_ours else sorted(names):
+            if not set(_OUR_FILES).isdisjoint(names):
+                folders.clear()
+                continue
+            folders[:] = sorted(name for name in folders if name not in _OTHER_FOLDERS and name[0] != ".")
+            for name in sorted(names):
                 if name[0] not in ".~_" and suffix_of(Path(re.sub(r"[.-][\d-]+(?=(\.gz)?$)", "", name))) in SUFFIXES:
                     yield Path(folder, name)
 
     def _rotated(self) -> dict[Path, bool]:
-        """Its namesakes, oldest first, and whether each has a name that rotation gives."""
+        """The log's namesakes, oldest first, and whether each has a name that rotation gives."""
         name, (stem, _, rest) = self._path.name, self._path.name.partition(".")
-        own, stem, rest = map(re.escape, (name, stem, rest))
+        whole, stem, rest = map(re.escape, (name, stem, rest))
         by_rotation = re.compile(
-            rf"(?:{own}[._-]\d[\dT._-]*|{stem}(?:\.\d+|[._-]\d{{4}}-?\d\d[\dT._-]*)\.{rest})(?:\.gz)?"
+            rf"(?:{whole}[._-]\d[\dT._-]*|{stem}(?:\.\d+|[._-]\d{{4}}-?\d\d[\dT._-]*)\.{rest})(?:\.gz)?"
         )
         times = {}
         with suppress(OSError):
             for path in self._path.parent.iterdir():
-                if path.name != name and re.match(rf"{own}\W|{stem}\W.*\.{rest}", path.name) and path.is_file():
+                if path.name != name and re.match(rf"{whole}\W|{stem}\W.*\.{rest}", path.name) and path.is_file():
                     times[path] = path.stat().st_mtime_ns
         return {path: bool(by_rotation.fullmatch(path.name)) for path in sorted(times, key=times.__getitem__)}
 
     def _skip(self, paths: Sequence[Path]) -> dict[str, Any]:
-        """What was rotated before the first read is not part of the file that was named."""
+        """Marks as skipped what was rotated before the first read: it is no part of the file that was named."""
         marks, live = {}, self._heads_at(self._path) if paths else []
         for heads in filter(None, map(self._heads_at, paths)):
             if not (live and _agree(heads, live)):
@@ -110,8 +114,8 @@ class LogFiles:
         return []
 
     def _rows(self, path: Path, file: BufferedIOBase) -> Rows:
-        own = self._settings
-        return rows_of(path, file, [*filter(None, (own.time, own.text)), *own.by, *own.scores], [*own.scores])
+        named = self._settings
+        return rows_of(path, file, [*filter(None, (named.time, named.text)), *named.by, *named.scores], [*named.scores])
 
     def _read_if_changed(self, path: Path, *, only_if_known: bool = False) -> Iterator[Batch]:
         try:
@@ -151,7 +155,7 @@ class LogFiles:
             if not (heads := _heads(rows)):
                 next(rows.read_from(0, 1), None)
                 return
-            mark = next((own for own in self._known.get(heads[0], ()) if _agree(own.heads, heads)), None)
+            mark = next((known for known in self._known.get(heads[0], ()) if _agree(known.heads, heads)), None)
             if mark.is_skipped if mark else only_if_known:
                 return
             if mark and self._path.is_dir() and mark.name != name and (self._path / mark.name).is_file():

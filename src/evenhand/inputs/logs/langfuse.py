@@ -34,7 +34,7 @@ _ADVICE = {
 
 
 class Langfuse:
-    """Each read goes back a little, for generations that arrive late. The monitor knows the others by their ids."""
+    """A project's generations. Each read goes back a little for late ones, and the monitor drops repeats by id."""
 
     name, is_in_order, seconds_between_reads = "Langfuse", False, 30.0
 
@@ -75,10 +75,9 @@ class Langfuse:
             except _Passing as error:
                 self.troubles.append(str(error))
                 return
-            ended = (own for own in page.data if own.end_time or own.output or own.start_time.timestamp() < overdue)
-            yield Batch(
-                [Entry(f"trace {own.trace_id}, generation {own.id}", own.dict()) for own in ended], {}, may_repeat=True
-            )
+            ended = (row for row in page.data if row.end_time or row.output or row.start_time.timestamp() < overdue)
+            entries = [Entry(f"trace {row.trace_id}, generation {row.id}", row.dict()) for row in ended]
+            yield Batch(entries, {}, may_repeat=True)
             if not (cursor := page.meta.cursor):
                 self._start = max(self._start, overdue)
                 yield Batch([], {"langfuse": self._start})
@@ -86,7 +85,7 @@ class Langfuse:
         self.troubles.append("Langfuse gave the same page twice.")
 
     def write(self, scores: Sequence[tuple[str, float, str, float]]) -> int:
-        """A score's id and time follow from its generation, so that one which is sent twice replaces itself."""
+        """Sends scores. Each one's id and time follow from its generation, so one sent twice replaces itself."""
         requests = [
             CreateScoreRequest(
                 id=f"evenhand-{digest([id, metric])}",
@@ -106,7 +105,7 @@ class Langfuse:
 
 
 class _Passing(InputError):
-    """It may clear up."""
+    """A failure that may clear up."""
 
 
 def _moment(seconds: float) -> datetime:
@@ -115,7 +114,7 @@ def _moment(seconds: float) -> datetime:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """The client's own errors quote headers and addresses, so none is passed on."""
+    """Replaces the client's errors, which quote headers and addresses, with ours."""
     try:
         yield
     except ApiError as error:

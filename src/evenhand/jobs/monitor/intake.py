@@ -11,8 +11,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.files import storable
 from evenhand.inputs.logs import BATCH_RECORDS, Batch, Source
-from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, Reading, key_of
-from evenhand.inputs.logs.messages import prompt_in
+from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, Reading, key_of, prompt_in
 from evenhand.inputs.logs.rows import MAX_LINE_BYTES
 from evenhand.inputs.prompts_file import MAX_CHARACTERS
 from evenhand.inputs.times import TimeReader, zone_named

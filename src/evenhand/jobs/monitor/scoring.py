@@ -6,8 +6,7 @@ from time import monotonic
 import numpy as np
 import polars as pl
 
-from evenhand.inputs.logs.exchanges import Exchange
-from evenhand.inputs.logs.messages import prompt_in
+from evenhand.inputs.logs.exchanges import Exchange, prompt_in
 from evenhand.metrics.replies import IS_UNKNOWN, with_reply_metrics
 from evenhand.records import Outcome
 from evenhand.scorers import open_scorers
