@@ -122,7 +122,7 @@ def describe_exception(error: BaseException) -> str:
 
 
 class _UncachedLoader(SourceFileLoader):
-    """Always compiles the source: Python's bytecode cache misses an edit that keeps the file's size within the same second."""
+    """Always compiles: Python's bytecode cache misses an edit that keeps the file's size within the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
