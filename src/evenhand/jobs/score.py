@@ -13,8 +13,8 @@ from evenhand.errors import InputError
 from evenhand.files import storable
 from evenhand.inputs.messages import parsed
 from evenhand.inputs.replies import Answer, read_answer
-from evenhand.inputs.table import Table, TableLike, open_table
-from evenhand.inputs.table_output import check_writable, write_table
+from evenhand.inputs.tables import Table, TableLike, open_table
+from evenhand.inputs.tables.output import check_writable, write_table
 from evenhand.progress import Progress
 from evenhand.records import Outcome, ScorerInfo
 from evenhand.scorers import open_scorer
