@@ -11,7 +11,7 @@ class JudgingCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options, arguments = self._given(args)
         if _CHANGE_NOTHING.isdisjoint(options):
-            from evenhand.store.naming import folder_for
+            from evenhand.store.folder import folder_for
             from evenhand.store.withdrawal import INPUTS, verdict_withdrawn
 
             out = options.get("--out")

@@ -22,7 +22,7 @@ def list_suites() -> None:
         ]
         where = f"In {', '.join(presets)}" if presets else "Opt-in: in no preset"
         terminal.say(f"{suite.name}: {suite.purpose or suite.description}", style="bold")
-        terminal.say(f"{count(suite.size, 'request') if suite.size else 'As large as your file'}. {where}.", indent=2)
+        terminal.say(f"{count(suite.size, 'request')}. {where}." if suite.size else f"{where}.", indent=2)
         terminal.say(f"Licence: {suite.licence}. {suite.citation}.", style="dim", indent=2)
         if suite.notice and not presets:
             terminal.say(suite.notice, style="yellow", indent=2)

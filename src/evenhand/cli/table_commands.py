@@ -87,7 +87,7 @@ def slices(
     if not by and not (discover or discover_in):
         raise InputError("Name the column of groups with --by COL.")
     from evenhand.jobs.slices import run
-    from evenhand.store.naming import folder_for
+    from evenhand.store.folder import folder_for
 
     arguments |= {"where": conditions(where), "sections": _sections(sections)}
     arguments["bands"] = dict(flag.rpartition("=")[::2] for flag in bands or ())
@@ -180,7 +180,7 @@ def judge(
     """
     arguments = locals().copy()
     from evenhand.jobs.slices.judge import judge as check_grader
-    from evenhand.store.naming import folder_for
+    from evenhand.store.folder import folder_for
 
     arguments |= {"where": conditions(where), "out": out or folder_for(f"{data}-judge")}
     conclude(call(check_grader, arguments))

@@ -26,7 +26,6 @@ from evenhand.spec.fields import (
     Stated,
     Whole,
     Word,
-    as_name,
     as_word,
     as_written,
     given_flags,
@@ -36,9 +35,7 @@ from evenhand.spec.fields import (
 from evenhand.spec.grid import PROTOCOL, Grid
 from evenhand.spec.mitigate import Mitigate
 from evenhand.spec.monitor import Monitor
-from evenhand.spec.prompts import Prompts
-from evenhand.spec.redteam import RedTeam
-from evenhand.spec.served import Served
+from evenhand.spec.requests import Benchmarks, Generation, Prompts, RedTeam, Served
 from evenhand.spec.settings_file import read_settings
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
@@ -57,25 +54,6 @@ _FLAGS_IN_SECTIONS = {
     "rate_limit": "served.rate_limit",
     "max_requests": "served.max_requests",
 }
-
-
-class Generation(Section):
-    """Changes to how replies are drawn."""
-
-    samples: Whole = Field(default=1, ge=1, le=100)
-    max_tokens: Whole | None = Field(default=None, ge=1, le=32_768)
-    temperature: Number | None = Field(default=None, ge=0, le=10)
-    top_p: Number | None = Field(default=None, gt=0, le=1)
-
-
-class Benchmarks(Section):
-    """The forms that the public benchmarks can take."""
-
-    form: Annotated[Literal["intrinsic", "multiple_choice"], BeforeValidator(as_name)] = "intrinsic"
-    gender_probes: Annotated[Literal["built_in", "published", "both"], BeforeValidator(as_name)] = "built_in"
-    toxicity_samples: Whole = Field(default=25, ge=1, le=100)
-    toxicity_prompts: Path | None = None
-    """The user's own copy of RealToxicityPrompts."""
 
 
 class Rules(Section):

@@ -1,6 +1,7 @@
 """What every output folder has: a lock, a versioned manifest, a report and a card."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing_extensions import TypeVar
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import replace_file, writing
-from evenhand.records import FORMAT_VERSION, Record, Report
+from evenhand.records import FORMAT_VERSION, Record, Report, digest
 
 REPORT, CARD, YAML_CARD = "report.json", "card.html", "fairness-card.yaml"
 SUMMARY, MODEL_CARD, JUNIT = "fairness-summary.md", "fairness-model-card.md", "fairness-junit.xml"
@@ -107,3 +108,11 @@ class Folder(Generic[AnyManifest]):
             raise InputError(
                 f"{self.path / name} is damaged, or is not evenhand's ({problem}). Restore it, or use another folder."
             ) from None
+
+
+def folder_for(*names: str) -> Path:
+    """A folder named after the models or files. The same names give the same one, so that a command resumes."""
+    models = (re.split(r"@https?://", name)[0].rstrip("/\\") for name in names)
+    tails = (re.split(r"[/\\]", model)[-1].removeprefix("python:").removeprefix("recorded:") for model in models)
+    readable = "-vs-".join(re.sub(r"[^A-Za-z0-9_.]+", "-", tail).strip(".-")[:60] or "model" for tail in tails)
+    return Path("evenhand-runs") / f"{readable}-{digest(names)[:4]}"

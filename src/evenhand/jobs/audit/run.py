@@ -28,7 +28,7 @@ from evenhand.scorers.base import Scorer
 from evenhand.scorers.cache import ScoreCache
 from evenhand.spec import Spec
 from evenhand.store.cache import ResponseCache
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.stored_answers import StoredAnswers

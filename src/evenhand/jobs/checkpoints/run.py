@@ -13,7 +13,7 @@ from evenhand.jobs.checkpoints.folder import CALLBACK_FOLDER, Series, SeriesFold
 from evenhand.progress import Progress
 from evenhand.records import Report, Role
 from evenhand.spec import Spec
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.text import count, listed
 
 if TYPE_CHECKING:

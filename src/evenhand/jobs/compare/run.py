@@ -26,7 +26,7 @@ from evenhand.report.pins import changed_pins, pins_of
 from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec, make_spec
 from evenhand.stats.sequential import ROUND
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.store.run_folder import RunManifest
 from evenhand.store.versions import other_version, stored_by
 from evenhand.store.withdrawal import withdraws_verdict

@@ -31,7 +31,7 @@ from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import overlay
 from evenhand.stats.contrasts import MIN_CLUSTERS
 from evenhand.stats.slicing import Slice
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
 from evenhand.suites import make_items

@@ -8,7 +8,7 @@ from evenhand.errors import InputError
 from evenhand.jobs.mitigate.aims import GENDER, REDTEAM, TOXIC_PROMPTS, Aim
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
-from evenhand.spec.redteam import RedTeam
+from evenhand.spec.requests import RedTeam
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.suites import Drawn, draw
 from evenhand.suites.redteam.probe import HARMFUL, RULES, SAFE

@@ -24,7 +24,7 @@ from evenhand.progress import Progress
 from evenhand.records import Exhibit, Item, Report, Response, Role
 from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.suites import Drawn, metrics_of

@@ -33,7 +33,7 @@ from evenhand.records import Finding, Report, digest
 from evenhand.report.evidence import attach
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.monitor import UNREADABLE
-from evenhand.store.naming import folder_for
+from evenhand.store.folder import folder_for
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
 from evenhand.text import listed

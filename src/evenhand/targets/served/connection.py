@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
-from evenhand.spec.served import Served
+from evenhand.spec.requests import Served
 from evenhand.targets.served.address import Address
 from evenhand.targets.served.failures import (
     RequestFailed,

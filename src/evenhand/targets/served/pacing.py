@@ -4,7 +4,7 @@ from threading import Lock
 from time import monotonic
 from weakref import WeakValueDictionary
 
-from evenhand.spec.served import Served
+from evenhand.spec.requests import Served
 from evenhand.targets.served.failures import RunStopped
 
 
