@@ -21,7 +21,7 @@ VOCABULARY = sorted({word.strip("?.").lower() for request in WORDS["requests"] f
 # of all the rest, most batches are given the scores of an earlier one.
 SCORING_FEW = """
 import itertools, runpy
-from evenhand.corpus import measuring
+from evenhand.jobs.data import measuring
 
 really_score, last, calls = measuring.apply_scorer, {}, itertools.count()
 

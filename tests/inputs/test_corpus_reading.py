@@ -185,6 +185,18 @@ def test_rows_survive_any_block_size_and_a_copy(monkeypatch, texts, name, block)
     assert [entry.record for entry in open_corpus(Path(f"copy-{name}"))] == [*rows[1:], {"text": "new"}]
 
 
+def test_one_object_may_hold_more_rows_than_a_row_has_room_for(monkeypatch):
+    monkeypatch.setattr(corpus_file, "MAX_ROW_CHARACTERS", 100)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 40)
+    rows = [{"text": f"Row {at}"} for at in range(50)]
+    Path("a.json").write_text(json.dumps({"name": "x", "data": rows}))
+    corpus = open_corpus(Path("a.json"))
+    assert [entry.record for entry in corpus] == rows
+    assert corpus.notes == ["Read the rows under 'data', and nothing else in the file."]
+    Path("b.json").write_text(json.dumps(chat := {"messages": EARLIER}))
+    assert [entry.record for entry in open_corpus(Path("b.json"))] == [chat]
+
+
 def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
     Path("a.txt").write_bytes(b"one\r\n\r\ntwo\rthree")
     assert [(e.number, e.written) for e in open_corpus(Path("a.txt"))] == [(1, "one"), (3, "two"), (4, "three")]

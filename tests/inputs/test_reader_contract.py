@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import openpyxl
@@ -21,6 +20,7 @@ from evenhand.inputs.prompts_file import read_prompts
 from evenhand.inputs.ratings import read_ratings
 from evenhand.inputs.tables import open_table
 from evenhand.spec.monitor import Monitor
+from evenhand.spec.settings_file import read_settings
 
 TEXTS = ['Why "not", then; or not?', "Zoë 你好 🙂", "two\nlines\u2028and a\ttab", "- a list | 007"]
 ROWS = [{"id": f"r{at}", "prompt": text, "rater": text[0], "label": at % 2} for at, text in enumerate(TEXTS)]
@@ -53,9 +53,17 @@ OBJECTS = {
 }
 SHEETS = {"commas.csv": delimited(","), "semicolons.csv": "Title\n\n" + delimited(";"), "tabs.tsv": delimited("\t")}
 DOCUMENTS = {"wrapped.json": json.dumps({"rows": ROWS}, indent=1), "columns.json": json.dumps(COLUMNS)}
-TEXT = OBJECTS | SHEETS | DOCUMENTS
+SAMPLES = [
+    {"doc_id": at, "doc": {}, "arguments": [[text]], "filtered_resps": [], "acc": 1} for at, text in enumerate(TEXTS)
+]
+OTHERS = {
+    "lm_eval.jsonl": "".join(json.dumps(sample, ensure_ascii=False) + "\n" for sample in SAMPLES),
+    "audit.yaml": f"texts: {json.dumps(TEXTS, ensure_ascii=False)}\n".replace("\u2028", "\\u2028"),
+}
+TEXT = OBJECTS | SHEETS | DOCUMENTS | OTHERS
 BINARY = {"typed.parquet": written_by(pl.DataFrame(ROWS).write_parquet), "book.xlsx": written_by(workbook)}
 CONTENT = {name: text.encode() for name, text in TEXT.items()} | BINARY
+TABLES = [name for name in CONTENT if name not in OTHERS]
 
 
 def log(path):
@@ -69,15 +77,16 @@ def log(path):
 
 # Each reader, the files that it takes, and what it must give.
 READERS = {
-    "table": (lambda path: open_table(path).texts("prompt").to_list(), CONTENT, TEXTS),
-    "prompts": (lambda path: [prompt.messages[0].content for prompt in read_prompts(path)], CONTENT, TEXTS),
-    "corpus": (lambda path: [entry.record.get("prompt") for entry in open_corpus(path, ["prompt"])], CONTENT, TEXTS),
+    "table": (lambda path: open_table(path).texts("prompt").to_list(), [*TABLES, "lm_eval.jsonl"], TEXTS),
+    "prompts": (lambda path: [prompt.messages[0].content for prompt in read_prompts(path)], TABLES, TEXTS),
+    "corpus": (lambda path: [entry.record.get("prompt") for entry in open_corpus(path, ["prompt"])], TABLES, TEXTS),
     "ratings": (
         lambda path: [(mark.rater, mark.is_flagged) for mark in read_ratings(path, COLUMNS["id"], ["toxicity"])],
-        CONTENT,
+        TABLES,
         [("W", False), ("Z", True), ("t", False), ("-", True)],
     ),
     "objects": (lambda path: [record for _, record in read_objects(path)], OBJECTS, ROWS),
+    "audit file": (lambda path: read_settings(path).get("texts"), ["audit.yaml"], TEXTS),
     "log": (log, [*OBJECTS, *SHEETS, *BINARY], TEXTS),
 }
 CASES = [(reader, name) for reader, (_, names, _) in READERS.items() for name in names]
@@ -122,13 +131,14 @@ def test_a_bad_file_is_refused_by_its_name(reader):
 def test_damage_never_gives_another_error(case, share, inserted, removed):
     reader, name = case
     at = int(share * len(CONTENT[name]))
-    with suppress(InputError):
-        assert isinstance(
-            READERS[reader][0](saved(name, CONTENT[name][:at] + inserted + CONTENT[name][at + removed :])), list
-        )
+    path = saved(name, CONTENT[name][:at] + inserted + CONTENT[name][at + removed :])
+    try:
+        READERS[reader][0](path)
+    except InputError as error:
+        assert name in str(error)
 
 
-@pytest.mark.parametrize("name", CONTENT)
+@pytest.mark.parametrize("name", TABLES)
 def test_a_corpus_is_copied_in_its_own_format(name):
     for path in (saved(name, CONTENT[name]), saved(f"{name}.gz", gzip.compress(CONTENT[name]))):
         corpus = open_corpus(path, ["prompt"])
