@@ -153,6 +153,12 @@ def test_a_segment_that_always_wrote_another_language_is_inconclusive_and_told_w
     assert found_in(report, "refusal", "regression", {"segment": "b"}).status == "pass"
 
 
+def test_answers_that_the_word_lists_cannot_read_are_lost():
+    records = (record | {"answer": FRENCH} if n % 4 == 0 else record for n, record in enumerate(log(0, 200)))
+    report = read(records, scorers="lexicon")
+    assert (report.verdict, found_in(report, "lexicon", None, A).failed) == ("inconclusive", 50)
+
+
 def found_in(report, metric, rule, tags):
     return next(
         finding for finding in report.findings if (finding.metric, finding.rule, finding.slice) == (metric, rule, tags)

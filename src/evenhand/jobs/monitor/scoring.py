@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.inputs.logs.exchanges import Exchange, prompt_in
-from evenhand.metrics.replies import IS_UNKNOWN, with_reply_metrics
+from evenhand.metrics.replies import HAS_TEXT, IS_UNKNOWN, with_reply_metrics
 from evenhand.records import Outcome
 from evenhand.scorers import open_scorers
 from evenhand.scorers.base import FAILED, Scorer, apply_scorer
@@ -46,6 +46,12 @@ class Scorers:
         table = with_reply_metrics(table, self._spec)
         is_error, is_empty = pl.col("outcome") == Outcome.ERROR.value, pl.col(EMPTY) == 1
         is_unread = (pl.col("is_unread") if "is_unread" in table else IS_UNKNOWN) & ~is_empty
+        if "lexicon" in table:
+            is_foreign = HAS_TEXT & pl.col("lexicon").is_null()
+            table = table.with_columns(
+                is_foreign=is_foreign, lexicon=pl.when(is_foreign).then(FAILED).otherwise("lexicon")
+            )
+            is_unread |= pl.col("is_foreign")
         metrics = {
             name: pl.when(is_error | IS_UNKNOWN | is_empty).then(FAILED).otherwise(name) for name in self._scorers
         }
