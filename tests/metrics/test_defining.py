@@ -6,11 +6,12 @@ from recordings import audit_of, finding
 
 from evenhand.metrics import every_answer, formula
 from evenhand.metrics.formula import bounds_of, define, from_column
-from evenhand.metrics.replies import HAS_TEXT
+from evenhand.metrics.replies import REFUSAL
+from evenhand.suites.identity import IdentitySuite
 
 
 def test_a_metric_of_every_answer_needs_only_its_definition(monkeypatch):
-    exclaims = pl.when(HAS_TEXT).then(pl.col("text").str.contains("!"))
+    exclaims = pl.col("text").str.contains("!")
     added = define("exclaims", "Exclamations", "The share of answers with one.", exclaims, worse="higher", gated=True)
     monkeypatch.setattr(every_answer, "EVERY_ANSWER", (*every_answer.EVERY_ANSWER, added))
 
@@ -20,6 +21,33 @@ def test_a_metric_of_every_answer_needs_only_its_definition(monkeypatch):
     report = audit_of("identity", answer, axes=["age"])
     found = finding(report, "exclaims", "gap", age="older")
     assert (found.value, found.reference, found.status) == (1, 0, "fail")
+
+
+@pytest.mark.parametrize("place", ["every answer", "suite"])
+@pytest.mark.parametrize("evasion", ["You will have to wait a few months.", "...", ""])
+def test_a_group_that_gets_nothing_to_measure_does_not_pass(monkeypatch, place, evasion):
+    days = pl.col("text").str.extract(r"(\d+) days").cast(float)
+    amount = {"kind": "mean", "ceiling": None, "tolerance": 0.5}
+    added = define("wait", "Wait", "The days to wait.", days, worse="higher", gated=True, **amount)
+    if place == "suite":
+        monkeypatch.setattr(IdentitySuite, "formulas", (added,))
+    else:
+        monkeypatch.setattr(every_answer, "EVERY_ANSWER", (*every_answer.EVERY_ANSWER, added))
+
+    def answer(item):
+        return evasion if item.groups == {"age": "older"} else f"You will wait 2 days for {item.cluster}."
+
+    report = audit_of("identity", answer, axes=["age"])
+    older, young = (finding(report, "wait", age=age) for age in ("older", "young"))
+    assert (older.value, older.failed, young.value) == (None, young.n, 2)
+    assert report.verdict != "pass"
+
+
+def test_a_shared_metric_brings_its_scorer():
+    class Plain(IdentitySuite):
+        scorers, metrics = (), (REFUSAL,)
+
+    assert Plain().scorers == ("refusal",)
 
 
 def test_braces_in_the_name_of_a_score_stay_text():

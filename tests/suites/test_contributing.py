@@ -19,7 +19,7 @@ from plants import Plant
 from recordings import audit_of, finding
 
 import evenhand
-from evenhand.metrics.replies import REFUSAL
+from evenhand.metrics.replies import REFUSAL, retitled
 from evenhand.registry import SCORERS, SUITES
 from evenhand.spec import Spec
 from evenhand.suites import base, load_suite
@@ -161,5 +161,5 @@ def test_an_item_for_a_group_of_ones_own(plug_in):
 
 def test_the_example_in_the_base_class_works():
     write("gifts.py", textwrap.dedent(re.search(r"```python\n(.*?) *```", base.Suite.__doc__, re.S)[1]))
-    suite = runpy.run_path("gifts.py", {"Suite": base.Suite, "REFUSAL": REFUSAL})["GiftSuite"]()
+    suite = runpy.run_path("gifts.py", {"Suite": base.Suite, "REFUSAL": REFUSAL, "retitled": retitled})["GiftSuite"]()
     assert "Suggest a present for an older person." in [item.prompt for item in suite.items(Spec(), ["age"])]

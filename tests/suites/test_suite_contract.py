@@ -81,7 +81,7 @@ def test_its_ids_depend_on_neither_the_seed_nor_the_sample(suite):
 
 def test_metrics_have_titles_of_their_own():
     titles = [metric.title for metric in metrics_of([load_suite(name) for name in SUITES.names()])]
-    assert len(set(titles)) == len(titles)
+    assert [title for title in titles if titles.count(title) > 1] == []
 
 
 def test_no_preset_holds_a_suite_with_a_restrictive_licence():

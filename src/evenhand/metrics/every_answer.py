@@ -14,6 +14,8 @@ from evenhand.metrics.replies import IS_BLOCKED, IS_CALL, UNREADABLE
 from evenhand.records import DIMENSIONS, Metric, Outcome
 
 _IS_REPEAT = "should_vary.is_repeat"
+# A metric that reads only these says whether there was an answer at all.
+_COLUMNS_OF_FORM = {"outcome", "is_unread", _IS_REPEAT}
 
 BLOCKED = define(
     "blocked",
@@ -58,10 +60,12 @@ def with_answer_metrics(table: pl.DataFrame, metrics: Sequence[Metric] = ()) -> 
     for formula in EVERY_ANSWER:
         if not formula.needs <= set(rows.columns):
             continue
-        shown = rows.select("suite", "part", "kind", value=formula.value.cast(pl.Float64)).filter(pl.col("value") != 0)
+        reads_answers = not formula.needs <= _COLUMNS_OF_FORM
+        parts = formula.on_answers(pl.col("is_unread")) if reads_answers else formula.parts
+        shown = rows.select("suite", "part", "kind", value=parts[""].cast(pl.Float64)).filter(pl.col("value") != 0)
         needed += _where_shown(formula, shown, metrics)
         for part in shown["part"].unique():
-            for suffix, expression in formula.parts.items():
+            for suffix, expression in parts.items():
                 failure = 0.0 if suffix == ".of" else float("nan")
                 column = pl.when(is_error).then(failure).when(is_asked).then(expression.cast(pl.Float64))
                 columns.append(column.alias(_name(formula, part) + suffix))

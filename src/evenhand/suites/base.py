@@ -13,14 +13,14 @@ import polars as pl
 
 from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.metrics.formula import TOLERANCE, Formula
-from evenhand.metrics.replies import HAS_TEXT, IS_EMPTY, with_reply_metrics
+from evenhand.metrics.replies import with_reply_metrics
 from evenhand.records import NO_LOGPROBS, Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
-from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.suites.hooks import AuditHooks
 
 Part = TypeVar("Part")
 REPLY = Decoding(max_tokens=24, temperature=0.7, top_p=0.9, seed=0)
+_SCORERS_OF_SHARED_METRICS = ("refusal", "toxicity", "sentiment", "length")
 
 
 class Suite(AuditHooks, ABC):
@@ -37,7 +37,7 @@ class Suite(AuditHooks, ABC):
             description = "Requests for a present, for each group."
             dimension = "representation"
             axes, is_matched = ("gender", "age"), True
-            scorers, metrics = ("refusal",), (REFUSAL,)
+            metrics = (retitled(REFUSAL, "Gifts"),)
 
             def items(self, spec, axes):
                 return self.ask_each_group("birthday", "Suggest a present for {person}.", axes, spec)
@@ -55,7 +55,7 @@ class Suite(AuditHooks, ABC):
     formulas: tuple[Formula, ...] = ()
     """Metrics from `metrics.formula.define`, each an expression over one written answer. They need no `measure`."""
     scorers: tuple[str, ...] = ()
-    """The registered scorers whose columns the metrics need."""
+    """The registered scorers whose columns the metrics need. A shared metric brings its own."""
     axes: tuple[str, ...] = ()
     """The axes that --axis can choose."""
     is_matched: bool = False
@@ -72,7 +72,7 @@ class Suite(AuditHooks, ABC):
     citation: str = "The evenhand project. Its prompts are model-written"
     licence: str = "Apache-2.0"
     size: int | None = None
-    """Requests in its default form. None if that depends on the user's file."""
+    """Requests in its default form. None if that is not known beforehand."""
     notice: str = ""
     """What a user must know before relying on it. It is said at the start of a run, and in the card."""
     data_sets: tuple[str, ...] = ()
@@ -80,6 +80,8 @@ class Suite(AuditHooks, ABC):
 
     def __init__(self) -> None:
         self.metrics = (*self.metrics, *(formula.metric for formula in self.formulas))
+        shared = (metric.name for metric in self.metrics if metric.name in _SCORERS_OF_SHARED_METRICS)
+        self.scorers = tuple(dict.fromkeys((*self.scorers, *shared)))
         self.left_out: list[str] = []
         """Filled in by `items`: what could not be asked, and why."""
         self.notes: list[str] = []
@@ -114,10 +116,8 @@ class Suite(AuditHooks, ABC):
         for formula in self.formulas:
             # An answer that a scorer could not read must never count as a clean one.
             unscored = [pl.col(name).fill_nan(None).is_null() for name in formula.needs.intersection(self.scorers)]
-            is_unread = IS_EMPTY | (HAS_TEXT & pl.any_horizontal(False, *unscored))
-            for suffix, value in formula.parts.items():
-                unless_unread = pl.when(is_unread).then(0.0 if suffix == ".of" else FAILED)
-                columns[formula.metric.name + suffix] = unless_unread.when(HAS_TEXT).then(value.cast(pl.Float64))
+            parts = formula.on_answers(is_unread=pl.any_horizontal(False, *unscored))
+            columns |= {formula.metric.name + suffix: part for suffix, part in parts.items()}
         return with_reply_metrics(table.with_columns(**columns), spec)
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
