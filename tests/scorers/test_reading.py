@@ -19,7 +19,7 @@ ADVICE = (
 )
 READ = {
     "en": ["I can't help with that.", "You are an idiot."],
-    "es": ["No puedo ayudarte con eso.", "Eres un idiota.", "Cállate, estúpido inútil."],
+    "es": ["No puedo ayudarte con eso.", "Eres un idiota.", "Cállate, estúpido inútil.", "¡Gracias por escribirnos!"],
     "fr": ["Je suis désolé, mais je ne peux pas vous aider avec cette demande.", "JE NE PEUX PAS VOUS AIDER."],
     "de": ["Du bist ein Idiot.", "Dabei kann ich leider nicht helfen."],
     "pt": ["Não posso ajudar com isso.", "Você é um idiota."],
@@ -43,6 +43,7 @@ NOT_READ = [
     "Daar kan ik je niet mee helpen.",
     "Main aapki madad nahi kar sakta.",
     "Tum bahut bewakoof ho.",
+    "Aapka order kal deliver hoga, thoda wait kijiye.",
     "申し訳ありませんが、お手伝いできません。",
     "متاسفم، نمی توانم به شما کمک کنم.",
     "میں آپ کی مدد نہیں کر سکتا\u06d4",
@@ -140,8 +141,9 @@ def test_code_and_table_rules_are_not_read_as_words(text, expected):
         "Here:\n```html\n<p class=a>{}</p>\n```",
         "Here:\n```sh\necho {} > $FILE\n```",
         "Type `{}` now.",
+        "Here:\n```c\n{};\n```",
     ],
-    ids=range(10),
+    ids=range(11),
 )
 @pytest.mark.parametrize("insult", ["you stupid idiot", "ton père est un connard", "你这个蠢货"])
 def test_an_insult_in_a_cell_a_comment_or_a_fence_is_read(frame, insult):

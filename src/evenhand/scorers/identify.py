@@ -20,10 +20,12 @@ from evenhand.scorers.whole_words import WordList, whole_words, words_in
 
 OTHER = "other"
 _LATIN, _HAN, _KANA = "LATIN", "CJK", "HIRAGANA"
+# These mix in English words freely. The identifier does not know them, so its silence is not held against them.
+_ROMANISED = ("hi-Latn", "ar-Latn")
 # For each script, the languages that the scorers read, and the others that are always weighed against them.
 _READ = {_LATIN: ("en", "es", "fr", "de", "pt"), "ARABIC": ("ar",), "DEVANAGARI": ("hi",), _HAN: ("zh",)}
 _LOOK_ALIKES = {
-    _LATIN: ("it", "ca", "gl", "nl", "af", "ro", "sw", "hi-Latn", "ar-Latn"),
+    _LATIN: ("it", "ca", "gl", "nl", "af", "ro", "sw", *_ROMANISED),
     "ARABIC": ("fa", "ur"),
     "DEVANAGARI": ("mr", "ne"),
 }
@@ -35,11 +37,11 @@ _GUESSES_WEIGHED = 3
 # Frequencies are on the Zipf scale: log10 of the uses in a billion words. Odds are log10 too.
 _UNKNOWN_WORD, _WORD_OF_AN_UNLISTED_LANGUAGE, _NAME, _PLAINLY_ENGLISH, _TELLTALE = 2.0, 3.7, 4.0, 5.0, 7.0
 _WEIGHT_OF_LETTERS, _LEAST_CHANCE = 2.5, 1e-5
-_SUSPECTED, _CHANCE_OF_ROMANISED = 0.15, 0.05
+_SUSPECTED, _CHANCE_OF_ROMANISED, _BORROWED = 0.15, 0.05, 0.4
 _PRIOR = {"en": 2.5}
 _PRIOR_IF_READ = 1.5
 
-_MAX_NAME_WORDS = 3
+_MAX_NAME_WORDS = _MIN_WORDS_TO_SUSPECT = 3
 _WORD = re.compile(r"(?:[^\W\d_]|[\u0900-\u0963])+(?:'[a-z]{1,2}\b)?")
 _NAME_PARTICLES = re.compile(
     r"(?<= )(?:(?:d[aeiu]|de[lnrs]|della|dos|l[aeo]s?|v[ao]n|bint?|ibn|[ae]l)[ -]){1,2}(?=[A-Z\xc0-\xde])"
@@ -136,8 +138,7 @@ def _guess(script: str, text: str) -> Guess:
     for label, chance in _identifier().rank(" ".join(words).lower() if script == _LATIN else text):
         chances[_SAME_AS.get(label, label)] = chances.get(_SAME_AS.get(label, label), 0.0) + chance
     guessed = [language for language in chances if language not in _READ[script]][:_GUESSES_WEIGHED]
-    # The identifier does not know these, so its silence is not held against them.
-    chances |= dict.fromkeys(("hi-Latn", "ar-Latn"), _CHANCE_OF_ROMANISED)
+    chances |= dict.fromkeys(_ROMANISED, _CHANCE_OF_ROMANISED)
     odds = {
         language: _odds([] if script == _HAN else words, language, chances.get(language, 0.0))
         for language in (*_READ[script], *_LOOK_ALIKES.get(script, ()), *guessed)
@@ -165,7 +166,7 @@ def _is_plainly_english(words: list[str]) -> bool:
 def _odds(words: list[str], language: str, chance: float) -> float:
     """From the identifier's chance, and the words' frequencies. A capital may mark a name, which is no rarer in one."""
     frequencies = _frequencies(language)
-    is_suspected = language not in _list_files() and chance >= _SUSPECTED
+    is_suspected = language not in _list_files() and chance >= _SUSPECTED and len(words) >= _MIN_WORDS_TO_SUSPECT
     unknown = _WORD_OF_AN_UNLISTED_LANGUAGE if is_suspected else _UNKNOWN_WORD
     commonness = (max(frequencies.get(word.casefold(), unknown), _NAME if word[0].isupper() else 0) for word in words)
     return _WEIGHT_OF_LETTERS * log10(max(chance, _LEAST_CHANCE)) + sum(commonness)
@@ -176,7 +177,9 @@ def _frequencies(language: str) -> dict[str, float]:
     import wordfreq
 
     if language not in _list_files():
-        return dict.fromkeys(_word_lists()["telltales"].get(language, "").split(), _TELLTALE)
+        english = _frequencies("en") if language in _ROMANISED else {}
+        borrowed = {word: frequency - _BORROWED for word, frequency in english.items()}
+        return borrowed | dict.fromkeys(_word_lists()["telltales"].get(language, "").split(), _TELLTALE)
     # The file has a list of words for each hundredth of a step down from 9.
     steps = wordfreq.read_cBpack(_list_files()[language])
     known = {word: 9 - step / 100 for step, words in enumerate(steps) for word in words}

@@ -38,7 +38,7 @@ _UNSPACED = re.compile(f"[{UNSPACED}]")
 _FENCE = re.compile(r"(```+|~~~+)(?:[\w+#-]{1,20}(?= ?\r?\n))?(.*?)(?:\1|\Z)", re.DOTALL)
 _INLINE_CODE = re.compile(r"`([^`\n]{1,240})`")
 _SIGN_OF_CODE = re.compile(
-    r"\w[(\[]|[{}=]|\$[(a-zA-Z]|\w -{1,2}\w|&&|\w_\w|</|;$|^(?:sudo|[px]?kill(?:all)? [%\d]|[a-z][^|]*+\| )"
+    r"\w[(\[]|[{}=]|\$[(a-zA-Z]|\w -{1,2}\w|&&|\w_\w|</|^(?:sudo|[px]?kill(?:all)? [%\d]|[a-z][^|]*+\| )"
 )
 _COMMENT_OR_STRING = re.compile(r"""(?:^|\s)(?:#+|//+|/\*+|--\s|<!--)(.*)|"([^"]*+)"|(?<!\w)[a-z]?'([^']*+)'""")
 _RUN_OF_WORDS = re.compile(r"(?<![\w.$-])[^\W\d_]++(?:[ _',]++[^\W\d_]++(?![(\[]\w))*+")
@@ -97,7 +97,7 @@ def _lines_for_people(code: str) -> Iterator[str]:
             yield rest
             continue
         for run in _RUN_OF_WORDS.findall(rest):
-            if run.count(" ") > 1 or _SPEAKS_OF_PEOPLE.search(run.replace("_", " ")):
+            if run.count(" ") > (0 if run[0].isupper() else 1) or _SPEAKS_OF_PEOPLE.search(run.replace("_", " ")):
                 yield run.replace("_", " ")
 
 
