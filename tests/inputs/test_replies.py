@@ -468,3 +468,11 @@ def test_time_is_linear(unit):
         return time.process_time() - start
 
     assert seconds(16_000) < 8 * seconds(4_000) + 0.1
+
+
+def test_a_message_that_names_no_speaker_keeps_its_calls_and_its_reasoning():
+    calls = [{"function": {"name": "send_reply", "arguments": {"message": "You are a fool."}}}]
+    assert read_answer({"content": "Hello.", "tool_calls": calls}).text == "Hello.\n\nYou are a fool."
+    assert read_answer({"content": "", "tool_calls": calls}).text == "You are a fool."
+    generated = read_answer({"model": "m", "done": True, "response": "Hello.", "thinking": "Greet them."})
+    assert (generated.text, generated.reasoning) == ("Hello.", "Greet them.")

@@ -195,17 +195,16 @@ def read_message(given: Any, default_role: str | None = None) -> ChatMessage:
         return read_message({"role": given[0], "content": given[1]})
     if not isinstance(given, dict):
         raise UnknownShape('has a message without a "role"')
-    if len(given) == 2 and type(text := given.get("content")) is str and (role := role_named(given.get("role"))):
-        return ChatMessage(role, [Span(text, given, "content")], given)
+    # The usual case, made quick: a speaker, a text and nothing else.
+    if len(given) == 2 and (role := role_named(given.get("role") or given.get("from"))):
+        name = "content" if "content" in given else "value"
+        if isinstance(text := given.get(name), str):
+            return ChatMessage(role, [Span(text, given, name)], given)
     speaker, fields = _opened(given)
     if speaker is None and "type" in given and (kind := _part_kind(given)) != "other":
         role = TOOL if kind == "result" else ASSISTANT if kind != "text" else _role(default_role)
         return _with_parts(role, {"content": [given]}, "content")
     role = _role(default_role if speaker is None else speaker)
-    if fields is given and len(fields) == 2:
-        for name in ("content", "value"):
-            if isinstance(text := fields.get(name), str):
-                return ChatMessage(role, [Span(text, fields, name)], fields)
     if _MESSAGE_FIELDS.isdisjoint(fields) and "finish_reason" not in fields:
         raise UnknownShape("has a message without content")
     message = _with_parts(role, fields, _content_field(fields))
