@@ -303,3 +303,14 @@ def test_langfuses_exports_from_blob_storage_and_from_its_pages():
     )
     report = evenhand.monitor("blob", by="metadata.language", scorers="refusal")
     assert figures(report) == {"everyone": (40, 0.5), "language = fr": (40, 0.5)}
+
+
+def test_an_export_whose_name_is_not_utf8_is_named_in_the_notes(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    try:
+        (logs / os.fsdecode(b"caf\xe9.jsonl")).write_text('{"t": "2026-01-01", "s": 1}\n' * 40 + 'junk\n{"t')
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only UTF-8 names")
+    notes = " ".join(evenhand.monitor(logs, time="t", score="s", out=tmp_path / "out").warnings)
+    assert "caf?.jsonl, line 41 is not a JSON object" in notes
+    assert "The last line of caf?.jsonl is half written" in notes

@@ -117,7 +117,7 @@ class ExchangeReader:
         if record.usual.get("is_blocked"):
             outcome, text = Outcome.BLOCKED, None
         return Exchange(
-            place=storable(place),
+            place=place,
             labels=tuple(_label(self._field(record, name)) for name in settings.by),
             conversation=None if conversation is None else key_of(conversation),
             id=_label(self._role(record, "id")),

@@ -17,7 +17,7 @@ from time import time
 from typing import Any
 
 from evenhand.errors import InputError, first_line
-from evenhand.files import open_bytes, suffix_of
+from evenhand.files import open_bytes, storable, suffix_of
 from evenhand.inputs.logs import BATCH_RECORDS, Batch, Entry
 from evenhand.inputs.logs.rows import SUFFIXES, TABLES, HalfWritten, Row, Rows, rows_of
 from evenhand.spec.monitor import Monitor
@@ -159,11 +159,12 @@ class LogFiles:
             if mark.is_skipped if mark else only_if_known:
                 return
             if mark and self._path.is_dir() and mark.name != name and (self._path / mark.name).is_file():
-                self.notes.append(f"{name} begins as {mark.name} does, so only rows beyond that file's are read.")
+                note = f"{name} begins as {mark.name} does, so only rows beyond that file's are read."
+                self.notes.append(storable(note))
             mark = mark or self._remember(_Bookmark(f"file {self._count}", heads, name=name))
             mark.heads = max(mark.heads, heads, key=len)
             for row in self._after(mark, rows, path):
-                entries.append(Entry(f"{name}, {rows.unit} {row.number}", row.record))
+                entries.append(Entry(f"{storable(name)}, {rows.unit} {row.number}", row.record))
                 if row.is_too_long:
                     too_long |= {entries[-1].place}
                 mark.last, mark.start, mark.number = _hash(row), row.start, row.number
@@ -171,7 +172,7 @@ class LogFiles:
                     yield Batch(entries, {mark.key: asdict(mark)}, too_long=too_long)
                     entries, too_long, size = [], frozenset(), 0
         except HalfWritten:
-            self.notes.append(f"The last line of {name} is half written. It will be read once it is whole.")
+            self.notes.append(f"The last line of {storable(name)} is half written. It will be read once it is whole.")
         except (OSError, EOFError, zlib.error) as error:
             self.troubles.append(f"Cannot read {path}: {first_line(error)}.")
         except InputError as error:

@@ -8,6 +8,7 @@ from time import time
 from typing import Any
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.logs import Batch, Entry
 from evenhand.records import digest
 from evenhand.spec.monitor import Monitor
@@ -76,7 +77,7 @@ class Langfuse:
                 self.troubles.append(str(error))
                 return
             ended = (row for row in page.data if row.end_time or row.output or row.start_time.timestamp() < overdue)
-            entries = [Entry(f"trace {row.trace_id}, generation {row.id}", row.dict()) for row in ended]
+            entries = [Entry(storable(f"trace {row.trace_id}, generation {row.id}"), row.dict()) for row in ended]
             yield Batch(entries, {}, may_repeat=True)
             if not (cursor := page.meta.cursor):
                 self._start = max(self._start, overdue)

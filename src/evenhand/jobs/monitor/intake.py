@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.files import storable
 from evenhand.inputs.logs import BATCH_RECORDS, Batch, Source
 from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, Reading, key_of, prompt_in
 from evenhand.inputs.logs.rows import MAX_LINE_BYTES
@@ -68,7 +67,7 @@ class Intake:
                 self._count(new, _model_seconds(new, batch) if self._keeps_up else None)
             if batch.entries:
                 read = {exchange.place for exchange in reading.exchanges}
-                is_read = [storable(entry.place) in read for entry in batch.entries]
+                is_read = [entry.place in read for entry in batch.entries]
                 is_unreadable = [entry.place in reading.unreadable_places for entry in batch.entries]
                 count_lines(state, np.array(is_unreadable), np.array(is_read))
 
