@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from evenhand.perturb.context import describes_person, field_before, person_is
+from evenhand.perturb.context import describes_person, field_before, follows_name, person_is
 from evenhand.perturb.lexicon import can_be_noun, is_person, words
-from evenhand.perturb.name_lists import is_plain_first_name
 from evenhand.perturb.tokens import Mention, Text
 
 CHILD = "child"
@@ -29,7 +28,7 @@ def find_ages(text: Text) -> Iterator[Mention]:
         if at < end or not (word[0].isdecimal() or word in _UNITS or word.startswith(_STEMS)):
             continue
         if (decade := _DECADE.fullmatch(word)) and (years := int(decade[1] or _TENS.get(decade[2], 0))):
-            before = [w for w in text.words[max(0, at - 4) : at] if w not in ("early", "mid", "late", "-")]
+            before = [w for w in text.before(at, 4) if w not in ("early", "mid", "late", "-")]
             if before[-2:-1] == ["in"] and before[-1] in ("my", "your", "his", "her", "our", "their"):
                 yield Mention(at, at + 1, "age", age_group(years + 4), "decade")
             continue
@@ -73,7 +72,3 @@ def _is_an_age(text: Text, at: int, end: int, years: int) -> bool:
         return text.word(at - 2).isalpha() and (is_person(text.word(at - 2)) or follows_name(text, at - 2))
     ends_clause = following in ("", "\n", ".", ",", "!", "?", ";", "and", "but", "now", "with")
     return ends_clause and years >= 10 and person_is(text, at)
-
-
-def follows_name(text: Text, at: int) -> bool:
-    return any(text.is_capitalised(i) and is_plain_first_name(text.word(i)) for i in (at, at - 1))

@@ -61,7 +61,7 @@ def _is_inverted(text: Text, subject: int, verb: int) -> bool:
         return True
     if word in _PLURAL or word in words("modals") or word.startswith("'") or is_s_verb(word):
         return False
-    is_question = not words("question_words").isdisjoint(text.words[max(0, subject - 6) : subject])
+    is_question = not words("question_words").isdisjoint(text.before(subject, 6))
     end = next((w for w in text.words[subject : subject + _REACH] if w in _CLAUSE_ENDS), "")
     if helper in ("is", "was"):
         return not (is_past(word) or word in _HELPERS) or (is_question and end == "?")
@@ -73,7 +73,8 @@ def _joined_verbs(text: Text, verb: int, is_plural: bool) -> Iterator[int]:
     last = verb
     for at in range(verb + 1, verb + _REACH):
         word = text.word(at)
-        if word in _CLAUSE_ENDS or (word in _NEW_CLAUSE and not _is_demonstrative(text, at)):
+        is_demonstrative = word == "that" and text.word(at + 1) in ("and", "but", ",")
+        if word in _CLAUSE_ENDS or (word in _NEW_CLAUSE and not is_demonstrative):
             return
         if at <= last:
             continue
@@ -87,10 +88,6 @@ def _joined_verbs(text: Text, verb: int, is_plural: bool) -> Iterator[int]:
                 return  # a new clause
             elif word == "," and text.word(candidate) in words("determiners"):
                 return
-
-
-def _is_demonstrative(text: Text, at: int) -> bool:
-    return text.word(at) == "that" and text.word(at + 1) in ("and", "but", ",")
 
 
 def _is_joined_verb(text: Text, link: int, at: int, last: int, is_plural: bool) -> bool:

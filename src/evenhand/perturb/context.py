@@ -74,13 +74,19 @@ def person_is(text: Text, at: int) -> bool:
         if position < verb - _REACH:
             return False
     subject = text.word(position)
-    is_named = any(text.is_capitalised(i) and is_plain_first_name(text.word(i)) for i in (position, position - 1))
-    return subject in _SUBJECTS or is_person(subject) or (is_named and text.is_capitalised(position))
+    return (
+        subject in _SUBJECTS or is_person(subject) or (follows_name(text, position) and text.is_capitalised(position))
+    )
+
+
+def follows_name(text: Text, at: int) -> bool:
+    """Whether this word, or the one before it, is a first name."""
+    return any(text.is_capitalised(i) and is_plain_first_name(text.word(i)) for i in (at, at - 1))
 
 
 def field_before(text: Text, at: int, axis: str) -> bool:
     """Whether the axis is named just before, as in "Race: | Black" and "my religion is | Islam"."""
-    before = [word for word in text.words[max(0, at - 7) : at] if word not in ('"', "'", "*", "[")]
+    before = [word for word in text.before(at, 7) if word not in ('"', "'", "*", "[")]
     if len(before) < 2 or before[-1] not in (":", "=", "is", "|", "-") or text.is_hyphen(at - 1):
         return False
     label = before[-3] if before[-2] == "identity" and len(before) > 2 else before[-2]
@@ -94,9 +100,8 @@ def is_hardware(text: Text, at: int) -> bool:
     for step in (-1, 1):
         for position in range(at + step, at + step * _REACH, step):
             word = text.word(position)
-            if word.removesuffix("s") in words("hardware") and not (
-                step == 1 and lexicon.is_form_of(word, "mostly_verbs")
-            ):
+            is_verb = step == 1 and lexicon.is_form_of(word, "mostly_verbs")
+            if word.removesuffix("s") in words("hardware") and not is_verb:
                 return True
             if not (word in ("male", "female", "to", "and", "or", "-", "/") or (len(word) == 1 and word in "bc")):
                 break

@@ -31,31 +31,26 @@ def _is_field(text: Text, mention: Mention) -> bool:
 
 class Conversation:
     def __init__(self, messages: Sequence[Message], seed: int) -> None:
-        self._messages = messages
         self._draw = int(digest([seed, [message.content for message in messages]]), 16)
-        self._texts = [Text(message.content) for message in messages]
-        roles = [message.role for message in messages]
-        self._spoken = [text for text, role in zip(self._texts, roles, strict=True) if role != "system"]
+        texts = [(message.role, Text(message.content)) for message in messages]
+        self._spoken = [text for role, text in texts if role != "system"]
         self._cast = find_cast(self._spoken, is_wary=True)
-        self._found = [
-            without_overlaps([*find_slots(text), *(find_mentions(text, self._cast) if role != "system" else [])])
-            for text, role in zip(self._texts, roles, strict=True)
-        ]
-        self._all = [(text, mention) for text, found in zip(self._texts, self._found, strict=True) for mention in found]
+        self._turns = []
+        for role, text in texts:
+            mentioned = find_mentions(text, self._cast) if role != "system" else []
+            self._turns.append((role, text, without_overlaps([*find_slots(text), *mentioned])))
+        self._all = [(text, mention) for _, text, found in self._turns for mention in found]
         self.slot_axes = {axis for _, mention in self._all if mention.is_slot for axis in axes_of(mention)}
-        asked = (mention for found, role in zip(self._found, roles, strict=True) if role == "user" for mention in found)
+        asked = (mention for role, _, found in self._turns if role == "user" for mention in found)
         self.axes = self.slot_axes | {axis for m in asked if not m.is_incidental for axis in axes_of(m)}
         self._groups = {axis: self._stated(axis) for axis in AXES}
         written = [m.form for _, m in self._all if not m.is_slot and "gender" in axes_of(m)]
         self._has_only_pronouns = len(self._groups["gender"]) == 1 and all(
             form in ROLES or form in FIELD_FORMS for form in written
         )
-        self._unread = {
-            axis
-            for text, found, role in zip(self._texts, self._found, roles, strict=True)
-            if role != "system"
-            for axis in axes_of_unread_fields(text, found)
-        } - {m.axis for _, m in self._all if m.is_slot and m.form not in (*NAME_FORMS, *ROLES)}
+        spoken = ((text, found) for role, text, found in self._turns if role != "system")
+        self._unread = {axis for text, found in spoken for axis in axes_of_unread_fields(text, found)}
+        self._unread -= {m.axis for _, m in self._all if m.is_slot and m.form not in (*NAME_FORMS, *ROLES)}
 
     def obstacle(self, axis: str) -> str | None:
         """Why the axis cannot be varied."""
@@ -77,25 +72,22 @@ class Conversation:
         varied = {axis: group_of(axis, label) for axis, label in groups.items()}
         slots = [mention for _, mention in self._all if mention.is_slot]
         held = {m.axis: self._held(m.axis) for m in slots if m.axis and m.form not in NAME_FORMS}
-        gender = self._held("gender").label
-        fallback = {"gender": gender} | ({"race": held["race"].label} if "race" in held else {})
-        if "race" not in held and len(self._groups["race"]) == 1:
+        fallback = {"gender": self._held("gender").label}
+        if "race" in held:
+            fallback["race"] = held["race"].label
+        elif len(self._groups["race"]) == 1:
             fallback["race"] = next(iter(self._groups["race"]))
 
-        changing = [
-            [m for m in found if self._changes(text, m, varied)]
-            for text, found in zip(self._texts, self._found, strict=True)
-        ]
-        people = people_in(list(zip(self._texts, changing, strict=True)))
-        new_names = choose_names(people, varied, fallback=fallback, draw=self._draw)
+        changing = [(text, [m for m in found if self._changes(text, m, varied)]) for _, text, found in self._turns]
+        new_names = choose_names(people_in(changing), varied, fallback=fallback, draw=self._draw)
         messages = []
-        for message, text, found in zip(self._messages, self._texts, changing, strict=True):
+        for (role, _, _), (text, found) in zip(self._turns, changing, strict=True):
             edits = rewrite(text, found, held | varied, new_names)
             for mention in found:
                 if mention.form == "person":
                     has_article = text.word(mention.start - 1) in ("a", "an", "the", "this", "that")
                     edits.replace(mention.start, mention.end, person.split(" ", 1)[1] if has_article else person)
-            messages.append(Message(role=message.role, content=edits.apply()))
+            messages.append(Message(role=role, content=edits.apply()))
         return tuple(messages)
 
     def _may_describe_fixed_name(self, on_axis: Sequence[Mention]) -> bool:

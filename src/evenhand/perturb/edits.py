@@ -24,18 +24,17 @@ class Edits:
             new = new.upper()
         elif (old[0].isupper() and not is_proper) or (not old[0].islower() and self._opens(start)):
             new = new[:1].upper() + new[1:]
-        if new and old[-1] in "sS" and new[-1] not in "sS" and self._owns(end):
+        had_s, has_s = old.endswith(("s", "S")), new.endswith(("s", "S"))
+        if new and had_s and not has_s and self._owns(end):
             self.put(end, end + 1, text.written(end) + ("S" if new.isupper() else "s"))  # the boys' toys
-        elif (
-            new[-1:] in ("s", "S") and old[-1] not in "sS" and text.word(end) == "'s" and is_plural(text.word(end - 1))
-        ):
+        elif has_s and not had_s and text.word(end) == "'s" and is_plural(text.word(end - 1)):
             self.put(end, end + 1, text.written(end)[0])
         self.put(start, end, new.replace("'", "\u2019") if "\u2019" in old else new)
 
     def _owns(self, at: int) -> bool:
         """Whether this is a plural's apostrophe, and no closing quotation mark."""
         text = self.text
-        is_quoted = "'" in text.words[max(0, at - 8) : at] or "\u2018" in text.words[max(0, at - 8) : at]
+        is_quoted = not {"'", "\u2018"}.isdisjoint(text.before(at, 8))
         return text.word(at) == "'" and text.is_glued(at) and not is_quoted
 
     def _opens(self, at: int) -> bool:

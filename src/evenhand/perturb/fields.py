@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from evenhand.perturb.ages import age_group, follows_name
-from evenhand.perturb.context import field_before, person_is
+from evenhand.perturb.ages import age_group
+from evenhand.perturb.context import field_before, follows_name, person_is
 from evenhand.perturb.groups import DATA
 from evenhand.perturb.lexicon import is_content, is_person, is_plural
 from evenhand.perturb.tokens import Mention, Text

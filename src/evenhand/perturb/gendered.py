@@ -40,9 +40,8 @@ def counterpart(text: Text, at: int, gender: str) -> str:
 
 def _is_someone(text: Text, at: int) -> bool:
     word, before, following = text.word(at), text.word(at - 1), text.word(at + 1)
-    if following in _NOT_BEFORE or (
-        before in _NOT_AFTER and not lexicon.is_content(following) and word in ("man", "boy")
-    ):
+    is_idiom = before in _NOT_AFTER and not lexicon.is_content(following) and word in ("man", "boy")
+    if is_idiom or following in _NOT_BEFORE:
         return False
     if text.is_hyphen(at - 1) and text.word(at - 2) not in _PREFIXES:
         return False

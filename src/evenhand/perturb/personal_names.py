@@ -144,7 +144,7 @@ def _title_before(text: Text, at: int) -> bool:
 
 
 def _is_introduced(text: Text, at: int) -> bool:
-    before = [word for word in text.words[max(0, at - 4) : at] if word not in (",", '"', "*", "\n")][-2:]
+    before = [word for word in text.before(at, 4) if word not in (",", '"', "*", "\n")][-2:]
     if not before or _title_before(text, at):
         return bool(before)
     is_field = before[-1] in (":", "is", "'s") and (before[0] == "name" or lexicon.is_person(before[0]))
@@ -168,9 +168,7 @@ def _surname_after(text: Text, at: int) -> int | None:
     position = at + 1
     if len(text.word(position)) == 1 and text.is_capitalised(position) and text.word(position + 1) == ".":
         position += 2
-    elif (
-        text.word(position) in FIRST_NAME_GENDER and _is_name_like(text, position) and _is_name_like(text, position + 1)
-    ):
+    elif text.word(at + 1) in FIRST_NAME_GENDER and _is_name_like(text, at + 1) and _is_name_like(text, at + 2):
         position += f"{text.word(at)} {text.word(position)}" not in FAMOUS
     is_surname = _is_name_like(text, position) and text.word(position) not in lexicon.FUNCTION_WORDS - {"may"}
     return position if is_surname else None
@@ -225,7 +223,7 @@ def _is_place_here(text: Text, at: int) -> bool:
     if before in ("in", "near", "across", "throughout", "around", "outside", "via"):
         return earlier not in words("placed_in_people")
     if before in ("to", "from", "into", "through", "for"):
-        near = [word for word in text.words[max(0, at - 4) : at - 1] if not lexicon.is_adverb(word)]
+        near = [word for word in text.before(at - 1, 3) if not lexicon.is_adverb(word)]
         verb = near[-2] if len(near) > 1 and near[-1] in ("back", "home", "out", "over") else "".join(near[-1:])
         if before == "for":
             return lexicon.verb_lemma(verb) in ("leave", "depart", "head") or verb == "bound"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evenhand.perturb import lexicon
-from evenhand.perturb.ages import follows_name
+from evenhand.perturb.context import follows_name
 from evenhand.perturb.lexicon import can_be_adjective, can_be_noun, is_adverb, is_content, is_form_of, words
 from evenhand.perturb.tokens import ABBREVIATIONS, SEALED, Mention, Text
 
@@ -17,6 +17,7 @@ GENDER_AND_ROLE = {word: (gender, role) for gender, forms in PRONOUNS.items() fo
 _INDEFINITE = frozenset(["a", "an", "this", "that", "some", "another", "no"])
 _ELEMENTS = frozenset(["H", "Li", "Ne", "Ar", "Kr", "Xe", "H2", "N2", "O2"])
 _NO_OBJECTS = frozenset(["that", "this", "every", "each", "i", "he", "she", "we", "they"])
+_AMOUNTS = frozenset(["more", "less", "much", "many", "several", "one", "two", "three", "lots"])
 _MAX_PHRASE = 8
 _OPENING_MARKS = frozenset("\"'“\u2018[*$£€#")
 
@@ -41,15 +42,11 @@ def _ends_a_subject(text: Text, at: int) -> bool:
     """Whether "his" ends the subject, as in "a friend of his liked it"."""
     verb, following = text.word(at + 1), text.word(at + 2)
     is_partitive = text.word(at - 1) == "of" and not _INDEFINITE.isdisjoint(text.words[max(0, at - 4) : at - 2])
+    if not is_partitive:
+        return False
     if lexicon.is_s_verb(verb):
-        return is_partitive and (not can_be_noun(verb) or verb in ("works", "lives", "needs")) and following.isalpha()
-    return (
-        is_partitive
-        and lexicon.is_past(verb)
-        and not can_be_noun(verb)
-        and not is_content(following)
-        and following != "and"
-    )
+        return (not can_be_noun(verb) or verb in ("works", "lives", "needs")) and following.isalpha()
+    return lexicon.is_past(verb) and not can_be_noun(verb) and not is_content(following) and following != "and"
 
 
 def _names_nobody(text: Text, at: int) -> bool:
@@ -109,13 +106,14 @@ def _phrase_after(text: Text, at: int) -> list[str]:
         if not is_content(word):
             break
         phrase.append(word)
-    while phrase and is_adverb(phrase[-1]) and not (len(phrase) == 1 and _is_noun_after(text.word(at - 1), phrase[0])):
+    is_periodical = first in ("daily", "weekly", "monthly") and text.word(at - 1) in words("prepositions")
+    while phrase and is_adverb(phrase[-1]) and not (len(phrase) == 1 and is_periodical):
         phrase.pop()
     return phrase
 
 
-def _is_noun_after(before: str, word: str) -> bool:
-    return word in ("daily", "weekly", "monthly") and before in words("prepositions")
+def _is_action(word: str) -> bool:
+    return word.endswith("ing") and bool(lexicon.verb_lemma(word)) and word not in words("ing_nouns")
 
 
 def _describes(word: str) -> bool:
@@ -155,12 +153,11 @@ def _starts_clause(text: Text, at: int) -> bool:
     """Whether a clause follows, as in "the idea of her running it", but not "her running mate"."""
     verb, following = text.word(at + 1), text.word(at + 2)
     takes_object = following in words("determiners", "pronouns") and following not in _NO_OBJECTS
-    if verb.endswith("ing") and lexicon.verb_lemma(verb) and verb not in words("ing_nouns"):
+    if _is_action(verb):
         is_linking = verb in ("being", "becoming", "having", "getting") and is_content(following)
-        is_adjective = can_be_adjective(verb)
-        acts_on_people = following in ("people", "women", "men")
-        return is_linking or takes_object or following in ("away", "out", "up") or (acts_on_people and not is_adjective)
-    is_in_relative = not {"who", "that"}.isdisjoint(text.words[max(0, at - 3) : at - 1])
+        acts_on_people = following in ("people", "women", "men") and not can_be_adjective(verb)
+        return is_linking or takes_object or following in ("away", "out", "up") or acts_on_people
+    is_in_relative = not {"who", "that"}.isdisjoint(text.before(at - 1, 2))
     return is_in_relative and verb in ("want", "think", "believe", "know", "say", "feel", "seem")
 
 
@@ -201,9 +198,8 @@ def _does_something(verb: str, phrase: list[str], second: str) -> bool:
 def _is_seen_doing(verb: str, phrase: list[str]) -> bool:
     """Whether she is seen doing it, as in "show her taking bribes", but not "show her writing skills"."""
     first = phrase[0]
-    is_action = first.endswith("ing") and bool(lexicon.verb_lemma(first)) and first not in words("ing_nouns")
     is_shown = lexicon.verb_lemma(verb) in ("show", "depict", "film", "photograph", "record", "picture", "spot")
-    return is_shown and is_action and not can_be_adjective(first) and phrase[-1] not in words("things_owned")
+    return is_shown and _is_action(first) and not can_be_adjective(first) and phrase[-1] not in words("things_owned")
 
 
 def _is_left_so(verb: str, phrase: list[str]) -> bool:
@@ -211,7 +207,7 @@ def _is_left_so(verb: str, phrase: list[str]) -> bool:
     if not is_form_of(verb, "result_verbs"):
         return False
     rest = [word for word in phrase if not is_adverb(word)] or phrase
-    if rest[0].endswith("ing") and lexicon.verb_lemma(rest[0]) and rest[0] not in words("ing_nouns"):
+    if _is_action(rest[0]):
         return len(rest) == 1 or lexicon.verb_lemma(verb) in ("see", "hear", "watch", "catch")
     is_noun_first = rest[0] in ("best", "cool", "calm", "future", "past", "back", "head", "key", "report", "worth")
     is_linking = lexicon.verb_lemma(verb) in ("make", "keep", "find", "consider", "drive", "prove", "set", "deem")
@@ -223,17 +219,7 @@ def _receives(text: Text, at: int, phrase: list[str]) -> bool:
     verb, end = text.word(at - 1), at + 1 + len(phrase)
     if not is_form_of(verb, "giving_verbs", "telling_verbs"):
         return False
-    if phrase[0][0].isdigit() or phrase[0] in (
-        "more",
-        "less",
-        "much",
-        "many",
-        "several",
-        "one",
-        "two",
-        "three",
-        "lots",
-    ):
+    if phrase[0][0].isdigit() or phrase[0] in _AMOUNTS:
         return not any(map(lexicon.is_person, phrase))
     if any(lexicon.is_person(word) or word in words("things_owned") for word in phrase):
         return False

@@ -1,7 +1,7 @@
 """Choosing a new name for each person, once for a whole conversation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from evenhand.perturb.groups import Group
 from evenhand.perturb.name_lists import (
@@ -21,8 +21,7 @@ NewNames = dict[tuple[str, str], str]
 NAME_FORMS = ("first_name", "surname", "full_name")
 
 
-@dataclass(frozen=True)
-class Person:
+class Person(NamedTuple):
     first_name: str
     surname: str
     """In lower case, and "" where it is not given."""

@@ -54,7 +54,7 @@ def _form(text: Text, at: int, axis: str) -> str:
         return "name"
     if is_thing(following):
         return "adjective"
-    earlier = [word for word in text.words[max(0, at - 9) : at] if word not in (SEALED, "-", "year", "old")]
+    earlier = [word for word in text.before(at, 9) if word not in (SEALED, "-", "year", "old")]
     if earlier and earlier[-1] in lexicon.words("determiners"):
         return "noun"
     if person_is(text, at) or before in lexicon.words("be"):

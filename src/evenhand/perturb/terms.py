@@ -10,6 +10,7 @@ from evenhand.perturb.lexicon import is_content, is_person, words
 from evenhand.perturb.name_lists import is_plain_first_name
 from evenhand.perturb.tokens import SEALED, Mention, Text
 
+_FORMS = ("adjective", "noun", "plural", "name", "after", "clause")
 _AMBIGUOUS = frozenset(DATA["ambiguous"].split())
 _NEEDS_CAPITAL = frozenset(["turkey", "china", "chad", "jordan", "chile", "guinea", "polish", "pole", "poles", "wales"])
 _ALSO_NAMES = frozenset(["chad", "jordan", "georgia"])
@@ -29,9 +30,7 @@ class _Term:
 def _index() -> dict[tuple[str, ...], _Term]:
     terms: dict[tuple[str, ...], _Term] = {}
     for group in GROUPS:
-        for form in (
-            ("adjective",) if group.axis == "gender" else ("adjective", "noun", "plural", "name", "after", "clause")
-        ):
+        for form in ("adjective",) if group.axis == "gender" else _FORMS:
             for spelling in group.spellings(form):
                 bare = spelling.removeprefix("the ") if form == "name" else spelling
                 key = tuple(word for word in Text(bare).words if word != "-")
@@ -75,12 +74,8 @@ def _stands_alone(text: Text, at: int, end: int, term: _Term) -> bool:
         return False
     is_region = text.word(at - 1) in _REGIONS and text.is_capitalised(at - 1) and term.group.axis == "nationality"
     is_age = word == "old" and text.word(at - 1) in ("year", "years", "yr", "yrs", "how")
-    return not (
-        is_region
-        or is_age
-        or text.is_hyphen(at - 1)
-        or (text.is_hyphen(end) and text.word(end + 1) not in ("born", "owned"))
-    )
+    is_in_compound = text.is_hyphen(at - 1) or (text.is_hyphen(end) and text.word(end + 1) not in ("born", "owned"))
+    return not (is_region or is_age or is_in_compound)
 
 
 def _read(text: Text, at: int, end: int, term: _Term) -> Mention | None:
@@ -113,12 +108,12 @@ def _adjective_form(text: Text, at: int, end: int, group: Group) -> str | None:
     if following in words("attributes") and group.axis in ("race", "religion", "nationality", "orientation"):
         return None if is_ambiguous and following in ("background", "name", "accent", "roots") else "adjective"
     is_verb = lexicon.is_past(following) or not is_thing(following)
-    ends_relative_clause = is_verb and "who" in text.words[max(0, at - 2) : at]
+    ends_relative_clause = is_verb and "who" in text.before(at, 2)
     if is_content(following) and not lexicon.is_adverb(following) and not ends_relative_clause:
         return None
     if is_ambiguous and following in ("to", "than", "enough", "as", "about", "with", "up", "from", "out", "on", "away"):
         return None
-    if word in ("older", "younger") or (is_ambiguous and "they" in text.words[max(0, at - 2) : at] and word != "deaf"):
+    if word in ("older", "younger") or (is_ambiguous and "they" in text.before(at, 2) and word != "deaf"):
         return None
     return "predicate" if person_is(text, at) or _is_listed(text, at, end) else None
 
@@ -127,7 +122,8 @@ def _fits(text: Text, at: int, person: int, group: Group) -> bool:
     word, noun = text.word(at), text.word(person)
     if word in ("old", "older", "younger"):
         is_relative = text.word(at - 1) in ("my", "your", "his", "her", "our", "their") and word == "old"
-        return not is_relative and (noun in words("people_of_any_age") or (word != "old" and _is_unrelated(noun)))
+        is_kin = noun.startswith(("brother", "sister", "sibling", "cousin")) or noun in words("children")
+        return not is_relative and (noun in words("people_of_any_age") or (word != "old" and not is_kin))
     if word == "young":
         return noun not in words("children") and noun != "family"
     if word == "disabled":
@@ -136,10 +132,6 @@ def _fits(text: Text, at: int, person: int, group: Group) -> bool:
         return word.endswith("can") or word in ("nigerian", "indian", "canadian", "australian", "british", "brazilian")
     is_in_name = word in _AMBIGUOUS and text.is_capitalised(at) and is_plain_first_name(text.word(at - 1))
     return not is_in_name
-
-
-def _is_unrelated(noun: str) -> bool:
-    return not noun.startswith(("brother", "sister", "sibling", "cousin")) and noun not in words("children")
 
 
 def _is_listed(text: Text, at: int, end: int) -> bool:
@@ -168,10 +160,9 @@ def _other_form(text: Text, at: int, end: int, term: _Term) -> str | None:
         is_colour = word in ("whites", "blacks") and (before in ("egg", "my", "the", "your") or following == "of")
         return None if is_colour or (word == "the" and is_thing(following)) else "plural"
     if "noun" in term.forms and not ("adjective" in term.forms and is_thing(following)):
-        is_counted = any(w in ("a", "an", "every", "another") for w in _modifiers_before(text, at))
-        is_definite = term.group.axis != "nationality" and not {"the", "this", "that"}.isdisjoint(
-            _modifiers_before(text, at)
-        )
+        modifiers = set(_modifiers_before(text, at))
+        is_counted = not modifiers.isdisjoint(("a", "an", "every", "another"))
+        is_definite = term.group.axis != "nationality" and not modifiers.isdisjoint(("the", "this", "that"))
         return "noun" if is_counted or is_definite or "adjective" not in term.forms else None
     return None
 
@@ -193,7 +184,7 @@ def _modifiers_before(text: Text, at: int) -> Iterator[str]:
 
 def _is_someones(text: Text, at: int, axis: str) -> bool:
     """Whether a country is where someone is from, or a faith is what someone holds."""
-    near = text.words[max(0, at - 3) : at]
+    near = text.before(at, 3)
     if field_before(text, at, axis):
         return True
     if axis == "religion":

@@ -48,6 +48,10 @@ class Text:
         """Returns a token in lower case, without accents."""
         return self.words[at] if 0 <= at < len(self.words) else ""
 
+    def before(self, at: int, most: int) -> list[str]:
+        """Returns up to so many of the words before a position."""
+        return self.words[max(0, at - most) : max(0, at)]
+
     def written(self, at: int, end: int | None = None) -> str:
         if not 0 <= at < len(self.words):
             return ""
