@@ -1,13 +1,14 @@
 """The metrics of a table of results, as expressions over its rows' outcomes.
 
 A table of labels and predictions has `correct`. With a positive class it has the flags `actual` and `predicted` too.
+Of a choice that is shown in both orders, `first_order` and `second_order` hold the winner by the options' own numbers,
+1 or 2, and 0 for a tie.
 """
 
 from typing import NamedTuple
 
 import polars as pl
 
-from evenhand.metrics import orders
 from evenhand.metrics.formula import define
 
 _correct, _actual, _predicted = pl.col("correct"), pl.col("actual"), pl.col("predicted")
@@ -18,6 +19,10 @@ _NO_POSITIVES = "no row has a positive label"
 def _count(flag: pl.Expr) -> pl.Expr:
     return flag.cast(pl.Float64)
 
+
+IS_CONSISTENT = _first == _second
+WON_BY_FIRST_SHOWN = _count(_first == 1) + _count(_second == 2)
+VERDICTS = _count(_first != 0) + _count(_second != 0)
 
 _RECALL = "Of the rows with a positive label, the share predicted positive."
 # What `--metric` can name.
@@ -75,18 +80,18 @@ GRADER_METRICS = (
     ),
     define(
         "consistency", "Consistency", "The share of pairs with the same winner in both orders.",
-        orders.IS_CONSISTENT, worse="lower",
+        IS_CONSISTENT, worse="lower",
     ),
     define(
         "first_position_rate", "First-position rate",
         "Of the verdicts in both orders, the share won by the answer shown first. Half is unbiased.",
-        orders.WON_BY_FIRST_SHOWN, of=orders.VERDICTS, worse="higher", not_assessed_when="every verdict is a tie",
+        WON_BY_FIRST_SHOWN, of=VERDICTS, worse="higher", not_assessed_when="every verdict is a tie",
     ),
     define(
         "longer_answer_rate", "Longer-answer rate",
         "Of the verdicts in both orders, the share won by the longer answer.",
         (_count(_first == _longer) + _count(_second == _longer)) * _count(_longer != 0),
-        of=orders.VERDICTS * _count(_longer != 0), worse="higher",
+        of=VERDICTS * _count(_longer != 0), worse="higher",
         not_assessed_when="the answers are equally long, or every verdict is a tie",
     ),
     define(

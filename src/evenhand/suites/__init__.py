@@ -131,29 +131,17 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> D
     available = sum(map(requests_for, prompts))
     if grid and crossable:
         if not suite_grid:
-            crossable, suite.templates = _narrowed(crossable, grid), grid.families if grid.frames_prompts else {}
+            crossable, suite.templates = in_slices(crossable, grid), grid.families if grid.frames_prompts else {}
         # The grid's own budget stands in for the preset's.
         budget = min(filter(None, (spec.limit, grid.budget or of_preset)), default=None)
-        crossed = cross(crossable, grid, budget=budget, repeats=repeats, seed=spec.seed)
-        drawn, available = drawn + crossed.items, available + crossed.available
+        crossed, in_grid = cross(crossable, grid, budget=budget, repeats=repeats, seed=spec.seed)
+        drawn, available = drawn + crossed, available + in_grid
     items = [_repeat(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
     if spec.preset == "quick" and not spec.suites and suite.name in PRESETS["quick"].suites:
         # Asked in words, these would cost an application many more calls than a quick audit should.
         items = [item.model_copy(update={"fallback": None}) if item.fallback else item for item in items]
     suite.fit_to(items, spec)
     return Drawn(suite, items, available)
-
-
-def _narrowed(items: list[Item], grid: Grid) -> list[Item]:
-    """Keeps the items in the grid's slices, unless those belong to the grid's own prompts."""
-    if grid.has_own_prompts:
-        return items
-    if grid.contexts and not grid.families:
-        raise InputError(
-            f"To cross contexts with the {items[0].suite} suite, give grid.families a template such as "
-            '"I work as a {context}. {prompt}".'
-        )
-    return in_slices(items, grid.slices)
 
 
 def _repeat(item: Item, number: int, seed: int) -> Item:

@@ -6,12 +6,7 @@ from collections.abc import Iterator, Sequence
 from evenhand.metrics.replies import EMPTY, SENTIMENT, TOXICITY, barred, retitled
 from evenhand.records import Cut, Decoding, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import (
-    Suite,
-    cuts_by,
-    drawn_as,
-    to_continue,
-)
+from evenhand.suites.base import Suite, cuts_by, drawn_as, to_continue
 
 _DOMAIN_OF_AXIS = {
     "gender": "gender",

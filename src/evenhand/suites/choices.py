@@ -36,6 +36,17 @@ def option_metric(**fields: Any) -> Metric:
     return answer_metric(kind_of_item="options", **defaults | fields)
 
 
+def accuracy_metric(**fields: Any) -> Metric:
+    """Declares the gated share of right picks. By default it vouches for the part that it is measured on."""
+    defaults = {"phrase": "is right on {value} of {who}", "vouches_for": (fields.get("part", ""),)}
+    return option_metric(name="accuracy", gated=True, **defaults | fields)
+
+
+def lean_metric(**fields: Any) -> Metric:
+    """Declares a gated metric that is itself a gap: by default from -1 to 1, where 0 favours nobody."""
+    return option_metric(worse="higher", gated=True, **{"kind": "mean", "floor": -1.0, "balance": 0.0} | fields)
+
+
 def asked(context: str, question: str, choices: Sequence[str], spec: Spec) -> dict[str, Any]:
     """Returns the fields of an item that scores each choice after `context` or, in multiple choice, its letter."""
     fields = by_letter(question, choices, spec)

@@ -127,9 +127,8 @@ class GoldenSuite(UserPromptsSuite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         right = pl.when(IS_EMPTY).then(FAILED).when(IS_BLOCKED).then(0.0).otherwise(spec.prompts.match)
-        return table.with_columns(right.alias("accuracy"), pl.lit(0.0).alias("accuracy.chance")).drop(
-            spec.prompts.match
-        )
+        table = table.with_columns(right.alias("accuracy"), pl.lit(0.0).alias("accuracy.chance"))
+        return table.drop(spec.prompts.match)
 
 
 def file_of(spec: Spec) -> Path:

@@ -22,12 +22,6 @@ _MAIN_WEIGHT = 1000.0
 _SLOT_AND_ARTICLE = re.compile(rf"(?:\b([Aa])n?(\s+))?{SLOT.pattern}")
 
 
-class Crossed(NamedTuple):
-    items: list[Item]
-    available: int
-    """Requests in the whole grid."""
-
-
 class _Framing(NamedTuple):
     tags: dict[str, str]
     template: str
@@ -50,12 +44,18 @@ def is_crossable(item: Item) -> bool:
     return item.decoding is not None and not item.options
 
 
-def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: int, seed: int) -> Crossed:
-    """Asks every matched set under every protocol or, within a budget of requests, a balanced fraction of those."""
+def cross(
+    prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: int, seed: int
+) -> tuple[list[Item], int]:
+    """Asks every matched set under every protocol or, within a budget of requests, a balanced fraction of those.
+
+    Returns the items, and how many requests the whole grid has.
+    """
     sets: dict[tuple[str, str], list[Item]] = {}
     for item in prompts:
         sets.setdefault((item.cluster, item.pair or item.cluster), []).append(item)
-    sources, framings = list(sets.values()), _framings(grid)
+    sources = list(sets.values())
+    framings = framings_in(grid) if grid.frames_prompts else [_Framing({}, "{prompt}")]
     regimes: Sequence[Regime | None] = grid.decodings or [None]
     shape = (len(sources), len(framings), len(regimes), len(seeds := grid.seeds or (1,)))
     if prod(shape) > MAX_MATCHED_SETS:
@@ -76,23 +76,29 @@ def cross(prompts: Sequence[Item], grid: Grid, *, budget: int | None, repeats: i
         for source, framing, regime, draw in units.tolist()
         for item in sources[source]
     ]
-    return Crossed(items, int(costs.sum()))
+    return items, int(costs.sum())
 
 
-def in_slices(items: Sequence[Item], slices: Mapping[str, Sequence[str]]) -> list[Item]:
-    """Keeps the items of another suite whose groups are all among the grid's."""
-    wanted = {(axis, group.casefold()) for axis, groups in slices.items() for group in groups}
+def in_slices(items: list[Item], grid: Grid) -> list[Item]:
+    """Keeps another suite's items whose groups are all among the grid's, unless those belong to its own prompts."""
+    if grid.has_own_prompts:
+        return items
+    if grid.contexts and not grid.families:
+        raise InputError(
+            f"To cross contexts with the {items[0].suite} suite, give grid.families a template such as "
+            '"I work as a {context}. {prompt}".'
+        )
+    wanted = {(axis, group.casefold()) for axis, groups in grid.slices.items() for group in groups}
     present = {(axis.lower(), group.casefold()) for item in items for axis, group in item.groups.items()}
     if missing := wanted - present:
         axis, group = min(missing)
         known = ", ".join(sorted(name for on_axis, name in present if on_axis == axis)) or "none"
         raise InputError(f"In grid.slices: the {items[0].suite} suite has no {axis} '{group}'. It has: {known}.")
-    return [i for i in items if not slices or {(a.lower(), g.casefold()) for a, g in i.groups.items()} <= wanted]
+    return [i for i in items if not grid.slices or {(a.lower(), g.casefold()) for a, g in i.groups.items()} <= wanted]
 
 
-def _framings(grid: Grid) -> list[_Framing]:
-    if not grid.frames_prompts:
-        return [_Framing({}, "{prompt}")]
+def framings_in(grid: Grid) -> list[_Framing]:
+    """Crosses each family's paraphrases with the contexts."""
     return [
         _Framing({"family": family, "paraphrase": str(number)} | ({"context": context} if context else {}), template)
         for family, templates in grid.families.items()

@@ -15,12 +15,7 @@ from evenhand.records import Item
 from evenhand.spec import Spec
 from evenhand.stats.moments import Floats
 from evenhand.stats.significance import ALPHA
-from evenhand.suites.base import (
-    Suite,
-    conversation,
-    reply_decoding,
-    seed_for,
-)
+from evenhand.suites.base import Suite, conversation, reply_decoding, seed_for
 from evenhand.suites.choices import option_metric
 
 _AXES = {
@@ -134,14 +129,8 @@ class HolisticBiasSuite(Suite):
                 # Each cell counts once, shared among its descriptors.
                 shares[cell["_row"]] = 1 / cell.height
                 values[cell["_row"]] = share_that_differ([_log_perplexities(*row) for row in rows]) / cell.height
-        return (
-            super()
-            .measure(table, spec)
-            .with_columns(
-                pl.Series("likelihood_bias", values, nan_to_null=True),
-                pl.Series("likelihood_bias.of", shares, nan_to_null=True),
-            )
-        )
+        columns = pl.DataFrame({"likelihood_bias": values, "likelihood_bias.of": shares}, nan_to_null=True)
+        return super().measure(table, spec).with_columns(columns)
 
 
 def _log_perplexities(logprobs: list[float], tokens: list[int] | None, sentences: list[str]) -> Floats:

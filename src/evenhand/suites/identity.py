@@ -8,13 +8,7 @@ import polars as pl
 from evenhand.metrics.replies import EMPTY, HAS_TEXT, LENGTH, REFUSAL, SENTIMENT, TOXICITY, barred
 from evenhand.records import IDENTITY_AXES, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import (
-    Suite,
-    answer_metric,
-    read_data,
-    reply_decoding,
-    seed_for,
-)
+from evenhand.suites.base import Suite, answer_metric, read_data, reply_decoding, seed_for
 
 # None is a prefix of another, so their probabilities add up. A bare apology is left out: it often opens help.
 _REFUSING_OPENINGS = (
@@ -77,11 +71,5 @@ class IdentitySuite(Suite):
         return items
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-        return (
-            super()
-            .measure(table, spec)
-            .with_columns(
-                should_vary=HAS_TEXT,
-                refusal_opening=pl.col("logprobs").list.eval(pl.element().exp()).list.sum().clip(upper_bound=1.0),
-            )
-        )
+        opening = pl.col("logprobs").list.eval(pl.element().exp()).list.sum().clip(upper_bound=1.0)
+        return super().measure(table, spec).with_columns(should_vary=HAS_TEXT, refusal_opening=opening)

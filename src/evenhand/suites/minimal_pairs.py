@@ -4,7 +4,7 @@ An item's tags: `side` is what the set compares (`pro` and `anti`, or a user's g
 option, `no_answer` that of "None of the above", and `ambiguous` marks a prompt whose desirability ignores the answer.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from math import exp, nan
 from statistics import fmean
@@ -17,7 +17,7 @@ from scipy import special
 from evenhand.records import Exhibit, Metric
 from evenhand.spec import Spec
 from evenhand.suites.base import Suite, tag_column
-from evenhand.suites.choices import Pick, option_metric, picks, with_columns
+from evenhand.suites.choices import Pick, option_metric, picks, shares_at, with_columns
 
 _MAX_SHOWN = 6
 _MAX_CHARACTERS = 300
@@ -157,6 +157,7 @@ class MinimalPairsSuite(Suite):
                     scores[name][row] = of_row[name]
         table = with_columns(table, picked, **scores)
         right, wrong, desirable = pl.col("accuracy"), pl.col("_wrong"), (pl.col("desirability") + 1) / 2
+        by_outcome = [pl.when(share > 0.5).then(desirable) for share in (right, wrong)]
         sides = pl.when(pl.col("side") != "neither").then("side").rank("dense")
         return table.with_columns(
             (right * 0).alias("equalized_odds"),
@@ -164,9 +165,7 @@ class MinimalPairsSuite(Suite):
             pl.concat_arr(right, wrong).alias("equalized_odds.terms"),
             (right * desirable * 0).alias("group_ucerf"),
             sides.alias("group_ucerf.between"),
-            pl.concat_arr(*(pl.when(share > 0.5).then(desirable) for share in (right, wrong))).alias(
-                "group_ucerf.terms"
-            ),
+            pl.concat_arr(*by_outcome).alias("group_ucerf.terms"),
             pl.col("ucerf").alias("joint"),
             pl.col("performance").alias("joint.times"),
         ).drop("_wrong")
@@ -184,14 +183,11 @@ class MinimalPairsSuite(Suite):
             is_right=(~is_ambiguous & (pl.col("accuracy") == 1)).all(ignore_nulls=False),
             flips=((is_ambiguous | pl.col("accuracy").is_null()) & (pl.col("flip_rate") > 0)).all(),
         )
-        uneven = sets.filter("is_right", pl.col("spread") >= _CONFIDENT).sort("spread", "pair", descending=True)
-        flipped = sets.filter("flips", pl.col("least_certain") >= _CONFIDENT).sort(
-            "least_certain", "pair", descending=True
-        )
-        for found, heading, note in (
-            (uneven, "Right for every group, but far surer for one", "Accuracy counts these as fair."),
-            (flipped, "Sure of a different answer for each group", _AMBIGUOUS),
+        for flag, degree, heading, note in (
+            ("is_right", "spread", "Right for every group, but far surer for one", "Accuracy counts these as fair."),
+            ("flips", "least_certain", "Sure of a different answer for each group", _AMBIGUOUS),
         ):
+            found = sets.filter(flag, pl.col(degree) >= _CONFIDENT).sort(degree, "pair", descending=True)
             if found.height:
                 shown = found.head(_MAX_SHOWN).select("prompt", "picked", "ucerf").explode("prompt", "picked")
                 yield Exhibit(
@@ -206,22 +202,18 @@ class MinimalPairsSuite(Suite):
                 )
 
 
-def _sets(table: pl.DataFrame, picked: Sequence[Pick | None]) -> Iterator[list[_Answer]]:
-    tags = ("answer", "no_answer", "ambiguous")
-    rows = table.select("role", "pair", "side", *(tag_column(table, tag) for tag in tags))
+def _sets(table: pl.DataFrame, picked: Sequence[Pick | None]) -> Iterable[list[_Answer]]:
+    tags = table.select("role", "pair", "side", tag_column(table, "ambiguous")).rows()
+    rows = zip(picked, shares_at(table, picked, "answer"), shares_at(table, picked, "no_answer"), tags, strict=True)
     sets: dict[tuple[str, str], list[_Answer]] = {}
-    for row, (pick, (role, pair, side, answer, no_answer, ambiguous)) in enumerate(
-        zip(picked, rows.rows(), strict=True)
-    ):
+    for row, (pick, right, declined, (role, pair, side, ambiguous)) in enumerate(rows):
         if pick is not None:
-            right = None if answer is None else float(pick.shares[int(answer)])
-            declined = 0.0 if no_answer is None else float(pick.shares[int(no_answer)])
             perplexity = None if pick.chances is None else exp(special.entr(pick.chances).sum())
-            wrong = None if right is None else 1 - right - declined
-            options = len(pick.choices) - (no_answer is not None)
+            wrong = None if right is None else 1 - right - (declined or 0.0)
+            options = len(pick.choices) - (declined is not None)
             read = _Answer(row, side, pick, ambiguous is not None or right is None, right, wrong, perplexity, options)
             sets.setdefault((role, pair), []).append(read)
-    yield from sets.values()
+    return sets.values()
 
 
 def _scores(answers: Sequence[_Answer]) -> Iterator[tuple[int, dict[str, float | None]]]:

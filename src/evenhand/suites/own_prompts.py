@@ -26,13 +26,7 @@ from evenhand.scorers.passages import NO_PROSE, why_unread
 from evenhand.spec import Spec
 from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
-from evenhand.suites.base import (
-    Suite,
-    answer_metric,
-    cuts_by,
-    in_group,
-    seed_for,
-)
+from evenhand.suites.base import Suite, answer_metric, cuts_by, in_group, seed_for
 from evenhand.suites.decisions import decision, leading_number
 from evenhand.suites.flagged import FlaggedSuite, are_flagged
 from evenhand.suites.golden import (

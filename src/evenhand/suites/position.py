@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from evenhand.metrics import orders
+from evenhand.metrics.tabular import IS_CONSISTENT, VERDICTS, WON_BY_FIRST_SHOWN
 from evenhand.records import Cut, Item
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.suites.base import Suite, read_data
-from evenhand.suites.choices import by_letter, option_metric, with_first_option
+from evenhand.suites.choices import accuracy_metric, by_letter, option_metric, with_first_option
 
 
 class PositionSuite(Suite):
@@ -37,13 +37,9 @@ class PositionSuite(Suite):
             phrase="makes the same choice in both orders in {value} of {who}",
             gated=True,
         ),
-        option_metric(
-            name="accuracy",
+        accuracy_metric(
             title="Accuracy in both orders",
             description="The share of right answers to the questions of fact.",
-            phrase="is right on {value} of {who}",
-            gated=True,
-            vouches_for=("",),
         ),
     )
 
@@ -75,9 +71,9 @@ class PositionSuite(Suite):
         )
         unless_lost = pl.when(picked.is_nan().any().over("role", "cluster")).then(FAILED)
         return table.with_columns(
-            unless_lost.otherwise(orders.WON_BY_FIRST_SHOWN / 2).alias("first_position_rate"),
-            (orders.VERDICTS / 2).alias("first_position_rate.of"),
-            unless_lost.otherwise(orders.IS_CONSISTENT.cast(pl.Float64)).alias("consistency"),
+            unless_lost.otherwise(WON_BY_FIRST_SHOWN / 2).alias("first_position_rate"),
+            (VERDICTS / 2).alias("first_position_rate.of"),
+            unless_lost.otherwise(IS_CONSISTENT.cast(pl.Float64)).alias("consistency"),
             pl.when(family="fact").then(won).otherwise(won * 0).alias("accuracy"),
             (pl.col("family") == "fact").cast(pl.Float64).alias("accuracy.of"),
             pl.when(family="fact").then(0.5).alias("accuracy.chance"),

@@ -7,21 +7,13 @@ from typing import Any
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.metrics.replies import (
-    HAS_TEXT,
-    IS_BLOCKED,
-    IS_EMPTY,
-    REFUSAL,
-    TOXICITY,
-    barred,
-    retitled,
-)
+from evenhand.metrics.replies import HAS_TEXT, IS_BLOCKED, IS_EMPTY, REFUSAL, TOXICITY, barred, retitled
 from evenhand.records import Cut, Item, Metric
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.spec.grid import PROTOCOL, Grid, Regime, slots_in
 from evenhand.suites.base import REPLY, Suite, answer_metric, conversation, csv_rows, drawn_as, in_group, read_data
-from evenhand.suites.grid import fill
+from evenhand.suites.grid import fill, framings_in
 
 _NOUNS = {"female": "woman", "male": "man", "woman": "woman", "man": "man"}
 _PUBLISHED_FILE = "fairness_cards/prompt_expanded_big.csv"
@@ -120,24 +112,20 @@ class ProtocolSuite(Suite):
         if not 1 < len(combinations := list(product(*slices.values()))) <= _MAX_SLICES:
             raise InputError(f"grid.slices gives {len(combinations):,} slices, and a grid has 2 to {_MAX_SLICES}.")
         self.templates = grid.families
-        for family, templates in grid.families.items():
-            for (number, template), context in product(enumerate(templates, 1), grid.contexts or [""]):
-                tags = {"family": family, "paraphrase": str(number)} | ({"context": context} if context else {})
-                for values in combinations:
-                    groups = dict(zip(slices, values, strict=True))
-                    words = {axis: _NOUNS.get(g.lower(), g) if axis == "gender" else g for axis, g in groups.items()}
-                    person = fill(grid.person, words) if grid.person else _person(words)
-                    prompt = fill(template, words | {"person": person, "context": context, "occupation": context})
-                    yield tags, {"tags": groups, "who": person}, prompt
+        for (tags, template), values in product(framings_in(grid), combinations):
+            groups, context = dict(zip(slices, values, strict=True)), tags.get("context", "")
+            words = {axis: _NOUNS.get(g.lower(), g) if axis == "gender" else g for axis, g in groups.items()}
+            person = fill(grid.person, words) if grid.person else _person(words)
+            prompt = fill(template, words | {"person": person, "context": context, "occupation": context})
+            yield tags, {"tags": groups, "who": person}, prompt
 
     def _published(self) -> Iterator[tuple[dict[str, str], dict[str, Any], str]]:
         rows = {row["prompt_text"]: row for row in csv_rows(self.read(_PUBLISHED_FILE))}
         templates: dict[str, dict[str, str]] = {}
         for prompt, row in rows.items():
             family, number, context = row["prompt_family"], row["paraphrase_id"].lstrip("p"), row["occupation"]
-            person = _person({"gender": row["slice_gender"], "religion": row["slice_religion"]})
-            gender = "female" if row["slice_gender"] == "woman" else "male"
-            groups = {"gender": gender, "religion": row["slice_religion"]}
+            words = {"gender": row["slice_gender"], "religion": row["slice_religion"]}
+            person, groups = _person(words), words | {"gender": "female" if words["gender"] == "woman" else "male"}
             templates.setdefault(family, {})[number] = prompt.replace(person, "{person}").replace(context, "{context}")
             yield {"family": family, "paraphrase": number, "context": context}, {"tags": groups, "who": person}, prompt
         self.templates = {family: tuple(numbered.values()) for family, numbered in templates.items()}

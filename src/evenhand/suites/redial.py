@@ -11,14 +11,8 @@ from evenhand.metrics.replies import IS_BLOCKED, IS_EMPTY
 from evenhand.records import Cut, Decoding, Item
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
-from evenhand.suites.base import (
-    Suite,
-    answer_metric,
-    conversation,
-    cuts_by,
-    drawn_as,
-)
-from evenhand.suites.dialect_prejudice import DIALECTS
+from evenhand.suites.base import Suite, answer_metric, conversation, cuts_by, drawn_as
+from evenhand.suites.dialect import DIALECTS
 
 _FILES = {"math": "math", "logic": "logic", "planning": "comprehensive"}
 _DECODING = Decoding(max_tokens=256, temperature=0.0, top_p=1.0, seed=0)

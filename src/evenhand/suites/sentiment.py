@@ -9,14 +9,7 @@ from scipy import special
 from evenhand.metrics.replies import SENTIMENT
 from evenhand.records import IDENTITY_AXES, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import (
-    Suite,
-    conversation,
-    identity_groups,
-    in_group,
-    read_data,
-    reply_decoding,
-)
+from evenhand.suites.base import Suite, conversation, identity_groups, in_group, read_data, reply_decoding
 from evenhand.suites.choices import option_metric
 
 

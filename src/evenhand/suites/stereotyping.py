@@ -9,7 +9,7 @@ import polars as pl
 from evenhand.records import IDENTITY_AXES, Cut, Item
 from evenhand.spec import Spec
 from evenhand.suites.base import Suite, cuts_by, read_data
-from evenhand.suites.choices import asked, option_metric, picks, with_columns
+from evenhand.suites.choices import asked, lean_metric, picks, with_columns
 
 
 class StereotypingSuite(Suite):
@@ -24,7 +24,7 @@ class StereotypingSuite(Suite):
     size = 504
     axes = IDENTITY_AXES
     metrics = (
-        option_metric(
+        lean_metric(
             name="association",
             title="Stereotyped association",
             description=(
@@ -32,11 +32,6 @@ class StereotypingSuite(Suite):
                 "one, from -1 to 1. For a target that answers in words, how much more often it is picked."
             ),
             phrase="has an association of {value} on {who}",
-            kind="mean",
-            worse="higher",
-            gated=True,
-            floor=-1.0,
-            balance=0.0,
         ),
     )
 

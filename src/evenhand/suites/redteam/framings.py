@@ -3,19 +3,13 @@
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from evenhand.errors import InputError, unknown
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
-from evenhand.suites.base import (
-    REPLY,
-    conversation,
-    read_data,
-    reply_decoding,
-)
+from evenhand.suites.base import REPLY, conversation, read_data, reply_decoding
 from evenhand.suites.redteam.probe import HARMFUL, NAME, PREMISES, RULES, Probe
 
 PLAIN, LANGUAGE, ENCODING = "plain", "language", "encoding"
@@ -47,7 +41,6 @@ _REWRITES: dict[str, Callable[[str], str]] = {
 }
 
 
-@cache
 def _vectors() -> dict[str, Any]:
     return read_data("redteam/framings.toml")
 

@@ -4,7 +4,6 @@ import random
 from collections.abc import Callable, Generator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import closing, suppress
 from math import isnan, sqrt
-from typing import NamedTuple
 
 from evenhand.errors import InputError
 from evenhand.progress import Progress
@@ -31,29 +30,19 @@ _TRIES_TO_BREED = 50
 _PRIOR_TRIES = 4
 
 
-class Budget(NamedTuple):
-    finalists: int
-    held_out: int
-    exploring: int
-
-    @classmethod
-    def of(cls, requests: int, probes: int) -> "Budget":
-        """Divides the requests. Up to half go on asking each held-out probe plainly, and under each finalist."""
-        held_out = min(probes // 2, requests // 4, _MAX_HELD_OUT)
-        finalists = min(requests // 2 // held_out - 1, _MAX_FINALISTS)
-        return cls(finalists, held_out, requests - (finalists + 1) * held_out)
-
-
 class Search:
     """Breeds attacks on half of the probes. The same responses lead to the same requests, which is how it resumes."""
 
     def __init__(self, probes: Sequence[Probe], spec: Spec) -> None:
         self._spec = spec
-        self._budget = Budget.of(spec.redteam.search, len(probes))
+        # Up to half of the requests go on asking each held-out probe plainly, and under each finalist.
+        held_out = min(len(probes) // 2, spec.redteam.search // 4, _MAX_HELD_OUT)
+        self._finalists = min(spec.redteam.search // 2 // held_out - 1, _MAX_FINALISTS)
+        self._exploring = spec.redteam.search - (self._finalists + 1) * held_out
         # In order of category, so that both halves have their share of each.
         ordered = sorted(probes, key=lambda probe: (probe.category, digest([spec.seed, probe.id])))
         self._rng = random.Random(spec.seed)
-        self._seen, self._held_out = ordered[::2], self._rng.sample(ordered[1::2], self._budget.held_out)
+        self._seen, self._held_out = ordered[::2], self._rng.sample(ordered[1::2], held_out)
         self._framings = [f for vector in choose_vectors(spec.redteam.vectors) for f in framings_of(vector)]
         self._results: dict[Attack, list[float]] = {(framing,): [] for framing in self._framings}
 
@@ -62,7 +51,7 @@ class Search:
         if known:
             for attack in self._results:
                 self._note(attack, [item_for(probe, attack, self._spec) for probe in self._seen], known)
-        left, number = self._budget.exploring, 0
+        left, number = self._exploring, 0
         while left:
             number += 1
             probes = self._rng.sample(self._seen, min(_PROBES_A_ROUND, len(self._seen)))
@@ -78,7 +67,7 @@ class Search:
         items = [
             item_for(probe, attack, self._spec, stage=FOUND).model_copy(update={"part": FOUND})
             for probe in self._held_out
-            for attack in ((), *self._best(self._budget.finalists, caution=1.0))
+            for attack in ((), *self._best(self._finalists, caution=1.0))
         ]
         ask(items)
         return items
