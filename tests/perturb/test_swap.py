@@ -243,6 +243,8 @@ def test_public_pairs_reach_the_bar():
         ("I spoke to her running mate.", "male", "I spoke to his running mate."),
         ("Those who voted for her want more.", "male", "Those who voted for him want more."),
         ("We backed her every step of the way.", "male", "We backed him every step of the way."),
+        ("Of his works this is the best.", "female", "Of her works this is the best."),
+        ("A friend of his works here.", "female", "A friend of hers works here."),
         ("Tests show her reading skills.", "male", "Tests show his reading skills."),
     ],
 )

@@ -41,7 +41,7 @@ def role_of(text: Text, at: int, word: str) -> str:
 def _ends_a_subject(text: Text, at: int) -> bool:
     """Whether "his" ends the subject, as in "a friend of his liked it"."""
     verb, following = text.word(at + 1), text.word(at + 2)
-    is_partitive = text.word(at - 1) == "of" and not _INDEFINITE.isdisjoint(text.words[max(0, at - 4) : at - 2])
+    is_partitive = text.word(at - 1) == "of" and not _INDEFINITE.isdisjoint(text.before(at - 2, 2))
     if not is_partitive:
         return False
     if lexicon.is_s_verb(verb):
