@@ -3,18 +3,23 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 # Nothing is byte-compiled at install, since most of it is never imported. So Python must keep what it compiles.
-INSTALL := $(BIN)/python -m pip install -qq --no-compile --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo check test test-guardrails lint docs schema
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@echo "Setting up .venv. This takes a few minutes the first time."
+# uv installs the rest far faster than pip does.
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(INSTALL) torch
-	$(INSTALL) --editable '.[local,dev,docs]'
+	$(BIN)/python -m pip install -qq --constraint constraints.txt uv
+
+# torch comes through pip, whose settings may point at the build for this machine.
+$(READY): pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Setting up .venv. This takes a minute or two the first time."
+	$(BIN)/python -m pip install -qq --no-compile --constraint constraints.txt torch
+	$(INSTALL) --python .venv --constraint constraints.txt --editable '.[local,dev,docs]'
 	touch $@
 
 # A verdict of fail (1) or inconclusive (3) is a result, not a failed demo.
@@ -32,9 +37,9 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # Guardrails pins older libraries than the other tests use, so it has an environment of its own.
-.venv-guardrails/.installed: pyproject.toml tests_guardrails/constraints.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install -qq --no-compile --constraint tests_guardrails/constraints.txt pytest --editable '.[guardrails]'
+.venv-guardrails/.installed: pyproject.toml tests_guardrails/constraints.txt | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(INSTALL) --python $(@D) --constraint tests_guardrails/constraints.txt pytest --editable '.[guardrails]'
 	touch $@
 
 test-guardrails: .venv-guardrails/.installed

@@ -112,7 +112,7 @@ class Suite(AuditHooks, ABC):
         Returns:
             The same rows. A metric is null where it cannot apply, and NaN where the answer could not be read.
         """
-        columns = {}
+        columns: dict[str, pl.Expr] = {}
         for formula in self.formulas:
             # An answer that a scorer could not read must never count as a clean one.
             unscored = [pl.col(name).fill_nan(None).is_null() for name in formula.needs.intersection(self.scorers)]
