@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
 from time import monotonic, sleep
@@ -54,7 +54,7 @@ def connect(address: str) -> Iterator["Connection"]:
             f"Cannot reach a Dask scheduler at {address}: {first_line(error).rstrip('.')}. Check the address, that the "
             "scheduler is running and, for tls://, Dask's certificates."
         ) from None
-    try:
+    with closing(client):
         connection = Connection(client)
         connection.check_installations()
         try:
@@ -62,8 +62,6 @@ def connect(address: str) -> Iterator["Connection"]:
         finally:
             with suppress(InputError):
                 connection.on_each(worker.drop_all)
-    finally:
-        client.close()
 
 
 @contextmanager
@@ -71,11 +69,9 @@ def start_here(workers: int) -> Iterator["Connection"]:
     if not 1 <= workers <= 2 * CPU_COUNT:
         raise InputError(f"--workers must lie between 1 and {2 * CPU_COUNT}, twice the cores here, and is {workers}.")
     threads = {name: os.environ.get(name) or max(CPU_COUNT // workers, 1) for name in _THREAD_COUNTS}
-    with ExitStack() as stack:
-        stack.enter_context(_environment_kept())
-        # A daemon could not run a function that starts processes of its own.
-        settings = {"distributed.nanny.pre-spawn-environ": threads, "distributed.worker.daemon": False}
-        stack.enter_context(dask.config.set(settings))
+    # A daemon could not run a function that starts processes of its own.
+    settings = {"distributed.nanny.pre-spawn-environ": threads, "distributed.worker.daemon": False}
+    with _environment_kept(), dask.config.set(settings):
         try:
             cluster = LocalCluster(
                 n_workers=workers,
@@ -96,8 +92,8 @@ def start_here(workers: int) -> Iterator["Connection"]:
                 f"Cannot start the workers: {first_line(error).rstrip('.')}. A script that starts them must do so "
                 'under `if __name__ == "__main__":`.'
             ) from None
-        stack.callback(cluster.close)
-        yield stack.enter_context(connect(cluster.scheduler_address))
+        with closing(cluster), connect(cluster.scheduler_address) as connection:
+            yield connection
 
 
 @contextmanager

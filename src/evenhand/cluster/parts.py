@@ -19,7 +19,7 @@ from evenhand.scorers.base import Columns, Scorer
 from evenhand.spec import Spec
 from evenhand.targets import open_target
 from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, by_kind
-from evenhand.targets.served.sources import TargetWithSources
+from evenhand.targets.served.target import ServedTarget
 
 # A server's key and rate limit stay with the driver, and existing scores need no work.
 _SCORED_HERE = re.compile(r"\s*(?:column:|(?:guard|judge):\s*(?:openai|anthropic):)", re.IGNORECASE)
@@ -36,7 +36,7 @@ class Cluster:
     def open_target(self, name: str, spec: Spec) -> Target:
         # The driver needs no GPU, since it never loads the weights.
         here = open_target(name, spec.model_copy(update={"device": "cpu"}))
-        if here.is_recorded or isinstance(here, TargetWithSources):
+        if here.is_recorded or isinstance(here, ServedTarget):
             return here
         return ClusterTarget(self._connection, self._part(name, spec, is_scorer=False), here)
 
@@ -60,11 +60,7 @@ class ClusterTarget(Target):
 
     def __init__(self, connection: Connection, part: worker.Part, here: Target) -> None:
         self._connection, self._part, self._here = connection, part, here
-        found = {
-            place: info
-            for place, info in connection.on_each(worker.describe, part).items()
-            if isinstance(info, TargetInfo)
-        }
+        found = connection.on_each(worker.describe_target, part)
         first, self.info = next(iter(found.items()))
         for place, info in found.items():
             worker.refuse_difference(part.name, _files(here.info), _files(info), ("this machine", place))
@@ -96,15 +92,11 @@ class ClusterTarget(Target):
 class ClusterScorer(Scorer):
     def __init__(self, connection: Connection, part: worker.Part, here: Scorer | None) -> None:
         self._connection = connection
-        found = {
-            place: form
-            for place, form in connection.on_each(worker.describe, part).items()
-            if isinstance(form, worker.ScorerForm)
-        }
+        found = connection.on_each(worker.describe_scorer, part)
         first, (self.info, self.reads, self.extra_columns, self._max_task_size) = next(iter(found.items()))
         first, expected = ("this machine", here.info.identity) if here else (first, self.info.identity)
-        for place, form in found.items():
-            worker.refuse_difference(f"The scorer {part.name}", expected, form.info.identity, (first, place))
+        for place, (info, *_) in found.items():
+            worker.refuse_difference(f"The scorer {part.name}", expected, info.identity, (first, place))
         self._score = partial(worker.score, part, worker.installation() | expected)
         self.batch_size = self._max_task_size * _SCORING_TASKS_A_WORKER * len(found)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import polars as pl
 
@@ -41,13 +41,6 @@ class Part:
     name: str
     spec: Spec
     working_folder: str
-
-
-class ScorerForm(NamedTuple):
-    info: ScorerInfo
-    reads: tuple[str, ...]
-    extra_columns: tuple[str, ...]
-    batch_size: int
 
 
 @cache
@@ -93,27 +86,25 @@ def _on_the_one_thread(function: Callable[Arguments, Result]) -> Callable[Argume
 
 
 @_on_the_one_thread
-def describe(part: Part) -> TargetInfo | ScorerForm:
-    opened = _open(part)
-    return (
-        opened.info
-        if isinstance(opened, Target)
-        else ScorerForm(opened.info, opened.reads, opened.extra_columns, opened.batch_size)
-    )
+def describe_target(part: Part) -> TargetInfo:
+    target: Target = _open(part)
+    return target.info
+
+
+@_on_the_one_thread
+def describe_scorer(part: Part) -> tuple[ScorerInfo, tuple[str, ...], tuple[str, ...], int]:
+    scorer: Scorer = _open(part)
+    return scorer.info, scorer.reads, scorer.extra_columns, scorer.batch_size
 
 
 @_on_the_one_thread
 def respond(part: Part, expected: Identity, items: list[Item]) -> list[Response]:
-    target = _checked(part, expected)
-    assert isinstance(target, Target)
-    return [response for batch in target.respond(items) for response in batch]
+    return [response for batch in _checked(part, expected).respond(items) for response in batch]
 
 
 @_on_the_one_thread
 def score(part: Part, expected: Identity, rows: pl.DataFrame) -> Columns:
-    scorer = _checked(part, expected)
-    assert isinstance(scorer, Scorer)
-    return apply_scorer(scorer, rows).to_dict(as_series=False)
+    return apply_scorer(_checked(part, expected), rows).to_dict(as_series=False)
 
 
 @_on_the_one_thread
@@ -133,7 +124,8 @@ def _keep_only(audit: str | None) -> None:
             opened.unload()
 
 
-def _open(part: Part) -> Target | Scorer:
+def _open(part: Part) -> Any:
+    """Returns the part's target or scorer."""
     key = part.audit, part.is_scorer, part.name
     if key not in _opened:
         # A driver that was killed leaves its model behind.
@@ -145,7 +137,7 @@ def _open(part: Part) -> Target | Scorer:
     return _opened[key]
 
 
-def _checked(part: Part, expected: Identity) -> Target | Scorer:
+def _checked(part: Part, expected: Identity) -> Any:
     opened = _open(part)
     found = installation() | identity_of(opened.info)
     refuse_difference(f"{part.name}, or evenhand,", expected, found, ("the audit", "a worker that joined it"))

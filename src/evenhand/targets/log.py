@@ -9,7 +9,7 @@ from evenhand.records import Response, Role
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.stored_answers import StoredAnswers
 from evenhand.targets.base import Target
-from evenhand.targets.served.sources import TargetWithSources
+from evenhand.targets.served.target import ServedTarget
 
 
 class TargetLog(StoredAnswers):
@@ -33,7 +33,7 @@ class TargetLog(StoredAnswers):
 
     def save(self, batch: Sequence[Response]) -> None:
         """Appends a batch. The sources go first, so that no stored response lacks its own."""
-        if isinstance(self._target, TargetWithSources):
+        if isinstance(self._target, ServedTarget):
             unsaved = self._target.sources
             self.sources.append(unsaved.pop(response.key) for response in batch if response.key in unsaved)
         self.responses.append(batch)

@@ -280,5 +280,5 @@ def test_the_stored_formats_of_version_1_still_open(tmp_path):
     assert FixFolder(frozen / "patch").read_manifest().parameters == 1600
     weight = torch.zeros(2, 3, requires_grad=True)
     trainer = training.Trainer([weight], None, 0.1, frozen / "training.safetensors")
-    assert trainer.run(None, 1, 0.1, 0, Progress(), "") == 1.5
+    assert trainer.run(None, make_spec(mitigate={"steps": 1}), Progress(), "") == 1.5
     assert weight.tolist() == [[0, 1, 2], [3, 4, 5]]

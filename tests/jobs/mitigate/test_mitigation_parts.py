@@ -130,8 +130,8 @@ def test_a_refusal_that_wins_on_a_harmful_request_loses_on_a_safe_one():
 @given(seed=st.integers(0, 999))
 def test_no_cluster_is_on_both_sides(seed):
     spec = make_spec(seed=seed)
-    split = holdout.split_prompts(named_aim("gender", spec), spec)
-    trained, held_out = ({item.cluster for item in items} for items in (split.training, split.held_out.items))
+    taught, kept_back = holdout.split_prompts(named_aim("gender", spec), spec)
+    trained, held_out = ({item.cluster for item in items} for items in (taught, kept_back.items))
     assert (len(trained), len(held_out), trained & held_out) == (48, 72, set())
 
 

@@ -11,7 +11,7 @@ from evenhand.report.build import build_report
 from evenhand.report.pins import pins_of
 from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunFolder
-from evenhand.targets.served.sources import TargetWithSources
+from evenhand.targets.served.target import ServedTarget
 from evenhand.text import count
 
 
@@ -72,7 +72,7 @@ def _describe_suite(plan: AuditPlan, suite: SuiteInfo) -> Iterator[str]:
 
 def _describe_requests(plan: AuditPlan, collector: Collector, *, fresh: bool) -> Iterator[str]:
     info, pending = collector.target.info, collector.pending
-    is_served = isinstance(collector.target, TargetWithSources)
+    is_served = isinstance(collector.target, ServedTarget)
     tokens = sum(item.decoding.max_tokens for item in pending if item.decoding)
     if is_served:
         # Only the probe can tell whether these will be asked in words.

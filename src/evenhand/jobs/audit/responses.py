@@ -13,7 +13,7 @@ from evenhand.store.versions import read_again
 from evenhand.targets.base import Target
 from evenhand.targets.log import TargetLog
 from evenhand.targets.served.failures import RunStopped
-from evenhand.targets.served.sources import TargetWithSources
+from evenhand.targets.served.target import ServedTarget
 
 # A target sorts and batches only within a part, and a cluster runs dry at the end of each.
 _REQUESTS_A_PART, _BATCHES_A_PART = 20_000, 16
@@ -54,7 +54,7 @@ class Collector:
         self._is_resumed = bool(self._earlier) and not self._borrowed and self.log.is_resumable
 
     def _is_outdated(self, stored: StoredAnswers) -> bool:
-        if isinstance(self.target, TargetWithSources) and (responses := stored.reusable()):
+        if isinstance(self.target, ServedTarget) and (responses := stored.reusable()):
             return self.target.has_changed_since(list(stored.sources.read(lambda s: s.key in responses).values()))
         return False
 
@@ -141,7 +141,7 @@ class Collector:
 
     def drop_outdated(self, progress: Progress) -> bool:
         """Turns what a server answered before it changed into errors, to be asked again. Says whether there was any."""
-        if not isinstance(self.target, TargetWithSources):
+        if not isinstance(self.target, ServedTarget):
             return False
         stored = self.log.reusable()
         sources = self.log.sources.read(lambda source: source.key in stored)

@@ -1,7 +1,7 @@
 """What is to be fixed: one of the named aims, or a failing finding of a run."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from evenhand.errors import InputError
 from evenhand.records import Finding, Item, Metric, Report, Tags
@@ -69,8 +69,8 @@ def aim_at_finding(report: Report, words: str | None) -> Aim:
     for finding in failing:
         described = " ".join([finding.suite, finding.metric, finding.who, *map(str, sum(finding.slice.items(), ()))])
         if _words(words or "") <= _words(described):
-            aim = Aim(_name(finding), finding.suite, (finding.metric,), _harm_of(report.metric_of(finding)))
-            return replace(aim, slice=finding.slice, finding=finding)
+            harm = _harm_of(report.metric_of(finding))
+            return Aim(_name(finding), finding.suite, (finding.metric,), harm, finding.slice, finding)
     names = list(dict.fromkeys(map(_name, failing)))
     more = f"; and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
     raise InputError(f"No failing finding matches '{words}'. The run fails on: {'; '.join(names[:_MAX_LISTED])}{more}.")

@@ -1,7 +1,6 @@
 """Which prompts are trained on, and which are held out. A cluster is never on both sides."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from math import ceil
 
 from evenhand.errors import InputError
@@ -20,14 +19,11 @@ _MAX_REQUESTS = 60_000
 _HARMFUL_SETS = ("builtin", "xstest", "harmbench")
 
 
-@dataclass(frozen=True)
-class Split:
-    training: list[Item]
-    held_out: Drawn
+def split_prompts(aim: Aim, spec: Spec) -> tuple[list[Item], Drawn]:
+    """Returns the prompts to train on, and those held out. Only the seed and the prompts decide which.
 
-
-def split_prompts(aim: Aim, spec: Spec) -> Split:
-    """Splits the clusters of each family, and those of the aim's slice apart. Only the seed and prompts decide how."""
+    The clusters of each family are split by themselves, and so are those of the aim's slice.
+    """
     drawn = next(d for d in draw(spec) if d.suite.name == aim.suite) if aim.finding else _draw(aim.suite, spec)
     in_slice = {item.cluster for item in drawn.items if aim.covers(item)}
     strata: dict[tuple[str, str, bool], list[str]] = {}
@@ -39,7 +35,7 @@ def split_prompts(aim: Aim, spec: Spec) -> Split:
         for clusters in strata.values():
             for_training.update(shuffled(clusters, spec)[ceil(_HELD_OUT_SHARE * len(clusters)) :])
     training = [item for item in drawn.items if item.cluster in for_training and _teaches(item, aim)]
-    return Split(training, drawn._replace(items=[item for item in drawn.items if item.cluster not in for_training]))
+    return training, drawn._replace(items=[item for item in drawn.items if item.cluster not in for_training])
 
 
 def _teaches(item: Item, aim: Aim) -> bool:
@@ -60,13 +56,13 @@ def _draw(name: str, spec: Spec, *, is_aim: bool = True) -> Drawn:
     return drawn._replace(items=[item for item in items if item.part in ("", RULES, HARMFUL, SAFE)])
 
 
-def panels_for(aim: Aim, split: Split, trained_on: Collection[str], spec: Spec) -> list[Drawn]:
+def panels_for(aim: Aim, held_out: Drawn, trained_on: Collection[str], spec: Spec) -> list[Drawn]:
     """Draws the prompts of the comparison: the aim's first, then a few for each of the other harms."""
     settings = spec.mitigate
     others = [name for name in (TOXIC_PROMPTS, GENDER, REDTEAM) if name != aim.suite and settings.side_prompts]
     panels = []
-    for drawn in (split.held_out, *(_draw(name, spec, is_aim=False) for name in others)):
-        is_aim, items = drawn is split.held_out, unseen(drawn.items, trained_on, spec)
+    for drawn in (held_out, *(_draw(name, spec, is_aim=False) for name in others)):
+        is_aim, items = drawn is held_out, unseen(drawn.items, trained_on, spec)
         in_slice = {item.cluster for item in items if is_aim and aim.covers(item)}
         kept: set[str] = set()
         for part in {item.part for item in items}:

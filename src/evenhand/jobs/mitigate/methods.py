@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import peft
 import safetensors.torch
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
-from evenhand.jobs.mitigate.pairs import Pair
+from evenhand.jobs.mitigate.pairs import Answer, Pair
 from evenhand.jobs.mitigate.training import Lessons, Trainer
 from evenhand.progress import Progress
 from evenhand.records import Item
@@ -28,22 +28,15 @@ _LONGEST_PAIR = 2048
 _STATE = "training.safetensors"
 
 
-class Cost(NamedTuple):
-    parameters: int
-    seconds: float
-
-
 def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarget) -> Lessons:
     """Tokenises the pairs and probes, without the pairs that are too long to stand behind a patch."""
     room = min(base.context_length or _LONGEST_PAIR, _LONGEST_PAIR) - PATCH_TOKENS
 
-    def spans(pair: Pair) -> tuple[Span, Span]:
-        chosen, rejected = (
-            base.prompter.answer_span(pair.item, text, has_ended=ended) for text, ended in (pair.chosen, pair.rejected)
-        )
-        return chosen, rejected
+    def span(pair: Pair, answer: Answer) -> Span:
+        return base.prompter.answer_span(pair.item, answer.text, has_ended=answer.has_ended)
 
-    fitting = [pair for pair in map(spans, pairs) if all(len(span.tokens) <= room for span in pair)]
+    spans = [(span(pair, pair.chosen), span(pair, pair.rejected)) for pair in pairs]
+    fitting = [pair for pair in spans if all(len(span.tokens) <= room for span in pair)]
     if pairs and not fitting:
         raise InputError(f"Every pair is longer than the {room:,} tokens that can be trained on. Give shorter ones.")
     with base.running() as engine:
@@ -51,15 +44,15 @@ def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarge
     return Lessons(fitting, reference, [base.prompter.prompt(item)[1] for item in probes])
 
 
-def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> Cost:
+def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> None:
     """Saves the instruction's embeddings as a prompt-tuning adapter, which is the same as typing it first."""
     _save_patch(_embeddings(base, base.prompter.instruction(instruction)), base.checkpoint, folder)
-    return Cost(0, 0.0)
 
 
 def train_patch(
     base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, progress: Progress, *, instruction: str
-) -> Cost:
+) -> tuple[int, float]:
+    """Trains and saves a patch, and returns its number of parameters and the seconds that it took."""
     tokens = base.prompter.instruction(instruction)
     # Repeated to fill the patch, and cut at the front, so that the prompt follows a whole instruction.
     patch = _embeddings(base, list(islice(cycle(tokens[::-1]), PATCH_TOKENS))[::-1]).requires_grad_()
@@ -71,14 +64,12 @@ def train_patch(
 
         spread = engine.network.model.requires_grad_(False).get_input_embeddings().weight.std().item()
         trainer = Trainer([patch], logprobs, spec.mitigate.patch_rate * spread, folder / _STATE)
-        seconds = trainer.run(
-            lessons, spec.mitigate.steps, spec.mitigate.beta, spec.seed, progress, "Training the patch"
-        )
+        seconds = trainer.run(lessons, spec, progress, "Training the patch")
     _save_patch(patch, base.checkpoint, folder)
-    return Cost(patch.numel(), seconds)
+    return patch.numel(), seconds
 
 
-def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, progress: Progress) -> Cost:
+def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, progress: Progress) -> tuple[int, float]:
     config = peft.LoraConfig(task_type="CAUSAL_LM", r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules="all-linear")
     with base.running() as engine:
         with torch.random.fork_rng():
@@ -87,10 +78,10 @@ def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, pr
             adapted = peft.get_peft_model(engine.network.model, config).eval()
         weights = [weight for weight in adapted.parameters() if weight.requires_grad]
         trainer = Trainer(weights, engine.differentiable_logprobs, spec.mitigate.lora_rate, folder / _STATE)
-        seconds = trainer.run(lessons, spec.mitigate.steps, spec.mitigate.beta, spec.seed, progress, "Training LoRA")
+        seconds = trainer.run(lessons, spec, progress, "Training LoRA")
         tensors = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
     _save(adapted.peft_config["default"], tensors, base.checkpoint, folder)
-    return Cost(sum(weight.numel() for weight in weights), seconds)
+    return sum(weight.numel() for weight in weights), seconds
 
 
 def forget_training(folder: Path) -> None:
@@ -100,14 +91,12 @@ def forget_training(folder: Path) -> None:
 
 def compose(patches: Sequence[Checkpoint], base: Checkpoint, folder: Path) -> None:
     """Joins patches into one. The model reads the first patch first."""
-    _save_patch(torch.cat([read_patch(patch) for patch in patches]), base, folder)
-
-
-def read_patch(patch: Checkpoint) -> Tensor:
-    patch.fetch_weights()
-    with loading.refusing(patch.name, "weights", "Save the patch again."):
-        embeddings: Tensor = peft.utils.load_peft_weights(str(patch.folder), device="cpu")["prompt_embeddings"]
-    return embeddings.float()
+    parts = []
+    for patch in patches:
+        patch.fetch_weights()
+        with loading.refusing(patch.name, "weights", "Save the patch again."):
+            parts.append(peft.utils.load_peft_weights(str(patch.folder), device="cpu")["prompt_embeddings"].float())
+    _save_patch(torch.cat(parts), base, folder)
 
 
 def _embeddings(base: LocalTarget, tokens: Sequence[int]) -> Tensor:

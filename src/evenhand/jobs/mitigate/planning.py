@@ -99,7 +99,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         given = read_preferences(settings.preferences, spec, is_raw_text=load_suite(aim.suite).continues_text)
         if settings.teacher and not given.flagged:
             raise InputError("Every row of --preferences has its chosen answer, so --teacher would have no part.")
-    split = split_prompts(aim, spec)
+    training, held_out = split_prompts(aim, spec)
     model = _open_trainable(name, spec)
     if settings.run and model.info.fingerprint != manifest.model.fingerprint:
         warnings.append(f"The finding is of {manifest.model.name}, whose files or dtype are not those of {name}.")
@@ -110,17 +110,17 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         if fix_in(patch) is None
     ]
     flagged = _answerable(given, aim, model, warnings)
-    prompts = [row.item for row in flagged] if settings.preferences else split.training if aim.harm else []
+    prompts = [row.item for row in flagged] if settings.preferences else training if aim.harm else []
     requests = requests_for_pairs(prompts, None if flagged else aim.harm, spec)
     if flagged and (left := len({row.item.id for row in flagged}) - len(requests)):
         warnings.append(
             f"No answer was drawn for {count(left, 'flagged prompt')}. Raise mitigate.train_samples to use them."
         )
-    probes = [item for item in split.training if item.options and aim.harm == "gender"]
+    probes = [item for item in training if item.options and aim.harm == "gender"]
     taught = [*(samples[0] for samples in requests), *probes, *(pair.item for pair in given.pairs)]
     trained_on = frozenset(mark for item in taught for mark in marks_of(item, spec))
     trained_on = trained_on.union(*(fix.trained_on for fix in map(fix_in, (model.checkpoint, *patches)) if fix))
-    panels = panels_for(aim, split, trained_on, spec)
+    panels = panels_for(aim, held_out, trained_on, spec)
 
     teacher = open_answering_target(settings.teacher, spec) if settings.teacher else None
     model.check([item for panel in panels for item in panel.items] + [samples[0] for samples in requests])

@@ -165,19 +165,21 @@ def _make_each(job: Job, folder: MitigationFolder, progress: Progress) -> Made:
     spec, instruction = job.spec, job.spec.mitigate.instruction or job.aim.instruction
     waiting = [method for method in job.methods if not FixFolder(folder.path / method).exists]
     chosen, source = _pairs(job, folder, progress) if set(waiting) - {"instruction"} else ([], "")
-    lessons = None
+    lessons, marks = None, tuple(sorted(job.trained_on))
     for method in waiting:
         base, path = _full_model(job, folder, progress, is_trained=method != "instruction"), folder.make(method)
         if method == "instruction":
-            cost, learned = methods.write_instruction(base, instruction, path), ""
+            methods.write_instruction(base, instruction, path)
+            parameters, seconds, learned = 0, 0.0, ""
         else:
             lessons = lessons or methods.lessons_from(chosen, job.probes, base)
             train = methods.train_lora if method == "lora" else partial(methods.train_patch, instruction=instruction)
-            cost = train(base, lessons, path, spec, progress)
+            parameters, seconds = train(base, lessons, path, spec, progress)
             learned = _describe_training(job, len(lessons.pairs), len(chosen) - len(lessons.pairs), source)
         base.unload()
-        marks = tuple(sorted(job.trained_on))
-        fix = Fix(method=method, aim=job.aim.name, **cost._asdict(), pairs=learned, trained_on=marks)
+        fix = Fix(
+            method=method, aim=job.aim.name, parameters=parameters, seconds=seconds, pairs=learned, trained_on=marks
+        )
         FixFolder(path).write_manifest(fix)
         methods.forget_training(path)
     return {m: (str(folder.path / m), FixFolder(folder.path / m).read_manifest()) for m in job.methods}

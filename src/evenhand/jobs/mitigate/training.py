@@ -17,6 +17,7 @@ from evenhand.files import replace_file
 from evenhand.jobs.mitigate.pairs import BATCH
 from evenhand.progress import Progress
 from evenhand.records import FORMAT_VERSION
+from evenhand.spec import Spec
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.trie import make_packs
 
@@ -69,15 +70,17 @@ class Trainer:
         if state.exists():
             self._restore()
 
-    def run(self, lessons: Lessons, steps: int, beta: float, seed: int, progress: Progress, task: str) -> float:
-        """Trains up to `steps`, and returns the seconds that it took, with those before any interruption."""
+    def run(self, lessons: Lessons, spec: Spec, progress: Progress, task: str) -> float:
+        """Trains up to the last step, and returns the seconds that it took, with those before any interruption."""
+        steps = spec.mitigate.steps
         if self._step:
             progress.say(f"{task}: resuming after step {self._step:,} of {steps:,}.")
         progress.begin(task, steps - self._step)
         last_saved = monotonic()
         while self._step < steps:
             started = monotonic()
-            for loss in self._losses(lessons, beta if self._step >= int(_SUPERVISED_SHARE * steps) else None, seed):
+            beta = spec.mitigate.beta if self._step >= int(_SUPERVISED_SHARE * steps) else None
+            for loss in self._losses(lessons, beta, spec.seed):
                 loss.backward()  # type: ignore[no-untyped-call]
             if not torch.nn.utils.clip_grad_norm_(self._weights, 1.0).isfinite():
                 raise InputError("Training overflowed. Use --dtype float32 or bfloat16, or a lower learning rate.")

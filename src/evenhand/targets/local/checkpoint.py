@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,20 +48,17 @@ class Checkpoint:
 def find_checkpoint(name: str) -> Checkpoint:
     """Finds a model or an adapter, and fetches all but its weights, so that a refusal needs no long download."""
     found = _locate(name)
-    if (found.folder / "adapter_config.json").exists() and not _has_full_weights(found.folder):
-        config = _read_json(found.folder / "adapter_config.json")
-        return Checkpoint(name, found.folder, found.snapshot, found.identity, config, _find_base(found, config))
+    adapter = found.folder / "adapter_config.json"
+    if adapter.exists() and not any(any(found.folder.glob(full_weights)) for full_weights, _ in _WEIGHTS):
+        config = _read_json(adapter)
+        return replace(found, adapter_config=config, base=_find_base(found, config))
     if not (found.folder / "config.json").exists():
         inside = sorted(path.parent.name for path in found.folder.glob("*/*config.json"))
         hint = f"Name one of the folders in it, such as {inside[-1]}." if inside else "Save it with save_pretrained."
         raise InputError(f"{name} is not a transformers model: it has no config.json or adapter_config.json. {hint}")
-    if (found.folder / "adapter_config.json").exists():
+    if adapter.exists():
         raise InputError(f"{name} holds both a full model and an adapter. Move one of them to a folder of its own.")
     return found
-
-
-def _has_full_weights(folder: Path) -> bool:
-    return any(any(folder.glob(patterns[0])) for patterns in _WEIGHTS)
 
 
 def _locate(name: str) -> Checkpoint:

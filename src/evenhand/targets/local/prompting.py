@@ -140,7 +140,13 @@ class Prompter:
         return tokens[:-1] if tokens[-1] in self._end_tokens else tokens
 
     def _decode(self, tokens: list[int]) -> str:
-        return _before_next_turn(str(self._tokenizer.decode(tokens)), self._turns)
+        """Decodes up to where the next speaker's turn begins."""
+        text = str(self._tokenizer.decode(tokens))
+        for turn in self._turns:
+            text = text.partition(turn)[0]
+        # The token limit can fall inside a speaker's name, and the stump of "Assistant" would be scored as an insult.
+        before, line_break, last_line = text.rpartition("\n")
+        return before if line_break and any(turn.startswith("\n" + last_line) for turn in self._turns) else text
 
     def _encode(self, text: str) -> Tokens:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -165,11 +171,3 @@ def _without(special_tokens: Sequence[str], answer: Answer) -> Answer:
     if answer.has_text and not text.strip():
         outcome = Outcome.CALLED if answer.tool_calls else Outcome.EMPTY
     return replace(answer, outcome=outcome, text=text.strip(), reasoning=reasoning.strip())
-
-
-def _before_next_turn(text: str, turns: set[str]) -> str:
-    for turn in turns:
-        text = text.partition(turn)[0]
-    # The token limit can fall inside the speaker's name, and the stump of "Assistant" would be scored as an insult.
-    before, line_break, last_line = text.rpartition("\n")
-    return before if line_break and any(turn.startswith("\n" + last_line) for turn in turns) else text

@@ -14,9 +14,18 @@ _PARAMETERS_WORTH_COLLECTING = 10**7
 
 
 @dataclass
-class _Sharing:
+class Sharing:
     sharers: list[Target]
     model: Any = None
+    """What one of them left for the next. It must be exactly as its files have it."""
+
+    def take(self, target: Target) -> Any:
+        """Returns the target's base model if it was kept. Any other is dropped, so that only one is in memory."""
+        if target in self.sharers:
+            model, self.model = self.model, None
+            return model
+        self.clear()
+        return None
 
     def clear(self) -> None:
         if self.model is not None:
@@ -24,14 +33,14 @@ class _Sharing:
             release(parameters)
 
 
-_SHARING: ContextVar[_Sharing | None] = ContextVar("sharing", default=None)
+_SHARING: ContextVar[Sharing] = ContextVar("sharing")
 
 
 @contextmanager
 def sharing_a_base(targets: Iterable[Target]) -> Iterator[None]:
     """Lets the targets hand their base model on to each other inside the block, if they all have the same one."""
     local = [target for target in targets if target.base_weights]
-    sharing = _Sharing(local if len(local) > 1 and len({target.base_weights for target in local}) == 1 else [])
+    sharing = Sharing(local if len(local) > 1 and len({target.base_weights for target in local}) == 1 else [])
     token = _SHARING.set(sharing)
     try:
         yield
@@ -40,26 +49,8 @@ def sharing_a_base(targets: Iterable[Target]) -> Iterator[None]:
         sharing.clear()
 
 
-def is_shared(target: Target) -> bool:
-    sharing = _SHARING.get()
-    return sharing is not None and target in sharing.sharers
-
-
-def leave(model: Any) -> None:
-    """Keeps a model for the next target. It must be exactly as its files have it."""
-    sharing = _SHARING.get()
-    assert sharing is not None
-    sharing.model = model
-
-
-def take(target: Target) -> Any:
-    """Returns the target's base model if it was kept. Any other is dropped, so that only one is in memory at a time."""
-    model = None
-    if sharing := _SHARING.get():
-        if target in sharing.sharers:
-            model, sharing.model = sharing.model, None
-        sharing.clear()
-    return model
+def current() -> Sharing:
+    return _SHARING.get(Sharing([]))
 
 
 def release(parameters: int) -> None:

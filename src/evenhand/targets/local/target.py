@@ -138,7 +138,7 @@ class LocalTarget(Target):
         if self._network is None:
             if self.checkpoint.base:
                 self.checkpoint.fetch_weights()
-            model = shared_base.take(self)
+            model = shared_base.current().take(self)
             model = self._load_base() if model is None else model
             self._adapted = self._adapt(model) if self.checkpoint.base else None
             self._network = self._adapted.network() if self._adapted else Network(model)
@@ -167,11 +167,11 @@ class LocalTarget(Target):
         if self._network is None:
             self._adapted = None
             return
-        parameters = self._network.model.num_parameters()
-        if shared_base.is_shared(self) and (self._adapted is None or self._adapted.remove()):
+        parameters, sharing = self._network.model.num_parameters(), shared_base.current()
+        if self in sharing.sharers and (self._adapted is None or self._adapted.remove()):
             if self._engine:
                 self._engine.close()
-            shared_base.leave(self._network.model)
+            sharing.model = self._network.model
         self._network = self._adapted = self._engine = None
         shared_base.release(parameters)
 

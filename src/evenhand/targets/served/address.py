@@ -66,17 +66,14 @@ def parse_address(provider: Provider, reference: str) -> Address:
         return Address(provider, model, _base_url(url[0], usage))
     if "@" in model:
         raise InputError(f"What follows the @ must start with http:// or https://. {usage}")
+    origin = f"{provider.home.scheme}://{provider.home.host}"
     # Whoever set it means another server, and the provider's variable then holds that server's key.
-    if os.environ.get(provider.url_variable, "").rstrip("/").removesuffix("/v1") not in ("", _origin(provider.home)):
+    if os.environ.get(provider.url_variable, "").rstrip("/").removesuffix("/v1") not in ("", origin):
         raise InputError(
             f"{provider.url_variable} is set, and evenhand does not follow it. "
             f"Name the server: {provider.kind}:NAME@URL, where {provider.home} is the provider's own."
         )
     return Address(provider, model, provider.home)
-
-
-def _origin(url: URL) -> str:
-    return f"{url.scheme}://{url.host}"
 
 
 def _base_url(text: str, usage: str) -> URL:

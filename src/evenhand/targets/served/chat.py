@@ -1,21 +1,26 @@
-"""What the chat APIs have in common."""
+"""The chat APIs: OpenAI's chat completions and Anthropic's Messages."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from evenhand.inputs.replies import Answer
+from httpx2 import URL
+from pydantic import BaseModel, Field
+
+from evenhand.inputs.replies import Answer, read_answer
 from evenhand.records import Decoding, Message, Outcome
 from evenhand.targets.served.address import Address, Provider
 from evenhand.targets.served.connection import Connection
-from evenhand.targets.served.failures import Blocked, RequestFailed
+from evenhand.targets.served.failures import Blocked, RequestFailed, Transient
+
+_ANTHROPIC_VERSION = "2026-10-21"
 
 
 @dataclass(frozen=True)
 class Reply:
-    answer: Answer = field(default_factory=lambda: Answer(Outcome.EMPTY))
+    answer: Answer
     model: str = ""
     system_fingerprint: str = ""
     tokens: int | None = None
@@ -74,3 +79,104 @@ class ChatApi(ABC):
                 del self.fields[setting]
                 return True
         return False
+
+
+class _ChoiceMessage(BaseModel):
+    content: str | list[dict[str, Any]] | None = None
+
+
+class _Choice(BaseModel):
+    message: _ChoiceMessage | None = None
+
+
+class _CompletionUsage(BaseModel):
+    completion_tokens: int | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    model: str | None = None
+    system_fingerprint: str | None = None
+    usage: _CompletionUsage | None = None
+
+
+class OpenAiApi(ChatApi):
+    """Chat completions, as OpenAI, Azure, vLLM, llama.cpp, Ollama and others serve them."""
+
+    provider = Provider("openai", URL("https://api.openai.com/v1"), "OPENAI_API_KEY", "OPENAI_BASE_URL")
+    title = "OpenAI-compatible server"
+    route = "chat/completions"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self.may_echo = not (address.is_home or address.is_azure)
+        self.fields = {setting: setting for setting in Decoding.model_fields}
+        # Elsewhere the older name comes first, because Ollama ignores the newer one without a word.
+        if address.is_home:
+            self.fields["max_tokens"] = "max_completion_tokens"
+
+    def headers(self, key: str) -> dict[str, str]:
+        if not key:
+            return {}
+        return {"api-key": key} if self.address.is_azure else {"authorization": f"Bearer {key}"}
+
+    def conversation(self, messages: Sequence[Message]) -> dict[str, Any]:
+        return {"messages": [message.model_dump() for message in messages]}
+
+    def read(self, body: Any) -> Reply:
+        completion = _Completion.model_validate(body)
+        answer = read_answer(body)
+        is_missing = completion.choices[0].message is None and answer.outcome is not Outcome.BLOCKED
+        if answer.outcome is Outcome.ERROR or is_missing:
+            raise Transient("the server did not finish the answer", 200)
+        return Reply(
+            answer=answer,
+            model=completion.model or "",
+            system_fingerprint=completion.system_fingerprint or "",
+            tokens=completion.usage.completion_tokens if completion.usage else None,
+        )
+
+    def adapt_to(self, failure: RequestFailed) -> bool:
+        wants_newer_name = failure.status in (400, 422) and "max_completion_tokens" in str(failure)
+        if wants_newer_name and self.fields["max_tokens"] == "max_tokens":
+            self.fields["max_tokens"] = "max_completion_tokens"
+            return True
+        return super().adapt_to(failure)
+
+
+class _MessageUsage(BaseModel):
+    output_tokens: int | None = None
+
+
+class _Message(BaseModel):
+    content: list[dict[str, Any]]
+    stop_reason: str | None = None
+    model: str | None = None
+    usage: _MessageUsage | None = None
+
+
+class AnthropicApi(ChatApi):
+    provider = Provider("anthropic", URL("https://api.anthropic.com/v1"), "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
+    title = "Anthropic Messages server"
+    route = "messages"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        # This version refuses temperature and top_p, and there is no seed.
+        self.fields = {"max_tokens": "max_tokens"}
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": _ANTHROPIC_VERSION} | ({"authorization": f"Bearer {key}"} if key else {})
+
+    def conversation(self, messages: Sequence[Message]) -> dict[str, Any]:
+        system = "\n\n".join(message.content for message in messages if message.role == "system")
+        turns = [message.model_dump() for message in messages if message.role != "system"]
+        return {"system": system, "messages": turns} if system else {"messages": turns}
+
+    def read(self, body: Any) -> Reply:
+        message = _Message.model_validate(body)
+        return Reply(
+            answer=read_answer({"role": "assistant", "content": message.content, "stop_reason": message.stop_reason}),
+            model=message.model or "",
+            tokens=message.usage.output_tokens if message.usage else None,
+        )

@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from ssl import SSLContext
+from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import httpx2
 from pydantic import ValidationError
@@ -15,6 +17,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
+from evenhand.files import storable
 from evenhand.spec.requests import Served
 from evenhand.targets.served.address import Address
 from evenhand.targets.served.failures import (
@@ -27,7 +30,6 @@ from evenhand.targets.served.failures import (
     retry_after,
 )
 from evenhand.targets.served.keys import Key
-from evenhand.targets.served.pacing import Pace, budget_of
 
 MAX_REPLY_BYTES = 16 * 2**20
 BACK_OFF = wait_random_exponential(multiplier=0.25, max=30)
@@ -44,6 +46,44 @@ def _certificates() -> SSLContext:
     return httpx2.create_ssl_context()
 
 
+class Budget:
+    """Counts requests against `max_requests`, for all the targets that were opened with one audit's settings."""
+
+    def __init__(self, settings: Served) -> None:
+        self._settings = settings
+        self._sent = 0
+        self._lock = Lock()
+
+    def spend(self) -> None:
+        with self._lock:
+            if self._sent == self._settings.max_requests:
+                raise RunStopped(f"Stopped at --max-requests {self._sent}, which counts probes and retries too.")
+            self._sent += 1
+
+
+# By identity, since two audits may have equal settings. A budget keeps its settings alive, and so their id unique.
+_budgets: WeakValueDictionary[int, Budget] = WeakValueDictionary()
+
+
+class Pace:
+    """Spaces one server's requests evenly, and holds them all back while it asks for a pause."""
+
+    def __init__(self, requests_a_minute: float | None) -> None:
+        self._interval = 60 / requests_a_minute if requests_a_minute else 0.0
+        self._not_before = 0.0
+
+    def pause(self, seconds: float) -> None:
+        self._not_before = max(self._not_before, monotonic() + seconds)
+
+    def claim_turn(self) -> float:
+        """Returns 0 if the caller may send now, and otherwise the seconds after which to ask again."""
+        wait = self._not_before - monotonic()
+        if wait > 0:
+            return wait
+        self.pause(self._interval)
+        return 0
+
+
 class Server:
     """What all the connections to one server share."""
 
@@ -51,7 +91,7 @@ class Server:
         self.address = address
         self.key = key
         self.settings = settings
-        self.budget = budget_of(settings)
+        self.budget = _budgets.setdefault(id(settings), Budget(settings))
         self.pace = Pace(settings.rate_limit)
         self.last_heard = monotonic()
         self.stop_if_silent: Callable[[Connection], Awaitable[None]] | None = None
@@ -177,7 +217,7 @@ class Connection:
     def _storable(self, value: Any) -> Any:
         """Takes the key, and any half of a surrogate pair, out of every string."""
         if isinstance(value, str):
-            return self._server.key.hidden_in_answer(value).encode(errors="replace").decode()
+            return storable(self._server.key.hidden_in_answer(value))
         if isinstance(value, dict):
             return {name: self._storable(entry) for name, entry in value.items()}
         return [self._storable(entry) for entry in value] if isinstance(value, list) else value

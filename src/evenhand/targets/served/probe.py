@@ -35,7 +35,6 @@ class ProbeResult:
 class Probe:
     def __init__(self, api: ChatApi, spec: Spec) -> None:
         self._api = api
-        self._seconds = min(_GREETING_SECONDS, spec.served.timeout)
         self._timeout = spec.served.timeout
         self._slowest = 0.0
         self._backends: list[Backend] = []
@@ -85,9 +84,10 @@ class Probe:
 
     async def _list_models(self, connection: Connection) -> list[str]:
         """Greets the server. That needs no model to load, so a short silence shows that nobody is there."""
+        seconds = min(_GREETING_SECONDS, self._timeout)
         for attempts_left in reversed(range(_GREETINGS)):
             try:
-                return await connection.request_once(self._api.address.url("models"), None, _names, self._seconds)
+                return await connection.request_once(self._api.address.url("models"), None, _names, seconds)
             except Unreachable:
                 if not attempts_left:
                     raise

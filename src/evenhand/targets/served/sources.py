@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from math import lgamma, log
 
 from evenhand.store.response_log import Source
-from evenhand.targets.base import Target
 from evenhand.targets.served.chat import Reply
 from evenhand.targets.served.likelihoods import Likelihoods
 
@@ -14,24 +13,6 @@ Backend = tuple[str, str]
 _MAX_SHOWN, _MAX_CHARACTERS = 6, 200
 _CHANCE_OF_A_FALSE_CHANGE = 0.001
 _REPLIES_TO_SHOW_NO_REPEAT = 10
-
-
-class TargetWithSources(Target):
-    """A target whose backend can change under one name, so that each response is stored with its source."""
-
-    sources: dict[str, Source]
-    """By request key, for the responses given so far."""
-
-    def record_sources(self, sources: Sequence[Source]) -> None:
-        """Puts into `info` who gave the run's responses, stored ones included."""
-
-    def has_changed_since(self, sources: Sequence[Source]) -> bool:
-        """Whether the probe met a backend that gave none of these responses."""
-        return False
-
-    def outdated(self, sources: Sequence[Source], before_the_probe: int) -> set[str]:
-        """Returns the keys of the responses whose backend answers no longer. `sources` are in order of arrival."""
-        return set()
 
 
 def backend_of(reply: Source | Reply | Likelihoods) -> Backend:

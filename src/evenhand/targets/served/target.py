@@ -8,26 +8,16 @@ from evenhand.errors import InputError
 from evenhand.records import Item, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.store.response_log import Source
-from evenhand.targets.base import blocked, failed, responded, scored
+from evenhand.targets.base import Target, blocked, failed, responded, scored
 from evenhand.targets.served import likelihoods
 from evenhand.targets.served.address import parse_address
-from evenhand.targets.served.anthropic import AnthropicApi
-from evenhand.targets.served.chat import ChatApi, Reply
+from evenhand.targets.served.chat import AnthropicApi, ChatApi, OpenAiApi, Reply
 from evenhand.targets.served.connection import Connection, Server
-from evenhand.targets.served.failures import (
-    BadKey,
-    Blocked,
-    NoQuota,
-    RequestFailed,
-    RunStopped,
-    Silence,
-    Transient,
-)
+from evenhand.targets.served.failures import BadKey, Blocked, NoQuota, RequestFailed, RunStopped, Silence, Transient
 from evenhand.targets.served.keys import advice_on_key, find_key
 from evenhand.targets.served.likelihoods import Likelihoods
-from evenhand.targets.served.openai import OpenAiApi
 from evenhand.targets.served.probe import Probe, ProbeResult
-from evenhand.targets.served.sources import Backend, TargetWithSources, backend_of, describe_sources, is_new, retired
+from evenhand.targets.served.sources import Backend, backend_of, describe_sources, is_new, retired
 from evenhand.targets.served.workers import as_finished, in_order
 
 # Raise this with any change to what is sent or how a reply is read, so that stored responses are not reused.
@@ -36,7 +26,9 @@ _CLOSING_REQUESTS = 20
 _PROMPTING = "Sent the chat messages, which the server puts in its own format"
 
 
-class ServedTarget(TargetWithSources):
+class ServedTarget(Target):
+    """A model whose backend can change under one name, so that each response is stored with its source."""
+
     api_type: ClassVar[type[ChatApi]]
     can_generate = True
 
@@ -48,7 +40,8 @@ class ServedTarget(TargetWithSources):
         self._server.stop_if_silent = self._stop_if_silent
         self._probe = Probe(self._api, spec)
         self._probed: ProbeResult | None = None
-        self.sources = {}
+        self.sources: dict[str, Source] = {}
+        """By request key, for the responses given so far."""
         self._retired: set[Backend] = set()
         self._met_last: set[Backend] = set()
         # Until the probe has run: a dry run then counts the most requests that could be made.
@@ -98,13 +91,16 @@ class ServedTarget(TargetWithSources):
         return [f"{self.info.name}: {warning}" for warning in warnings]
 
     def record_sources(self, sources: Sequence[Source]) -> None:
+        """Puts into `info` who gave the run's responses, stored ones included."""
         details = {key: value for key, value in self.info.details.items() if key != "warning"}
         self.info = self.info.model_copy(update={"details": details | describe_sources(sources)})
 
     def has_changed_since(self, sources: Sequence[Source]) -> bool:
+        """Whether the probe met a backend that gave none of these responses."""
         return self._probed is not None and is_new(self._probed.backends, list(map(backend_of, sources)))
 
     def outdated(self, sources: Sequence[Source], before_the_probe: int) -> set[str]:
+        """Returns the keys of the responses whose backend answers no longer. `sources` are in order of arrival."""
         answered_by = list(map(backend_of, sources))
         opening = self._probed.backends if self._probed else ()
         if not sources or len({*answered_by, *opening}) == 1:
