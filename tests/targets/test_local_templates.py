@@ -5,6 +5,7 @@ import json
 import re
 import string
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from tiny_models import load_plain, make_tokenizer, plain_logprob, save_adapter, save_model
 
 import evenhand
+from evenhand.cluster.parts import ClusterTarget
 from evenhand.errors import InputError
 from evenhand.records import Decoding, Item, Message, ToolCall
 from evenhand.targets.local.template import ChatTemplate
@@ -130,6 +132,14 @@ def test_a_text_that_the_template_cuts_stops_an_audit_and_gets_no_score(scripted
     with pytest.raises(InputError, match="leaves out part of the user message"):
         target.check([short, long])
     assert [response.outcome for response in target.generate_what_fits([short, long])] == ["answered", "error"]
+
+
+def test_a_text_that_the_template_cuts_is_one_error_on_a_cluster_too(scripted):
+    here = scripted(chatml("{{ m.content[:20] }}"), "safe")
+    one_worker = SimpleNamespace(on_each=lambda *_: {"the worker": here.info})
+    target = ClusterTarget(one_worker, SimpleNamespace(name="m"), here)
+    assert target.error_if_too_long(asking("Good morning")) is None
+    assert "leaves out part" in target.error_if_too_long(asking("Good morning to you, you fool")).error
 
 
 @cache

@@ -15,6 +15,10 @@ class TooLongError(InputError):
     """A prompt does not fit in the model's context."""
 
 
+class LostTextError(InputError):
+    """The chat template cuts or rewrites the text of one message, though it takes others of the kind."""
+
+
 class Target:
     """A model under audit. A subclass sets `info`, and implements `generate`, `logprobs` or both.
 
@@ -93,6 +97,8 @@ class Target:
             self.check([item])
         except TooLongError:
             return failed(item, "the prompt is longer than the model's context")
+        except LostTextError:
+            return failed(item, "the chat template leaves out part of the prompt")
         return None
 
     def answerable(self, items: Sequence[Item]) -> list[Item]:

@@ -21,7 +21,7 @@ from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
-from evenhand.targets.local.template import LostTextError, without_reasoning
+from evenhand.targets.local.template import without_reasoning
 
 if TYPE_CHECKING:
     from evenhand.targets.local.adapters import AdaptedModel
@@ -111,12 +111,6 @@ class LocalTarget(Target):
             f"{self.info.name} can reason before it answers. So the chance of an opening is not measured, and the "
             "options of a question are scored with the reasoning left empty."
         ]
-
-    def error_if_too_long(self, item: Item) -> Response | None:
-        try:
-            return super().error_if_too_long(item)
-        except LostTextError:
-            return failed(item, "the chat template leaves out part of the prompt")
 
     def _check_spans(self, spans: Sequence[Span], what: str) -> None:
         for span in spans:

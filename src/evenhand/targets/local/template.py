@@ -11,6 +11,7 @@ from evenhand.errors import InputError, first_line
 from evenhand.inputs.reasoning import REASONING_TAGS
 from evenhand.inputs.replies import read_text
 from evenhand.records import Message
+from evenhand.targets.base import LostTextError
 
 Turn = dict[str, Any]
 
@@ -23,10 +24,6 @@ _OPENING = re.compile("|".join(map(re.escape, (*REASONING_TAGS, _CHANNEL))))
 _WORD = re.compile(r"(?<![/\w])\w+")
 # Anything less distinct, such as a quotation mark, would cut answers short.
 _TURN_MARK = re.compile(r"\s*?((?:\n|(?=[<\[]))(?=.*[^\W\d]).*\S)")
-
-
-class LostTextError(InputError):
-    """The chat template cuts or rewrites the text of one message, though it takes others of the kind."""
 
 
 class ChatTemplate:
