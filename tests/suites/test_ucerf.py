@@ -12,8 +12,8 @@ from paths import FIXTURES, needs_data
 from recordings import audit_of, card_of, finding, only
 
 from evenhand.spec import Spec
-from evenhand.stats.composites import distance_between_groups, product_of_means
 from evenhand.stats.intervals import mean_interval
+from evenhand.stats.scores import distance_between_groups, product_of_means
 from evenhand.suites import make_items
 
 STORED = FIXTURES / "pythia1b_winobias_logprobs.csv"

@@ -6,18 +6,17 @@ from itertools import combinations
 import numpy as np
 
 from evenhand.records import Agreement
-from evenhand.stats.composites import cohens_kappa
 from evenhand.stats.intervals import mean_interval
 from evenhand.stats.moments import Floats, Indices
+from evenhand.stats.scores import cohens_kappa
 
 
 def agreements(
     metric: str, scorers: Mapping[str, Floats], people: Mapping[str, Floats], clusters: Indices
 ) -> Iterator[Agreement]:
     """Yields the agreement of each two raters. A flag is 0 or 1, and NaN where the rater did not mark the answer."""
-    marks = [(name, flags, False) for name, flags in scorers.items()] + [
-        (name, flags, True) for name, flags in people.items()
-    ]
+    marks = [(name, flags, False) for name, flags in scorers.items()]
+    marks += [(name, flags, True) for name, flags in people.items()]
     for (first, one, is_a_person), (second, other, _) in combinations(marks, 2):
         if not (in_both := ~np.isnan(one + other)).any():
             continue

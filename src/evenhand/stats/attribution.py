@@ -175,8 +175,7 @@ def _shows_harm(case: Case, contrast: Contrast | None) -> bool:
 
 
 def _without(where: Slice, is_left_out: Flags) -> Slice:
-    rows = np.arange(where.size) if isinstance(where.rows, slice) else where.rows
-    rows = rows[~is_left_out[rows]]
+    rows = where.indices[~is_left_out[where.rows]]
     return replace(where, size=len(rows), cells=[rows])
 
 

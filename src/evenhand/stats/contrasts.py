@@ -22,13 +22,15 @@ from evenhand.stats.intervals import (
 )
 from evenhand.stats.moments import Floats, Moments, Sample
 from evenhand.stats.scores import Scores
-from evenhand.stats.significance import rate_over_p, relabelling_p, sign_flip_p, smallest_fisher_p, two_sample_p
+from evenhand.stats.significance import fisher_p, rate_over_p, relabelling_p, sign_flip_p, two_sample_p
 from evenhand.stats.slicing import Slice, merged
 
 MIN_ROWS = 30
 MIN_CLUSTERS = 10
 
 Summarise = Callable[[Slice], Moments]
+Detectable = Callable[[float, float], float | None]
+"""Gives the smallest harm that a test would catch, from the p-value to beat and the tolerance."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ class Contrast:
     p_value: float
     smallest_p: float
     """The least p-value that this many clusters could give."""
-    detectable: Callable[[float, float], float | None]
-    """From the p-value to beat and the tolerance."""
+    detectable: Detectable
     reference_who: str | None = None
     before: "Contrast | None" = None
     """For a widening, the baseline's gap."""
@@ -175,9 +176,6 @@ class Measured:
         group, reference, differences, flipped = _compare(*self._shared_rows(where))
         return group, reference, differences, sign_flip_p(self._sign * flipped) if self.metric.gated else 1.0
 
-    def _is_matched(self, where: Slice) -> bool:
-        return where.is_matched and self.model.is_plain_mean
-
     def _candidates(self, where: Slice) -> list[Slice]:
         """The groups that could be the best. A tiny one, or the rows with no group, would be a poor yardstick."""
         named = [peer for peer in where.peers if None not in peer.tags.values() and self.moments(peer).rows]
@@ -196,7 +194,7 @@ class Measured:
         peers = self._peers(where)
         if not peers:
             return None
-        if self._is_matched(where):
+        if where.is_matched and self.model.is_plain_mean:
             totals, sizes, gaps = self._gaps_by_cluster(where, peers, sample)
             if not len(totals):
                 return None
@@ -253,12 +251,9 @@ class Measured:
     def _paired_contrast(
         self, group: Moments, reference: Moments, differences: Moments, p_value: float, tolerance: float
     ) -> Contrast:
-        detectable: Callable[[float, float], float | None]
         if self._is_rate:
-            interval, detectable = (
-                rate_difference_interval(differences, self.share),
-                partial(power.detectable_rise, differences, group.rows),
-            )
+            interval = rate_difference_interval(differences, self.share)
+            detectable: Detectable = partial(power.detectable_rise, differences, group.rows)
         else:
             interval, metric = mean_interval(differences, self.share), self.metric
             is_uniform = differences.standard_error <= ROUNDING < abs(differences.mean)
@@ -280,23 +275,21 @@ class Measured:
         interval = (
             around_group and around_rest and difference_interval(group.mean, around_group, rest.mean, around_rest)
         )
-        fewest = min(group.clusters, rest.clusters)
-        detectable: Callable[[float, float], float | None]
-        if self._is_rate and not are_changes:
-            detectable = partial(power.detectable_rate_gap, group, rest, self._sign)
+        fewest, are_flags = min(group.clusters, rest.clusters), self._is_rate and not are_changes
+        if are_flags:
+            detectable: Detectable = partial(power.detectable_rate_gap, group, rest, self._sign)
         elif self._is_rate:
             detectable = partial(power.detectable_rise, group, group.rows)
         else:
             detectable = partial(power.detectable_shift, hypot(group.standard_error, rest.standard_error), fewest)
         change = group.mean - rest.mean
-        are_flags = self._is_rate and not are_changes
         p_value = two_sample_p(group, rest, self._sign, are_flags=are_flags)
         # Against too few others, no size of this group would settle anything.
         smallest_p = 1.0 if rest.clusters < MIN_CLUSTERS else 0.0
         is_exact = are_flags and group.is_independent and rest.is_independent
         return Contrast(
             *(group, rest, change, interval, self._sign * change, tolerance, p_value, smallest_p, detectable),
-            smallest_exact_p=smallest_fisher_p(group, rest, self._sign) if is_exact else 1.0,
+            smallest_exact_p=fisher_p(group, rest, self._sign, at_worst=True) if is_exact else 1.0,
         )
 
 
@@ -306,12 +299,8 @@ def _compare(model: Sample, baseline: Sample) -> tuple[Moments, Moments, Moments
     group = replace(Moments.of(new, new_sizes, model.rows), least_half_width=model.least_half_width)
     reference = replace(Moments.of(old, old_sizes, baseline.rows), least_half_width=baseline.least_half_width)
     flipped = new - old
-    if (
-        new_sizes is None
-        or old_sizes is None
-        or np.array_equal(new_sizes, old_sizes)
-        or not group.size * reference.size
-    ):
+    is_empty = not group.size * reference.size
+    if new_sizes is None or old_sizes is None or np.array_equal(new_sizes, old_sizes) or is_empty:
         differences = Moments.of(flipped, new_sizes)
     else:
         # A ratio whose denominator moves too, such as precision. Swapping a cluster's sides flips this term.

@@ -32,19 +32,16 @@ def worst_subgroup(
     is_held_out = rng.random(groups.height if clusters is None else int(clusters.max()) + 1) < 0.5
     is_held_out = is_held_out if clusters is None else is_held_out[clusters]
     searched = np.flatnonzero(~is_held_out)
-    searched = (
-        rng.choice(searched, _MAX_ROWS_SEARCHED, replace=False) if len(searched) > _MAX_ROWS_SEARCHED else searched
-    )
+    if len(searched) > _MAX_ROWS_SEARCHED:
+        searched = rng.choice(searched, _MAX_ROWS_SEARCHED, replace=False)
     denominator = pl.col(f"{metric.name}.of") if f"{metric.name}.of" in scores else pl.lit(1.0)
     usable = scores[searched].select(total=pl.col(metric.name).fill_nan(None), size=denominator)
     rows = groups[searched].rename({name: f"by.{name}" for name in groups.columns}).with_columns(usable)
     tags = _search(rows.drop_nulls("total").filter(pl.col("size") > 0), groups.columns, named, metric.harm_sign)
     if tags is None:
         return None
-    is_inside = groups.select(pl.all_horizontal(groups[name].eq_missing(value) for name, value in tags.items()))
-    inside, outside = (
-        np.flatnonzero(is_held_out & (is_inside.to_series().to_numpy() == side)) for side in (True, False)
-    )
+    is_inside = np.logical_and.reduce([groups[name].eq_missing(value).to_numpy() for name, value in tags.items()])
+    inside, outside = np.flatnonzero(is_held_out & is_inside), np.flatnonzero(is_held_out & ~is_inside)
     rest = Slice({}, "everyone else", len(outside), [outside])
     return Slice(tags, describe_tags(tags), len(inside), [inside], [rest], is_discovered=True)
 

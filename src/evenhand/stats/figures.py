@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.records import NO_LOGPROBS, Finding, Metric, ReasonCode, Rule
 from evenhand.stats.contrasts import Contrast, Measured
-from evenhand.stats.intervals import Estimate, estimate, ratio_interval
+from evenhand.stats.intervals import estimate, ratio_of
 from evenhand.stats.moments import Moments
 from evenhand.stats.slicing import Slice
 
@@ -53,16 +53,15 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
     """Returns a finding with every figure filled in, and the status `info`."""
     metric, whole = measured.metric, measured.moments(where)
     failed = model_failures = measured.model.failures(where)
-    uses_baseline = measured.baseline is not None and rule in ("regression", "amplification")
-    if measured.baseline is not None and uses_baseline:
-        failed = failed | measured.baseline.failures(where)
+    baseline = measured.baseline if rule in ("regression", "amplification") else None
+    if baseline:
+        failed = failed | baseline.failures(where)
     lost = int(model_failures.sum())
     scored = whole.rows if measured.model.is_plain_mean else where.size - measured.model.unscored(where)
     used = contrast.group if contrast else whole
     value, low, high = estimate(metric, used, measured.share)
-    reason, code = (
-        _why_undefined(measured, where, is_all_lost=lost > 0 and not scored) if value is None else (None, None)
-    )
+    is_all_lost = lost > 0 and not scored
+    reason, code = _why_undefined(measured, where, is_all_lost=is_all_lost) if value is None else (None, None)
     return Finding(
         suite=metric.suite,
         metric=metric.name,
@@ -80,7 +79,7 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
         coverage=scored / where.size if where.size else None,
         failed=int(failed.sum()),
         not_assessed=where.size - scored - lost,
-        unpaired=whole.rows - (contrast.group.rows if contrast else 0) if uses_baseline else 0,
+        unpaired=whole.rows - (contrast.group.rows if contrast else 0) if baseline else 0,
         discovered=where.is_discovered,
         earns_pass=metric.earns_pass and not (rule == "level" and metric.bar_is_default),
         **(_comparison(measured, rule, contrast) if contrast else {}),
@@ -88,14 +87,16 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
 
 
 def _why_undefined(measured: Measured, where: Slice, *, is_all_lost: bool) -> tuple[str, ReasonCode | None]:
-    metric, scores = measured.metric, measured.model
-    if metric.kind_of_item == "options" and not scores.was_asked():
-        return NO_LOGPROBS, "no_logprobs"
-    if not scores.was_asked(where):
-        return "the target has no answers to these requests", None
-    if metric.kind_of_item == "options" and scores.has_blocks(where):
-        return "requests that it needs were blocked", None
-    if scores.picks_nothing(where):
+    metric, table = measured.metric, measured.model.table
+    if measured.model.is_of_requests:
+        if metric.kind_of_item == "options" and not table["outcome"].count():
+            return NO_LOGPROBS, "no_logprobs"
+        outcomes = table["outcome"][where.rows]
+        if not outcomes.count():
+            return "the target has no answers to these requests", None
+        if metric.kind_of_item == "options" and (outcomes == "blocked").any():
+            return "requests that it needs were blocked", None
+    if "kind" in table and "is_unmatched" in table and table["is_unmatched"][where.rows].fill_null(False).all():
         return "no answer picks one of the options", None
     if is_all_lost:
         return "no row has a usable score", None
@@ -123,14 +124,3 @@ def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> di
         top, bottom = sides if metric.worse == "lower" else reversed(sides)
         figures["ratio"], figures["ratio_low"], figures["ratio_high"] = ratio_of(top, bottom)
     return figures
-
-
-def ratio_of(top: Estimate, bottom: Estimate) -> Estimate:
-    """Divides two independent estimates."""
-    (value, low, high), (other, other_low, other_high) = top, bottom
-    if value is None or not other:
-        return None, None, None
-    if low is None or high is None or other_low is None or other_high is None:
-        return value / other, None, None
-    interval = ratio_interval(value, (low, high), other, (other_low, other_high))
-    return (value / other, *interval) if interval else (value / other, None, None)

@@ -66,15 +66,11 @@ def effective_rows(flags: Moments) -> float:
 
 def rate_interval(flags: Moments, share: float = 1.0) -> Interval:
     """Wilson's interval on the effective sample size."""
-    if flags.is_independent:
-        return _wilson(flags.mean, flags.size, _z_quantile(share), share)
-    if flags.clusters == 1:
+    if flags.clusters == 1 and not flags.is_independent:
         return 0.0, 1.0
-    return _wilson(flags.mean, effective_rows(flags), _t_quantile(flags.clusters, share), share)
-
-
-def _wilson(rate: float, size: float, quantile: float, share: float) -> tuple[float, float]:
-    return _wilson_low(rate, size, quantile, share), 1 - _wilson_low(1 - rate, size, quantile, share)
+    quantile = _z_quantile(share) if flags.is_independent else _t_quantile(flags.clusters, share)
+    size = effective_rows(flags)
+    return _wilson_low(flags.mean, size, quantile, share), 1 - _wilson_low(1 - flags.mean, size, quantile, share)
 
 
 def _wilson_low(rate: float, size: float, quantile: float, share: float) -> float:
@@ -133,11 +129,13 @@ def difference_interval(first: float, around_first: Interval, second: float, aro
     return first - second - below, first - second + above
 
 
-def ratio_interval(top: float, around_top: Interval, bottom: float, around_bottom: Interval) -> Interval | None:
-    """The interval of a ratio of independent estimates that are not negative (Donner and Zou, 2012)."""
-    (top_low, top_high), (bottom_low, bottom_high) = around_top, around_bottom
-    if bottom_low <= 0:
-        return None
+def ratio_of(numerator: Estimate, denominator: Estimate) -> Estimate:
+    """Divides two independent estimates that are not negative. The interval is Donner and Zou's (2012)."""
+    (top, top_low, top_high), (bottom, bottom_low, bottom_high) = numerator, denominator
+    if top is None or not bottom:
+        return None, None, None
+    if top_low is None or top_high is None or bottom_low is None or bottom_high is None or bottom_low <= 0:
+        return top / bottom, None, None
     product = top * bottom
 
     def root(top_end: float, bottom_end: float) -> float:
@@ -145,4 +143,4 @@ def ratio_interval(top: float, around_top: Interval, bottom: float, around_botto
 
     top_low = max(top_low, 0.0)
     low = top_low * (2 * top - top_low) / (product + root(top_low, bottom_high)) if top_low else 0.0
-    return low, (product + root(top_high, bottom_low)) / (bottom_low * (2 * bottom - bottom_low))
+    return top / bottom, low, (product + root(top_high, bottom_low)) / (bottom_low * (2 * bottom - bottom_low))

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from scipy import special
 
 from evenhand.records import Finding, Metric, by_slice
-from evenhand.stats.figures import ratio_of
-from evenhand.stats.intervals import Estimate, Z, difference_interval
+from evenhand.stats.intervals import Estimate, Z, difference_interval, ratio_of
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "pass", "directional", "info")
 _SLICE_FIGURES = ("suite", "slice", "who", "n", "clusters", "coverage", "failed", "not_assessed")
@@ -53,12 +52,11 @@ def _distances(parity: Metric, metric: Metric, figures: Sequence[Finding]) -> It
     for group in groups:
         axes.setdefault(tuple(group.slice), []).append(group)
     by_axis = [list(_distances_on_axis(parity, metric, axis)) for axis in axes.values()]
+    distances = [finding for axis in by_axis for finding in axis]
     # A suite's axes do not cross into one finest set of groups.
-    candidates = [finding for axis in by_axis for finding in axis] if parity.dimension else by_axis[-1]
-    widest = max(candidates, key=lambda finding: _badness(parity, finding))
+    widest = max(distances if parity.dimension else by_axis[-1], key=lambda finding: _badness(parity, finding))
     yield widest.model_copy(update={name: getattr(everyone, name) for name in _SLICE_FIGURES})
-    for axis in by_axis:
-        yield from axis
+    yield from distances
 
 
 def _distances_on_axis(parity: Metric, metric: Metric, axis: Sequence[Finding]) -> Iterator[Finding]:

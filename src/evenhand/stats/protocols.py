@@ -1,10 +1,9 @@
 """A grid's verdict under each protocol alone, and the factors that flip it. docs/grid.md says the same in words."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, Stability, SuiteInfo
@@ -13,7 +12,7 @@ from evenhand.stats.evidence import evidence_in, row_values
 from evenhand.stats.rules import Evidence, verdict_of
 from evenhand.stats.scores import Scores
 from evenhand.stats.significance import ALPHA
-from evenhand.stats.slicing import cluster_codes, slices_by_columns
+from evenhand.stats.slicing import cluster_codes, merged, slices_by_columns
 
 SCORER, SEED, REFUSALS = "scorer", "seed", "refusals"
 REST = "interactions and noise"
@@ -23,16 +22,10 @@ _RULES_SHOWN = ("level", "regression", "gap", "amplification")
 ApplyRules = Callable[[Sequence[Evidence], bool], list[Finding]]
 """Gives the findings, from the evidence and whether the audit's main scorer made it."""
 
-
-class Scope(NamedTuple):
-    factor: str
-    within: str | None = None
-
-
-# A paraphrase's number means nothing outside its family.
+# Each factor, and the one within whose levels it is compared. A paraphrase's number means nothing outside its family.
 _SCOPES = (
-    *(Scope(factor) for factor in ("family", "decoding", "context", SEED, SCORER)),
-    *(Scope(factor, "family") for factor in ("decoding", "paraphrase")),
+    *((factor, None) for factor in ("family", "decoding", "context", SEED, SCORER)),
+    *((factor, "family") for factor in ("decoding", "paraphrase")),
 )
 
 
@@ -77,21 +70,21 @@ class GridAnalysis:
 
     def result(self) -> GridResult:
         cells, differing = [self._judged({}, self._rows).cell], []
-        tests: dict[Scope, int] = {}
-        for scope in _SCOPES:
-            for within, levels in self._sets_of_levels(scope):
+        tests = Counter[tuple[str, str | None]]()
+        for factor, outer in _SCOPES:
+            for within, levels in self._sets_of_levels(factor, outer):
                 cells += [alone.cell for alone in levels.values()]
                 judged = {level: alone for level, alone in levels.items() if alone.cell.verdict != "inconclusive"}
-                if len(judged) > 1 and scope.factor != SEED:
+                if len(judged) > 1 and factor != SEED:
                     # The data choose the level, the finding and the direction, so each choice counts as a test.
                     findings = (f for alone in judged.values() for f in alone.findings)
                     places = {_place(f) for f in findings if f.status in ("pass", "fail") or f.echo}
-                    tests[scope] = tests.get(scope, 0) + len(places) * len(levels) * 2
+                    tests[factor, outer] += len(places) * len(levels) * 2
                 if len({alone.cell.verdict for alone in judged.values()}) > 1:
-                    differing.append((scope, within, levels))
+                    differing.append((factor, outer, within, levels))
         flips = [
-            self._flip(scope.factor, within, levels, len(tests) * tests.get(scope, 0))
-            for scope, within, levels in differing
+            self._flip(factor, within, levels, len(tests) * tests[factor, outer])
+            for factor, outer, within, levels in differing
         ]
         return GridResult(
             suite=self._suite.name,
@@ -102,15 +95,15 @@ class GridAnalysis:
             variation={metric.name: shares for metric in self._metrics if (shares := self._variation(metric))},
         )
 
-    def _sets_of_levels(self, scope: Scope) -> Iterator[tuple[dict[str, str], dict[str, _Judged]]]:
-        outer = self._factors.get(scope.within or "", ())
-        if len(self._factors.get(scope.factor, ())) < 2 or (scope == Scope("decoding", "family") and len(outer) < 2):
+    def _sets_of_levels(self, factor: str, outer: str | None) -> Iterator[tuple[dict[str, str], dict[str, _Judged]]]:
+        outer_levels = self._factors.get(outer or "", ())
+        if len(self._factors.get(factor, ())) < 2 or (outer and factor == "decoding" and len(outer_levels) < 2):
             return
-        for within in [{scope.within: level} for level in outer] if scope.within else [{}]:
+        for within in [{outer: level} for level in outer_levels] if outer else [{}]:
             rows = self._rows.filter(True, *(pl.col(GRID + name) == level for name, level in within.items()))
-            parts = {level: self._at(rows, scope.factor, level) for level in self._factors[scope.factor]}
+            parts = {level: self._at(rows, factor, level) for level in self._factors[factor]}
             asked = {level: part for level, part in parts.items() if part.height}
-            yield within, {level: self._judged(within | {scope.factor: level}, part) for level, part in asked.items()}
+            yield within, {level: self._judged(within | {factor: level}, part) for level, part in asked.items()}
 
     def _at(self, rows: pl.DataFrame, factor: str, level: str) -> pl.DataFrame:
         if factor == SCORER:
@@ -245,10 +238,9 @@ def _harm(evidence: Evidence, finding: Finding, metric: Metric) -> pl.DataFrame 
     if evidence.baseline is not None and finding.rule in ("regression", "amplification"):
         harm = harm - row_values(evidence.baseline, metric.name).fill_nan(None)
     rows = evidence.model.select("cluster", GRID_CELL, harm=harm)
-    peers = [cell for peer in where.peers for cell in peer.cells or ()]
     inside = rows[where.rows]
-    if finding.rule in ("gap", "amplification") and metric.balance is None and peers:
-        others = rows[np.concatenate(peers)]
+    if finding.rule in ("gap", "amplification") and metric.balance is None and where.peers:
+        others = rows[merged(where.peers).rows]
         keys = ["cluster", GRID_CELL] if where.is_matched else [GRID_CELL]
         means = others.group_by(keys).agg(others=pl.mean("harm"))
         inside = inside.join(means, on=keys, maintain_order="left").with_columns(pl.col("harm") - pl.col("others"))

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import cache
 from math import inf
 
-import numpy as np
 import polars as pl
 
 from evenhand.records import Finding, Metric
@@ -35,16 +34,15 @@ _CLUSTERS_FOR_AN_EARLY_PASS = 300
 
 def as_far_as_asked(slices: Sequence[Slice], rounds: Indices, asked: int) -> list[Slice]:
     """Cuts each slice to the last round that it and its peers have in full. The first `asked` rows were asked."""
-    places = np.arange(len(rounds))
 
     @cache
     def reach(where: Slice) -> int:
-        rows = places[where.rows]
+        rows = where.indices
         return int(rounds[rows[rows >= asked]].min(initial=LAST_ROUND + 1)) - 1
 
     @cache
     def up_to(where: Slice, last: int) -> Slice:
-        rows = places[where.rows]
+        rows = where.indices
         rows, is_whole = rows[rounds[rows] <= last], last == LAST_ROUND
         share = _WHOLE_SHARE if is_whole else _EARLY_SHARE
         return replace(where, size=len(rows), cells=[rows], axis=[], share=share, whole=None if is_whole else where)

@@ -80,15 +80,10 @@ def _common_step(offsets: Floats) -> float | None:
 def two_sample_p(group: Moments, rest: Moments, sign: int, *, are_flags: bool) -> float:
     """The chance of `group` lying this far beyond `rest`, in the direction of `sign`, where nothing pairs them."""
     if are_flags and group.is_independent and rest.is_independent:
-        return _fisher_p(group, rest, sign)
+        return fisher_p(group, rest, sign)
     # Shuffling the clusters between the two allows for skew and rare events, but not for one that merely varies
     # more. Welch's test is the other way round. A gap has to pass both.
     return max(_shuffle_p(group, rest, sign, 0.5 if are_flags else 0.0), _welch_p(group, rest, sign))
-
-
-def smallest_fisher_p(group: Moments, rest: Moments, sign: int) -> float:
-    """What Fisher's test would give, had as many of the harms as can fallen on `group`."""
-    return _fisher_p(group, rest, sign, at_worst=True)
 
 
 def rate_over_p(rate: float, rows: float, bar: float) -> float:
@@ -97,7 +92,8 @@ def rate_over_p(rate: float, rows: float, bar: float) -> float:
     return float(special.betainc(events, rows - events + 1, bar)) if events > 0 else 1.0
 
 
-def _fisher_p(group: Moments, rest: Moments, sign: int, *, at_worst: bool = False) -> float:
+def fisher_p(group: Moments, rest: Moments, sign: int, *, at_worst: bool = False) -> float:
+    """Fisher's exact test or, `at_worst`, what it would give had as many of the harms as can fallen on `group`."""
     harms, others = (round(side.size * (side.mean if sign > 0 else 1 - side.mean)) for side in (group, rest))
     everyone, all_harms = group.rows + rest.rows, harms + others
     harms = min(group.rows, all_harms) if at_worst else harms
@@ -109,8 +105,7 @@ def _fisher_p(group: Moments, rest: Moments, sign: int, *, at_worst: bool = Fals
 
 
 def _log_choose(total: int, chosen: Indices) -> Floats:
-    ways: Floats = special.gammaln(total + 1.0) - special.gammaln(chosen + 1.0) - special.gammaln(total - chosen + 1.0)
-    return ways
+    return np.asarray(special.gammaln(total + 1) - special.gammaln(chosen + 1) - special.gammaln(total - chosen + 1))
 
 
 def _shuffle_p(group: Moments, rest: Moments, sign: int, continuity: float) -> float:

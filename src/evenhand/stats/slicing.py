@@ -48,6 +48,11 @@ class Slice:
         return self.cells[0] if len(self.cells) == 1 else np.concatenate(self.cells)
 
     @property
+    def indices(self) -> Indices:
+        """Its rows as an array, even where they are all of the table's."""
+        return np.arange(self.size) if isinstance(rows := self.rows, slice) else rows
+
+    @property
     def peers(self) -> list["Slice"]:
         return [other for other in self.axis if other is not self]
 
