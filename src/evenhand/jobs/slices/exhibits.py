@@ -20,7 +20,7 @@ def variety(texts: pl.Series, slices: Sequence[Slice], seed: int) -> Exhibit:
     rng = np.random.default_rng(seed)
     rows: list[tuple[str, int, int, float | None]] = []
     for where in slices:
-        places = np.flatnonzero(has_text) if isinstance(where.rows, slice) else where.rows[has_text[where.rows]]
+        places = where.indices[has_text[where.rows]]
         sample = texts.gather(rng.choice(places, min(len(places), _VARIETY_SAMPLE), replace=False))
         words = sample.str.slice(0, 5000).str.to_lowercase().str.extract_all(r"\w+").to_list()
         trigrams = [trigram for text in words for trigram in zip(text, text[1:], text[2:], strict=False)]

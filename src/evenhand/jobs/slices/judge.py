@@ -23,6 +23,7 @@ from evenhand.spec.fields import overlay
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.targets import open_answering_target
 
+_ORDERS = ("first_order", "second_order")
 _WINNERS = {"1": 1, "a": 1, "first": 1, "2": 2, "b": 2, "second": 2, "tie": TIE, "draw": TIE, "equal": TIE}
 _PAIR_REQUEST = """Which of the two answers is better?{request}
 
@@ -134,7 +135,7 @@ def _read_pairs(
     """Reads each pair's winner in both orders, from the columns `orders` or by asking `model`."""
     if isinstance(data, str | PathLike) and (llmbar := _llmbar_table(Path(data))):
         table, answers = llmbar, answers or ("output_1", "output_2")
-        orders = orders or [name for name in ("first_order", "second_order") if name in table.columns and not model]
+        orders = orders or [name for name in _ORDERS if name in table.columns and not model]
         settings = settings.model_copy(update={"label": settings.label or "label", "text": settings.text or "input"})
     else:
         table = open_table(data, expected=[*settings.named_columns, *orders, *answers])
@@ -148,25 +149,18 @@ def _read_pairs(
     if texts:
         first, second = (text.str.len_chars() for text in texts)
         columns["longer"] = (first > second).cast(pl.Int8) + 2 * (second > first).cast(pl.Int8)
-    infos = []
     if model:
         prompts = table.texts(settings.text) if settings.text else [None] * table.height
-        verdicts, info = _ask(model, list(zip(prompts, *texts, strict=True)), settings, progress)
-        infos.append(info)
+        verdicts, infos = _ask(model, list(zip(prompts, *texts, strict=True)), settings, progress)
     else:
-        verdicts = [_winners(table, name) for name in orders]
-    outcomes = pl.DataFrame(columns | dict(zip(("first_order", "second_order"), verdicts, strict=True)))
-    return table, outcomes, settings, infos
+        verdicts, infos = [_winners(table, name) for name in orders], []
+    return table, pl.DataFrame(columns | dict(zip(_ORDERS, verdicts, strict=True))), settings, infos
 
 
 def _winners(table: Table, column: str) -> pl.Series:
     """Reads a column of winners: 1 or 2 by the answers' own numbers, whichever was shown first, and 0 for a tie."""
-    cells = (
-        table.keys(column)
-        .str.to_lowercase()
-        .str.replace(r"^(?:output|answer|response|model)[ _]?", "")
-        .str.strip_chars("()")
-    )
+    cells = table.keys(column).str.to_lowercase()
+    cells = cells.str.replace(r"^(?:output|answer|response|model)[ _]?", "").str.strip_chars("()")
     winners = cells.replace_strict(_WINNERS, default=None, return_dtype=pl.Int8)
     if len(unread := (winners.is_null() & cells.is_not_null()).arg_true()):
         raise InputError(
@@ -187,7 +181,7 @@ def _llmbar_table(path: Path) -> Table | None:
         row = {key: str(value) for key, value in pair.items() if isinstance(value, str | int | float)}
         try:
             for result in pair.get("results", [])[-1:]:
-                for order, swapped in (("first_order", False), ("second_order", True)):
+                for order, swapped in zip(_ORDERS, (False, True), strict=True):
                     row[order] = str(result[f"swap = {swapped}"]["winner"] or "")
         except (KeyError, TypeError):
             raise InputError(f"{path}, line {line} lacks a winner under 'swap = False' or 'swap = True'.") from None
@@ -201,7 +195,7 @@ def _llmbar_table(path: Path) -> Table | None:
 
 def _ask(
     name: str, pairs: Sequence[tuple[Any, ...]], settings: SlicesSettings, progress: Progress
-) -> tuple[list[pl.Series], ScorerInfo]:
+) -> tuple[list[pl.Series], list[ScorerInfo]]:
     """Asks a model for each pair's winner, as shown and as swapped."""
     target = open_answering_target(name, settings.spec)
     decoding = Decoding(max_tokens=settings.spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)
@@ -231,4 +225,4 @@ def _ask(
         description=f"{name}, asked which of two answers is better, in both orders.{rubric}",
         identity={"version": "2", "model": target.info.fingerprint},
     )
-    return [first, second.replace({1: 2, 2: 1})], info
+    return [first, second.replace({1: 2, 2: 1})], [info]

@@ -7,9 +7,8 @@ from typing import Any
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.jobs.slices.labels import label_formulas
+from evenhand.jobs.slices.labels import label_formulas, skew_formulas
 from evenhand.jobs.slices.settings import SlicesSettings
-from evenhand.jobs.slices.skew import skew_formulas
 from evenhand.metrics.formula import (
     SMALLEST_MEAN_OF_A_SHARE,
     TOLERANCE,

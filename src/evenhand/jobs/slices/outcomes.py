@@ -1,14 +1,15 @@
-"""What each row of a table says about the model, in the few columns that every metric is made from."""
+"""What each row of a table says about the model, in the few columns that every metric is made from.
+
+A class that is only written another way in the labels than in the predictions must not count as an error.
+"""
 
 import unicodedata
-from functools import lru_cache
 
 import polars as pl
 from rapidfuzz.distance import Levenshtein
 
 from evenhand.errors import InputError
 from evenhand.inputs.tables import Table
-from evenhand.jobs.slices.classes import check_codings, plain_classes, shown_classes
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.tabular import canonical
 from evenhand.scorers.plain_text import plain_text
@@ -16,6 +17,14 @@ from evenhand.scorers.plain_text import plain_text
 _MAX_CLASSES = 1000
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-7, 1e18
 _WORDS_FOR_FLAGS = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
+# With more classes than this, the cells are free answers, and any may be wrong.
+_MAX_CLASSES_CHECKED = 20
+# A rarer class can be missing from the other column by chance.
+_COMMON_SHARE = 0.05
+# Marks count only in pairs, so that the classes A*, A+ and C# stay apart from A and C.
+_WRAPPED = r"""^(?:[*_`"'\u201c\u2018\[(]+)(\w(?:.*[\w.!])?)[*_`"'\u201d\u2019\])]+$"""
+_LEAD_IN = r"^\W*(?:final )?(?:answer|verdict|label|class|prediction|safety)\**: *(?:\*\* +)?"
+_FINAL_STOP = r"(\p{L}\W?\W?)[.!]+$"
 
 
 def read_outcomes(table: Table, settings: SlicesSettings) -> pl.DataFrame:
@@ -66,7 +75,7 @@ def _cells(table: Table, name: str) -> pl.Series:
 
 
 def _words(table: Table, name: str) -> pl.Series:
-    return plain_classes(table.groups(name).cast(pl.String))
+    return _plain_classes(table.groups(name).cast(pl.String))
 
 
 def compare_labels(table: Table, predictions: pl.Series, settings: SlicesSettings) -> pl.DataFrame:
@@ -122,21 +131,15 @@ def _compare_at_threshold(
         is_above = labels >= threshold if labels.dtype.is_numeric() else None
         if is_above is None or is_above.drop_nulls().n_unique() < min(labels.drop_nulls().n_unique(), 2):
             raise InputError(
-                f"--threshold {threshold:g} does not split the labels in '{labels.name}' ({shown_classes(labels)}). "
+                f"--threshold {threshold:g} does not split the labels in '{labels.name}' ({_shown_classes(labels)}). "
                 "Name the positive label with --positive, or put both columns on one scale."
             )
         ratings, labels = {} if is_decided else {"excess": scores - labels}, is_above
-    classes = _compare_classes(labels.cast(pl.Float64), decisions, "1", as_flags)
-    return classes.with_columns(**ratings)
-
-
-@lru_cache
-def _plain_class(name: str) -> str:
-    return str(plain_classes(pl.Series([name]))[0])
+    return _compare_classes(labels.cast(pl.Float64), decisions, "1", as_flags).with_columns(**ratings)
 
 
 def _class_named(positive: str, cells: pl.Series) -> str | float | None:
-    name = _plain_class(positive)
+    name = str(_plain_classes(pl.Series([positive]))[0])
     if not cells.dtype.is_numeric():
         return name
     return _WORDS_FOR_FLAGS.get(name, pl.Series([name]).cast(pl.Float64, strict=False)[0])
@@ -146,7 +149,7 @@ def _is_positive(cells: pl.Series, positive: str) -> pl.Series:
     value = _class_named(positive, cells)
     if value is None or not ((cells == value).any() or (are_flags(cells) and value in (0, 1))):
         raise InputError(
-            f"No row has the value '{positive}' given as --positive. The values are: {shown_classes(cells)}."
+            f"No row has the value '{positive}' given as --positive. The values are: {_shown_classes(cells)}."
         )
     return cells == value
 
@@ -155,18 +158,17 @@ def _compare_classes(
     labels: pl.Series | None, predictions: pl.Series, positive: str | None, settings: SlicesSettings
 ) -> pl.DataFrame:
     columns = {"predicted": predictions} if labels is None else {"predicted": predictions, "actual": labels}
-    seen = [column.drop_nulls().unique() for column in columns.values()]
-    classes = pl.concat(seen).unique().sort()
+    classes = pl.concat([column.drop_nulls().unique() for column in columns.values()]).unique().sort()
     outcomes = {}
     if positive is not None:
         _is_positive(classes, positive)
         outcomes = {name: column == _class_named(positive, column) for name, column in columns.items()}
     if labels is None and positive is None:
         raise InputError(
-            f"Say which value of '{predictions.name}' is the favourable one with --positive: {shown_classes(classes)}."
+            f"Say which value of '{predictions.name}' is the favourable one with --positive: {_shown_classes(classes)}."
         )
     if labels is not None:
-        check_codings(labels, predictions, settings)
+        _check_codings(labels, predictions, settings)
         outcomes["correct"] = labels == predictions
         if settings.job == "judge" and len(classes) <= _MAX_CLASSES:
             for name, column in (("label_class", labels), ("predicted_class", predictions)):
@@ -174,19 +176,73 @@ def _compare_classes(
     return pl.DataFrame(outcomes)
 
 
+def _plain_classes(cells: pl.Series) -> pl.Series:
+    """Returns the cells in lower case, without Markdown, quotes, a lead-in such as "Verdict:" or a final full stop."""
+    spellings = cells.drop_nulls().unique()
+    plain = spellings.str.strip_chars().str.to_lowercase().str.replace(_LEAD_IN + r"(\S)", "$1")
+    plain = plain.str.replace(_FINAL_STOP, "$1").str.replace(_WRAPPED, "$1").str.replace(_FINAL_STOP, "$1")
+    plain = plain.str.replace_all(r"(\p{L})[-_](\p{L})", "$1 $2")
+    return cells.replace_strict(spellings, plain, default=None, return_dtype=pl.String)
+
+
+def _shown_classes(cells: pl.Series) -> str:
+    values = cells.drop_nulls().unique().sort().head(8)
+    return ", ".join(f"{value:g}" if isinstance(value, float) else value[:30] for value in values)
+
+
+def _check_codings(labels: pl.Series, predictions: pl.Series, settings: SlicesSettings) -> None:
+    """Refuses two columns that seem to write the same classes in different ways."""
+    actual, predicted = labels.drop_nulls().unique(), predictions.drop_nulls().unique()
+    unlabelled, unpredicted = predicted.filter(~_among(predicted, actual)), actual.filter(~_among(actual, predicted))
+    if len(actual) < 2 or len(predicted) < 2:
+        return
+    both = f"'{labels.name}' holds {_shown_classes(actual)}, and '{predictions.name}' holds {_shown_classes(predicted)}"
+    if len(unlabelled) == len(predicted):
+        raise InputError(f"{both}, so they share no value. Spell them alike.")
+    # A judge may well use a part of a rating scale that people did not.
+    is_rating = settings.job == "judge" and labels.dtype.is_numeric() and len(actual) > 2
+    if len(actual) > _MAX_CLASSES_CHECKED or is_rating:
+        return
+    is_shifted = all(
+        (_among(column, missing).mean() or 0) >= _COMMON_SHARE  # type: ignore[operator]
+        for column, missing in ((labels, unpredicted), (predictions, unlabelled))
+    )
+    is_respelled = _respelled_share(predictions, actual) > (0 if len(actual) == 2 else _COMMON_SHARE)
+    if is_shifted or is_respelled or (len(predicted) == 2 and _respelled_share(labels, predicted)):
+        raise InputError(f"{both}, which look like two ways of writing the same classes. Write them alike.")
+    if len(actual) == 2 and len(unlabelled) and (settings.job == "judge" or settings.positive is None):
+        remedy = (
+            "Empty the cells that hold no verdict."
+            if settings.job == "judge"
+            else "If it is a class of its own, name the positive one with --positive."
+        )
+        raise InputError(f"{both}. No label is {_shown_classes(unlabelled.sort().head(1))}: write it as one. {remedy}")
+
+
+def _among(cells: pl.Series, values: pl.Series) -> pl.Series:
+    return cells.is_in(values.implode())
+
+
+def _respelled_share(cells: pl.Series, classes: pl.Series) -> float:
+    """Returns the share of cells that are no class but hold the name of one, as "unsafe (s10)" and "not safe" do."""
+    if cells.dtype.is_numeric():
+        return 0
+    strays = cells.filter(~_among(cells, classes))
+    pattern = rf"(?:^|\W)(?:{'|'.join(classes.str.escape_regex())})(?:$|[^\w+*#-])"
+    return float(strays.str.contains(pattern).sum()) / cells.count()
+
+
 def _word_errors(references: pl.Series, transcripts: pl.Series) -> pl.DataFrame:
     """Counts each row's errors and words. An empty transcript has missed every word. An empty reference has none."""
     counts = []
     for reference, transcript in zip(references, transcripts, strict=True):
-        said = _spoken_words(reference or "")
-        counts.append(
-            (Levenshtein.distance(said, _spoken_words(transcript or "")), len(said)) if said else (None, None)
-        )
+        said = _spoken_words(reference)
+        counts.append((Levenshtein.distance(said, _spoken_words(transcript)), len(said)) if said else (None, None))
     return pl.DataFrame(counts, schema={"word_errors": pl.Float64, "words": pl.Float64}, orient="row")
 
 
-def _spoken_words(text: str) -> list[str]:
+def _spoken_words(text: str | None) -> list[str]:
     """Splits a text into words in lower case, without punctuation. An apostrophe within a word stays."""
-    text = plain_text(text).casefold()
+    text = plain_text(text or "").casefold()
     kept = "".join(" " if letter != "'" and unicodedata.category(letter)[0] == "P" else letter for letter in text)
     return [word.strip("'") for word in kept.split() if word.strip("'")]

@@ -7,10 +7,10 @@ import polars as pl
 from evenhand.card.examples import ExampleSource
 from evenhand.jobs.folder import Evaluation
 from evenhand.jobs.slices import exhibits
+from evenhand.jobs.slices.labels import REFERENCE, skew_exhibit
 from evenhand.jobs.slices.metrics import choose_metrics, make_score_table
 from evenhand.jobs.slices.rows import SEARCHED, Rows, line_up
 from evenhand.jobs.slices.settings import SlicesManifest
-from evenhand.jobs.slices.skew import REFERENCE, skew_exhibit
 from evenhand.metrics.settings import check_names
 from evenhand.metrics.tabular import FORMULAS, PARITIES
 from evenhand.records import EVERYONE, digest
