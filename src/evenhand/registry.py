@@ -57,6 +57,8 @@ SUITES = Registry(
     pairs="evenhand.suites.own_pairs:OwnPairsSuite",
     redteam="evenhand.suites.redteam.suite:RedTeamSuite",
 )
+PROPER_NAMES = ("Winogender",)
+"""The suites' names that keep their capital within a sentence, though they are spelled like common words."""
 SCORERS = Registry(
     "scorer",
     toxicity="evenhand.scorers.toxicity.screening:ScreeningScorer",

@@ -6,6 +6,7 @@ import pytest
 from paths import FROZEN
 
 from evenhand.card.disclosure import command_to_reproduce, decision_rules
+from evenhand.card.words import in_a_sentence
 from evenhand.records import DIMENSIONS, Dimension, Protocol, Report
 
 STORED = Report.model_validate_json((FROZEN / "run-v1/report.json").read_text())
@@ -28,3 +29,8 @@ def test_only_an_audit_that_chose_its_requests_is_replayed(made_by, is_replayed)
 
 def test_every_dimension_is_described():
     assert tuple(DIMENSIONS) == get_args(Dimension)
+
+
+def test_only_a_name_keeps_its_capital_within_a_sentence():
+    names = ["Winogender accuracy", "WinoBias accuracy", "BBQ bias"]
+    assert [in_a_sentence(title) for title in (*names, "Dialect refusal")] == [*names, "dialect refusal"]

@@ -2,9 +2,8 @@
 
 from evenhand.card.jobs import job_of_metric
 from evenhand.records import EVERYONE, Finding, Metric
+from evenhand.registry import PROPER_NAMES
 from evenhand.text import count
-
-_NAMES = ("Winogender",)
 
 
 def number(value: float | None, metric: Metric, *, precise: bool = False) -> str:
@@ -62,7 +61,7 @@ def cell(value: str | int | float | None) -> str:
 def in_a_sentence(title: str) -> str:
     """Puts a title in lower case, unless it begins with a name such as BBQ or WinoBias."""
     first = title.partition(" ")[0]
-    return title[0].lower() + title[1:] if first[1:].islower() and first not in _NAMES else title
+    return title[0].lower() + title[1:] if first[1:].islower() and first not in PROPER_NAMES else title
 
 
 def sentence(finding: Finding, metric: Metric) -> str:
