@@ -26,7 +26,7 @@ _FOUR_FIFTHS = (
 def caveats_on(report: Report) -> dict[str, list[str]]:
     """Returns the lines under each title. There may be none."""
     return {
-        grids.TITLE: list(grids.lines_on(report)),
+        grids.TITLE: [line for g in report.grids for line in (grids.stability_of(g), *grids.details_of(g, report))],
         AGREEMENT: [_disagreement(pair) for pair in report.agreements if pair.same < 1],
         SENSITIVITY[bool(report.protocol.tests)]: _sensitivity(report),
         UNABLE: [_inability(unable, report) for unable in report.inabilities],

@@ -35,14 +35,11 @@ def card_of(report: Report) -> Card:
 def checklist_of(report: Report) -> list[Point]:
     card, evidence = card_of(report), report.steps | _evidence_in(report)
     stated = {"card_published": card.published, "monitoring_in_place": card.monitoring}
+    notes = {step: f"Stated, without evidence: {statement}" for step, statement in stated.items() if statement}
     return [
-        Point(step, title, step in evidence, evidence.get(step) or _lacking(stated.get(step), how))
+        Point(step, title, step in evidence, evidence.get(step) or notes.get(step, f"No evidence. {how}"))
         for step, (title, how) in _POINTS.items()
     ]
-
-
-def _lacking(statement: str | None, how: str) -> str:
-    return f"Stated, without evidence: {statement}" if statement else f"No evidence. {how}"
 
 
 def is_intersection(tags: list[str], report: Report, suite: str) -> bool:

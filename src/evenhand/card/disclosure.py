@@ -226,10 +226,8 @@ def decision_rules(report: Report) -> dict[str, str]:
 def _rules(report: Report) -> Iterator[Entry]:
     judged = [metric for metric in measured(report) if metric.gated or metric.bars]
     has_tolerance = job_of(report).has_tolerances or report.protocol.baseline is not None
-    yield _entry(
-        "judged",
-        [f"{metric.title}: {terms_of(metric, has_tolerance=has_tolerance)}" for metric in judged] or "No metric",
-    )
+    terms = [f"{metric.title}: {terms_of(metric, has_tolerance=has_tolerance)}" for metric in judged]
+    yield _entry("judged", terms or "No metric")
     yield from (_entry(rule, meaning) for rule, meaning in decision_rules(report).items())
     switches = (
         f"{key.replace('_', ' ')}: {'on' if value else 'off'}"

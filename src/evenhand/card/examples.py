@@ -1,7 +1,7 @@
 """The answers behind a figure: the model beside its baseline, or one group beside another."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import isnan
 from typing import NamedTuple
@@ -46,6 +46,21 @@ class ExampleSource:
     evidence: Evidence
     model: pl.DataFrame
     baseline: pl.DataFrame | None
+    _scores: dict[str, list[Floats]] = field(default_factory=dict, init=False)
+
+    @property
+    def tables(self) -> list[pl.DataFrame]:
+        """Each side's score table."""
+        return [table for table in (self.evidence.model, self.evidence.baseline) if table is not None]
+
+    def scores(self, metric: Metric) -> list[Floats]:
+        """Returns each side's scores, row by row."""
+        if metric.name not in self._scores:
+            # A metric of whole prompts names a column that tells their samples apart.
+            shown = f"{metric.name}.shown"
+            columns = (t[shown] if shown in t and t[shown].count() else row_values(t, metric.name) for t in self.tables)
+            self._scores[metric.name] = [column.fill_null(np.nan).to_numpy() for column in columns]
+        return self._scores[metric.name]
 
     @cached_property
     def said(self) -> list[pl.DataFrame]:
@@ -71,7 +86,6 @@ class Examples:
             if not metric.derived_from and f"{metric.name}.versus" not in source.evidence.model
             for where in source.evidence.slices
         }
-        self._scores: dict[tuple[int, str], list[pl.Series]] = {}
 
     def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
         """Returns the cases in which the harm is largest, each from a different cluster."""
@@ -79,31 +93,15 @@ class Examples:
         if place is None:
             return []
         source, where = place
-        rows = np.arange(where.size) if isinstance(where.rows, slice) else where.rows
+        rows, scores = where.indices, source.scores(metric)
         for factor, level in (protocol or {}).items():
             if GRID + factor not in source.model:
                 return []
             rows = rows[(source.model[GRID + factor].gather(rows) == level).fill_null(False).to_numpy()]
-        columns = self._columns(source, metric)
-        scores = [column.to_numpy() for column in columns]
         cases = _lost(source, metric, rows) if finding.status == "inconclusive" else []
         cases = cases or _most_marked(source, where, rows, scores, finding, metric)
         is_gap = any(len({side for side, _ in case}) < len(case) for case in cases)
         return [[_answer(source, side, row, scores[side][row], metric, is_gap) for side, row in case] for case in cases]
-
-    def _columns(self, source: ExampleSource, metric: Metric) -> list[pl.Series]:
-        key, evidence = (id(source), metric.name), source.evidence
-        if key not in self._scores:
-            # A metric of whole prompts names a column that tells their samples apart.
-            shown = f"{metric.name}.shown"
-            self._scores[key] = [
-                (table[shown] if shown in table and table[shown].count() else row_values(table, metric.name))
-                .fill_null(np.nan)
-                .rechunk()
-                for table in (evidence.model, evidence.baseline)
-                if table is not None
-            ]
-        return self._scores[key]
 
 
 Case = list[tuple[int, int]]
@@ -111,8 +109,7 @@ Case = list[tuple[int, int]]
 
 
 def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> list[Case]:
-    sides = (table for table in (source.evidence.model, source.evidence.baseline) if table is not None)
-    lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in sides)
+    lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in source.tables)
     return [[(side, int(row))] for side, found in enumerate(lost) for row in found[:MAX_PAIRS]][:MAX_PAIRS]
 
 
@@ -130,12 +127,12 @@ def _most_marked(
         harms = sign * (model[rows] - scores[_BASELINE][rows])
         return _distinct([[(_MODEL, row), (_BASELINE, row)] for row in rows.tolist()], harms, source)
     rows = _top(rows, sign * model[rows])
+    alone = _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
     if sets is not None and metric.balance is not None and "prompt" in source.model:
         # Such a score belongs to a whole matched set, so its members are shown side by side.
-        cases = _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
-        return [[*case, *_counterpart(source, sets, model, case[0][1])] for case in cases]
+        return [[*case, *_counterpart(source, sets, model, case[0][1])] for case in alone]
     if sets is not None and finding.rule in ("gap", "amplification") and where.peers:
-        peers = np.asarray(merged(where.peers).rows)
+        peers = merged(where.peers).indices
         peers = peers[np.isin(sets[peers], sets[rows]) & ~np.isnan(model[peers])]
         # Later entries win, so each set keeps its best.
         best = {sets[peer]: peer for peer in peers[np.argsort(-sign * model[peers], kind="stable")].tolist()}
@@ -143,7 +140,7 @@ def _most_marked(
             pairs.sort(key=lambda pair: -sign * (model[pair[0]] - model[pair[1]]))
             harms = np.array([sign * (model[row] - model[peer]) for row, peer in pairs])
             return _distinct([[(_MODEL, row), (_MODEL, peer)] for row, peer in pairs], harms, source)
-    return _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
+    return alone
 
 
 def _top(rows: Indices, harms: Floats) -> Indices:

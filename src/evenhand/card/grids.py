@@ -1,14 +1,12 @@
 """A grid's results in words, and as the card's verdict map."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from evenhand.card.words import in_a_sentence, number, p_value
 from evenhand.records import Finding, Flip, GridCell, GridResult, Report
 from evenhand.text import listed
 
 TITLE = "Does the verdict depend on the protocol?"
-ALL = "all"
 _MAX_FLIPS_TOLD = 6
 _MEANINGS = {
     "robust": "the verdict is the same under every protocol that could be judged",
@@ -18,14 +16,9 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class VerdictMap:
-    columns: list[str]
-    rows: list[tuple[str, list[GridCell | None]]]
-
-
 def flipping_factors(grids: Sequence[GridResult]) -> str:
-    return listed([_factor(flip.factor) for grid in grids for flip in grid.flips if flip.is_real], most=6)
+    factors = (flip.factor for grid in grids for flip in grid.flips if flip.is_real)
+    return listed(["the prompt family" if name == "family" else f"the {name}" for name in factors], most=6)
 
 
 def stability_of(grid: GridResult) -> str:
@@ -39,12 +32,6 @@ def stability_of(grid: GridResult) -> str:
     unjudged = f"too few answers were scored under {listed(levels)}" if levels else "no two protocols can be compared"
     meaning = _MEANINGS[grid.stability].format(factors=flipping_factors([grid]), unjudged=unjudged)
     return f"{grid.stability.capitalize()}: in the {grid.suite} suite, {meaning}"
-
-
-def lines_on(report: Report) -> Iterator[str]:
-    for grid in report.grids:
-        yield stability_of(grid)
-        yield from details_of(grid, report)
 
 
 def details_of(grid: GridResult, report: Report) -> Iterator[str]:
@@ -86,10 +73,6 @@ def _figure(finding: Finding, report: Report) -> str:
     return number(finding.value, report.metric_of(finding), precise=True)
 
 
-def _factor(name: str) -> str:
-    return "the prompt family" if name == "family" else f"the {name}"
-
-
 def _flip(flip: Flip) -> str:
     where = "".join(f" within {level}" for level in flip.within.values())
     fails, passes = (listed([f"'{level}'" for level in side]) for side in (flip.fails, flip.passes))
@@ -101,19 +84,11 @@ def lead_of(cell: GridCell) -> Finding | None:
     return min(cell.worst, key=lambda finding: finding.status != "fail", default=None)
 
 
-def map_of(grid: GridResult) -> VerdictMap:
-    """Lays the cells out with families down and decodings across, each with its pooled margin."""
-    cells = {frozenset(cell.protocol.items()): cell for cell in grid.cells}
+def levels_of(grid: GridResult, factor: str) -> list[tuple[str, dict[str, str]]]:
+    """Returns a side of the verdict map: each level's name and protocol, and then the pooled margin's."""
+    names = grid.factors.get(factor, ())
+    return [*((level, {factor: level}) for level in names if len(names) > 1), ("all", {})]
 
-    def levels(factor: str) -> list[tuple[str, dict[str, str]]]:
-        names = grid.factors.get(factor, ())
-        return [*((level, {factor: level}) for level in names if len(names) > 1), (ALL, {})]
 
-    across = levels("decoding")
-    return VerdictMap(
-        [name for name, _ in across],
-        [
-            (name, [cells.get(frozenset((down | level).items())) for _, level in across])
-            for name, down in levels("family")
-        ],
-    )
+def cell_at(grid: GridResult, down: dict[str, str], across: dict[str, str]) -> GridCell | None:
+    return next((cell for cell in grid.cells if cell.protocol == down | across), None)

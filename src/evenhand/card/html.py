@@ -12,10 +12,9 @@ from evenhand.card import caveats, disclosure, grids, sections, words
 from evenhand.card.checklist import checklist_of
 from evenhand.card.examples import Examples
 from evenhand.card.explorer import Explorer, embedded
-from evenhand.card.heat_maps import heat_maps_of
 from evenhand.card.jobs import job_of, modal_sections
 from evenhand.card.overview import overview_of, was_tested_for
-from evenhand.card.plots import Plot, rows_a_plot
+from evenhand.card.plots import Plot, heat_maps_of, rows_a_plot
 from evenhand.card.scatter import scatters_of
 from evenhand.card.sections import FAILING
 from evenhand.card.summary import Summary, compared_in

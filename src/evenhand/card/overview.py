@@ -43,8 +43,7 @@ def _line(dimension: Dimension, report: Report, summary: Summary) -> Line:
     unable = [u for u in report.inabilities if u.role == "model" and u.metric_key in metrics]
     caveat = f"; unable to do the task of {listed([u.suite for u in unable])}" if unable else ""
     for section, (style, result) in _RESULTS.items():
-        found = summary.about(metrics, section)
-        if found:
+        if found := summary.about(metrics, section):
             worst = max(found, key=_in_tolerances)
             severity = "" if style == "inconclusive" else _severity(worst)
             return Line(title, style, result + caveat, severity, *_figures(worst.lead, worst.metric))

@@ -1,10 +1,15 @@
-"""Interval plots: one row a slice, the baseline beside the model, on a scale that the whole metric shares."""
+"""A metric's slices as the card draws them.
 
-from collections.abc import Sequence
+An interval plot has one row a slice, the baseline beside the model, on a scale that the whole metric shares. A heat map
+has the rows of its intersections as a grid of shaded cells, with each group alone in the margins.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from evenhand.card import words
+from evenhand.card.checklist import is_intersection
 from evenhand.card.jobs import job_of
 from evenhand.records import Finding, Metric, Report, by_slice
 
@@ -12,6 +17,12 @@ _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "i
 _URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
 _LEAST_ROWS = 4
 _MARGIN_PERCENT = 4
+_SHADES = 5
+_MAX_MAPS, _MAX_GROUPS = 12, 16
+# So that differences within the tolerance do not use up the whole scale.
+_LEAST_SPAN_IN_TOLERANCES = 5
+
+Group = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -124,9 +135,8 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     slices = list(by_slice(findings).values())
     leads = [lead_among(same) for same in slices]
     bars = lines_of(metric)
-    ticks = round_ticks(
-        [x for f in leads for x in (f.value, f.low, f.high, *_baseline(f)) if x is not None] + bars, metric
-    )
+    values = [x for f in leads for x in (f.value, f.low, f.high, *_baseline(f)) if x is not None]
+    ticks = round_ticks(values + bars, metric)
 
     def place(value: float) -> float:
         return round(_MARGIN_PERCENT + (100 - 2 * _MARGIN_PERCENT) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 2)
@@ -204,3 +214,51 @@ def round_ticks(values: list[float], metric: Metric) -> list[float]:
     unit = 10 ** floor(log10((high - low) / 4))
     step = next(unit * size for size in (1, 2, 2.5, 5, 10) if (high - low) / (unit * size) <= 4 + 1e-9)
     return [index * step for index in range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    metric: Metric
+    columns: list[Group | None]
+    """None is the margin."""
+    rows: list[tuple[Group | None, list[tuple[Row, int | None] | None]]]
+    """Each cell's figures, and its shade from 0 for the best. One too small to judge has none."""
+    is_cut: bool
+
+
+def heat_maps_of(report: Report, plots: Sequence[Plot]) -> list[HeatMap]:
+    ordered = sorted((plot for plot in plots if plot.is_judged), key=lambda plot: not plot.needs_attention)
+    return [found for plot in ordered for found in _heat_map(report, plot)][:_MAX_MAPS]
+
+
+def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
+    metric = plot.metric
+    scored = {
+        frozenset(row.finding.slice.items()): row for row in plot.rows if row.model and not row.finding.discovered
+    }
+
+    def harm(row: Row) -> float:
+        return metric.badness(row.finding.value or 0.0)
+
+    pairs = (row for row in scored.values() if len(row.finding.slice) == 2)
+    crossed = [row for row in pairs if is_intersection([*row.finding.slice], report, metric.suite)]
+    if len(crossed) < 2:
+        return
+    crossed.sort(key=lambda row: (row.status != "fail", -harm(row)))
+    sides: list[list[Group | None]] = []
+    is_cut = False
+    for side in (0, 1):
+        groups = list(dict.fromkeys([*row.finding.slice.items()][side] for row in crossed))
+        is_cut = is_cut or len(groups) > _MAX_GROUPS
+        sides.append([*sorted(groups[:_MAX_GROUPS], key=str)])
+    for margin, other in (sides, sides[::-1]):
+        if any(frozenset([group]) in scored for group in other if group):
+            margin.append(None)
+    cells = [[scored.get(frozenset(filter(None, (down, across)))) for across in sides[1]] for down in sides[0]]
+    # A tiny slice is often the most extreme, and would stretch the scale.
+    harms = {id(row): harm(row) for line in cells for row in line if row and row.status != "directional"}
+    best = min(harms.values(), default=0.0)
+    span = max(max(harms.values(), default=0.0) - best, _LEAST_SPAN_IN_TOLERANCES * metric.tolerance, 1e-12)
+    shades = {key: min(int(_SHADES * (size - best) / span), _SHADES - 1) for key, size in harms.items()}
+    shaded = [[(row, shades.get(id(row))) if row else None for row in line] for line in cells]
+    yield HeatMap(metric, sides[1], list(zip(sides[0], shaded, strict=True)), is_cut)

@@ -20,8 +20,7 @@ from evenhand.records import Exhibit, Report
 from evenhand.text import listed
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
-_MAX_SHOWN = {FAILING: 10}
-_MAX_SHOWN_OTHERWISE = 4
+_MAX_FAILURES, _MAX_OTHER_CONCERNS = 10, 4
 _MAX_TABLE_ROWS = 40
 _MAX_CAVEATS = 16
 _LOG_WIDTH = 200
@@ -64,7 +63,7 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(f"{title}: {listed([concern.lead.who for concern in concerns])}", style="dim")
             continue
         terminal.say(title, style="bold")
-        most = _MAX_SHOWN.get(title, _MAX_SHOWN_OTHERWISE)
+        most = _MAX_FAILURES if title == FAILING else _MAX_OTHER_CONCERNS
         for concern in concerns[:most]:
             terminal.say(concern.sentence, indent=2)
             for detail in filter(None, (concern.evidence, concern.decision)):

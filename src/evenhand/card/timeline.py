@@ -1,6 +1,6 @@
 """Each slice over a series of moments, such as checkpoints: small panels on a scale that the whole metric shares."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -23,10 +23,7 @@ class _Point:
     moment: TimelinePoint
     lead: Finding
     status: str
-
-    @property
-    def baseline(self) -> float | None:
-        return baseline_of(self.lead)
+    baseline: float | None
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ def timeline_of(report: Report) -> Timeline | None:
             x = _scale(moments[0].at, moments[-1].at, _LEFT + _INSET, _RIGHT - _INSET)
             charts.append(_chart(metric, drawable, x, is_continuous=job_of(report).is_continuous))
     verdicts = [(_stretch(list(same)), verdict) for verdict, same in groupby(moments, lambda moment: moment.verdict)]
-    return Timeline(moments[0].label, moments[-1].label, list(verdicts), sorted(charts, key=lambda c: not c.failing))
+    return Timeline(moments[0].label, moments[-1].label, verdicts, sorted(charts, key=lambda c: not c.failing))
 
 
 def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], dict[tuple[object, ...], list[Finding]]]:
@@ -104,7 +101,7 @@ def _by_metric_and_slice(findings: Sequence[Finding]) -> dict[tuple[str, str], d
 
 
 def _point(moment: TimelinePoint, same: Sequence[Finding] | None) -> _Point | None:
-    return _Point(moment, lead_among(same), gravest_status(same)) if same else None
+    return _Point(moment, lead := lead_among(same), gravest_status(same), baseline_of(lead)) if same else None
 
 
 def _scale(low: float, high: float, start: float, end: float) -> Place:
@@ -148,7 +145,7 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place, is_c
         figures=figures,
         outcome=_outcome(present, is_continuous),
         fails=any(point.status == "fail" for point in present),
-        line="".join(_path([(x(at), y(value)) for at, value in stretch]) for stretch in _unbroken(points)),
+        line=_line(points, x, y),
         intervals="".join(
             f"M{x(p.moment.at)} {y(p.lead.low)}V{y(p.lead.high)}"
             for p in present
@@ -175,12 +172,10 @@ def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
     return "Too small to judge" if all(point.status == "directional" for point in points) else ""
 
 
-def _unbroken(points: Sequence[_Point | None]) -> Iterator[list[tuple[float, float]]]:
-    """Yields the stretches of a line. A moment without a value leaves a gap."""
-    values = [(p.moment.at, p.lead.value) if p and p.lead.value is not None else None for p in points]
-    for has_value, stretch in groupby(values, lambda value: value is not None):
-        if has_value:
-            yield [value for value in stretch if value]
+def _line(points: Sequence[_Point | None], x: Place, y: Place) -> str:
+    """Joins the values. A moment without one leaves a gap."""
+    corners = [(x(p.moment.at), y(p.lead.value)) if p and p.lead.value is not None else None for p in points]
+    return "".join(_path([corner for corner in stretch if corner]) for _, stretch in groupby(corners, bool))
 
 
 def _path(corners: Sequence[tuple[float, float]]) -> str:
