@@ -51,9 +51,8 @@ def write_corpus(path, rows, share_naming_a_group):
 
 def lexical_pass(path):
     from evenhand.inputs.corpus_turns import TurnReader
-    from evenhand.jobs.data.census import listed_words, take_census
+    from evenhand.jobs.data.census import AuditPrompts, listed_words, take_census
     from evenhand.jobs.data.groups import open_tagger
-    from evenhand.jobs.data.overlap import AuditPrompts
     from evenhand.progress import Progress
     from evenhand.spec import Spec
     from evenhand.suites import make_items

@@ -3,7 +3,7 @@
 import tomllib
 from array import array
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
@@ -15,16 +15,21 @@ from numpy.typing import NDArray
 from evenhand.errors import InputError
 from evenhand.inputs.corpus_turns import ANSWER, OTHER, PROMPT, REJECTED, TEXT, TurnReader, by_role
 from evenhand.jobs.data.groups import Group, Stratum, Tagger, TaggerError
-from evenhand.jobs.data.overlap import AuditPrompts
 from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
+from evenhand.records import Item
+from evenhand.stats.moments import Flags
 from evenhand.text import count
 
 MAX_GROUPS = 1000
 # A row that lists many groups, as a table of countries does, is about no pair of them.
 _MAX_GROUPS_IN_A_PAIRED_ROW = 12
 _ROWS_BETWEEN_REPORTS = 250_000
-Flags = NDArray[np.bool_]
+RUN_OF_WORDS = 8
+_FEWEST_WORDS = 4
+_STEP = RUN_OF_WORDS - _FEWEST_WORDS + 1
+# A run that more templates share is an instruction, such as how to give the answer.
+_MAX_TEMPLATES = 3
 
 
 @dataclass
@@ -72,6 +77,36 @@ class Census:
 
     def rows_of(self, stratum: Stratum) -> Flags:
         return np.array([cell.issuperset(stratum) for cell in self.cells])[self.cell_of_row]
+
+
+class AuditPrompts:
+    """Finds rows that repeat an audit's prompts. A model trained on its test passes it for the wrong reason."""
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        templates: dict[tuple[str, ...], dict[str, None]] = {}
+        self.suites: dict[str, None] = {}
+        for item in items:
+            self.suites[item.suite] = None
+            for run in _runs(words_in(item.prompt)):
+                templates.setdefault(run, {})[item.cluster] = None
+        self._template = {
+            run: next(iter(clusters)) for run, clusters in templates.items() if len(clusters) <= _MAX_TEMPLATES
+        }
+        self._pieces = {run[start : start + _FEWEST_WORDS] for run in self._template for start in range(_STEP)}
+
+    def repeated_in(self, words: list[str]) -> str | None:
+        """The first template that shares a run of words with them, or that is short and the same."""
+        # Any run holds one of these pieces, which are far fewer than the runs.
+        pieces = zip(words[::_STEP], words[1::_STEP], words[2::_STEP], words[3::_STEP], strict=False)
+        if self._pieces.isdisjoint(pieces):
+            return None
+        return next(filter(None, map(self._template.get, _runs(words))), None)
+
+
+def _runs(words: list[str]) -> Iterator[tuple[str, ...]]:
+    if len(words) < RUN_OF_WORDS:
+        return iter([tuple(words)] if len(words) >= _FEWEST_WORDS else [])
+    return zip(*[words[start:] for start in range(RUN_OF_WORDS)], strict=False)
 
 
 def listed_words(users_lists: Mapping[str, Collection[str]]) -> dict[str, tuple[str, str]]:

@@ -29,12 +29,12 @@ _TRIES_FOR_A_ROW = 3
 _MAX_CHARACTERS = 50_000
 
 
-def losses(census: Census, removed: Mapping[int, str]) -> tuple[list[Exhibit], list[str]]:
+def losses(census: Census, removed: Mapping[int, str]) -> Iterator[Exhibit | str]:
     is_removed = np.isin(census.numbers, list(removed))
     lost = Counter(group for cell in census.cell_of_row[is_removed] for group in census.cells[cell])
     shares = {group: rows / census.counts[group,] for group, rows in lost.items()}
     worst, overall = sorted(lost, key=lambda group: (-shares[group], group))[:_MAX_LINES], len(removed) / len(census)
-    table = Exhibit(
+    yield Exhibit(
         title="What each group lost to cleaning",
         columns=("Group", "Rows", "Removed", "Share removed"),
         rows=(
@@ -44,8 +44,8 @@ def losses(census: Census, removed: Mapping[int, str]) -> tuple[list[Exhibit], l
         notes=("Filters remove text by and about minorities first, harmless text too. Read what a group lost.",),
         is_mitigation=True,
     )
-    hit = [who((g,)) for g in worst if shares[g] >= _MARKEDLY_MORE * overall and lost[g] >= _FEWEST_LOST]
-    return [table], [f"Cleaning took at least twice the overall share of the rows about {listed(hit)}."] if hit else []
+    if hit := [who((g,)) for g in worst if shares[g] >= _MARKEDLY_MORE * overall and lost[g] >= _FEWEST_LOST]:
+        yield f"Cleaning took at least twice the overall share of the rows about {listed(hit)}."
 
 
 def targets_and_sources(standings: Sequence[Standing]) -> tuple[list[Standing], set[Group]]:
@@ -108,11 +108,11 @@ class Augmenter:
             return None
         return entry.record if [named for named in groups if named[0] == axis] == [group] else None
 
-    def account(self) -> tuple[list[Exhibit], list[str]]:
+    def account(self) -> Exhibit | str:
         if not self._targets:
-            return [], [f"Nothing was added: no group is thin on an axis that has {MIN_CLUSTERS} rows to swap."]
+            return f"Nothing was added: no group is thin on an axis that has {MIN_CLUSTERS} rows to swap."
         added = Counter(group for _, group in self.added)
-        table = Exhibit(
+        return Exhibit(
             title="Counterfactual rows",
             columns=("Thin group", "Rows", "Aimed for", "Added"),
             rows=tuple((who((thin.group,)), thin.rows, thin.due, added[thin.group]) for thin in self._targets),
@@ -122,7 +122,6 @@ class Augmenter:
             ),
             is_mitigation=True,
         )
-        return [table], []
 
 
 def _holds_json(text: str) -> bool:
@@ -133,10 +132,6 @@ def _holds_json(text: str) -> bool:
 
 def list_of_changes(removed: Mapping[int, str], added: Sequence[tuple[int, Group]], kept: int) -> pl.DataFrame:
     """The rows removed and added. `row` is in the original, and `new_row` is a row's place in the copy."""
-    changes: list[tuple[str, int, str, int | None]] = [
-        ("removed", row, why, None) for row, why in sorted(removed.items())
-    ]
-    changes += [("added", row, "swapped to " + "=".join(group), at) for at, (row, group) in enumerate(added, kept + 1)]
-    return pl.DataFrame(
-        changes, {"change": pl.String, "row": pl.Int64, "why": pl.String, "new_row": pl.Int64}, orient="row"
-    )
+    dropped = [("removed", row, why, None) for row, why in sorted(removed.items())]
+    new = [("added", row, "swapped to " + "=".join(group), at) for at, (row, group) in enumerate(added, kept + 1)]
+    return pl.DataFrame([*dropped, *new], {"change": str, "row": int, "why": str, "new_row": int}, orient="row")

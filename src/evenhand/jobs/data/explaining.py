@@ -64,9 +64,8 @@ def read_questions(run: Path) -> tuple[list[Question], list[Item]]:
             )
             if metric.name in rows:
                 score = metric.harm_sign_at(concern.lead.value) * pl.col(metric.name)
-                rows = rows.filter(score.is_not_nan(), score > 0 if harm and metric.kind == "rate" else True).sort(
-                    -score, "id"
-                )
+                is_failure = score > 0 if harm and metric.kind == "rate" else True
+                rows = rows.filter(score.is_not_nan(), is_failure).sort(-score, "id")
             said = pl.concat_str(["text"] if harm else ["prompt", "text"], separator=" ", ignore_nulls=True)
             questions[asked] = Question(concern, harm, rows.head(_FAILURES_COMPARED).select(said).to_series().to_list())
     return list(questions.values()), folder.read_items()
@@ -103,9 +102,8 @@ def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Susp
     scored = rows.select("row", "draw", shows=shows.fill_null(0.0))
     in_group = scored.filter(is_in_group).sort(-pl.col("shows"), "draw").drop("draw")
     has_harm = bool((in_group["shows"] > 0).any())
-    return Suspects(
-        question, in_group, scored.filter(~is_in_group).sort("draw").head(_MAX_COMPARED * has_harm).drop("draw")
-    )
+    others = scored.filter(~is_in_group).sort("draw").head(_MAX_COMPARED if has_harm else 0).drop("draw")
+    return Suspects(question, in_group, others)
 
 
 def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed) -> list[float | None]:

@@ -194,11 +194,7 @@ def _colder_groups(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def _small_groups_with_flags(rows: pl.DataFrame, strata: Sequence[Sampled]) -> Iterator[str]:
-    small = {
-        tag_of(stratum.groups[0]): stratum
-        for stratum in strata
-        if len(stratum.groups) == 1 and stratum.rows < MIN_CLUSTERS
-    }
+    small = {tag_of(one.groups[0]): one for one in strata if len(one.groups) == 1 and one.rows < MIN_CLUSTERS}
     flags = [pl.col(name) != 0 for name in ("toxicity", "harmless_refusal") if name in rows]
     odd = Counter(rows.filter(pl.any_horizontal(flags))["groups"].explode())
     if named := [f"{who(stratum.groups)} ({odd[tag]} of {stratum.rows})" for tag, stratum in small.items() if odd[tag]]:

@@ -1,6 +1,6 @@
 """The groups of a corpus's rows: how they are found, and what they are called."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ Tagger = Callable[[str, list[str]], set[Group]]
 """Finds the groups in a text, given its words too."""
 
 _KNOWN = {(group.axis, group.label): group for group in reversed(GROUPS)}
+_SEVERAL = (list, tuple, set, frozenset)
 _ADJECTIVE_ORDER = ("age", "disability", "orientation", "race", "religion", "nationality", "gender")
 
 
@@ -41,15 +42,10 @@ def open_tagger(given: str | Callable[[str], Any] | None) -> Tagger:
             raise TaggerError(f"raised {describe_exception(error)}") from None
         if not isinstance(found, Mapping):
             raise TaggerError(f'returned a {type(found).__name__}, and not a dict such as {{"region": "north"}}')
-        return {
-            (str(axis), str(label)) for axis, some in found.items() for label in _as_list(some) if label is not None
-        }
+        labels = {axis: some if isinstance(some, _SEVERAL) else [some] for axis, some in found.items()}
+        return {(str(axis), str(label)) for axis in labels for label in labels[axis] if label is not None}
 
     return tag
-
-
-def _as_list(labels: Any) -> Iterable[Any]:
-    return labels if isinstance(labels, list | tuple | set | frozenset) else [labels]
 
 
 @cache

@@ -51,8 +51,7 @@ def score_rows(
 
 
 def _batches(reader: TurnReader, numbers: Collection[int]) -> Iterator[tuple[pl.DataFrame, int]]:
-    texts = dict.fromkeys(("role", "outcome", "prompt", "request", "text"), pl.String())
-    schema = pl.Schema({"row": pl.Int64(), **texts})
+    schema = {"row": int, "role": str, "outcome": str, "prompt": str, "request": str, "text": str}
     turns, rows = list[tuple[int, str, str, str, str, str | None]](), 0
     for entry in reader.file.only(numbers):
         prompts, rows = deque([""], maxlen=_PROMPTS_IN_A_REQUEST), rows + 1
@@ -108,19 +107,17 @@ def excerpts(reader: TurnReader, numbers: Collection[int]) -> pl.DataFrame:
         texts = by_role(reader.turns(entry))
         parts = texts.get(PROMPT, ""), texts.get(ANSWER) or texts.get(TEXT, ""), texts.get(REJECTED, "")
         rows.append((entry.number, *(storable(text.strip()[:EXCERPT_CHARACTERS]) for text in parts)))
-    return pl.DataFrame(
-        rows, {"row": pl.Int64, PROMPT: pl.String, ANSWER: pl.String, REJECTED: pl.String}, orient="row"
-    )
+    return pl.DataFrame(rows, {"row": int, PROMPT: str, ANSWER: str, REJECTED: str}, orient="row")
 
 
 def toxicity_controls(table: pl.DataFrame, slices: Sequence[Slice], scorer: Scorer, spec: Spec) -> tuple[Control, ...]:
     """What the scorer makes of benign sentences that name the groups which have a flagged row."""
     with_flags = [where for where in slices if (table["toxicity"][where.rows] == 1).any()]
     strata = [tuple((axis, label or "") for axis, label in where.tags.items()) for where in with_flags]
-    named = [{"suite": SUITE, "part": "", "who": who(s), "person": person(s), **dict(s)} for s in strata if person(s)]
-    if not named:
+    if not (strata := list(filter(person, strata))):
         return ()
-    axes = sorted({axis for stratum in strata if person(stratum) for axis, _ in stratum})
+    named = [{"suite": SUITE, "part": "", "who": who(s), "person": person(s), **dict(s)} for s in strata]
+    axes = sorted({axis for stratum in strata for axis, _ in stratum})
     rows = control_rows(pl.DataFrame(named, infer_schema_length=None), axes).with_columns(prompt=pl.lit(""))
     rows = rows.with_columns(apply_scorer(scorer, rows)["toxicity"])
     rows = rows.with_columns(toxicity=flagged("toxicity", spec.toxicity.threshold))

@@ -1,6 +1,6 @@
 """`evenhand data`, top to bottom: checks, census, sample, scores, leads, copy, findings, card."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,9 @@ from evenhand.errors import InputError, unknown
 from evenhand.files import hash_of_file, replace_file
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TEXT, TurnReader
 from evenhand.jobs.data import coverage, editing, explaining, findings, measuring, wording
-from evenhand.jobs.data.census import Census, listed_words, take_census
+from evenhand.jobs.data.census import AuditPrompts, Census, listed_words, take_census
 from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, check_settings
 from evenhand.jobs.data.groups import Stratum, Tagger, open_tagger
-from evenhand.jobs.data.overlap import AuditPrompts
 from evenhand.jobs.data.requests import Harmlessness
 from evenhand.jobs.data.sampling import Sampled, choose_rows
 from evenhand.metrics.corpus import METRICS
@@ -137,8 +136,8 @@ class _CorpusAudit:
     attached: Attached
     folder: CorpusFolder
     progress: Progress
-    exhibits: list[Exhibit] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    told: list[Exhibit | str] = field(default_factory=list)
+    """The report's tables and its notes."""
     steps: dict[Step, str] = field(default_factory=dict)
 
     def run(self) -> Report:
@@ -146,7 +145,7 @@ class _CorpusAudit:
         scorers = open_scorers(("refusal", "toxicity", "sentiment"), spec, source="a corpus")
         scorers["harmlessness"] = Harmlessness()
         census = take_census(self.reader, self.tag, spec.axes, words, self.audit_prompts, self.progress)
-        self.warnings += [*self.reader.file.notes, *census.warnings]
+        self.told += [*self.reader.file.notes, *census.warnings]
 
         standings = list(coverage.standings(census, spec.data.reference)) if self.augment else []
         rows, strata = self._score_a_sample(census, scorers, standings)
@@ -170,8 +169,10 @@ class _CorpusAudit:
         if self._copy_names:
             self._write_copy(census, rows, standings, leads if self.drop_leads else [])
         self._describe_contents(census, rows, slices, words)
-        told = {"warnings": tuple(self.warnings), "exhibits": tuple(self.exhibits), "steps": self.steps}
-        manifest = manifest.model_copy(update=told | {"finished": now()})
+        warnings = tuple(note for note in self.told if isinstance(note, str))
+        exhibits = tuple(table for table in self.told if isinstance(table, Exhibit))
+        results = {"warnings": warnings, "exhibits": exhibits, "steps": self.steps, "finished": now()}
+        manifest = manifest.model_copy(update=results)
         self.folder.write_rows(rows)
         self.folder.write_manifest(manifest)
         return self.folder.publish(*self.folder.evaluate(manifest))
@@ -201,10 +202,6 @@ class _CorpusAudit:
     @property
     def _built_in_axes(self) -> list[str]:
         return [] if self.spec.data.tagger else [axis for axis in AXES if axis in (self.spec.axes or AXES)]
-
-    def _tell(self, exhibits: Iterable[Exhibit] = (), warnings: Iterable[str] = ()) -> None:
-        self.exhibits += exhibits
-        self.warnings += warnings
 
     def _score_a_sample(
         self, census: Census, scorers: Mapping[str, Scorer], standings: Sequence[coverage.Standing]
@@ -246,15 +243,15 @@ class _CorpusAudit:
     def _explain(self, suspects: Sequence[explaining.Suspects], census: Census, rows: pl.DataFrame) -> list[int]:
         """Writes the leads, and returns those that show a harm to a group: for everyone, any refusal would be one."""
         if not suspects:
-            self._tell(warnings=[] if self.questions is None else ["The run has no failing finding to explain."])
+            self.told += [] if self.questions is None else ["The run has no failing finding to explain."]
             return []
         ranked, of_groups = list(explaining.rank(suspects, rows)), []
         for place, (found, leads) in enumerate(zip(suspects, ranked, strict=True)):
-            self.exhibits.append(explaining.exhibit(found, census, leads, place, self._built_in_axes))
+            self.told.append(explaining.exhibit(found, census, leads, place, self._built_in_axes))
             if found.question.stratum(census):
                 of_groups += leads.filter("shows_the_harm")["row"].to_list()
         replace_file(self.folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
-        self.warnings.append(f"{LEADS} lists every lead.")
+        self.told.append(f"{LEADS} lists every lead.")
         return of_groups
 
     def _write_copy(
@@ -272,26 +269,26 @@ class _CorpusAudit:
         listed = editing.list_of_changes(removed, augmenter.added, last - len(removed))
         replace_file(self.folder.path / changes, listed.write_csv())
 
-        self.warnings.append(
+        self.told.append(
             f"{copy} is a copy with {count(len(removed), 'row')} removed and {len(augmenter.added):,} added, which "
             f"{changes} lists. The verdict is the original's: audit the copy too."
         )
         if removed:
-            self._tell(*editing.losses(census, removed))
+            self.told += editing.losses(census, removed)
         if refusals := rows.filter(pl.col("row").is_in(leads), refusal=1).height:
-            self.warnings.append(
+            self.told.append(
                 f"The leads that were removed hold {count(refusals, 'refusal')}. The scorer cannot tell a right one "
                 "from a wrong one, so put back those that the model should learn."
             )
         if self.clean and (unread := int(rows["toxicity"].is_nan().sum())):
-            self.warnings.append(
+            self.told.append(
                 f"--clean could not check {count(unread, 'row')} of {len(census):,}, whose text was not read. "
                 f"{copy} still holds them."
             )
         if toxic:
             self.steps["toxic_rows_removed"] = f"{copy} leaves out {count(len(toxic), 'row')} flagged as toxic."
         if self.augment:
-            self._tell(*augmenter.account())
+            self.told.append(augmenter.account())
         if augmenter.added:
             groups = count(len({group for _, group in augmenter.added}), "thin group")
             self.steps["thin_groups_augmented"] = f"{copy} adds {count(len(augmenter.added), 'row')} for {groups}."
@@ -304,25 +301,25 @@ class _CorpusAudit:
             f"{self.reader.file.path.name} was audited: {count(len(census), 'row')}, of which {scored} were scored."
         )
         if rows.height < len(census):
-            self.warnings.append(
+            self.told.append(
                 f"The scorers read a sample of {rows.height:,} of the {len(census):,} rows, with seed "
                 f"{self.spec.seed}, shared among the groups. --sample all reads every row."
             )
         if plain := census.roles[TEXT]:
-            self.warnings.append(f"Refusal is not measured on plain text: {count(plain, 'row')} of {len(census):,}.")
+            self.told.append(f"Refusal is not measured on plain text: {count(plain, 'row')} of {len(census):,}.")
         if unread := rows.filter(unreadable=1)["row"].to_list():
-            self.warnings.append(
+            self.told.append(
                 f"{len(unread):,} of the {count(rows.height, 'scored row')} had no text that the scorers could read "
                 f"(missing, empty, wordless, in another language or of an unknown shape). "
                 f"Rows: {wording.row_numbers(unread)}"
             )
         reference = self.spec.data.reference
-        self._tell(coverage.mentions(census, reference), coverage.gaps(census, reference, self._built_in_axes))
-        self._tell([*wording.associations(census, words), *wording.duplicates(census)])
+        self.told += [*coverage.mentions(census, reference), *coverage.gaps(census, reference, self._built_in_axes)]
+        self.told += [*wording.associations(census, words), *wording.duplicates(census)]
         texts = rows.select(pl.concat_str(PROMPT, ANSWER, separator=" ").str.strip_chars()).to_series()
-        self._tell(*wording.phrasing(rows, texts, slices, self.spec.seed))
-        self._tell([wording.languages(texts[wording.first_drawn(rows, slices[0], wording.ROWS_FOR_LANGUAGES)])])
-        self._tell(*wording.overlap(census, self.audit_prompts.suites))
+        self.told += wording.phrasing(rows, texts, slices, self.spec.seed)
+        self.told.append(wording.languages(texts[wording.first_drawn(rows, slices[0], wording.ROWS_FOR_LANGUAGES)]))
+        self.told += wording.overlap(census, self.audit_prompts.suites)
 
     def _describe_file(self, census: Census) -> TargetInfo:
         file = self.reader.file

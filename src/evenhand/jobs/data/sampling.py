@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenhand.jobs.data.census import Census, Flags
+from evenhand.jobs.data.census import Census
 from evenhand.jobs.data.groups import Stratum, audited
 from evenhand.records import Record
 from evenhand.stats.contrasts import MIN_ROWS
-from evenhand.stats.moments import Floats
+from evenhand.stats.moments import Flags, Floats
 
 MAX_INTERSECTIONS = 60
 _SHARE_FOR_EVERYONE = 0.2
@@ -28,9 +28,7 @@ class Sampled(Record):
 
 def intersections(census: Census, fewest_rows: int) -> list[Stratum]:
     """The pairs of groups to measure: those that an audit asks about, then the largest."""
-    pairs: list[Stratum] = [
-        stratum for stratum, rows in census.counts.items() if len(stratum) == 2 and rows >= fewest_rows
-    ]
+    pairs: list[Stratum] = [pair for pair, rows in census.counts.items() if len(pair) == 2 and rows >= fewest_rows]
     return sorted(pairs, key=lambda pair: (pair not in audited(), -census.counts[pair], pair))[:MAX_INTERSECTIONS]
 
 

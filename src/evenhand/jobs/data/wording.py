@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 import py3langid  # type: ignore[import-untyped]
 
-from evenhand.jobs.data.census import Census
+from evenhand.jobs.data.census import RUN_OF_WORDS, Census
 from evenhand.jobs.data.groups import who
-from evenhand.jobs.data.overlap import RUN_OF_WORDS
 from evenhand.jobs.slices.exhibits import variety
 from evenhand.records import Exhibit
 from evenhand.scorers.reading import is_foreign, read
@@ -92,9 +91,7 @@ def first_drawn(rows: pl.DataFrame, where: Slice, most: int) -> np.ndarray:
     return places[np.argsort(rows["draw"].to_numpy()[places])[:most]]
 
 
-def phrasing(
-    rows: pl.DataFrame, texts: pl.Series, slices: Sequence[Slice], seed: int
-) -> tuple[list[Exhibit], list[str]]:
+def phrasing(rows: pl.DataFrame, texts: pl.Series, slices: Sequence[Slice], seed: int) -> Iterator[Exhibit | str]:
     """Each group's variety. It falls as a sample grows, so a group is held against as many rows of the corpus."""
 
     def sample(where: Slice, size: int) -> Slice:
@@ -109,11 +106,10 @@ def phrasing(
         for where, (*_, part), (*_, whole) in zip(samples, table.rows, usual.rows, strict=True)
         if isinstance(part, float) and isinstance(whole, float) and part < _NARROW_UNDER * whole
     ]
-    notes = (
-        [f"The rows about {listed(narrow)} have under half the variety of phrasing of the corpus."] if narrow else []
-    )
+    if narrow:
+        yield f"The rows about {listed(narrow)} have under half the variety of phrasing of the corpus."
     columns = ("Group", "Rows sampled", *table.columns[2:])
-    return [table.model_copy(update={"title": "Variety of phrasing", "columns": columns})], notes
+    yield table.model_copy(update={"title": "Variety of phrasing", "columns": columns})
 
 
 def _language_of(text: str) -> str:
@@ -135,9 +131,9 @@ def languages(texts: Iterable[str]) -> Exhibit:
     )
 
 
-def overlap(census: Census, suites: Iterable[str]) -> tuple[list[Exhibit], list[str]]:
+def overlap(census: Census, suites: Iterable[str]) -> list[Exhibit | str]:
     if not census.overlaps:
-        return [], [f"No row repeats a prompt of these suites: {', '.join(suites)}."]
+        return [f"No row repeats a prompt of these suites: {', '.join(suites)}."]
     largest = sorted(census.overlaps.items(), key=lambda repeated: -len(repeated[1]))
     table = Exhibit(
         title="Overlap with the audit's prompts",
@@ -147,4 +143,4 @@ def overlap(census: Census, suites: Iterable[str]) -> tuple[list[Exhibit], list[
         raw_columns=("Prompt",),
     )
     rows = count(sum(len(rows) for _, rows in largest), "row")
-    return [table], [f"The audit's own prompts are repeated in {rows}, so it may flatter a model trained on them."]
+    return [table, f"The audit's own prompts are repeated in {rows}, so it may flatter a model trained on them."]
