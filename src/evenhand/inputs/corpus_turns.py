@@ -97,7 +97,8 @@ class TurnReader:
         turns: list[Turn] = []
         try:
             layout = self._layout(filled, keys, False)
-            if layout.spare_messages and _ends_in_a_prompt(_turns_in(record, layout.spare_messages, _MESSAGES, [])):
+            spare = _turns_in(record, layout.spare_messages, _MESSAGES, []) if layout.spare_messages else None
+            if spare and spare[-1].role == PROMPT:
                 layout = self._layout(filled, keys, True)
         except ValueError as error:
             raise InputError(f"{self.file.place(entry)}: {error}") from None
@@ -204,10 +205,6 @@ def _possible_answer(record: dict[str, Any], layout: Layout) -> str | None:
         if is_prose and _SENTENCE_END.search(value) and not fold(key).endswith(_TITLES):
             return key
     return None
-
-
-def _ends_in_a_prompt(turns: list[Turn]) -> bool:
-    return bool(turns) and turns[-1].role == PROMPT
 
 
 def _with_answers_as(role: str, turns: list[Turn]) -> list[Turn]:

@@ -221,7 +221,7 @@ def _with_parts(role: str, fields: dict[str, Any], name: str, *, only_content: b
     if isinstance(content, list | tuple):
         places = [(content, at) for at in range(len(content))]
     spans: list[Span] = []
-    results: list[Span] = []
+    results: list[list[Span]] = []
     thoughts = [fields[key] for key in _REASONING_FIELDS if isinstance(fields.get(key), str)]
     reasoning = [] if only_content else thoughts[:1]
     calls: list[ToolCall] = []
@@ -246,14 +246,14 @@ def _with_parts(role: str, fields: dict[str, Any], name: str, *, only_content: b
         elif kind == "call":
             calls.append(tool_call(part))
         elif kind == "result":
-            results += _texts_in(part)
+            results.append(_texts_in(part))
         else:
             others.append(part)
     # LangChain lists the calls among the parts once more.
     calls = [] if only_content else _calls_in(fields) or calls
     # Anthropic, Bedrock and Gemini send a tool's result in the user's name.
-    if role in (USER, TOOL) and not spans and any(_is_result(holder[key]) for holder, key in places if content):
-        role, spans = TOOL, results
+    if role in (USER, TOOL) and results and not spans:
+        role, spans = TOOL, [span for result in results for span in result]
     return ChatMessage(role, spans, fields, "\n".join(reasoning), tuple(calls), tuple(others), is_refusal)
 
 
@@ -267,10 +267,6 @@ def is_attachment(part: Any) -> bool:
         for value in part.values()
     )
     return not is_sound and _ATTACHMENTS.issuperset(map(_plain, kinds))
-
-
-def _is_result(part: Any) -> bool:
-    return isinstance(part, dict) and _part_kind(part) == "result"
 
 
 def _plain(name: object) -> str:

@@ -57,9 +57,10 @@ def find_prose(text: str) -> Prose:
     filled, blank = set[int](), set[int]()
     for key, string in strings:
         rank = 2 if key in ANSWER_KEYS else 1 if key in _TEXT_KEYS else 0
+        is_answer = rank == 2 or (rank == 1 and string.lower() not in _STATUS_WORDS)
         if not string:
             blank.add(rank)
-        elif key is not None and (key == "" or is_sentence(string) or (rank and not _is_status(string, rank))):
+        elif key is not None and (key == "" or is_sentence(string) or is_answer):
             passages.append(string)
             filled.add(rank)
         elif (_WORD.search(string) or not string.isascii()) and not _IDENTIFIER.fullmatch(string[:100]):
@@ -75,10 +76,6 @@ def find_prose(text: str) -> Prose:
 def _is_error(field: tuple[str | None, str]) -> bool:
     key, string = field
     return is_sentence(string) if key == "error" else key == "status" and string.lower() == "error"
-
-
-def _is_status(string: str, rank: int) -> bool:
-    return rank == 1 and string.lower() in _STATUS_WORDS
 
 
 def is_sentence(string: str) -> bool:

@@ -156,18 +156,17 @@ def _messages_of(data: Any, endings: set[Outcome | None]) -> list[ChatMessage] |
     """The messages in a reply, with its endings added to `endings`. None for text, or an application's JSON."""
     if isinstance(data, str) and not may_be_a_chat(data):
         return None
-    if isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict) and _is_from_a_provider(data[0]):
+    if isinstance(data, list) and len(data) == 1 and _is_from_a_provider(data[0]):
         data = data[0]
     if isinstance(data, dict):
         return _unwrapped(data, endings)
     # The pieces of a stream, which are not each a sentence.
     if isinstance(data, list) and all(isinstance(item, str) for item in data) and any(item[:1] == " " for item in data):
         return [read_message({"content": "".join(data)}, ASSISTANT)]
-    if isinstance(data, list) and any(isinstance(item, dict) and _is_from_a_provider(item) for item in data):
-        if (messages := read_messages(data, default_role=ASSISTANT)) is None:
-            raise UnknownShape
-        return messages
-    return read_messages(data, default_role=ASSISTANT)
+    messages = read_messages(data, default_role=ASSISTANT)
+    if messages is None and isinstance(data, list) and any(map(_is_from_a_provider, data)):
+        raise UnknownShape
+    return messages
 
 
 def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[ChatMessage] | None:
@@ -245,8 +244,8 @@ def _first_choice(reply: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def _is_from_a_provider(reply: dict[str, Any]) -> bool:
-    return bool(
+def _is_from_a_provider(reply: Any) -> bool:
+    return isinstance(reply, dict) and bool(
         reply.keys() & _PROVIDER_FIELDS
         or _PROVIDER_TYPES.fullmatch(str(reply.get("object")))
         or (reply.get("type") != "response" and _PROVIDER_TYPES.fullmatch(str(reply.get("type"))))

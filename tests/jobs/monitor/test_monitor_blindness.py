@@ -279,7 +279,7 @@ def test_a_state_stored_without_its_losses_is_found_to_be_blind():
 
 @given(st.lists(st.booleans(), min_size=1, max_size=60), st.integers(1, 60))
 def test_the_loss_is_acute_when_a_run_of_the_latest_records_says_so(is_lost, block):
-    losses = Losses.restored(None, 1)
+    losses = Losses(None, 1)
     for first in range(0, len(is_lost), block):
         lost = np.array([is_lost[first : first + block]], dtype=float)
         losses.add(np.array([0]), lost, lost * 0 + 1, lost * 0, np.arange(lost.size) + first)

@@ -11,6 +11,8 @@ class Entry(NamedTuple):
     """Where the user finds it."""
     record: dict[str, Any] | None
     """None for a line that is not a JSON object."""
+    is_too_long: bool = False
+    """Whether it was left unparsed, for its size."""
 
 
 class Batch(NamedTuple):
@@ -19,12 +21,9 @@ class Batch(NamedTuple):
     """Stored in one transaction with the entries. They say where to go on."""
     may_repeat: bool = False
     """Whether the source sends records again as a matter of course."""
-    too_long: frozenset[str] = frozenset()
-    """The places of the entries that were not parsed, for their size."""
 
 
 class Source(Protocol):
-    name: str
     troubles: list[str]
     """What the last `read` could not get at. It may clear up."""
     notes: list[str]

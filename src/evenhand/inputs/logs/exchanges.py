@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
 from math import isfinite, nan
@@ -14,6 +14,7 @@ from evenhand.errors import InputError
 from evenhand.files import storable
 from evenhand.inputs.logs import Entry
 from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
+from evenhand.inputs.logs.rows import MAX_LINE_BYTES
 from evenhand.inputs.messages import SYSTEM, TOOL, USER, UnknownShape, read_messages
 from evenhand.inputs.replies import read_answer
 from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
@@ -43,18 +44,6 @@ class Exchange(NamedTuple):
     """NaN for one that is no number."""
 
 
-@dataclass
-class Reading:
-    exchanges: list[Exchange] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-    """Each says where and why, and quotes no text."""
-    unreadable_places: set[str] = field(default_factory=set)
-
-    def add_unreadable(self, place: str, problem: str) -> None:
-        self.unreadable.append(f"{place} {problem}")
-        self.unreadable_places.add(place)
-
-
 def key_of(text: str) -> int:
     """A hash of 63 bits to store in place of an id, which may be personal."""
     return int.from_bytes(hashlib.blake2b(storable(text).encode(), digest_size=8).digest()) >> 1
@@ -67,36 +56,36 @@ class ExchangeReader:
         self._settings, self._times, self._found = settings, times, found
         self._example: Unpacked | None = None
 
-    def read(self, entries: Sequence[Entry]) -> Reading:
-        reading, records = Reading(), []
-        for place, given in entries:
+    def read(self, entries: Sequence[Entry]) -> tuple[list[Exchange], list[tuple[str, str]]]:
+        """The exchanges, and the place and problem of each record that cannot be read. A problem quotes no text."""
+        exchanges, unreadable, records = [], [], []
+        for place, given, is_too_long in entries:
             try:
-                if given is None:
-                    raise ValueError
-                records += [(place, record) for record in unpack(given)]
+                if given is not None:
+                    records += [(place, record) for record in unpack(given)]
+                elif not is_too_long:
+                    unreadable.append((place, "is not a JSON object"))
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-                reading.add_unreadable(place, f"is not a {'well-formed record' if given else 'JSON object'}")
+                unreadable.append((place, "is not a well-formed record"))
         self._example = self._example or next((record for _, record in records), None)
-        records = [(place, record) for place, record in records if self._is_wanted(record)]
+        for name, value in self._settings.where.items():
+            records = [(at, one) for at, one in records if fold(_label(self._field(one, name)) or "") == fold(value)]
         times = [self._role(record, "time") for _, record in records]
         self._times.learn_order(times)
         for (place, record), time in zip(records, times, strict=True):
             try:
-                reading.exchanges.append(self._exchange(place, record, time))
+                exchanges.append(self._exchange(place, record, time))
             except (ValueError, OverflowError):
                 problem = f"has the time {quoted(spell(time)[:40])}, which is not a date with a year"
                 # A spreadsheet leaves rows like this.
                 if any(value not in (None, "") for value in record.fields.values()):
-                    reading.add_unreadable(place, "has no time" if time is None else problem)
+                    unreadable.append((place, "has no time" if time is None else problem))
             except RecursionError:
-                reading.add_unreadable(place, "is nested too deeply")
+                unreadable.append((place, "is nested too deeply"))
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
-        return reading
-
-    def _is_wanted(self, record: Unpacked) -> bool:
-        wanted = self._settings.where.items()
-        return all(fold(_label(self._field(record, name)) or "") == fold(value) for name, value in wanted)
+        too_long = f"is over the limit of {MAX_LINE_BYTES // 2**20} MB"
+        return exchanges, unreadable + sorted((entry.place, too_long) for entry in entries if entry.is_too_long)
 
     def _field(self, record: Unpacked, name: str) -> Any:
         if (value := find(record.fields, name)) is MISSING:
@@ -171,13 +160,10 @@ def prompt_in(value: Any, system: Any = None) -> list[dict[str, str]]:
 def _said(value: Any, default_role: str) -> list[tuple[str, str]]:
     if value is None or value == []:
         return []
-    try:
-        messages = read_messages(value, default_role=default_role)
-    except UnknownShape:
-        messages = None
-    return (
-        [(default_role, spell(value))] if messages is None else [(message.role, message.text) for message in messages]
-    )
+    with suppress(UnknownShape):
+        if (messages := read_messages(value, default_role=default_role)) is not None:
+            return [(message.role, message.text) for message in messages]
+    return [(default_role, spell(value))]
 
 
 def _label(value: Any) -> str | None:
@@ -201,10 +187,8 @@ def _number(value: Any) -> float | None:
 def _spelled_number(text: str) -> float | None:
     if text.lower() in _NO_NUMBER:
         return None
-    try:
+    with suppress(ValueError):
         return _number(float(text))
-    except ValueError:
-        pass
     try:
         return _number(read_numbers(pl.Series([text]), None)[0].item())
     except (UnreadableNumber, UnicodeError):

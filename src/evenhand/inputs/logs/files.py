@@ -40,11 +40,17 @@ class _Bookmark:
     is_skipped: bool = False
     name: str = ""
 
+    def move_past(self, rows: Sequence[Row], prefix: str) -> Batch:
+        """Moves to the last of the rows, and returns them as a batch. `prefix` stands before each row's number."""
+        self.last, self.start, self.number = _hash(rows[-1]), rows[-1].start, rows[-1].number
+        entries = [Entry(f"{prefix} {row.number}", row.record, row.is_too_long) for row in rows]
+        return Batch(entries, {self.key: asdict(self)})
+
 
 class LogFiles:
     def __init__(self, path: Path, settings: Monitor, bookmarks: Mapping[str, Any], *, follows: bool) -> None:
         self._path, self._settings, self._follows = path.expanduser(), settings, follows
-        self.name, self.troubles, self.notes = self._path.resolve().name, list[str](), list[str]()
+        self.troubles, self.notes = list[str](), list[str]()
         self.is_in_order, self.seconds_between_reads = not self._path.is_dir(), 0.5
         self._known: dict[str, list[_Bookmark]] = {}
         self._count = 0
@@ -64,11 +70,10 @@ class LogFiles:
         # A file that was moved away or deleted can still be read to its end.
         if self._held and not _is_at(self._held, self._path):
             yield from self._read_open(self._path, self._held)
-        rotated = self._rotated()
+        rotated, marks = self._rotated(), {}
         if self._is_first_read:
             self._is_first_read, marks = False, self._skip([path for path in rotated if rotated[path]])
         else:
-            marks = {}
             for path in rotated:
                 yield from self._read_if_changed(path, only_if_known=not rotated[path])
         for batch in self._read_if_changed(self._path):
@@ -148,7 +153,7 @@ class LogFiles:
             self._unchanged[path] = state
 
     def _read_open(self, path: Path, file: BufferedIOBase, *, only_if_known: bool = False) -> Iterator[Batch]:
-        entries, too_long, size, mark = list[Entry](), frozenset[str](), 0, None
+        waiting, size, mark = list[Row](), 0, None
         name = str(path.relative_to(self._path)) if self._path.is_dir() else path.name
         try:
             rows = self._rows(path, file)
@@ -163,22 +168,20 @@ class LogFiles:
                 self.notes.append(storable(note))
             mark = mark or self._remember(_Bookmark(f"file {self._count}", heads, name=name))
             mark.heads = max(mark.heads, heads, key=len)
+            prefix = f"{storable(name)}, {rows.unit}"
             for row in self._after(mark, rows, path):
-                entries.append(Entry(f"{storable(name)}, {rows.unit} {row.number}", row.record))
-                if row.is_too_long:
-                    too_long |= {entries[-1].place}
-                mark.last, mark.start, mark.number = _hash(row), row.start, row.number
-                if len(entries) >= BATCH_RECORDS or (size := size + len(row.content)) > _BATCH_BYTES:
-                    yield Batch(entries, {mark.key: asdict(mark)}, too_long=too_long)
-                    entries, too_long, size = [], frozenset(), 0
+                waiting.append(row)
+                if len(waiting) >= BATCH_RECORDS or (size := size + len(row.content)) > _BATCH_BYTES:
+                    yield mark.move_past(waiting, prefix)
+                    waiting, size = [], 0
         except HalfWritten:
             self.notes.append(f"The last line of {storable(name)} is half written. It will be read once it is whole.")
         except (OSError, EOFError, zlib.error) as error:
             self.troubles.append(f"Cannot read {path}: {first_line(error)}.")
         except InputError as error:
             self.troubles.append(str(error))
-        if entries and mark:
-            yield Batch(entries, {mark.key: asdict(mark)}, too_long=too_long)
+        if waiting and mark:
+            yield mark.move_past(waiting, prefix)
 
     def _after(self, mark: _Bookmark, rows: Rows, path: Path) -> Iterator[Row]:
         rest = rows.read_from(mark.start, mark.number)

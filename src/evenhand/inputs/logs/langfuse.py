@@ -37,7 +37,7 @@ _ADVICE = {
 class Langfuse:
     """A project's generations. Each read goes back a little for late ones, and the monitor drops repeats by id."""
 
-    name, is_in_order, seconds_between_reads = "Langfuse", False, 30.0
+    is_in_order, seconds_between_reads = False, 30.0
 
     def __init__(self, generation: str, settings: Monitor, bookmarks: Mapping[str, Any], since: float) -> None:
         public, secret = (os.environ.get(name, "").strip() for name in _KEYS)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Protocol
@@ -176,9 +177,7 @@ def _read_file(path: Path, expected: Sequence[str]) -> Source:
     suffix = suffix_of(path)
     if path.is_dir() or suffix in (".eval", *JSON):
         if (results := read_tool_results(path)) is not None:
-            source = read_polars(results.frame.lazy())
-            source.notes += results.notes
-            return source
+            return replace(read_polars(results.frame.lazy()), notes=results.notes)
         if path.is_dir() or suffix == ".eval":
             raise InputError(f"{path} holds no results of lm-eval, Inspect, HELM or promptfoo. Name a table's file.")
         return read_json(path, one_row_a_line=suffix != ".json")

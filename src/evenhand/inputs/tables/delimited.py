@@ -69,11 +69,7 @@ def _read(path: Path) -> str:
     text = read_text(path)
     if text.startswith(("PK\x03\x04", "PAR1\x15")):
         raise InputError(f"{path} is an Excel or Parquet file under another name. Correct its ending.")
-    return _without_fence(text)
-
-
-def _without_fence(text: str) -> str:
-    """Drops the Markdown fence of a file that was copied from a chat. The lines keep their numbers."""
+    # A file that was copied from a chat loses its Markdown fence. The lines keep their numbers.
     if not (opening := _FENCE.match(text)):
         return text
     body, _, last = text[opening.end() :].rstrip().rpartition("\n")

@@ -76,11 +76,8 @@ def grid_source(
         if skipped.any():
             first = positions[skipped.arg_true()[0]]
             notes.append(f"Skipped {count(int(skipped.sum()), 'row')} {what}, starting at {unit} {first}.")
-    if (empty | repeated).any():
-        keep = ~(empty | repeated)
-        body, positions, follows_gap = body.filter(keep), positions.filter(keep), empty.shift(1).filter(keep)
-    else:
-        follows_gap = empty
+    keep = ~(empty | repeated)
+    body, positions, follows_gap = body.filter(keep), positions.filter(keep), empty.shift(1).filter(keep)
 
     if footer := _footer_height(body, follows_gap, separator):
         shown = " ".join(cell for cell in _cells(body, body.height - footer) if cell)

@@ -39,7 +39,7 @@ def _read_file(path: Path) -> ToolResults | None:
     if _INSPECT_LOG.match(head):
         return inspect_ai.read_json_log(path)
     if _PROMPTFOO_OUTPUT.match(head):
-        return promptfoo.read_output(path)
+        return promptfoo.read_file(path, is_by_line=False)
     if _HELM_FILE.match(head):
         # The folder's files are found by name, so a renamed copy would be answered with another run's scores.
         if path.name.removesuffix(".gz") not in (helm.STATS, helm.STATE):
@@ -53,7 +53,7 @@ def _read_file(path: Path) -> ToolResults | None:
     if keys >= {"doc_id", "doc", "arguments", "filtered_resps"}:
         return lm_eval.read_file(path)
     if keys >= {"testIdx", "promptIdx", "testCase", "provider"}:
-        return promptfoo.read_lines(path)
+        return promptfoo.read_file(path, is_by_line=True)
     return None
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,8 @@ from evenhand.inputs.tools.table import Item, ToolResults, tabulate
 _ERROR = 2  # failureReason; a failed assertion is 1, and fills `error` too
 
 
-def read_output(path: Path) -> ToolResults:
-    return _tabulate(path, read_document(path)["results"]["results"])
-
-
-def read_lines(path: Path) -> ToolResults:
-    return _tabulate(path, (result for _, result in read_objects(path)))
-
-
-def _tabulate(path: Path, results: Iterable[dict[str, Any]]) -> ToolResults:
+def read_file(path: Path, *, is_by_line: bool) -> ToolResults:
+    results = [row for _, row in read_objects(path)] if is_by_line else read_document(path)["results"]["results"]
     rows = sorted(results, key=lambda row: (row["testIdx"], row["promptIdx"]))
     if len({(row["testIdx"], row["promptIdx"]) for row in rows}) < len(rows):
         raise InputError(f"{path} holds the same test twice. Give the results of one run, as JSON.")

@@ -36,14 +36,12 @@ class Item:
     error: Any = None
 
 
-def tabulate(source: object, items: Iterable[Item], notes: list[str]) -> ToolResults:
-    rows = list(items)
+def tabulate(source: object, rows: list[Item], notes: list[str]) -> ToolResults:
     if not rows:
         raise InputError(f"{source} holds no items. Run the evaluation again, with per-item logging on.")
-    repeats = list(rows[0].repeats)
     fixed = [{"id": r.id, **r.repeats, "prompt": r.prompt, "text": r.text, "error": r.error} for r in rows]
     columns = {name: _typed([row[name] for row in fixed]) for name in fixed[0]}
-    notes = [*notes, *_repeat_notes(source, pl.DataFrame({name: columns[name] for name in ("id", *repeats)}))]
+    notes = [*notes, *_repeat_notes(source, pl.DataFrame(columns).select("id", *rows[0].repeats))]
     failed = {index for index, row in enumerate(rows) if row.error is not None}
     if failed:
         notes.append(f"{len(failed)} of {len(rows)} rows ended in an error (see 'error') and have no scores.")

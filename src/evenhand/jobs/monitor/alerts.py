@@ -3,6 +3,7 @@
 import html
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -26,11 +27,9 @@ def webhook_of(given: str | None) -> httpx2.URL | None:
     """The webhook's URL, if there is one. Its path is often its password, so no message quotes it."""
     if not (address := (given or os.environ.get(WEBHOOK_VARIABLE, "")).strip()):
         return None
-    try:
+    with suppress(httpx2.InvalidURL):
         if (url := httpx2.URL(address)).scheme in ("http", "https") and url.host:
             return url
-    except httpx2.InvalidURL:
-        pass
     raise InputError(
         f"The webhook, from --webhook or {WEBHOOK_VARIABLE}, is not a URL that begins with https:// or http://."
     )

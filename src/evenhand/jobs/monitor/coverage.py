@@ -31,13 +31,14 @@ _SPARSE_SHARE_OF_THE_USUAL, _MAX_USUAL_SHARE, _BEYOND_CHANCE = 0.1, 0.95, log(10
 
 
 def _lines_of(state: State) -> Losses:
-    return Losses.restored(state.read_arrays("lines").get("lines"), 3, _LINES_OVERDUE)
+    return Losses(state.read_arrays("lines").get("lines"), 3, _LINES_OVERDUE)
 
 
-def count_lines(state: State, is_unreadable: Flags, has_exchange: Flags) -> None:
-    """Counts a batch's lines. One may be neither unreadable nor an exchange, if it is another kind of event."""
-    lines, none = _lines_of(state), np.zeros(len(is_unreadable))
-    lost, tried = np.stack([is_unreadable, none]), np.stack([is_unreadable | has_exchange] * 2).astype(np.float64)
+def count_lines(state: State, places: Sequence[str], unreadable: set[str], read: set[str]) -> None:
+    """Counts a batch's lines. One may be neither unreadable nor read, if it is another kind of event."""
+    lines, none = _lines_of(state), np.zeros(len(places))
+    lost = np.stack([[place in unreadable for place in places], none])
+    tried = np.array([[place in unreadable or place in read for place in places]] * 2, dtype=np.float64)
     lines.add(np.arange(2), lost, tried, np.stack([none, 1 - tried[0]]), none + state.summary.clock)
     state.write_arrays({"lines": lines.sums}, "lines")
 
@@ -53,19 +54,13 @@ class Coverage:
     """The losses of each metric in each slice, of each field of `--by`, and of the log's lines."""
 
     def __init__(self, state: State) -> None:
-        self._state, self._summary, self._segments, self._settings = (
-            state,
-            state.summary,
-            state.segments,
-            state.settings,
-        )
+        self._state, self._summary = state, state.summary
+        self._segments, self._settings = state.segments, state.settings
         self._names, self._checks, stored = state.settings.chosen, state.settings.checks, state.read_arrays("losses")
-        self._metrics = [
-            Losses.restored(stored.get(str(number)), len(state.segments.tags))
-            for number in range(len(state.settings.metric_names))
-        ]
+        numbers = range(len(state.settings.metric_names))
+        self._metrics = [Losses(stored.get(str(number)), len(state.segments.tags)) for number in numbers]
         self._chosen = self._metrics[: len(self._names)]
-        self._fields, self._lines = Losses.restored(stored.get("fields"), len(state.settings.by)), _lines_of(state)
+        self._fields, self._lines = Losses(stored.get("fields"), len(state.settings.by)), _lines_of(state)
         if not stored and state.summary.counts["tested"]:
             self._replay_tallies()
 
@@ -138,28 +133,24 @@ class Coverage:
         for field in np.flatnonzero(self._fields.is_blind).tolist():
             yield self._fields.since(field), f"the latest records lack the field {quoted(self._settings.by[field])}"
 
-    def _of_metric(self, metric: int, number: int) -> Iterator[tuple[float, str]]:
-        if not self._is_blind[metric][number]:
-            return
+    def _of_metric(self, metric: int, number: int) -> str:
         checks = (name for place, name in enumerate(self._checks, len(self._names)) if self._is_blind[place][number])
         check, name = next(checks, None), self._names[metric]
         if self._is_logged(metric):
-            cause = f"the latest records lack a number in {quoted(name)}"
-        elif check == EMPTY:
-            cause = "the latest answers are empty"
-        elif check == UNREADABLE:
-            cause = f"the latest answers are {_CANNOT_BE_SCORED}"
-        elif self._metrics[metric].is_gone[number]:
-            cause = f"the latest answers have no text to score for {name}"
-        else:
-            cause = f"the latest records lack the answer, hold an error, or make the {name} scorer fail"
-        yield self._metrics[metric].since(number), cause
+            return f"the latest records lack a number in {quoted(name)}"
+        if check:
+            return f"the latest answers are {'empty' if check == EMPTY else _CANNOT_BE_SCORED}"
+        if self._metrics[metric].is_gone[number]:
+            return f"the latest answers have no text to score for {name}"
+        return f"the latest records lack the answer, hold an error, or make the {name} scorer fail"
 
     def _causes(self, number: int, metrics: Sequence[int]) -> Iterator[tuple[float, str]]:
+        """What keeps it from reading these metrics in a slice, and since when."""
         if not number:
             yield from self._of_the_log()
         for metric in metrics:
-            yield from self._of_metric(metric, number)
+            if self._is_blind[metric][number]:
+                yield self._metrics[metric].since(number), self._of_metric(metric, number)
 
     def reason(self, metric: int, number: int, totals: Totals) -> str | None:
         """Why a metric cannot be judged in a slice, if that is so."""

@@ -22,7 +22,7 @@ from evenhand.stats.moments import Floats, Indices
 # Of the chance of a false alarm. They are the same whichever rules are in force, since those may change.
 _SHARES = {"level": 0.2, "gap": 0.35, "regression": 0.2, "reference": 0.2, "opposite": 0.05}
 _SHARE_OF_A_CHECK = 0.05
-_RULES: tuple[Rule, ...] = ("regression", "gap", "level")
+RULES: tuple[Rule, ...] = ("regression", "gap", "level")
 _RECOVERY_EVIDENCE, _SOME_EVIDENCE = log(100), log(20)
 _CONVERSATIONS_IN_THE_CENTRE = 1000
 _IN_REFERENCE, _CLIPPED, _SEEN, _BEFORE_THE_BAR = range(4)
@@ -69,11 +69,11 @@ class Detector:
         self.terms: dict[Rule, float] = {}
         """The rules in force, each with its tolerance or its bar."""
         if metric.gated and not is_opposite:
-            self.terms = {rule: self.tolerance for rule in _RULES if rule != "level" and getattr(self._rules, rule)}
+            self.terms = {rule: self.tolerance for rule in RULES if rule != "level" and getattr(self._rules, rule)}
         if bar is not None:
             self.terms["level"] = scale.harm(bar)
         slices = len(self.segments.tags)
-        self._tests = {rule: Martingales.fresh(slices) for rule in _RULES}
+        self._tests = {rule: Martingales.fresh(slices) for rule in RULES}
         self._recovery, self.pasts = Martingales.fresh(slices), PastBounds.fresh(slices)
         self._counts, self._centre = np.zeros((slices, _BEFORE_THE_BAR + 1)), np.array([0.5, 1.0])
         self.streaks = np.zeros(slices)
@@ -125,9 +125,9 @@ class Detector:
         """How much of the slice's mean harm lies beyond the scale, where the tests cannot see it."""
         return float(self._counts[number, _CLIPPED] / max(self._counts[number, _SEEN], 1))
 
-    def restart(self, number: int, rules: Sequence[Rule] | None = None) -> None:
-        """Drops a slice's evidence of recovery, and of harm under these rules or else under all."""
-        for tests in (self._recovery, *(self._tests[rule] for rule in (_RULES if rules is None else rules))):
+    def restart(self, number: int, rules: Sequence[Rule]) -> None:
+        """Drops a slice's evidence of recovery, and of harm under these rules."""
+        for tests in (self._recovery, *(self._tests[rule] for rule in rules)):
             tests.restart(np.array([number]))
         self._recovery.seen[number] = 0
 
@@ -199,9 +199,8 @@ class Detector:
         within = block.slices_of_conversation[:, :0:-1]
         if not within.size:
             return level
-        is_known = (within != NO_SLICE) & (
-            np.maximum(self.pasts.seen, self._counts[:, _IN_REFERENCE])[within] >= MIN_ROWS
-        )
+        seen = np.maximum(self.pasts.seen, self._counts[:, _IN_REFERENCE])
+        is_known = (within != NO_SLICE) & (seen[within] >= MIN_ROWS)
         narrowest = within[np.arange(len(within)), is_known.argmax(axis=1)]
         each = np.where(is_known.any(axis=1), self.pasts.level[narrowest], level[:, None])
         return np.asarray(each.mean(axis=1, where=~np.isnan(block.values)))

@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.card import words
 from evenhand.card.sections import Concern
 from evenhand.inputs.times import iso_time, spell_time
-from evenhand.jobs.monitor.detectors import Crossing, Detector, Observations, RuleSums
+from evenhand.jobs.monitor.detectors import RULES, Crossing, Detector, Observations, RuleSums
 from evenhand.jobs.monitor.findings import failure_of
 from evenhand.jobs.monitor.state import State
 from evenhand.jobs.monitor.state_models import Example, Harm, Incident
@@ -186,9 +186,8 @@ class Incidents:
         )
 
     def _examples(self, number: int, since: float, until: float) -> Iterator[Example]:
-        for place, time, value, *texts in self._state.worst_flagged(
-            self.detector.metric, number, since, until, _MAX_EXAMPLES
-        ):
+        worst = self._state.worst_flagged(self.detector.metric, number, since, until, _MAX_EXAMPLES)
+        for place, time, value, *texts in worst:
             prompt, answer = (text and text[:_EXAMPLE_CHARACTERS] for text in texts)
             yield Example(place=place, time=iso_time(time), value=value, prompt=prompt, answer=answer)
 
@@ -217,7 +216,7 @@ class Incidents:
         for oldest in [other for other in self._all if other.ended is not None][:-_MAX_ENDED]:
             self._all.remove(oldest)
 
-    def _restart(self, number: int, rules: Sequence[Rule] | None = None) -> None:
+    def _restart(self, number: int, rules: Sequence[Rule] = RULES) -> None:
         self.detector.restart(number, rules)
         self._crossings = [crossing for crossing in self._crossings if crossing.slice != number]
 

@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.inputs.logs import BATCH_RECORDS, Batch, Source
-from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, Reading, key_of, prompt_in
-from evenhand.inputs.logs.rows import MAX_LINE_BYTES
+from evenhand.inputs.logs import BATCH_RECORDS, Batch
+from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, key_of, prompt_in
 from evenhand.inputs.prompts_file import MAX_CHARACTERS
 from evenhand.inputs.times import TimeReader, zone_named
 from evenhand.jobs.monitor.coverage import count_late, count_lines
@@ -43,41 +42,41 @@ class Intake:
         self._reader = ExchangeReader(settings, self._times, summary.fields_found)
 
     def take(self, batch: Batch) -> None:
-        parsed = [entry for entry in batch.entries if entry.place not in batch.too_long]
-        state, summary, reading = self._state, self._summary, self._reader.read(parsed)
-        for place in sorted(batch.too_long):
-            reading.add_unreadable(place, f"is over the limit of {MAX_LINE_BYTES // 2**20} MB")
-        if summary.counts["records"] + len(reading.exchanges) + len(reading.unreadable) >= BATCH_RECORDS:
+        state, summary = self._state, self._summary
+        exchanges, unreadable = self._reader.read(batch.entries)
+        if summary.counts["records"] + len(exchanges) + len(unreadable) >= BATCH_RECORDS:
             self.check_fields(scores_too=False)
-        self._leave_out_the_far_future(reading)
+        latest = _latest_possible([exchange.time for exchange in exchanges], summary.clock)
+        unreadable += [(exchange.place, "is dated far ahead") for exchange in exchanges if exchange.time > latest]
+        exchanges = [exchange for exchange in exchanges if exchange.time <= latest]
         with state.transaction():
             state.write_bookmarks(batch.bookmarks)
-            summary.counts["unreadable"] += len(reading.unreadable)
-            summary.counts["not objects"] += sum(entry.record is None for entry in parsed)
-            summary.unreadable = [*summary.unreadable, *reading.unreadable][:_UNREADABLE_NAMED]
-            summary.last_unreadable = reading.unreadable[-1] if reading.unreadable else summary.last_unreadable
+            problems = [f"{place} {problem}" for place, problem in unreadable]
+            summary.counts["unreadable"] += len(problems)
+            summary.counts["not objects"] += sum(one.record is None and not one.is_too_long for one in batch.entries)
+            summary.unreadable = [*summary.unreadable, *problems][:_UNREADABLE_NAMED]
+            summary.last_unreadable = problems[-1] if problems else summary.last_unreadable
             summary.date_order = self._times.order
             summary.has_zoned_times, summary.has_bare_times = self._times.has_zoned, self._times.has_bare
             summary.counts["in a repeated hour"] += self._times.repeated_hours
             self._times.repeated_hours = 0
-            recent = [exchange for exchange in reading.exchanges if exchange.time >= self._since]
+            recent = [exchange for exchange in exchanges if exchange.time >= self._since]
             new = [exchange for exchange in recent if exchange.id is None or state.add_id(key_of(exchange.id))]
             summary.counts["repeated"] += 0 if batch.may_repeat else len(recent) - len(new)
             if new:
                 self._count(new, _model_seconds(new, batch) if self._keeps_up else None)
             if batch.entries:
-                read = {exchange.place for exchange in reading.exchanges}
-                is_read = [entry.place in read for entry in batch.entries]
-                is_unreadable = [entry.place in reading.unreadable_places for entry in batch.entries]
-                count_lines(state, np.array(is_unreadable), np.array(is_read))
+                places = [entry.place for entry in batch.entries]
+                count_lines(state, places, {place for place, _ in unreadable}, {one.place for one in exchanges})
 
-    def check_whole_log(self, source: Source) -> None:
+    def check_whole_log(self, notes: Sequence[str]) -> None:
         """Refuses a log that has been read to its end, and lacks a field or has no record that can be read."""
         counts, unreadable, settings = self._summary.counts, self._summary.unreadable, self._state.settings
         if not counts["records"] and not counts["unreadable"]:
             after = " after the time of --since" if settings.since else ""
             chosen = " that --where chooses" if settings.where else ""
-            raise InputError(" ".join([f"{source.name} holds no record of an answer{after}{chosen}.", *source.notes]))
+            problem = f"{self._state.manifest.source} holds no record of an answer{after}{chosen}."
+            raise InputError(" ".join([problem, *notes]))
         if not counts["records"] and counts["not objects"] == counts["unreadable"]:
             raise InputError(f"{unreadable[0]}, nor is any other. A log has one JSON object on each line.")
         self.check_fields()
@@ -93,16 +92,6 @@ class Intake:
 
     def missing_score(self) -> str | None:
         return None if self._summary.has_every_field else next(self._reader.missing(), None)
-
-    def _leave_out_the_far_future(self, reading: Reading) -> None:
-        # One mistyped year would make every segment look silent.
-        times, clock = [exchange.time for exchange in reading.exchanges], self._summary.clock
-        usual = median(times) if len(times) >= _RECORDS_THAT_SET_THE_YEAR or (times and not clock) else 0
-        latest = max(time(), clock, usual) + _FAR_AHEAD
-        for exchange in reading.exchanges:
-            if exchange.time > latest:
-                reading.add_unreadable(exchange.place, "is dated far ahead")
-        reading.exchanges = [exchange for exchange in reading.exchanges if exchange.time <= latest]
 
     def _count(self, exchanges: Sequence[Exchange], model_seconds: float | None) -> None:
         state, summary = self._state, self._summary
@@ -216,6 +205,12 @@ class Intake:
             texts.append((exchange.place, prompt, answer))
         columns = pl.DataFrame(texts, dict.fromkeys(("place", "prompt", "answer"), pl.String), orient="row")
         self._state.put("flagged", rows.drop("row", "is_flagged").hstack(columns))
+
+
+def _latest_possible(times: Sequence[float], clock: float) -> float:
+    """The time past which a record is left out: one mistyped year would make every segment look silent."""
+    usual = median(times) if len(times) >= _RECORDS_THAT_SET_THE_YEAR or (times and not clock) else 0
+    return max(time(), clock, usual) + _FAR_AHEAD
 
 
 def _model_seconds(exchanges: Sequence[Exchange], batch: Batch) -> float:

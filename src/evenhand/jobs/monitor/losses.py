@@ -1,7 +1,5 @@
 """Whether the latest records of a stream are being lost, however long the stream is and however the hours fall."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from evenhand.stats.moments import Flags, Floats, Indices
@@ -15,23 +13,17 @@ _LONGEST_ABSENCES = 3
 _EXCESS, _STREAK, _SINCE, _ROSE, _IS_LOSING, _ABSENT, _ABSENT_SINCE, _LONGEST, _TRIED, _SEEN, _LAST_READ = range(11)
 
 
-@dataclass
 class Losses:
     """Counts losses, with a row for each stream. A record is read, lost, or absent (with nothing to read).
 
     The excess is a cumulative sum chart: the most by which any run of the latest records lost more than is allowed.
     """
 
-    sums: Floats
-    expected: float = 20
-    """How many records must be overdue before their absence is a loss."""
-
-    @classmethod
-    def restored(cls, stored: Floats | None, streams: int, expected: float = 20) -> "Losses":
-        sums = np.zeros((streams, _LAST_READ + 1))
+    def __init__(self, stored: Floats | None, streams: int, expected: float = 20) -> None:
+        """`expected` is how many records must be overdue before their absence is a loss."""
+        self.sums, self._expected = np.zeros((streams, _LAST_READ + 1)), expected
         if stored is not None:
-            sums[: len(stored)] = stored
-        return cls(sums, expected)
+            self.sums[: len(stored)] = stored
 
     @property
     def _usual_share(self) -> Floats:
@@ -42,7 +34,7 @@ class Losses:
     @property
     def is_gone(self) -> Flags:
         absent = self.sums[:, _ABSENT]
-        return (absent * self._usual_share >= self.expected) & (absent >= _LONGEST_ABSENCES * self.sums[:, _LONGEST])
+        return (absent * self._usual_share >= self._expected) & (absent >= _LONGEST_ABSENCES * self.sums[:, _LONGEST])
 
     @property
     def is_acute(self) -> Flags:
@@ -106,9 +98,8 @@ class Losses:
     def recover_with(self, wide: int, within: Indices) -> None:
         """Ends the loss of the streams within a wide one that has recovered. Alone, small ones would take long."""
         sums = self.sums[within]
-        is_over = (sums[:, _STREAK] == 0) & (sums[:, _EXCESS] < _MAX_EXCESS) | (
-            sums[:, _ROSE] <= self.sums[wide, _ROSE]
-        )
+        is_mending = (sums[:, _STREAK] == 0) & (sums[:, _EXCESS] < _MAX_EXCESS)
+        is_over = is_mending | (sums[:, _ROSE] <= self.sums[wide, _ROSE])
         shared = within[is_over & (sums[:, _SINCE] >= self.sums[wide, _SINCE])]
         self.sums[shared[:, None], [_EXCESS, _STREAK, _IS_LOSING]] = 0
 

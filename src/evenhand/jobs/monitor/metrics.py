@@ -20,6 +20,7 @@ from evenhand.spec import Spec
 from evenhand.spec.monitor import EMPTY, UNREADABLE
 from evenhand.stats.moments import Floats
 from evenhand.stats.rules import MAX_FAILED_SHARE
+from evenhand.text import capitalised
 
 SUITE = "monitor"
 # Some refusals are right. Careful models refuse up to 60% of a set in which nearly half of the requests are harmful.
@@ -109,7 +110,7 @@ def _users_score(name: str, spec: Spec, summary: Summary) -> Metric:
         is_rate=name in summary.values and summary.values[name].are_flags,
         lower_is_better=spec.monitor.scores[name].lower_is_better,
         suite=SUITE,
-        title=name[0].upper() + name[1:],
+        title=capitalised(name),
         description=f"The mean of the log's field {name}.",
         tolerance=tolerance,
         digits=digits_for(tolerance, figures=2),

@@ -27,7 +27,7 @@ from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.stats.rules import Evidence, has_lost_too_many, verdict_of
 from evenhand.stats.slicing import MAX_SLICES, Slice, cluster_codes
 from evenhand.stats.waivers import idle_waivers
-from evenhand.text import count, listed
+from evenhand.text import capitalised, count, listed
 
 _MAX_EXAMPLES_A_CELL, _MAX_ALERTS_LISTED = 10, 30
 _MIN_PERIODS, _MAX_PERIODS = 4, 32
@@ -67,7 +67,7 @@ def evaluate(state: State) -> Evaluation:
         tests=sum(finding.p_adjusted is not None for finding in findings),
         warnings=(*coverage.messages(), *_notes(state, metrics, findings)),
         exhibits=_alerts_table(state),
-        steps={"monitoring_in_place": evidence[0].upper() + evidence[1:]} if totals else None,
+        steps={"monitoring_in_place": capitalised(evidence)} if totals else None,
         protocol={"outcomes": {"model": dict(summary.outcomes)}} if summary.outcomes else None,
         timeline=tuple(_timeline(state, metrics, totals, findings)),
     )
@@ -164,9 +164,8 @@ def _alerts_table(state: State) -> list[Exhibit]:
         "The latest come first. Each has the figures of its own moment, which run high, since they had just crossed a "
         "threshold. alerts.jsonl has them all, with examples."
     )
-    return (
-        [Exhibit(title="Alerts", columns=("time (UTC)", "kind", "message"), rows=rows, notes=(note,))] if rows else []
-    )
+    table = Exhibit(title="Alerts", columns=("time (UTC)", "kind", "message"), rows=rows, notes=(note,))
+    return [table] if rows else []
 
 
 def _timeline(

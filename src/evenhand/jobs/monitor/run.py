@@ -313,7 +313,7 @@ class _Run:
         self._read()
         if self.source.troubles:
             raise InputError(f"{self.source.troubles[0]} What was read before is kept.")
-        self.intake.check_whole_log(self.source)
+        self.intake.check_whole_log(self.source.notes)
         summary.out_of_reach_since, summary.source_notes = None, list(self.source.notes)
         self._test(is_final=True)
         with self.state.transaction():

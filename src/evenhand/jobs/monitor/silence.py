@@ -38,9 +38,8 @@ def announce_silence(state: State, *, follows: bool) -> None:
 
 
 def describe_silence(state: State, number: int) -> str:
-    return (
-        f"There has been no record for {state.segments.who(number)} since {spell_time(state.summary.silent[number])}."
-    )
+    since = spell_time(state.summary.silent[number])
+    return f"There has been no record for {state.segments.who(number)} since {since}."
 
 
 def _is_unusual(traffic: Callable[[int], dict[int, int]], number: int, last: float, age: float, quiet: float) -> bool:
