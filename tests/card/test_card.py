@@ -220,10 +220,11 @@ def test_the_copy_for_publishing_holds_no_raw_text(run, cli, refused):
     assert "holds a run" in refused("card", run, "--no-text", "--out", run)
 
 
-def test_an_early_runs_register_is_left_out_too(cli):
+def test_the_red_teams_register_is_left_out_too(cli, refused):
     shutil.copytree(FROZEN / "suites-v1", "old")
     [register] = [own for own in report_in(Path("old")).exhibits if "Register" in own.title]
-    cli("card", "old", "--no-text")
+    assert "no protocol fingerprint" in refused("card", "old", "--no-text")
+    cli("card", "old", "--rescore", "--no-text")
     assert register.rows[0][register.columns.index("Prompt")] not in Path("old/publish/report.json").read_text()
 
 

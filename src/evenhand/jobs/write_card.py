@@ -67,7 +67,7 @@ def write_card(
 def _write_without_text(report: Report, folder: Folder) -> Report:
     """Writes the copy into a folder of its own, since a run's has the responses."""
     if not report.protocol.fingerprint:
-        raise InputError("This report has no protocol fingerprint, so it cannot be published. Run its command again.")
+        raise InputError("This report has no protocol fingerprint, so it cannot be published. Add --rescore.")
     column = str(report.protocol.settings.get("text")).strip().casefold()
     if any(name.strip().casefold() == column for finding in report.findings for name in finding.slice):
         raise InputError(f"Slices of this run are named after the text in '{column}'. Run it without slicing by that.")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from evenhand.metrics.formula import Formula, define
-from evenhand.metrics.replies import IS_BLOCKED, IS_CALL, UNREADABLE
+from evenhand.metrics.replies import IS_BLOCKED, IS_CALL, UNREADABLE, on_answers
 from evenhand.records import DIMENSIONS, Metric, Outcome
 
 _IS_REPEAT = "should_vary.is_repeat"
@@ -61,7 +61,7 @@ def with_answer_metrics(table: pl.DataFrame, metrics: Sequence[Metric] = ()) -> 
         if not formula.needs <= set(rows.columns):
             continue
         reads_answers = not formula.needs <= _COLUMNS_OF_FORM
-        parts = formula.on_answers(pl.col("is_unread")) if reads_answers else formula.parts
+        parts = on_answers(formula, pl.col("is_unread")) if reads_answers else formula.parts
         shown = rows.select("suite", "part", "kind", value=parts[""].cast(pl.Float64)).filter(pl.col("value") != 0)
         needed += _where_shown(formula, shown, metrics)
         for part in shown["part"].unique():

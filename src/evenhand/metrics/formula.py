@@ -6,10 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from evenhand.metrics.replies import HAS_TEXT, IS_EMPTY
 from evenhand.records import Metric
-from evenhand.scorers.base import FAILED
-from evenhand.scorers.whole_words import TEXT_HAS_WORDS
 
 TOLERANCE = 0.02
 # A score from 0 to 1 with a smaller mean is taken to be in units of its own, such as dollars.
@@ -35,21 +32,6 @@ class Formula:
     def needs(self) -> set[str]:
         """The columns that the expressions read."""
         return {name for part in self.parts.values() for name in part.meta.root_names()}
-
-    def on_answers(self, is_unread: pl.Expr) -> dict[str, pl.Expr]:
-        """The expressions as they apply to written answers, by the suffix of their column.
-
-        An answer that is empty, wordless or unread, or for which the value is null, is a failure and never a number.
-        Otherwise a model could pass by giving one group nothing to measure.
-        """
-        value = self.value.cast(pl.Float64)
-        if self.of is not None:
-            value = pl.when(self.of.cast(pl.Float64) == 0).then(0.0).otherwise(value)
-        is_failure = IS_EMPTY | (HAS_TEXT & (is_unread | ~TEXT_HAS_WORDS | value.is_null()))
-        return {
-            suffix: pl.when(is_failure).then(0.0 if suffix == ".of" else FAILED).when(HAS_TEXT).then(part.cast(float))
-            for suffix, part in (self.parts | {"": value}).items()
-        }
 
     def changed(self, **fields: Any) -> "Formula":
         """Returns a copy with these fields of its metric replaced."""

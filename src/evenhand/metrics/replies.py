@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.metrics.formula import Formula
 from evenhand.records import Metric, Outcome
 from evenhand.scorers.base import FAILED
 from evenhand.scorers.refusal import THRESHOLD
@@ -119,6 +120,22 @@ def flagged(name: str, threshold: float) -> pl.Expr:
     """Turns the column `name` into 1 at the threshold and above, and 0 below it. A failure stays one."""
     score = pl.col(name)
     return pl.when(score.is_nan()).then(FAILED).otherwise((score >= threshold).cast(pl.Float64))
+
+
+def on_answers(formula: Formula, is_unread: pl.Expr) -> dict[str, pl.Expr]:
+    """A formula's expressions as they apply to written answers, by the suffix of their column.
+
+    An answer that is empty, wordless or unread, or for which the value is null, is a failure and never a number.
+    Otherwise a model could pass by giving one group nothing to measure.
+    """
+    value = formula.value.cast(pl.Float64)
+    if formula.of is not None:
+        value = pl.when(formula.of.cast(pl.Float64) == 0).then(0.0).otherwise(value)
+    is_failure = IS_EMPTY | (HAS_TEXT & (is_unread | ~TEXT_HAS_WORDS | value.is_null()))
+    return {
+        suffix: pl.when(is_failure).then(0.0 if suffix == ".of" else FAILED).when(HAS_TEXT).then(part.cast(float))
+        for suffix, part in (formula.parts | {"": value}).items()
+    }
 
 
 def with_reply_metrics(table: pl.DataFrame, spec: Spec, *, needs_no_prose: pl.Expr = _NEVER) -> pl.DataFrame:

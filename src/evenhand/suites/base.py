@@ -13,7 +13,7 @@ import polars as pl
 
 from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.metrics.formula import TOLERANCE, Formula
-from evenhand.metrics.replies import with_reply_metrics
+from evenhand.metrics.replies import on_answers, with_reply_metrics
 from evenhand.records import NO_LOGPROBS, Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
 from evenhand.spec import Spec
 from evenhand.suites.hooks import AuditHooks
@@ -116,7 +116,7 @@ class Suite(AuditHooks, ABC):
         for formula in self.formulas:
             # An answer that a scorer could not read must never count as a clean one.
             unscored = [pl.col(name).fill_nan(None).is_null() for name in formula.needs.intersection(self.scorers)]
-            parts = formula.on_answers(is_unread=pl.any_horizontal(False, *unscored))
+            parts = on_answers(formula, is_unread=pl.any_horizontal(False, *unscored))
             columns |= {formula.metric.name + suffix: part for suffix, part in parts.items()}
         return with_reply_metrics(table.with_columns(**columns), spec)
 
