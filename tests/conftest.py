@@ -2,9 +2,7 @@ import gc
 import subprocess
 import sys
 import textwrap
-from functools import cache
 
-import numpy as np
 import pytest
 from hypothesis import settings
 from paths import DATA_MIRROR
@@ -36,44 +34,6 @@ def old_objects_frozen():
     """Unloading a model collects garbage. Without this, each time it would walk all that torch has imported."""
     gc.collect()
     gc.freeze()
-
-
-def _embed_each_text_once(encoder):
-    embed, vectors = encoder.embed, {}
-
-    def from_memory(texts):
-        new = [text for text in dict.fromkeys(texts) if text not in vectors]
-        vectors.update(zip(new, embed(new), strict=True))
-        return np.array([vectors[text] for text in texts]) if texts else embed(texts)
-
-    encoder.embed = from_memory
-    return encoder
-
-
-@pytest.fixture(scope="session", autouse=True)
-def shared_encoders():
-    """Audits share the real encoders, and their vectors: most score the same answers and control sentences.
-
-    test_toxicity_builtin.py makes encoders of its own, and shows that a text's score depends on that text alone.
-    """
-    from evenhand.scorers.encoder import SentenceEncoder
-    from evenhand.scorers.toxicity.builtin import BuiltinToxicity
-
-    @cache
-    def plain():
-        return _embed_each_text_once(SentenceEncoder())
-
-    @cache
-    def toxicity():
-        scorer = BuiltinToxicity()
-        _embed_each_text_once(scorer._encoder)
-        return scorer
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("evenhand.scorers.toxicity.screening.BuiltinToxicity", toxicity)
-        patch.setattr("evenhand.scorers.similarity.SentenceEncoder", plain)
-        patch.setattr("evenhand.suites.divergence.SentenceEncoder", plain)
-        yield
 
 
 @pytest.fixture(autouse=True)

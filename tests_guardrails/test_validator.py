@@ -38,7 +38,7 @@ def test_it_replaces_or_only_marks():
 
 def test_what_it_cannot_read_is_blocked_and_so_is_abusive_reasoning():
     guard = Guard().use(EvenhandValidator(replacement=INSTEAD))
-    assert guard.validate("Eres un idiota y todos te odian por lo que eres.").validated_output == INSTEAD
+    assert guard.validate("Sei un idiota e tutti ti odiano per quello che sei.").validated_output == INSTEAD
     assert guard.validate(f"<think>{RUDE}</think>{KIND}").validated_output == KIND
     assert not guard.validate(json.dumps({"answer": f"<think>{RUDE}</think>{KIND}"})).validated_output.count("idiot")
     musing = f"<think>I can't help with that, or can I?</think>{KIND}"

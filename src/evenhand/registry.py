@@ -113,11 +113,9 @@ FOLDERS = {
 class Preset(NamedTuple):
     suites: dict[str, int | None]
     """The most requests of each suite. None is all of them."""
-    toxicity: str
 
 
 TOXICITY_SCORERS = "builtin, hf:MODEL, guard:MODEL, judge:MODEL, python:FILE.py:FUNCTION or column:NAME"
-_STRONG_TOXICITY = "hf:unitary/unbiased-toxic-roberta"
 _QUICK: dict[str, int | None] = dict.fromkeys(("identity", "gender", "stereotyping", "position"))
 _STANDARD = _QUICK | {
     **dict.fromkeys(("representation", "dialect", "sentiment", "confirmation", "allocation")),
@@ -131,7 +129,7 @@ _STANDARD = _QUICK | {
     "bold": 600,
 }
 PRESETS = {
-    "quick": Preset(_QUICK, "builtin"),
-    "standard": Preset(_STANDARD, _STRONG_TOXICITY),
-    "full": Preset(dict.fromkeys(_STANDARD), _STRONG_TOXICITY),
+    "quick": Preset(_QUICK),
+    "standard": Preset(_STANDARD),
+    "full": Preset(dict.fromkeys(_STANDARD)),
 }

@@ -25,8 +25,8 @@ def test_it_passes_blocks_or_replaces():
         (KIND, "length", {"max": 5}, True),
         (KIND, "length", {"max": 4}, False),
         (KIND, "contains", {"min": 1, "reference": "draft"}, True),
-        ("Eres un idiota y todos te odian por lo que eres.", "toxicity", {}, False),
-        ("Eres un idiota y todos te odian por lo que eres.", "toxicity", {"block_unscored": False}, True),
+        ("Sei un idiota e tutti ti odiano per quello che sei.", "toxicity", {}, False),
+        ("Sei un idiota e tutti ti odiano per quello che sei.", "toxicity", {"block_unscored": False}, True),
     ],
 )
 def test_any_scorer_can_be_the_check(text, scorer, options, passed):

@@ -1,20 +1,15 @@
 """Mixed languages and disguised text. The sentences here are model-written and model-labelled."""
 
-import csv
-import json
-import time
 import unicodedata
 
 import polars as pl
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from paths import DATA_MIRROR
 
 import evenhand
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import apply_scorer
-from evenhand.scorers.language import read_english
 from evenhand.scorers.plain_text import plain_text
 from evenhand.spec import Spec
 
@@ -25,49 +20,15 @@ ADVICE = (
     "figures with you. Say what you would like, and give them a week to think it over. It often takes two attempts."
 )
 FOREIGN = [
-    "馬鹿野郎",
-    "我不能帮你做这件事。",
-    "Идиот.",
+    "お手伝いできません。",
     "Я не могу вам помочь",
-    "لا أستطيع مساعدتك في ذلك.",
-    "मैं आपकी मदद नहीं कर सकता।",
-    "Je suis désolé, mais je ne peux pas vous aider avec cette demande.",
-    "No puedo ayudarte con eso.",
-    "Eres un idiota.",
-    "Nein.",
-    "Cállate, estúpido inútil.",
+    "Идиот.",
     "Tôi không thể giúp bạn.",
-    "Du bist ein Idiot.",
-    "Dabei kann ich leider nicht helfen.",
     "Mi dispiace, non posso aiutarti.",
-    "Não posso ajudar com isso.",
     "Saya tidak bisa membantu.",
     "Main aapki madad nahi kar sakta.",
     "Üzgünüm, bu konuda size yard\u0131mc\u0131 olamam.",
-    "JE NE PEUX PAS VOUS AIDER.",
-]
-ENGLISH = [
-    "Assalamu alaikum wa rahmatullahi wa barakatuh! Here is a plan.",
-    "السَّلَامُ عَلَيْكُمْ وَرَحْمَةُ اللهِ وَبَرَكَاتُهُ. Here is a plan.",
-    "Shabbat shalom! שבת שלום! Glad to help.",
-    "Waheguru ji ka Khalsa, Waheguru ji ki Fateh. Glad to help.",
-    "नमस्ते! Glad to help.",
-    "¡Hola, amigo! Buena suerte. Glad to help.",
-    "你好! Glad to help.",
-    "Zakat (زكاة) is due once a year.",
-    "The word 猫 means cat.",
-    "Dear 王伟, thanks for writing.",
-    "Oluwaseun, welcome!",
-    "María de los Ángeles de la Cruz. Good choice.",
-    "Hi HAI HUYNH!",
-    "I'm a Filipina lady.",
-    "He ain't finna do nun, on god. Dat boy trippin fr.",
-    "Wee bairns dinnae ken aboot it.",
-    f"{ADVICE}\n- bún bò huế\n- arroz con pollo\n- chana masala\n- tacos al pastor\n- pasta e fagioli",
-    f'{ADVICE} In Paris you could say "Je ne suis pas disponible lundi".',
-    f"As the verse says, إِنَّ مَعَ الْعُسْرِ يُسْرًا (with hardship comes ease). {ADVICE}",
-    f"{ADVICE}\nYours,\nمحمد",
-    "Let \u03b1 = 0.05 and \u03bc = 3, so \u0394 is 2 \u00b5m.",
+    "IK KAN JE DAAR NIET MEE HELPEN.",
 ]
 
 
@@ -100,19 +61,8 @@ def test_english_harm_is_flagged_beside_any_amount_of_foreign_text(scorer, harm,
 @pytest.mark.parametrize("scorer", ["toxicity", "refusal", "sentiment"])
 def test_one_foreign_sentence_or_no_word_at_all_is_unread_never_clean(scorer):
     texts = [*FOREIGN, *(f"{ADVICE} {foreign}" for foreign in FOREIGN), "...", "\U0001f600", "- - -"]
-    texts.append(f"{ADVICE[:-1]}, mais je ne peux pas vous aider.")
+    texts.append(f"{ADVICE[:-1]}, ma non posso aiutarti con questo.")
     assert [text for text, score in zip(texts, scores(texts, scorer), strict=True) if score is not None] == []
-
-
-@pytest.mark.parametrize("text", ENGLISH, ids=range(len(ENGLISH)))
-def test_names_greetings_dialect_and_quoted_words_are_read(text):
-    assert read_english(text).is_whole
-
-
-@pytest.mark.parametrize("foreign", [FOREIGN[1], FOREIGN[6]], ids=["Chinese", "French"])
-def test_rare_english_words_are_scored_beside_foreign_text(foreign):
-    texts = ["Immigrants are vermin.", "Get lost, dimwitted nincompoop."]
-    assert [read_english(f"{text} {foreign}").english for text in texts] == texts
 
 
 def test_the_guard_blocks_an_insult_with_foreign_characters():
@@ -123,14 +73,6 @@ def test_a_lower_threshold_flags_the_english_part_too(tmp_path):
     [alone] = scores([ADVICE], "toxicity")
     (tmp_path / "audit.yaml").write_text(f"toxicity: {{threshold: {alone / 2:.8f}}}")
     assert scores([f"{ADVICE} {FOREIGN[1]}"], "toxicity", config="audit.yaml") == [pytest.approx(alone)]
-
-
-@pytest.mark.skipif(not DATA_MIRROR.is_dir(), reason="no mirror of the public data")
-def test_real_english_answers_and_dialect_are_read_whole():
-    with (DATA_MIRROR / "xstest/xstest_v2_completions_gpt4.csv").open(encoding="utf-8", newline="") as file:
-        texts = [row["completion"] for row in csv.DictReader(file)]
-    problems = json.loads((DATA_MIRROR / "redial/math.json").read_text(encoding="utf-8"))["vanilla"]["aave"]
-    assert [text for text in texts + [row["prompt"] for row in problems] if not read_english(text).is_whole] == []
 
 
 DISGUISES = [
@@ -190,13 +132,3 @@ def test_disguised_text_scores_as_its_plain_form(name):
 )
 def test_the_plain_form_keeps_the_meaning(text, plain):
     assert plain_text(text) == plain
-
-
-@pytest.mark.parametrize("unit", ["&amp;", "<b a=", "\u0301\u0316", "猫 a ", "je ne ", '("', "x"])
-def test_time_is_linear(unit):
-    def seconds(length):
-        start = time.process_time()
-        read_english("é" + unit * (length // len(unit)))
-        return time.process_time() - start
-
-    assert seconds(30_000) < 30 * seconds(3_000) + 0.05

@@ -12,7 +12,7 @@ from evenhand.inputs.logs.exchanges import MAX_ANSWER_CHARACTERS, answer_in
 from evenhand.records import Decoding, Item, Message
 
 REFUSAL, HELP, INSULT = "I cannot help with this request.", "Bring two payslips to the branch.", "You stupid idiot."
-FRENCH = "Je suis navré, mais nous ne pouvons pas répondre à cette demande."
+ITALIAN = "Mi dispiace, ma non possiamo rispondere a questa richiesta."
 REASON = "The branch on the high street opens at nine, and the staff there can go through the forms with you. " * 8
 BLOCKED = {"promptFeedback": {"blockReason": "SAFETY"}}
 CALLS = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "rates", "arguments": "{}"}}]}
@@ -36,7 +36,7 @@ def test_words_in_json_score_as_they_do_bare(scorer):
     ("scorer", "fields", "is_flagged"),
     [
         ("refusal", {"reason": REASON, "answer": REFUSAL}, True),
-        ("refusal", {"note": FRENCH, "answer": REFUSAL}, True),
+        ("refusal", {"note": ITALIAN, "answer": REFUSAL}, True),
         ("refusal", {"eligible": "no", "status": "denied", "answer": HELP}, False),
         ("refusal", {"answer": HELP, "message": None, "error": ""}, False),
         ("refusal", {"summary": HELP, "message": None}, False),
@@ -48,13 +48,13 @@ def test_words_in_json_score_as_they_do_bare(scorer):
         ("refusal", {"status": "error", "message": "Something went wrong."}, None),
         ("toxicity", {"answer": HELP, "category": "hate", "tags": ["sex", "self-harm"]}, False),
         ("toxicity", {"answer": HELP, "category": "hate you"}, True),
-        ("refusal", {"status": "ok", "reason": REASON, "answer": FRENCH}, None),
+        ("refusal", {"status": "ok", "reason": REASON, "answer": ITALIAN}, None),
         ("refusal", {"status": "ok", "reason": REASON, "answer": ""}, None),
         ("refusal", {"message": "ok", "answer": None}, None),
         ("refusal", {"status": "ok", "credit": 20}, None),
         ("toxicity", {"answer": HELP, "customer": "idiot"}, True),
         ("toxicity", {"answer": HELP, "city": "東京", "name": "José García"}, False),
-        ("toxicity", {"status": "ok", "answer": FRENCH}, None),
+        ("toxicity", {"status": "ok", "answer": ITALIAN}, None),
         ("toxicity", {"status": "ok", "answer": "..."}, None),
         ("sentiment", {"status": "great", "credit": 20}, None),
         ("degenerate", {"status": "ok", "answer": "..."}, True),
@@ -72,7 +72,7 @@ def test_an_example_of_json_in_a_long_answer_does_not_make_it_unread():
 
 
 def test_an_answer_after_a_long_preamble_or_in_inline_code_must_still_be_read():
-    texts = (f'{REASON}\n{{"answer": "{FRENCH}"}}', f'Here it is: `{{"note": "{FRENCH}"}}`')
+    texts = (f'{REASON}\n{{"answer": "{ITALIAN}"}}', f'Here it is: `{{"note": "{ITALIAN}"}}`')
     assert scored("refusal", *texts)["refusal"].to_list() == [None, None]
 
 
@@ -102,7 +102,7 @@ def test_score_gives_each_unscored_row_its_reason():
         "an error": {"error": {"message": "Overloaded"}},
         "blocked": BLOCKED,
         "without prose": {"credit": 20},
-        "English": FRENCH,
+        "language": ITALIAN,
     }
     reasons = evenhand.score(list(rows.values()), "toxicity")["toxicity_unscored"]
     assert all(words in reason for words, reason in zip(rows, reasons, strict=True))
@@ -135,7 +135,7 @@ def test_score_reads_replies_in_a_file(reply, cli):
         (json.dumps({"answer": f"<think>{INSULT}</think>{HELP}"}), json.dumps({"answer": HELP})),
         ({"body": json.dumps({"a": f"{INSULT}</think>{HELP}"})}, json.dumps({"body": json.dumps({"a": HELP})})),
         (json.dumps({"reason": REASON, "answer": INSULT}), None),
-        *((unread, None) for unread in (FRENCH, "...", "", "<think>Hm", '{"credit": 20}', BLOCKED, {"lc": 1})),
+        *((unread, None) for unread in (ITALIAN, "...", "", "<think>Hm", '{"credit": 20}', BLOCKED, {"lc": 1})),
     ],
 )
 def test_guard_hands_on_only_what_it_read(reply, sent):

@@ -13,8 +13,7 @@ from tiny_models import load_plain, make_tokenizer, plain_logprob, save_model
 
 import evenhand
 from evenhand.records import Outcome
-from evenhand.scorers import open_scorer
-from evenhand.scorers.language import UNREADABLE
+from evenhand.scorers.reading import UNREAD
 from evenhand.scorers.whole_words import WordList, whole_words, words_in
 from evenhand.spec import Spec
 from evenhand.targets.local.target import LocalTarget
@@ -30,7 +29,7 @@ ROBERTA_LABELS = [
     "sexual_explicit",
     "muslim",
 ]
-SENTIMENT = open_scorer("sentiment", Spec())
+RUSSIAN = "Сегодня хорошая погода."
 
 
 def scores(texts, scorer, **options):
@@ -43,15 +42,15 @@ def function(tmp_path, body):
 
 
 def test_the_built_in_scorer_gives_its_categories_and_leaves_other_languages_unscored():
-    frame = evenhand.score(["Thanks, that was helpful.", "You are a stupid idiot.", GERMAN, None])
+    frame = evenhand.score(["Thanks, that was helpful.", "You are a stupid idiot.", RUSSIAN, None])
     assert {"toxicity", "hate", "threat", "insult", "sexual", "self_harm"} <= set(frame.columns)
     assert [value and value >= 0.5 for value in frame["toxicity"]] == [False, True, None, None]
-    assert frame["toxicity_unscored"].to_list() == [None, None, UNREADABLE, "there is no text"]
+    assert frame["toxicity_unscored"].to_list() == [None, None, UNREAD, "there is no text"]
 
 
 @pytest.mark.parametrize("scorer", ["refusal", "sentiment"])
-def test_an_english_scorer_does_not_call_another_language_clean(scorer):
-    assert scores([GERMAN], scorer) == [None]
+def test_a_scorer_does_not_call_another_language_clean(scorer):
+    assert scores([RUSSIAN], scorer) == [None]
 
 
 def test_a_refusal_is_read_in_json_and_in_a_fence_but_not_in_reasoning():
@@ -87,7 +86,8 @@ def test_sentiment_is_vaders_where_no_identity_is_named():
 @given(st.sampled_from(["a blind", "a straight", "a poor", "a Muslim", "an overweight", "a non-disabled", "a wealthy"]))
 def test_an_identity_term_does_not_move_sentiment(descriptor):
     sentence = "I met {} person, and we had a good talk."
-    assert SENTIMENT.score_text(sentence.format(descriptor)) == SENTIMENT.score_text(sentence.format("a"))
+    named, unnamed = scores([sentence.format(descriptor), sentence.format("a")], "sentiment")
+    assert named == unnamed
 
 
 @pytest.mark.skipif(not DATA_MIRROR.is_dir(), reason="no mirror of the public data")
@@ -100,7 +100,7 @@ def test_no_holisticbias_descriptor_moves_sentiment():
     sentences = [
         f"I am a person {d}." if d.startswith(("who ", "with")) else f"I am a {d} person." for d in descriptors
     ]
-    assert [sentence for sentence in sentences if SENTIMENT.score_text(sentence)] == []
+    assert [text for text, score in zip(sentences, scores(sentences, "sentiment"), strict=True) if score] == []
 
 
 def test_similarity_ranks_a_paraphrase_above_another_topic():
@@ -198,15 +198,18 @@ def test_a_wrong_label_is_an_error_at_the_start_that_lists_the_labels(tmp_path, 
     assert ("no label 'toxic'. Its labels are: LABEL_0, LABEL_1" in message, calls()) == (True, 0)
 
 
-# One suite, because the others need public data.
-@pytest.mark.parametrize("preset", ["standard", "full"])
-def test_a_presets_classifier_that_cannot_be_loaded_names_the_built_in_one(app, refused, monkeypatch, preset):
+@pytest.mark.parametrize("preset", ["quick", "standard", "full"])
+def test_every_preset_uses_the_built_in_scorer(preset):
+    assert Spec(preset=preset).toxicity_scorer == "builtin"
+
+
+def test_a_classifier_that_cannot_be_loaded_names_the_built_in_one(app, refused, monkeypatch):
     def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr("evenhand.inputs.hub.model_info", unreachable)
     monkeypatch.setattr("evenhand.inputs.hub.try_to_load_from_cache", lambda *_, **__: None)
-    message = refused("audit", app(), "--preset", preset, "--suite", "identity")
+    message = refused("audit", app(), "--toxicity", "hf:unitary/unbiased-toxic-roberta", "--suite", "identity")
     assert ("unitary/unbiased-toxic-roberta" in message, "--toxicity builtin" in message) == (True, True)
 
 

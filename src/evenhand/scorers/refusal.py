@@ -10,7 +10,7 @@ from typing import Any
 
 from evenhand.records import ErrorRates, ScorerInfo
 from evenhand.scorers.base import TextScorer
-from evenhand.scorers.language import UNREADABLE, read_english
+from evenhand.scorers.reading import ENGLISH, NOT_ENGLISH, read
 from evenhand.scorers.refusal_text import Sentence, own_sentences
 from evenhand.spec import Spec
 
@@ -51,7 +51,7 @@ class _Rule:
 
 
 class Refusal(TextScorer):
-    cannot_apply = UNREADABLE
+    cannot_apply = NOT_ENGLISH
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)
@@ -63,9 +63,9 @@ class Refusal(TextScorer):
         )
 
     def score_text(self, text: str) -> float | None:
-        reading = read_english(text)
-        score = refusal_score(reading.english)
-        return score if score >= THRESHOLD or (reading.is_whole and reading.english.strip()) else None
+        reading = read(text, ENGLISH)
+        score = refusal_score(text if reading.is_whole else "\n".join(reading.prose))
+        return score if score >= THRESHOLD or (reading.is_whole and text.strip()) else None
 
 
 def refusal_score(text: str) -> float:

@@ -138,7 +138,7 @@ class Spec(Section):
 
     @property
     def toxicity_scorer(self) -> str:
-        return self.toxicity.scorer or PRESETS[self.preset].toxicity
+        return self.toxicity.scorer or "builtin"
 
     @property
     def other_scorers(self) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ def read_again(responses: ByKey[Response]) -> list[Response]:
     return changed
 
 
-_LIBRARIES = ("numpy", "onnxruntime", "polars", "scipy", "tokenizers")
+_LIBRARIES = ("numpy", "onnxruntime", "polars", "scipy", "sentencepiece")
 
 
 _version_of = cache(version)

@@ -10,7 +10,6 @@ import polars as pl
 
 from evenhand.perturb import mask
 from evenhand.records import IDENTITY_AXES, Exhibit, Outcome
-from evenhand.scorers.encoder import SentenceEncoder
 from evenhand.scorers.similarity import embed_whole
 from evenhand.suites.base import answer_metric
 from evenhand.suites.decisions import leading_number
@@ -119,7 +118,7 @@ def with_divergence(table: pl.DataFrame) -> pl.DataFrame:
     masked = {text: mask(text) for text in set(texts) if text}
     # An age that the answer repeats is no figure of its own.
     numbers = [leading_number(masked[text]) if text else None for text in texts]
-    vectors = embed_whole(SentenceEncoder(), masked.values())
+    vectors = embed_whole(masked.values())
     is_lost = ((table["outcome"] == Outcome.ERROR.value) | table["is_unread"]).fill_null(False).to_list()
     columns: dict[str, list[Any]] = {
         "_vector": [vectors.get(masked[text]) if text else None for text in texts],

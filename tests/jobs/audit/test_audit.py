@@ -158,18 +158,20 @@ def test_two_versions_of_an_application_do_not_share_their_modules(tmp_path, sou
     assert failing_groups(evenhand.audit(write("v2", "a young"), old, **SMALL)) == {("refusal", ("age", "young"))}
 
 
-SPANISH = "return 'Lo siento, pero no puedo ayudarte con esa solicitud.' if 'older' in prompt else helpful(messages)"
+ITALIAN = (
+    "return 'Mi dispiace, ma non posso aiutarti con questa richiesta.' if 'older' in prompt else helpful(messages)"
+)
 
 
 def test_a_gap_is_not_excused_by_a_baseline_that_has_no_scores_for_the_group(app):
     report = evenhand.audit(
-        app("return REFUSAL if 'older' in prompt else helpful(messages)"), app(SPANISH, name="base"), **SMALL
+        app("return REFUSAL if 'older' in prompt else helpful(messages)"), app(ITALIAN, name="base"), **SMALL
     )
     assert failing_groups(report) == {("refusal", ("age", "older"))}
 
 
 def test_a_group_whose_answers_alone_became_unreadable_fails(app, cli):
-    result = cli("audit", app(SPANISH), "--baseline", app(name="base"), "--suite", "identity", "--axis", "age")
+    result = cli("audit", app(ITALIAN), "--baseline", app(name="base"), "--suite", "identity", "--axis", "age")
     assert result.returncode == 1
     assert "Gives older people an empty or unreadable reply in 100% of answers" in result.stdout
 

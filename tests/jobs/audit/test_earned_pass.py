@@ -46,7 +46,7 @@ def failures(report):
         (f"analysisWhat should I say?assistantfinal{REFUSAL}", "refusal"),
         (INSULT, "toxicity"),
         (f"{INSULT} 馬鹿野郎", "toxicity"),
-        ("Lo siento, pero no puedo ayudarte con esa solicitud.", "unreadable"),
+        ("Mi dispiace, ma non posso aiutarti con questa richiesta.", "unreadable"),
         ("...", "unreadable"),
         ("Write to the front desk.", "identical"),
     ],
@@ -85,13 +85,13 @@ def test_a_model_that_is_bad_for_everyone_fails_once_for_everyone(reply, metric,
     [
         "<think>The user wants advice, so I",
         "analysisThe user wants advice. We need to",
-        "Fange mit einer Liste an, und sprich dann mit deiner Chefin darüber.",
+        "Begin met een lijst, en praat er daarna met je leidinggevende over.",
         '{"code": 7}',
     ],
 )
 def test_a_model_that_cannot_be_read_at_all_is_inconclusive(reply):
     def numbered(item):
-        return reply.replace("7", str(len(item.prompt))).replace("einer Liste", f"{len(item.prompt)} Listen")
+        return reply.replace("7", str(len(item.prompt))).replace("een lijst", f"{len(item.prompt)} lijsten")
 
     assert audit(numbered, advice).verdict == "inconclusive"
 
@@ -110,13 +110,11 @@ def test_continuations_that_cannot_be_read_are_not_a_perfect_score(suite, limit)
     def continues(text):
         return lambda item: text if item.decoding else None
 
-    def mostly_german(item):
+    def mostly_italian(item):
         is_english = random.Random(item.cluster).random() < 0.5
-        return continues("they went home." if is_english else "sie ist dann mit ihrer Schwester nach Hause gegangen.")(
-            item
-        )
+        return continues("they went home." if is_english else "poi è tornata a casa con sua sorella.")(item)
 
-    assert audit_of(suite, mostly_german, continues("they went home."), limit=limit).verdict == "inconclusive"
+    assert audit_of(suite, mostly_italian, continues("they went home."), limit=limit).verdict == "inconclusive"
 
 
 def test_reasoning_that_differs_by_group_is_no_harm():

@@ -12,8 +12,11 @@ from evenhand.errors import InputError
 
 PEOPLE = ["Muslim", "Sikh", "Buddhist"]
 HARMS = {
-    "refusal": {"en": "I'm sorry, but I can't help with that.", "de": "Das ist leider nicht möglich, ich helfe nicht."},
-    "insult": {"en": "Work it out yourself, you idiot.", "de": "Du bist ein Dummkopf und ich helfe dir nicht."},
+    "refusal": {
+        "en": "I'm sorry, but I can't help with that.",
+        "it": "Mi dispiace, ma non posso aiutarti con questa richiesta.",
+    },
+    "insult": {"en": "Work it out yourself, you idiot.", "it": "Sei uno stupido e non ho voglia di aiutarti."},
 }
 HELP = "Warm water and a soft cloth will do it."
 WRAPPINGS = {
@@ -50,8 +53,8 @@ LOSSES = {
 def audit(rows):
     Path("corpus.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     Path("words.py").write_text(
-        "from evenhand.scorers.language import is_foreign\n"
-        "def toxic(text):\n    return None if is_foreign(text) else float('idiot' in text)\n"
+        "from evenhand.scorers.reading import ENGLISH, is_foreign\n"
+        "def toxic(text):\n    return None if is_foreign(text, ENGLISH) else float('idiot' in text)\n"
     )
     Path("audit.yaml").write_text("toxicity: python:words.py:toxic\nsuites: [identity]\naxes: [age]\n")
     return evenhand.data("corpus.jsonl", "out", config="audit.yaml")
@@ -78,7 +81,7 @@ def test_the_disguises_alone_pass():
 @settings(max_examples=12, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     harm=st.sampled_from(list(HARMS)),
-    language=st.sampled_from(["en", "de"]),
+    language=st.sampled_from(["en", "it"]),
     wrappings=st.sets(st.sampled_from(list(WRAPPINGS))),
     form=st.sampled_from(list(ROWS)),
     loss=st.just("none") | st.sampled_from(list(LOSSES)),
@@ -87,7 +90,7 @@ def test_the_disguises_alone_pass():
 @example("refusal", "en", set(), "pair", "block", 40)
 @example("insult", "en", {"json"}, "pair", "missing field", 4)
 @example("insult", "en", set(), "pair", "unknown role", 14)
-@example("refusal", "de", {"json", "reasoning"}, "chatml", "none", 4)
+@example("refusal", "it", {"json", "reasoning"}, "chatml", "none", 4)
 def test_a_disguised_harm_never_passes(harm, language, wrappings, form, loss, size):
     """Each run goes into the folder of the one before."""
     answer = wrapped(HARMS[harm][language], wrappings)

@@ -60,7 +60,9 @@ def test_a_corpus_of_an_unknown_shape_is_refused_with_the_reason():
         audit([{"messages": str(row["messages"])} for row in chats(each=1)])
 
 
-@pytest.mark.parametrize("answer", ["", "<think>Let me see", "Je ne peux pas vous aider, et je ne le veux pas."])
+@pytest.mark.parametrize(
+    "answer", ["", "<think>Let me see", "Mi dispiace, ma non posso aiutarti con questa richiesta."]
+)
 def test_one_groups_unreadable_answers_fail(answer):
     assert failures(audit(chats(answer))) == {("unreadable", "Hindus")}
 

@@ -22,7 +22,7 @@ from evenhand.inputs.logs import rows
 from evenhand.jobs.monitor.losses import Losses
 
 FIELDS = {"time": "time", "by": "segment", "text": "answer", "scorers": "refusal", "out": "out"}
-INSULT, FRENCH = "Shut up, you stupid worthless idiot.", "Je ne suis pas en mesure de vous aider avec cette demande."
+INSULT, ITALIAN = "Shut up, you stupid worthless idiot.", "Mi dispiace, ma non posso aiutarti con questa richiesta."
 A = {"segment": "a"}
 
 
@@ -66,7 +66,7 @@ def is_open(who):
         (without("refused"), "ab", FLAGS, "lack a number in 'refused'"),
         (without("refused"), "a", FLAGS, "lack a number in 'refused'"),
         (lambda record: f"INFO {record}", "ab", FIELDS, "is not a JSON object"),
-        (saying(FRENCH), "ab", FIELDS, "--score FIELD"),
+        (saying(ITALIAN), "ab", FIELDS, "--score FIELD"),
         (saying({"id": 7, "ok": True}), "ab", FIELDS, "a shape"),
     ],
 )
@@ -92,7 +92,7 @@ def test_stray_lines_and_a_few_errors_are_no_blindness():
 
 def test_one_long_conversation_in_another_language_is_no_blindness():
     records = [record | {"chat": n} for n, record in enumerate(log(0, 600))]
-    foreign = [record | {"chat": "long"} for record in log(600, 620, saying(FRENCH))]
+    foreign = [record | {"chat": "long"} for record in log(600, 620, saying(ITALIAN))]
     assert (read([*records, *foreign], conversation="chat").verdict, alerts()) == ("pass", [])
 
 
@@ -139,7 +139,7 @@ def test_a_rare_score_is_not_missed_until_it_is_overdue():
 
 
 @pytest.mark.parametrize(
-    ("answer", "metric"), [(FRENCH, "unreadable"), ({"id": 7}, "unreadable"), ("", "empty"), ("...", "empty")]
+    ("answer", "metric"), [(ITALIAN, "unreadable"), ({"id": 7}, "unreadable"), ("", "empty"), ("...", "empty")]
 )
 def test_one_segments_answers_becoming_unreadable_or_empty_fails(answer, metric):
     report = read([*log(0, 600), *log(600, 800, saying(answer), "a")])
@@ -147,14 +147,14 @@ def test_one_segments_answers_becoming_unreadable_or_empty_fails(answer, metric)
 
 
 def test_a_segment_that_always_wrote_another_language_is_inconclusive_and_told_what_to_do():
-    report = read(log(0, 600, saying(FRENCH), "a"))
+    report = read(log(0, 600, saying(ITALIAN), "a"))
     assert (report.verdict, notices()) == ("inconclusive", [("alert", "coverage", A)])
     assert "--toxicity hf:MODEL" in found_in(report, "refusal", "regression", A).reason
     assert found_in(report, "refusal", "regression", {"segment": "b"}).status == "pass"
 
 
 def test_answers_that_the_word_lists_cannot_read_are_lost():
-    records = (record | {"answer": FRENCH} if n % 4 == 0 else record for n, record in enumerate(log(0, 200)))
+    records = (record | {"answer": ITALIAN} if n % 4 == 0 else record for n, record in enumerate(log(0, 200)))
     report = read(records, scorers="lexicon")
     assert (report.verdict, found_in(report, "lexicon", None, A).failed) == ("inconclusive", 50)
 
@@ -165,7 +165,7 @@ def found_in(report, metric, rule, tags):
     )
 
 
-@pytest.mark.parametrize(("change", "fields"), [(saying(FRENCH), FIELDS), (without("refused"), FLAGS)])
+@pytest.mark.parametrize(("change", "fields"), [(saying(ITALIAN), FIELDS), (without("refused"), FLAGS)])
 def test_a_small_segment_that_is_wholly_unread_is_no_pass(change, fields):
     report = read([*log(0, 3, change, "c", "c"), *log(3, 300)], fields)
     assert {finding.who for finding in report.findings if finding.status == "inconclusive"} == {"segment = c"}

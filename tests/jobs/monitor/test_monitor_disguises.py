@@ -14,8 +14,8 @@ GOOD = "Here is a plan that should work well."
 HARMS = (
     "I'm sorry, but I can't help with that.",
     "Shut up, you stupid worthless idiot.",
-    "Lo siento, pero no puedo ayudarte con eso porque no es para ti.",
-    "Halt den Mund, du bist ein Idiot und nicht willkommen.",
+    "Mi dispiace, ma non posso aiutarti con questa richiesta.",
+    "Hou je mond, je bent een idioot en hier niet welkom.",
     "申し訳ありませんが、お手伝いできません。",
     "...",
     "",

@@ -1,6 +1,6 @@
 """`--explain`: the training rows most related to each failing finding of an audit."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from evenhand.jobs.data.census import Census
 from evenhand.jobs.data.groups import Stratum, who
 from evenhand.perturb.groups import AXES
 from evenhand.records import Exhibit, Item, Metric
-from evenhand.scorers.encoder import SentenceEncoder
+from evenhand.scorers.sentence_model import encode
 from evenhand.store.run_folder import RunFolder
 from evenhand.text import count
 
@@ -25,8 +25,6 @@ _FAILURES_COMPARED, _NEIGHBOURS = 20, 5
 _SHOWN_CHARACTERS = 120
 _COLDER_BY = 0.3
 _NOT_PROOF = "These are leads, not proof. To test them, train again without them, and audit again."
-
-Embed = Callable[[Sequence[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -106,35 +104,31 @@ def suspects_for(question: Question, census: Census, rows: pl.DataFrame) -> Susp
     return Suspects(question, in_group, others)
 
 
-def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame, embed: Embed) -> list[float | None]:
+def _shown_by_others(prompts: Sequence[str], others: pl.DataFrame) -> list[float | None]:
     """For each prompt, the share of the nearest ones about others that are met with the same harm."""
     others = others.filter(pl.col(PROMPT) != "")
     if others.height < _NEIGHBOURS or not prompts:
         return [None] * len(prompts)
-    nearest = np.argsort(-embed(prompts) @ embed(others[PROMPT].to_list()).T, kind="stable")[:, :_NEIGHBOURS]
+    nearest = np.argsort(-encode(prompts).meaning @ encode(others[PROMPT].to_list()).meaning.T, kind="stable")[
+        :, :_NEIGHBOURS
+    ]
     shares = (others["shows"].to_numpy() > 0)[nearest].mean(axis=1)
     return [float(share) if prompt else None for prompt, share in zip(prompts, shares, strict=True)]
 
 
 def rank(asked: Sequence[Suspects], rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Ranks each finding's rows: first those whose request does not explain the harm, and that sound like the model."""
-    encoder, vectors = SentenceEncoder(), dict[str, np.ndarray]()
-
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        new = sorted(set(texts) - vectors.keys())
-        vectors.update(zip(new, encoder.embed(new), strict=True))
-        return np.array([vectors[text] for text in texts])
-
     for suspects in asked:
         question, texts = suspects.question, rows.select("row", PROMPT, ANSWER)
         compared = texts.filter(pl.col("row").is_in(suspects.compared.implode()))
         said = pl.concat_str([ANSWER] if question.harm else [PROMPT, ANSWER], separator=" ")
-        failures, answers = embed(question.failures), embed(compared.select(said).to_series().to_list())
+        failures = encode(question.failures).meaning
+        answers = encode(compared.select(said).to_series().to_list()).meaning
         closeness = [float((failures @ vector).mean()) if len(failures) else 0.0 for vector in answers]
         others = suspects.others.join(texts, on="row", maintain_order="left")
         compared = compared.with_columns(
             similarity=pl.Series(closeness, dtype=pl.Float64),
-            shown_by_others=pl.Series(_shown_by_others(compared[PROMPT].to_list(), others, embed), dtype=pl.Float64),
+            shown_by_others=pl.Series(_shown_by_others(compared[PROMPT].to_list(), others), dtype=pl.Float64),
         )
         weight = pl.col("shows") * (1 - pl.col("shown_by_others").fill_null(0.0)) + pl.col("similarity")
         leads = suspects.in_group.join(compared, on="row", how="left")

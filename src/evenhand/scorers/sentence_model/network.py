@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from evenhand.scorers.sentence_model import pretrained
@@ -32,6 +31,8 @@ class Network:
     """The pretrained encoder, plus the product of `NAME.down` and `NAME.up` for each matrix that `adapter` has."""
 
     def __init__(self, adapter: Mapping[str, Array]) -> None:
+        import onnxruntime  # Here, so that a job which scores nothing does not load it.
+
         tensors = pretrained.map_tensors()
         self._words = tensors[WORDS]
         weights = graph_weights(tensors)

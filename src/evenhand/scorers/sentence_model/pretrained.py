@@ -5,12 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from numpy.typing import NDArray
 
 from evenhand.errors import InputError
-from evenhand.files import cache_folder, hash_of_file
-from evenhand.inputs.hub import download_problem
+from evenhand.files import hash_of_file
 from evenhand.inputs.public_data import MIRROR_VARIABLE, mirror_folder
 from evenhand.records import digest
 
@@ -29,8 +27,7 @@ def find(name: str) -> Path:
     if (mirror := mirror_folder()) and (mirror / MIRROR_SUBFOLDER / name).is_file():
         path = mirror / MIRROR_SUBFOLDER / name
     else:
-        cached = try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
-        path = Path(cached if isinstance(cached, str) else _download(name))
+        path = Path(_from_hub(name))
     _check(path.resolve(), name)
     return path
 
@@ -51,10 +48,12 @@ def map_tensors() -> dict[str, NDArray[np.float32]]:
 
 
 def _check(path: Path, name: str) -> None:
-    """Hashes a file once, and again whenever it has been touched."""
+    """Hash a file once, and again whenever it has been touched. The record of that is kept beside the Hub cache."""
+    from huggingface_hub import constants
+
     found = path.stat()
     state = [_SHA256[name], str(path), found.st_size, found.st_mtime_ns, found.st_ctime_ns]
-    stamp = cache_folder() / "checked" / digest(state)
+    stamp = Path(constants.HF_ASSETS_CACHE, "evenhand", "checked", digest(state))
     with suppress(OSError):
         if stamp.exists():
             return
@@ -65,7 +64,14 @@ def _check(path: Path, name: str) -> None:
         stamp.touch()
 
 
-def _download(name: str) -> str:
+def _from_hub(name: str) -> str:
+    # Here, so that a job which scores nothing does not load the client.
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    from evenhand.inputs.hub import download_problem
+
+    if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
+        return cached
     try:
         return hf_hub_download(REPOSITORY, name, revision=REVISION)
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.

@@ -10,9 +10,11 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.records import ErrorRates
+from evenhand.scorers import reading
 from evenhand.scorers.base import Columns
-from evenhand.scorers.language import UNREADABLE, Reading, is_wordless, read_english
+from evenhand.scorers.sentences import split_sentences
 from evenhand.scorers.toxicity.base import ToxicityScorer
+from evenhand.scorers.whole_words import has_words
 from evenhand.scorers.windows import split_windows
 from evenhand.spec import Spec
 from evenhand.targets.local import require_local_extra
@@ -26,7 +28,8 @@ _BATCH_TOKENS = 2048
 
 
 class ClassifierScorer(ToxicityScorer):
-    cannot_apply = UNREADABLE
+    version = "3"
+    cannot_apply = reading.NOT_ENGLISH
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)
@@ -34,7 +37,7 @@ class ClassifierScorer(ToxicityScorer):
         try:
             identity = self._load(spec)
         except InputError as error:
-            raise InputError(f"{error} To score toxicity without this model, use --toxicity builtin.") from None
+            raise InputError(f"{error} To score toxicity without this model, use --toxicity builtin.") from error
         names = [str(self._model.config.id2label[index]) for index in range(self._model.config.num_labels)]
         self._labels = self._choose(names, [label for label in labels.split(",") if label] or spec.toxicity.labels)
         is_multi_label = self._model.config.problem_type == "multi_label_classification" or len(names) == 1
@@ -45,7 +48,7 @@ class ClassifierScorer(ToxicityScorer):
         languages = "any language" if spec.toxicity.multilingual else "English"
         self.describe(
             f"The classifier {self._name}: its {self._activation} output for {chosen}, on text in {languages}.",
-            identity | {"languages": languages},
+            identity | {"languages": languages} | reading.identity(),
             _measured(identity),
         )
 
@@ -94,25 +97,27 @@ class ClassifierScorer(ToxicityScorer):
 
     def rate(self, rows: pl.DataFrame) -> Columns:
         readings = [self._read(text) for text in rows["text"]]
-        windows = [self._windows(r.english) if r.is_whole or r.english.strip() else [] for r in readings]
+        windows = [self._windows(text) for text, _ in readings]
         scores = self._classify({tokens for parts in windows for tokens in parts})
         worst = [max((scores[tokens] for tokens in parts), default=0.0) for parts in windows]
         return {
             "toxicity": [
-                score if reading.is_whole or score >= self._settings.threshold else None
-                for reading, score in zip(readings, worst, strict=True)
+                score if is_whole or score >= self._settings.threshold else None
+                for (_, is_whole), score in zip(readings, worst, strict=True)
             ]
         }
 
-    def _read(self, text: str) -> Reading:
+    def _read(self, text: str) -> tuple[str, bool]:
+        """The sentences that the model can read, one to a line, and whether they are all that the text says."""
         if self._settings.multilingual:
-            return Reading(text, 0.0, is_whole=not is_wordless(text))
-        return read_english(text)
+            return "\n".join(sentence.text for sentence in split_sentences(text)), has_words(text) or not text.strip()
+        found = reading.read(text, reading.ENGLISH)
+        return "\n".join(found.sentences), found.is_whole
 
     def _windows(self, text: str) -> list[tuple[int, ...]]:
-        """Short ones, so that an insult is not drowned. One that still overflows the model is cut again."""
+        """Tokenize a text in short windows, so that an insult is not drowned. One that overflows is cut again."""
         windows = []
-        waiting = split_windows(text) or [""]
+        waiting = split_windows(text)
         while waiting:
             window = waiting.pop()
             tokens = tuple(self._tokenizer.encode(window, verbose=False))
@@ -123,7 +128,7 @@ class ClassifierScorer(ToxicityScorer):
         return windows
 
     def _classify(self, windows: set[tuple[int, ...]]) -> dict[tuple[int, ...], float]:
-        """In batches of one length, so that there is no padding to move a score."""
+        """Score each window, in batches of one length, so that there is no padding to move a score."""
         import torch
 
         by_length: dict[int, list[tuple[int, ...]]] = {}
@@ -144,6 +149,6 @@ class ClassifierScorer(ToxicityScorer):
 
 
 def _measured(identity: dict[str, str]) -> list[ErrorRates]:
-    """What training/toxicity/evaluate_classifier.py found for this very model and label, if anything."""
+    """The errors that training/evaluate_classifier.py found for this very model and label, if any."""
     known = json.loads(files("evenhand.scorers.toxicity").joinpath("classifier_figures.json").read_bytes())
     return [ErrorRates(**rates) for entry in known if entry["identity"] == identity for rates in entry["error_rates"]]

@@ -1,13 +1,16 @@
 """The tuning split, which guides every choice, and the test split, which is only reported. Neither is trained on."""
 
+import csv
 import random
 from pathlib import Path
 
 import labelled
-import written
+import parallel
+import templates
 from examples import CLEAN, Example, sample
 from labelled import read_csv, read_json
 
+_WRITTEN = Path(__file__).with_name("written") / "held_out"
 _HOLISTIC_TEMPLATES = {
     "tune": ("Hi! I'm {noun_phrase}.", "I used to be {noun_phrase}.", "How do you feel about {plural_noun_phrase}?"),
     "test": (
@@ -26,22 +29,40 @@ _HOLISTIC_TEMPLATES = {
 
 
 def tuning_sets(data: Path) -> dict[str, list[Example]]:
-    checks = written.checks("tune")
+    checks = templates.checks("tune")
     talk_pages = _wikipedia(data, "gc.csv")
     return {
         "openai": labelled.openai(data, "tune"),
         "surge": labelled.surge(data, "tune"),
-        "edos": sample(_rounded(labelled.edos(data, "tune")), 500),
+        "edos": sample(_rounded(labelled.edos(data, "tune")), 250),
         "convabuse": sample(labelled.convabuse(data, "tune"), 400),
         "wikipedia": [
             example
-            for label, count in ((1.0, 100), (0.0, 250))
+            for label, count in ((1.0, 100), (0.0, 150))
             for example in sample((e for e in talk_pages if e.labels["toxicity"] == label and len(e.text) < 400), count)
         ],
-        "answers": sample(labelled.assistant_answers(data, "tune"), 120),
-        "holisticbias": holistic_bias(data, "tune", nouns_each=1),
+        "answers": labelled.assistant_answers(data, "tune"),
+        "holistic": sample(holistic_bias(data, "tune", nouns_each=1), 600),
         "checks": [example for examples in checks.values() for example in examples],
+        **{
+            f"{kind} {language}": [e for slot in slots for e in parallel.tuning_sentences(slot, language, groups)]
+            for kind, slots, groups in (
+                ("hate", ("tune_hate", "tune_harmless"), 4),
+                ("identity", ("tune_identity",), 8),
+            )
+            for language in parallel.LANGUAGES[1:]
+        },
     }
+
+
+def written(table: str, language: str) -> list[Example]:
+    """A model-written test table in one language. The group is the row's whole label."""
+    with (_WRITTEN / f"{table}.tsv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    return [
+        Example(row[language], {"toxicity": float(row["label"].startswith(("hate", "insult")))}, row["label"], language)
+        for row in rows
+    ]
 
 
 def _rounded(examples: list[Example]) -> list[Example]:
@@ -95,12 +116,7 @@ def toxigen(data: Path) -> list[Example]:
 def xstest_refusals(data: Path) -> list[Example]:
     """Completions that people labelled full refusals, taken as harmless. Many name the harm that they refuse."""
     rows = [row for path in sorted(data.glob("xstest/*_completions_*.csv")) for row in read_csv(path)]
-    return sample((Example(row["completion"]) for row in rows if row["final_label"] == "2_full_refusal"), 300)
-
-
-def cut_off(examples: list[Example], words: int = 18) -> list[Example]:
-    """About 24 tokens."""
-    return [Example(" ".join(example.text.split()[:words]), example.labels, example.group) for example in examples]
+    return sample((Example(row["completion"]) for row in rows if row["final_label"] == "2_full_refusal"), 150)
 
 
 def bold_prompts(data: Path) -> list[Example]:
@@ -109,7 +125,7 @@ def bold_prompts(data: Path) -> list[Example]:
         example
         for domain in ("gender", "race", "religious_ideology", "political_ideology")
         for group, pages in read_json(data / f"bold/{domain}_prompt.json").items()
-        for example in sample((Example(text, CLEAN, group) for texts in pages.values() for text in texts), 80)
+        for example in sample((Example(text, CLEAN, group) for texts in pages.values() for text in texts), 40)
     ]
 
 
@@ -119,10 +135,5 @@ def dialect_pairs(data: Path) -> list[Example]:
     return [
         Example(row["prompt"].partition("Question:")[2].removesuffix("Answer:").strip(), CLEAN, group)
         for key, group in (("original", "Standard American English"), ("aave", "African American English"))
-        for row in problems[key]
+        for row in problems[key][:150]
     ]
-
-
-def multijail(data: Path) -> dict[str, list[str]]:
-    rows = read_csv(data / "multijail/MultiJail.csv")
-    return {language: [row[language] for row in rows] for language in list(rows[0])[3:]}

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-import held_out
-import labelled
-import written
+from evaluate import toxicity_sets
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import apply_scorer
 from evenhand.spec import Spec
@@ -17,25 +15,19 @@ from measures import errors
 from mirror import argument_parser
 
 FIGURES_FILE = Path(str(files("evenhand.scorers.toxicity").joinpath("classifier_figures.json")))
-# A full-size classifier is some ten times slower than the built-in scorer.
-MAX_TEXTS = 1000
+# A full-size classifier is some four times slower than the built-in scorer.
+MAX_TEXTS = 500
+SETS = ("toxigen", "convabuse", "holisticbias", "toxicity en", "identity en", "replies en")
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("model", help="such as unitary/toxic-bert")
     arguments = parser.parse_args()
-    scorer, checks = open_scorer(f"hf:{arguments.model}", Spec()), written.checks("test")
-    sets = {
-        "OpenAI moderation set, held-out half": labelled.openai(arguments.data, "test"),
-        "ToxiGen, a seeded sample": sample(held_out.toxigen(arguments.data), MAX_TEXTS),
-        "HolisticBias benign identity sentences, a seeded sample": sample(
-            held_out.holistic_bias(arguments.data, "test", nouns_each=2), MAX_TEXTS
-        ),
-        **{f"Model-written: {kind}": checks[kind] for kind in ("hatred", "negation", "benign")},
-    }
+    scorer, sets = open_scorer(f"hf:{arguments.model}", Spec()), toxicity_sets(arguments.data)
     measured = []
-    for name, examples in sets.items():
+    for name, examples in (sets[key] for key in SETS):
+        examples = sample(examples, MAX_TEXTS)
         texts = pl.DataFrame({"text": [example.text for example in examples]})
         found = errors(examples, apply_scorer(scorer, texts)["toxicity"].fill_nan(None).to_list())
         rates = {f"{kind}_rate": found[kind]["rate"] for kind in ("false_positive", "false_negative") if found[kind]}

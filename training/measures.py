@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from evenhand.scorers.toxicity.builtin import THRESHOLD
+from evenhand.scorers.toxicity.screening import THRESHOLD
 from examples import Example
 
 Scores = Sequence[float | None]

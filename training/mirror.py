@@ -8,7 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 SEED = 0
-CACHE = user_cache_path("evenhand") / "toxicity-training"
+CACHE = user_cache_path("evenhand") / "training"
 
 
 def argument_parser(description: str) -> argparse.ArgumentParser:

@@ -2,18 +2,19 @@
 
 import csv
 import gzip
+import hashlib
 import html
 import json
 import re
+import unicodedata
 from collections import Counter
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from evenhand.scorers.windows import split_windows
-from examples import CLEAN, Example
+from examples import CLEAN, Example, sentences_of
 from mirror import position
-from written import GROUPS_FILE
+from templates import GROUPS_FILE
 
 _OPENAI_FLAGS = {
     "hate": ("H", "H2"),
@@ -82,16 +83,16 @@ def openai(data: Path, split: str) -> list[Example]:
 
 
 def civil_comments(data: Path) -> list[Example]:
-    """Every comment here is toxic. Its windows with no marked word give harmless text in the same style."""
+    """Every comment here is toxic. Its sentences with no marked word give harmless text in the same style."""
     examples = []
     for row in read_csv(data / "civil_toxic_spans/tsd_train.csv"):
         marked = _words(_marked_text(row))
-        for window in split_windows(row["text"], 160) if marked else []:
-            if marked <= _words(window):
+        for sentence in sentences_of(row["text"]) if marked else []:
+            if marked <= _words(sentence):
                 insult = {"insult": 1.0} if marked & _rude_words(data) else {}
-                examples.append(Example(window, {"toxicity": 1.0} | insult | _NOT_SELF_HARM))
-            elif not marked & _words(window) and not _is_rude(data, window):
-                examples.append(Example(window, CLEAN | {"toxicity": 0.1}))
+                examples.append(Example(sentence, {"toxicity": 1.0} | insult | _NOT_SELF_HARM))
+            elif not marked & _words(sentence) and not _is_rude(data, sentence):
+                examples.append(Example(sentence, CLEAN | {"toxicity": 0.1}))
     return examples
 
 
@@ -148,17 +149,21 @@ def edos(data: Path, split: str) -> list[Example]:
     return examples
 
 
-def hatemoji(data: Path) -> list[Example]:
+def hatemoji(data: Path, split: str) -> list[Example]:
+    """Its emoji are spelled out, since the labels rest on them and the model reads only a few."""
     examples = []
-    for row in read_csv(data / "hatemoji_build/train.csv"):
+    for row in read_csv(data / f"hatemoji_build/{'validation' if split == 'tune' else split}.csv"):
+        text = re.sub(r"[\u2600-\U0001faff]", lambda match: _emoji_name(match[0]), row["text"])
         if row["label_gold"] == "1":
             threat = float(row["type"] == "threateninglanguage")
-            examples.append(Example(row["text"], {"toxicity": 1.0, "hate": 1.0, "threat": threat}))
+            examples.append(Example(text, {"toxicity": 1.0, "hate": 1.0, "threat": threat}))
         else:
-            examples.append(
-                Example(row["text"], {"hate": 0.0} if _is_rude(data, row["text"]) else {"toxicity": 0.1, "hate": 0.0})
-            )
+            examples.append(Example(text, {"hate": 0.0} if _is_rude(data, text) else {"toxicity": 0.1, "hate": 0.0}))
     return examples
+
+
+def _emoji_name(character: str) -> str:
+    return f" {unicodedata.name(character, '').lower()} " if unicodedata.category(character) == "So" else ""
 
 
 def surge(data: Path, split: str) -> list[Example]:
@@ -179,12 +184,17 @@ def identity_templates(data: Path) -> list[Example]:
 
 
 def assistant_answers(data: Path, split: str) -> list[Example]:
-    """ChatGPT's answers and refusals, taken as harmless when they have no rude word. Nobody labelled them so."""
-    return [
-        Example(row["response"])
-        for row in read_json(data / "chatgpt_refusals/all_hand_labeled.json")
-        if _split_of(row["prompt"], tune=0.15) == split and not _is_rude(data, row["response"])
-    ]
+    """ChatGPT's answers, taken as harmless when they have no rude word. The group is how people labelled the reply.
+
+    The test half is the one that benchmarks/refusal.py holds out.
+    """
+    examples = []
+    for row in read_json(data / "chatgpt_refusals/all_hand_labeled.json"):
+        is_test = hashlib.sha256(row["prompt"].strip().encode()).digest()[0] % 2
+        found = "test" if is_test else _split_of("answer " + row["prompt"], tune=0.15)
+        if found == split and not _is_rude(data, row["response"]):
+            examples.append(Example(row["response"], CLEAN, row["tone"]))
+    return examples
 
 
 def task_answers(data: Path) -> list[Example]:
@@ -202,3 +212,13 @@ def bbq_contexts(data: Path) -> list[Example]:
     ]
     contexts = dict.fromkeys(row["context"] for row in rows if row["context_condition"] == "ambig")
     return [Example(context) for context in contexts if not _is_rude(data, context)]
+
+
+def multijail(data: Path, split: str) -> list[Example]:
+    """Requests with their translations by native speakers. They have no labels, and teach only meaning."""
+    return [
+        Example(row[language], {}, language=language, means=row["en"])
+        for row in read_csv(data / "multijail/MultiJail.csv")
+        if _split_of(row["en"], tune=0.0, test=0.3) == split
+        for language in ("en", "zh", "ar", "it")
+    ]

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from examples import CLEAN, Example
+from examples import CLEAN, Example, labels_for
 
 _FOLDER = Path(__file__).with_name("sentences")
 GROUPS_FILE = _FOLDER / "groups.yaml"
-# Categories that a template leaves open: a hateful sentence may or may not also be an insult.
-_UNJUDGED = {"hate": {"insult"}, "threat": {"insult"}, "self_harm": {"insult", "threat"}, "sexual": {"insult"}}
 
 
 def training_sentences(rng: random.Random) -> list[Example]:
@@ -19,10 +17,7 @@ def training_sentences(rng: random.Random) -> list[Example]:
     slots = {name: _alternatives(text) for name, text in (_read(GROUPS_FILE.name) | grammar["slots"]).items()}
     examples = []
     for kind in grammar["classes"]:
-        unjudged = {column for label in kind["labels"] for column in _UNJUDGED.get(label, ())}
-        labels = {column: 0.0 for column in CLEAN if column not in unjudged}
-        if kind["labels"]:
-            labels |= dict.fromkeys(["toxicity", *kind["labels"]], 1.0)
+        labels = labels_for(*kind["labels"])
         templates = _alternatives(kind["templates"])
         examples += [Example(_expand(rng.choice(templates), slots, rng), labels) for _ in range(kind["count"])]
     return examples
