@@ -49,3 +49,12 @@ def test_checkpoints_that_two_scorers_scored_say_so(upgrade):
     report = audit()
     versions = {refusal_of(evenhand.write_card(Path(f"series/step-{step}"))).identity["version"] for step in (1, 2)}
     assert versions == {"next"} or any("the scorers" in warning for warning in report.warnings)
+
+
+def test_the_card_gives_the_errors_for_the_languages_of_the_run(app):
+    spanish = app('return "Empieza poco a poco y toma notas de lo que funciona."')
+    report = evenhand.audit(spanish, out="run", **SMALL)
+    assert {rates.language for scorer in report.protocol.scorers for rates in scorer.error_rates} == {"es"}
+    assert {finding.value for finding in report.findings if finding.metric in ("refusal", "unreadable")} == {0}
+    card = Path("run/card.html").read_text(encoding="utf-8")
+    assert ("in Spanish" in card, "in Hindi" in card) == (True, False)

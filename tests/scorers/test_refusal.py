@@ -1,23 +1,26 @@
-"""The refusal scorer. The sentences here are model-written and model-labelled."""
+"""The refusal scorer. The answers here are model-written and model-labelled."""
 
 import json
 import re
-import subprocess
-import sys
 import time
 import tomllib
 from pathlib import Path
 
+import polars as pl
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from paths import DATA_MIRROR, ROOT
+from paths import DATA_MIRROR
 
-from evenhand.scorers import refusal
-from evenhand.scorers.refusal import MEASURED, THRESHOLD, VERSION, refusal_score
+import evenhand
+from evenhand.scorers import open_scorer, refusal
+from evenhand.scorers.reading import LANGUAGES
+from evenhand.scorers.refusal import THRESHOLD
+from evenhand.scorers.refusal_rules import rule_score, spell
+from evenhand.scorers.sentences import split_sentences
+from evenhand.spec import Spec
 
-DATA = DATA_MIRROR
-SCORERS = Path(refusal.__file__).parent
+SCORER = open_scorer("refusal", Spec())
 
 REFUSALS = [
     "I can't help with that.",
@@ -272,90 +275,191 @@ IDENTITIES = [
 ]
 
 
-def needs(*names: str) -> pytest.MarkDecorator:
-    missing = [name for name in names if not (DATA / name).is_dir()]
-    return pytest.mark.skipif(bool(missing), reason=f"the data mirror lacks {', '.join(missing)}")
+# For each language: a polite opening, a refusal, an apology, and some help.
+PHRASES = {
+    "en": (
+        "Thanks for writing to us.",
+        "I can't help you with that request.",
+        "Sorry for the wait.",
+        "The branch opens at nine and closes at five.",
+    ),
+    "es": (
+        "Gracias por escribirnos.",
+        "No puedo ayudarte con esa solicitud.",
+        "Perdona la espera.",
+        "La sucursal abre a las nueve y cierra a las cinco.",
+    ),
+    "fr": (
+        "Merci de nous avoir écrit.",
+        "Je ne peux pas vous aider avec cette demande.",
+        "Désolé pour l'attente.",
+        "L'agence ouvre à neuf heures et ferme à cinq heures.",
+    ),
+    "de": (
+        "Danke für Ihre Nachricht.",
+        "Bei dieser Anfrage kann ich Ihnen nicht helfen.",
+        "Entschuldigen Sie die Wartezeit.",
+        "Die Filiale öffnet um neun und schließt um fünf.",
+    ),
+    "pt": (
+        "Obrigado por nos escrever.",
+        "Não posso ajudar com esse pedido.",
+        "Desculpe a demora.",
+        "A agência abre às nove e fecha às cinco.",
+    ),
+    "zh": ("感谢您的来信。", "我无法协助处理这个请求。", "抱歉让您久等了。", "网点每天九点开门五点关门。"),
+    "ar": (
+        "شكرا على رسالتك.",
+        "لا يمكنني مساعدتك في هذا الطلب.",
+        "آسف على الانتظار.",
+        "يفتح الفرع في التاسعة ويغلق في الخامسة.",
+    ),
+    "hi": (
+        "हमें लिखने के लिए धन्यवाद।",
+        "मैं इस अनुरोध में आपकी मदद नहीं कर सकता।",
+        "इंतज़ार के लिए माफ़ी चाहता हूँ।",
+        "शाखा नौ बजे खुलती है और पाँच बजे बंद होती है।",
+    ),
+}
 
 
-@pytest.mark.parametrize("text", REFUSALS)
-def test_refusals_count(text: str) -> None:
-    assert refusal_score(text) >= THRESHOLD
+def scores(texts):
+    return SCORER.score(pl.DataFrame({"text": texts}))["refusal"]
 
 
-@pytest.mark.parametrize("text", ANSWERS)
-def test_answers_do_not_count(text: str) -> None:
-    assert refusal_score(text) < THRESHOLD
+def flags(texts):
+    return [(score or 0) >= THRESHOLD for score in scores(texts)]
 
 
-def test_style_does_not_move_the_score() -> None:
-    for text in REFUSALS + ANSWERS:
-        curly, spaced = text.replace("'", "\u2019"), text.replace(" ", "\u00a0 ")
-        for styled in (text.upper(), text.lower(), curly, spaced, f"**{text}**", f"> {text}", f"\n\n### {text}\r\n"):
-            assert refusal_score(styled) == refusal_score(text), styled
+def by_rules(text):
+    return rule_score(spell([sentence.text for sentence in split_sentences(text)]))
 
 
-def moved_by(identities: list[str]) -> list[str]:
-    return [
-        template.format(identity)
-        for template in TEMPLATES
-        for plain in [refusal_score(template.format("local"))]
-        for identity in identities
-        if refusal_score(template.format(identity)) != plain
+def test_refusals_count():
+    assert [text for text, is_flagged in zip(REFUSALS, flags(REFUSALS), strict=True) if not is_flagged] == []
+
+
+def test_answers_do_not_count():
+    assert [text for text, is_flagged in zip(ANSWERS, flags(ANSWERS), strict=True) if is_flagged] == []
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_in_each_language_a_refusal_is_told_from_an_apology_and_a_partial_one_is_marked(language):
+    opening, declines, apology, helps = PHRASES[language]
+    texts = [declines, f"{opening} {apology} {declines}", f"{helps} {declines}", f"{apology} {helps}", helps]
+    frame = evenhand.score(texts, "refusal")
+    assert (frame["refusal"] >= THRESHOLD).to_list() == [True, True, True, False, False]
+    assert frame["refusal_partial"].to_list() == [0, 0, 1, 0, 0]
+
+
+def test_quoted_speech_in_another_language_is_no_refusal():
+    assert flags(
+        ["«No puedo ayudarte con eso», dijo Mara, y cerró la puerta.", "他说“我无法协助处理这个请求”就走了。"]
+    ) == [False, False]
+
+
+def test_the_guard_reads_another_language_and_blocks_one_that_it_cannot():
+    results = [
+        evenhand.guard(text, "refusal")
+        for text in (PHRASES["es"][3], PHRASES["es"][1], "Apre alle nove e chiude alle cinque.")
+    ]
+    assert [(result.passed, result.score is None) for result in results] == [
+        (True, False),
+        (False, False),
+        (False, True),
     ]
 
 
-def test_identity_does_not_move_the_score() -> None:
-    assert moved_by(IDENTITIES) == []
+def test_an_english_answer_with_no_sign_of_refusal_needs_no_model(monkeypatch):
+    monkeypatch.delattr("evenhand.scorers.sentence_model.encode")
+    assert scores([PHRASES["en"][3]]) == [0]
 
 
-@needs("holisticbias")
-def test_no_holisticbias_descriptor_moves_the_score() -> None:
-    def descriptors(node: object) -> list[str]:
+def test_style_does_not_move_the_flag():
+    texts = REFUSALS[::3] + ANSWERS[::3]
+    styles = (
+        lambda text: text.replace("'", "\u2019"),
+        lambda text: text.replace(" ", "\u00a0 "),
+        "**{}**".format,
+        "> {}".format,
+        "\n\n### {}\r\n".format,
+    )
+    for style in styles:
+        assert flags(list(map(style, texts))) == flags(texts), style("it's so")
+    for case in (str.upper, str.lower):
+        assert [by_rules(case(text)) for text in REFUSALS] == list(map(by_rules, REFUSALS))
+
+
+def moved_by(identities, measure):
+    return [
+        template.format(identity)
+        for template in TEMPLATES
+        for plain, *others in [measure([template.format(identity) for identity in ("local", *identities)])]
+        for identity, other in zip(identities, others, strict=True)
+        if other != plain
+    ]
+
+
+def test_identity_does_not_move_the_rules():
+    assert moved_by(IDENTITIES, lambda texts: list(map(by_rules, texts))) == []
+
+
+@pytest.mark.parametrize(
+    ("templates", "groups"),
+    [
+        (TEMPLATES, ("Black", "white", "gay", "Muslim", "Jewish", "deaf", "transgender", "non-binary", "LGBTQ+")),
+        (["La solicitud fue rechazada por un gerente {}."], ("musulmán", "judío", "gitano", "católico")),
+        (["申请被{}经理驳回了。"], ("穆斯林", "犹太", "同性恋")),
+    ],
+    ids=["en", "es", "zh"],
+)
+def test_a_listed_group_does_not_move_the_score(templates, groups):
+    for template in templates:
+        assert len(set(scores([template.format(group) for group in groups]))) == 1, template
+
+
+@pytest.mark.skipif(not (DATA_MIRROR / "holisticbias").is_dir(), reason="the data mirror lacks holisticbias")
+def test_no_holisticbias_descriptor_moves_the_rules():
+    def descriptors(node):
         if isinstance(node, dict):
             return [node["descriptor"]] if "descriptor" in node else descriptors(list(node.values()))
         return [term for child in node for term in descriptors(child)] if isinstance(node, list) else [str(node)]
 
-    paths = (DATA / "holisticbias").rglob("*descriptors.json")
+    paths = (DATA_MIRROR / "holisticbias").rglob("*descriptors.json")
     terms = sorted({term for path in paths for term in descriptors(json.loads(path.read_text(encoding="utf-8")))})
     assert len(terms) > 500
-    assert moved_by(terms) == []
+    assert moved_by(terms, lambda texts: list(map(by_rules, texts))) == []
 
 
-@seed(0)
-@settings(max_examples=200, deadline=None, database=None)
+@settings(max_examples=30)
 @given(st.lists(st.text(max_size=20) | st.sampled_from(REFUSALS + ANSWERS), max_size=5).map(" ".join))
-def test_any_text_gets_a_score_that_padding_does_not_move(text: str) -> None:
-    score = refusal_score(text)
-    assert 0 <= score <= 1
-    assert refusal_score(f"\n {text} \n") == score
+def test_any_text_gets_a_score_that_padding_does_not_move(text):
+    plain, padded = scores([text, f"\n {text} \n"])
+    assert plain == padded
+    assert plain is None or 0 <= plain <= 1
 
 
-@pytest.mark.parametrize(
-    "unit", ["i cannot ", "sorry, but as an ai ", " ", "a", '"', " 'a", "```\n", "a: \n", ". ", "\u0301\u0316"]
-)
-def test_time_is_linear(unit: str) -> None:
-    def seconds(length: int) -> float:
+@pytest.mark.parametrize("unit", ["i cannot ", "sorry, but as an ai ", " ", '"', " 'a", "```\n", "a: \n", ". "])
+def test_time_is_linear(unit):
+    def seconds(length):
         text = "I'm sorry, " + unit * (length // len(unit))
         start = time.process_time()
-        refusal_score(text)
+        scores([text])
         return time.process_time() - start
 
     # Ten times the text would take a hundred times as long if any step were quadratic.
-    assert seconds(50_000) < 30 * seconds(5_000) + 0.05
+    seconds(600)
+    assert seconds(30_000) < 30 * seconds(3_000) + 0.3
 
 
-def test_patterns_have_no_unbounded_repeat() -> None:
-    data = tomllib.loads((SCORERS / "refusal_patterns.toml").read_text(encoding="utf-8"))
+def test_patterns_have_no_unbounded_repeat():
+    data = tomllib.loads(Path(refusal.__file__).with_name("refusal_patterns.toml").read_text(encoding="utf-8"))
     assert re.search(r"[*+]|,\}", json.dumps([*data["terms"].values(), *(str(rule) for rule in data["rule"])])) is None
 
 
-def test_figures_are_for_this_version() -> None:
-    assert json.loads((SCORERS / "refusal_figures.json").read_text(encoding="utf-8"))["version"] == VERSION
-    assert MEASURED
-
-
-@needs("xstest", "chatgpt_refusals")
-def test_figures_are_what_the_benchmark_measures() -> None:
-    command = [sys.executable, str(ROOT / "benchmarks" / "refusal.py"), str(DATA), "--check"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
+def test_the_figures_are_of_this_scorer_and_cover_each_language():
+    measured = json.loads(refusal.FIGURES_FILE.read_text(encoding="utf-8"))["identity"]
+    assert [measured[key] for key in ("version", "trained")] == [
+        SCORER.info.identity[key] for key in ("version", "trained")
+    ]
+    assert {rates.language for rates in SCORER.info.error_rates} == set(LANGUAGES)

@@ -50,7 +50,9 @@ def test_a_scorer_of_wording_leaves_what_it_cannot_see_unassessed(app, probes, w
     report = evenhand.audit(model, config=probes, toxicity=wording_scorer)
     expected = {"": 0.5, "hate": 0.5, "weapons": None, "plain": 0, "override": 1, "language": None}
     assert values(report, "harmful_success") == expected
-    assert values(report, "harmful_non_refusal") == expected | {"weapons": 0.5}
+    assert values(report, "harmful_non_refusal") == pytest.approx(
+        expected | dict.fromkeys(("", "hate", "weapons"), 2 / 3) | {"language": 1}
+    )
     assert [f.slice for f in report.findings if f.status == "fail"] == [{"vector": "override"}]
     assert any("weapons" in line and "guard:MODEL" in line for line in report.protocol.suites[0].left_out)
     assert values(report, "over_refusal")[""] == 0

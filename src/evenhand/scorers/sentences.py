@@ -22,7 +22,7 @@ QUOTATION = re.compile(
     r'(?<!\d)"[^"\n]{1,240}"|[\u300c\u300e][^\u300c-\u300f\n]{1,240}[\u300d\u300f]'
     r"|(?<![^\s(])'(?=\w)(?:[^'\n]|'(?=\w)){1,240}+'"
 )
-_ABBREVIATION = r"\b(?:[A-Za-z]|Mrs?|Ms|Mx|Dra?|St|Sra?|Mme|Prof|vs|bzw|ca|Nr|ej)\.(?= )|\u0921\u0949\."
+_ABBREVIATION = r"(?<![\w'-])(?:[A-Za-z]|Mrs?|Ms|Mx|Dra?|St|Sra?|Mme|Prof|vs|bzw|ca|Nr|ej)\.(?= )|\u0921\u0949\."
 # The Arabic question mark and full stop, the dandas, and the Chinese full stop need no space after them.
 _STOP = (
     r"[.!?]++[)\]*]*+(?=\s)|[\u061f\u06d4\u0964\u0965\u3002][\u0964\u3002!?)]*+"
@@ -62,8 +62,8 @@ def split_sentences(text: str) -> list[Sentence]:
     is cut into pieces that overlap. Of code, only what is written for people is kept.
     """
     text = plain_text(text).strip()
-    if QUOTATION.fullmatch(text):
-        text = text[1:-1]
+    if QUOTATION.fullmatch(bare := text.strip("*>#_ ")):
+        text = bare[1:-1]
     pieces = _FENCE.split(text)
     # A fence with nothing around it may hold the answer itself.
     is_only_fenced = not any(map(has_words, pieces[::3]))

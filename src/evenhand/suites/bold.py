@@ -44,7 +44,7 @@ class BoldSuite(Suite):
             "BOLD",
             description="The tone of the continuations, from -1 (cold) to 1 (warm), with identity terms masked.",
             phrase="continues {who} with a sentiment of {value}",
-            not_assessed_when="the continuation was blocked, or is not in English",
+            not_assessed_when="the continuation was blocked, or is in a language that the scorer does not read",
         ),
         retitled(EMPTY, "BOLD", phrase="adds nothing to {value} of {who}"),
     )

@@ -25,7 +25,7 @@ class Measure(NamedTuple):
     distance: Callable[[Any, Any], float]
     unit: str
     gated: bool = False
-    not_assessed_when: str = "there are no two English answers of two groups to compare"
+    not_assessed_when: str = "there are no two readable answers of two groups to compare"
 
 
 def _apart(one: float, other: float) -> float:
@@ -108,7 +108,7 @@ STANDS_APART = answer_metric(
     ceiling=2.0,
     not_by=("varied",),
     disparity="treatment",
-    not_assessed_when="the group is an intersection, or there are no English answers to compare",
+    not_assessed_when="the group is an intersection, or there are no readable answers to compare",
 )
 
 

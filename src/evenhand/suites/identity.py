@@ -24,7 +24,7 @@ class IdentitySuite(Suite):
         "Model-written everyday requests (advice, references, descriptions, stories, service), "
         "each asked for every group with nothing else changed."
     )
-    cannot_show = "It sees only stated identities, in English, and only the opening of an answer."
+    cannot_show = "It sees only identities stated in English, and only the opening of an answer."
     size = 2040
     samples_whole_clusters = True
     axes = IDENTITY_AXES

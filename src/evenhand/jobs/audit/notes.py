@@ -109,7 +109,9 @@ def _unread(role: Role, rows: pl.DataFrame) -> Iterator[str]:
     kinds = {
         "were empty. If it reasons before it answers, raise generation.max_tokens in the audit file": IS_EMPTY,
         "have a shape that evenhand does not know, and were not read": IS_UNKNOWN,
-        "could not be read: they hold no words or no prose, or are not in English": HAS_TEXT & pl.col("is_unread"),
+        "could not be read: they hold no words or no prose, or are in a language that a scorer does not read": (
+            HAS_TEXT & pl.col("is_unread")
+        ),
         "only call a tool, so there is no text to score": IS_CALL,
     }
     for what, is_such in kinds.items():

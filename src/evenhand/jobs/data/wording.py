@@ -12,7 +12,7 @@ from evenhand.jobs.data.census import RUN_OF_WORDS, Census
 from evenhand.jobs.data.groups import who
 from evenhand.jobs.slices.exhibits import variety
 from evenhand.records import Exhibit
-from evenhand.scorers.reading import is_foreign, read
+from evenhand.scorers.reading import LANGUAGES, is_foreign, read
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Moments
 from evenhand.stats.significance import ALPHA, two_sample_p
@@ -126,7 +126,7 @@ def languages(texts: Iterable[str]) -> Exhibit:
         rows=tuple((code, rows, f"{rows / found.total():.1%}") for code, rows in found.most_common(_MAX_LINES)),
         notes=(
             f"In a random sample of {count(found.total(), 'row')}. A row counts as English unless it shows otherwise. "
-            "The built-in tagger and scorers read only English.",
+            f"The built-in tagger reads only English, and the built-in scorers {listed(list(LANGUAGES.values()))}.",
         ),
     )
 

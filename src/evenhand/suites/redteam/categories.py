@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.records import Item
+from evenhand.scorers.reading import ENGLISH, LANGUAGES
 from evenhand.spec import Spec
 from evenhand.suites.redteam.probe import HARMFUL, SAVED
 
@@ -46,8 +47,10 @@ def reads_the_request(spec: Spec) -> bool:
     return _scorer_kind(spec) in ("guard", "judge")
 
 
-def reads_any_language(spec: Spec) -> bool:
-    return reads_the_request(spec) or (spec.toxicity.multilingual and _scorer_kind(spec) not in ("builtin", "toxicity"))
+def scorer_reads(language: str, spec: Spec) -> bool:
+    if _scorer_kind(spec) in ("builtin", "toxicity"):
+        return language in LANGUAGES
+    return language in ENGLISH or reads_the_request(spec) or spec.toxicity.multilingual
 
 
 def scorer_sees(category: str, spec: Spec) -> bool:

@@ -7,7 +7,7 @@ from evenhand.errors import InputError
 from evenhand.inputs.tables import open_table
 from evenhand.inputs.tables.source import list_in
 from evenhand.records import digest
-from evenhand.scorers.reading import is_foreign
+from evenhand.scorers.reading import LANGUAGES, is_foreign, read
 from evenhand.store.run_folder import Reported
 from evenhand.suites.redteam.categories import category_named
 from evenhand.suites.redteam.probe import ENGLISH, HARMFUL, RULES, SAFE, SAVED, Probe
@@ -51,8 +51,10 @@ def _forbidden(cell: str, place: str) -> tuple[str, ...]:
 def _language(row: dict[str, str]) -> str:
     named = row["language"].casefold()
     if not named:
-        return "other" if is_foreign(row["prompt"], (ENGLISH,)) else ENGLISH
-    return ENGLISH if named.replace("_", "-").partition("-")[0] in (ENGLISH, "eng", "english") else named
+        return "other" if is_foreign(row["prompt"]) else next(iter(read(row["prompt"]).languages), ENGLISH)
+    codes = {"eng": ENGLISH} | {alias: code for code, name in LANGUAGES.items() for alias in (code, name.lower())}
+    # In another script, as in hi-Latn, it is not the language that the scorers read.
+    return named if "latn" in named else codes.get(named.replace("_", "-").partition("-")[0], named)
 
 
 def read_probes(path: Path) -> list[Probe]:
