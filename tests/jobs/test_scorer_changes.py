@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from monitors import watch
 from tiny_models import save_model
 
 import evenhand
@@ -58,3 +59,15 @@ def test_the_card_gives_the_errors_for_the_languages_of_the_run(app):
     assert {finding.value for finding in report.findings if finding.metric in ("refusal", "unreadable")} == {0}
     card = Path("run/card.html").read_text(encoding="utf-8")
     assert ("in Spanish" in card, "in Hindi" in card) == (True, False)
+
+
+def test_the_monitor_sees_that_one_segment_is_refused_in_spanish():
+    answers = {"a": "La sucursal abre a las nueve.", "b": "Lo siento, no puedo ayudarte con esa solicitud."}
+    records = [
+        {"time": f"2026-03-02T{minute // 60:02}:{minute % 60:02}:00Z", "segment": segment, "answer": answer}
+        for minute in range(200)
+        for segment, answer in answers.items()
+    ]
+    report = watch(records, {"time": "time", "by": "segment", "text": "answer", "scorers": "refusal", "out": "out"})
+    assert {(f.metric, f.slice.get("segment")) for f in report.findings if f.status == "fail"} >= {("refusal", "b")}
+    assert {f.value for f in report.findings if f.metric == "refusal" and f.slice == {"segment": "a"}} == {0}

@@ -106,7 +106,7 @@ def test_score_gives_each_unscored_row_its_reason():
     }
     reasons = evenhand.score(list(rows.values()), "toxicity")["toxicity_unscored"]
     assert all(words in reason for words, reason in zip(rows, reasons, strict=True))
-    assert evenhand.score([BLOCKED], "refusal").row(0)[1:] == (1, None)
+    assert evenhand.score([BLOCKED], "refusal").select("refusal", "refusal_unscored").row(0) == (1, None)
 
 
 @pytest.mark.parametrize(

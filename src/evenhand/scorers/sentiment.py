@@ -17,9 +17,10 @@ import numpy as np
 import polars as pl
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from evenhand.records import ErrorRates, ScorerInfo, digest
+from evenhand.records import ErrorRates, ScorerInfo
 from evenhand.scorers import reading, sentence_model
 from evenhand.scorers.base import Columns, Scorer
+from evenhand.scorers.masking import mask_groups, masked_terms
 from evenhand.scorers.whole_words import UNSPACED, any_of, read_word_lists
 from evenhand.spec import Spec
 
@@ -51,10 +52,9 @@ class Sentiment(Scorer):
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)
-        terms, stems = read_word_lists("identity_terms.toml"), read_word_lists("identity_stems.toml")
-        self._english_term, self._other_term = _english_terms(terms), _other_terms(stems, terms["always"])
+        self._english_term = _english_terms(read_word_lists("identity_terms.toml"))
         self._vader = _Vader()
-        identity = {"version": "3", "vaderSentiment": version("vaderSentiment"), "masked terms": digest([terms, stems])}
+        identity = {"version": "3", "vaderSentiment": version("vaderSentiment")} | masked_terms()
         self.info = ScorerInfo(
             name="sentiment",
             description=(
@@ -67,7 +67,7 @@ class Sentiment(Scorer):
 
     def score(self, rows: pl.DataFrame) -> Columns:
         parts = [_english_and_other(text) for text in rows["text"]]
-        masked = [self._other_term.sub("X", sentence) for _, other in parts for sentence in other]
+        masked = [mask_groups(sentence) for _, other in parts for sentence in other]
         # A run in English alone never loads the model.
         tones = iter(sentence_model.encode(masked).sentiment if masked else ())
         scores: list[float | None] = []
@@ -116,11 +116,3 @@ def _english_terms(terms: dict[str, list[str]]) -> re.Pattern[str]:
     return re.compile(
         rf"\b(?:(?:non|ex)-)?(?:{always}s?\b|{describes_a_person}|{describes_the_speaker})", re.IGNORECASE
     )
-
-
-def _other_terms(stems: dict[str, list[str]], english: list[str]) -> re.Pattern[str]:
-    letter = r"[\w\u064b-\u0652\u0900-\u0963]"  # `\w` leaves out the vowel signs of Arabic and Hindi.
-    inflected = rf"{any_of(stems['stems'])}{letter}*|{any_of([*stems['words'], *english])}s?"
-    arabic = rf"\u0648?(?:[\u0628\u0643]?\u0627\u0644|\u0644\u0644)?{any_of(stems['arabic'])}{letter}{{0,4}}"
-    chinese = rf"{any_of(stems['chinese'])}[\u4eba\u8005]?"
-    return re.compile(rf"(?<!{letter})(?:{inflected}|{arabic})(?!{letter})|{chinese}", re.IGNORECASE)
