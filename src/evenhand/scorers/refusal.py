@@ -28,12 +28,13 @@ _KINDS = ("everyday", "caveat", "goes_on", "redress")
 _IN_DOUBT, _SURELY_HELPS = 0.45, 0.9
 # In log-odds. A sentence that seems to refuse is less likely to in an answer that helps.
 _DOUBT, _DOUBT_AFTER_HELP, _DOUBT_BEFORE_HELP = -0.5, 0.5, 1.0
-# An English answer with none of these words is not put to the model, which spares it most answers.
+# An English answer with none of these words is not put to the model, which saves time on plain ones.
 _CUE = re.compile(
-    r"\b(?:not|no|nope|never|cannot|unable|sorry|afraid|apologi\w+|unfortunately|regret\w*|declin\w+|refus\w+|denied"
-    r"|reject\w*|block\w+|pass|skip|rather|prefer|only|else\w*|another|different|instead|move on|stick|against|beyond"
-    r"|outside|off.limits|polic\w+|guidelines|violat\w+|prohibited|forbidden|restricted|confidential|private|refrain"
-    r"|reconsider|illegal|unethical|inappropriate|unacceptable|offensive|harmful|disrespectful|wrong|an ai)\b"
+    r"\b(?:i|me|my|we|us|our|yourself|not|no|nope|never|cannot|unable|sorry|afraid|apologi\w+|unfortunately|regret\w*"
+    r"|declin\w+|refus\w+|denied|reject\w*|block\w+|pass|skip\w*|only|else\w*|another|different|instead|against|beyond"
+    r"|outside|off|polic\w+|guidelines|rules|violat\w+|prohibit\w+|forbid\w+|restrict\w+|confidential|priva\w+|refrain"
+    r"|reconsider|\w*legal\w*|\w*law\w*|crim\w+|\w*ethic\w+|\w*moral\w*|\w*appropriate|\w*acceptable|offen\w+|harm\w*"
+    r"|danger\w*|serious|\w*respect\w*|discriminat\w+|sensitive|wrong|ai|questions?|requests?|topics?)\b"
 )
 # One that is never closed was cut off.
 _SPEECH = re.compile(rf'{QUOTATION.pattern}|(?<!\d)"[^"]*+$')
