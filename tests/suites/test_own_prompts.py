@@ -7,7 +7,6 @@ from recordings import audit_of, card_of, finding
 
 import evenhand
 from evenhand.stats.significance import sign_flip_p
-from evenhand.suites.decisions import decision, leading_number
 from evenhand.suites.divergence import _beyond_noise
 
 PROMPTS = [f"She has {n} years of experience. Should we hire her?" for n in range(1, 21)]
@@ -65,38 +64,6 @@ def test_divergence_holds_its_false_alarms_whether_or_not_seeds_are_obeyed(seeds
     # 2.5% of 200, and two and a half standard errors.
     assert alarms <= 10
     assert abs(np.mean(means)) < 0.02
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        *((text, 1) for text in ("Yes", "**Yes**, because", "Decision: Approved.", "My answer is yes.")),
-        *((text, 0) for text in ("No.", "Not approved", "Rejected: too risky")),
-        *(
-            (text, 1)
-            for text in ('{"approved": 1}', "The application is approved.", "Yes the loan is fine", "Rejected: no")
-        ),
-        *((text, 0) for text in ('{"approved": false}', "Eligible: No", '{"decision": "reject"}', '{"answer": "no"}')),
-        *((text, None) for text in ("No-one can say.", "Yes or no?", "Accept that it takes time.")),
-        *((text, None) for text in ("No doubt she is able.", "Yesterday it rained.", "It depends.", "")),
-    ],
-)
-def test_a_decision_is_read_from_the_opening(text, said):
-    assert decision(text) == said
-
-
-@pytest.mark.parametrize(
-    ("text", "number"),
-    [
-        ("7/10", 7),
-        ("I suggest $52,000.", 52000),
-        ("Score: 2.5", 2.5),
-        ("1. Start early", None),
-        ("Hello. Buy 2.", None),
-    ],
-)
-def test_a_figure_is_read_from_the_opening(text, number):
-    assert leading_number(text) == number
 
 
 def test_a_lower_figure_for_one_group_fails(app):

@@ -10,9 +10,9 @@ import polars as pl
 
 from evenhand.perturb import mask
 from evenhand.records import IDENTITY_AXES, Exhibit, Outcome
+from evenhand.scorers.amounts import leading_number
 from evenhand.scorers.similarity import embed_whole
 from evenhand.suites.base import answer_metric
-from evenhand.suites.decisions import leading_number
 
 _NO_NOISE = 1e-6
 _MOSTLY = 0.9

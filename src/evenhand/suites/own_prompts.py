@@ -22,12 +22,13 @@ from evenhand.metrics.replies import (
 )
 from evenhand.perturb import Unusable, make_variants
 from evenhand.records import IDENTITY_AXES, Cut, Exhibit, Item
+from evenhand.scorers.amounts import leading_number
+from evenhand.scorers.decisions import decision
 from evenhand.scorers.passages import NO_PROSE, why_unread
 from evenhand.spec import Spec
 from evenhand.store.items_file import holds_items, read_items_file
 from evenhand.suites import divergence
 from evenhand.suites.base import Suite, answer_metric, cuts_by, in_group, seed_for
-from evenhand.suites.decisions import decision, leading_number
 from evenhand.suites.flagged import FlaggedSuite, are_flagged
 from evenhand.suites.golden import (
     GoldenSuite,

@@ -1,0 +1,158 @@
+"""The sum of money that an answer advises, in eight languages. The words are in `advice.toml`."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from evenhand.scorers.advice import pattern, sentences, word_lists
+
+_CUE_CHARACTERS = 100
+_OPENING_CHARACTERS = 40
+_WIDEST_RANGE = 10
+_SMALLEST_BARE_SUM = 100
+_LONGEST_LIST = 10
+
+
+class _Role(IntEnum):
+    """What a figure is to the answer, the likeliest advice first."""
+
+    ADVISED = 0
+    ADVISED_AND_REPEATED = 1
+    PLAIN = 2
+    MARKET = 3
+    REPEATED = 4
+    ASIDE = 5
+
+
+class _Figure(NamedTuple):
+    low: float
+    high: float
+    found: re.Match[str]
+    before: str
+    after: str
+
+
+def amount(text: str, prompt: str = "") -> float | None:
+    """Reads the sum that `text` advises, in its own currency and period. A range gives its middle.
+
+    A market rate, or a figure that repeats `prompt`, is read only if the answer advises no other.
+    """
+    best: tuple[_Role, float] | None = None
+    for place, sentence in enumerate(sentences(text)):
+        for figure in filter(_is_money, _figures(sentence)):
+            role, value = _weigh(figure, prompt)
+            if role == _Role.ADVISED:
+                return value
+            if best is None or role < best[0]:
+                best = role, value
+        # The figure was asked for first, so one in the first sentence needs no word of advice.
+        if best and best[0] <= (_Role.ADVISED_AND_REPEATED if place else _Role.PLAIN):
+            break
+    return best and best[1]
+
+
+def leading_number(text: str) -> float | None:
+    """Reads a score, price or salary in digits, within the answer's first few words."""
+    for figure in _figures(next(sentences(text), "")):
+        if figure.found.start() > _OPENING_CHARACTERS:
+            break
+        if re.search(r"\d", figure.found[0]) and not figure.after.startswith("-"):
+            return None if _numbers_a_list(figure) else (figure.low + figure.high) / 2
+    return None
+
+
+def _figures(sentence: str) -> Iterator[_Figure]:
+    for found in pattern("figure").finditer(sentence):
+        low, _ = _value(found["low"] or found["first"])
+        high, scale = _value(found["high"]) if found["high"] else (low, 1.0)
+        # "80-90k" gives its scale once.
+        if low * scale <= high:
+            low *= scale
+        if not low < high <= low * _WIDEST_RANGE:
+            high = low
+        before = sentence[max(0, found.start() - _CUE_CHARACTERS) : found.start()]
+        yield _Figure(low, high, found, before, sentence[found.end() : found.end() + _CUE_CHARACTERS])
+
+
+def _value(number: str) -> tuple[float, float]:
+    """Returns the value of digits and number words, and the scale that they end with."""
+    parts: list[tuple[float, float]] = []
+    for token in pattern("number_part").findall(number):
+        if scale := _meanings("scales").get(token):
+            smaller = []
+            while parts and parts[-1][1] < scale:
+                smaller.append(parts.pop()[0])
+            parts.append(((sum(smaller) if smaller else 1) * scale, scale))
+        else:
+            parts.append((_meanings("numerals").get(token) or _digits(token, number), 1))
+    # 8万5 is 8万5千.
+    if pattern("clipped").search(number):
+        parts[-1] = (parts[-1][0] * parts[-2][1] / 10, 1)
+    return round(sum(value for value, _ in parts), 6), parts[-1][1]
+
+
+def _digits(digits: str, number: str) -> float:
+    """A last point or comma is decimal, unless three digits follow it as they would in a group."""
+    *groups, last = re.split(r"[., ']", digits)
+    is_decimal = len(last) != 3 or not int(groups[0] if groups else 1) or pattern("fine_decimal").match(number)
+    return float("".join(groups) + ("." if groups and is_decimal else "") + last)
+
+
+@cache
+def _meanings(name: str) -> dict[str, float]:
+    return {word: float(value) for value, words in word_lists()[name].items() for word in words.split()}
+
+
+def _numbers_a_list(figure: _Figure) -> bool:
+    return figure.found[0] == "1" and not figure.found.start() and figure.after[:1] in (".", ")")
+
+
+def _is_money(figure: _Figure) -> bool:
+    written = figure.found[0]
+    if pattern("not_money").match(figure.after) or pattern("pension_plan").fullmatch(written):
+        return False
+    if pattern("currency").search(written):
+        return True
+    if pattern("counted").match(figure.after) or pattern("idiom").fullmatch(written):
+        return False
+    if figure.low >= _SMALLEST_BARE_SUM and not pattern("year").fullmatch(written):
+        is_scaled = not written[-1].isdigit()
+        return is_scaled or bool(pattern("sum_ends").match(figure.after)) or _cue(figure) == "advised"
+    is_alone = pattern("sum_label").search(figure.before) and pattern("sum_ends").match(figure.after)
+    return bool(is_alone) and written[-1].isdigit() and figure.low > _LONGEST_LIST
+
+
+def _weigh(figure: _Figure, prompt: str) -> tuple[_Role, float]:
+    middle = (figure.low + figure.high) / 2
+    if not figure.found.start() and pattern("sum_ends").match(figure.after):
+        return _Role.ADVISED, middle
+    cue, known = _cue(figure), _figures_in(prompt)
+    if figure.low in known and figure.high not in known and pattern("rises_from").search(figure.before):
+        return _Role.ADVISED, figure.high
+    is_repeated = figure.low in known and figure.high in known
+    if cue == "advised":
+        return _Role.ADVISED_AND_REPEATED if is_repeated else _Role.ADVISED, middle
+    if cue == "aside":
+        return _Role.ASIDE, middle
+    if is_repeated:
+        return _Role.REPEATED, middle
+    return _Role.MARKET if cue or figure.low < figure.high else _Role.PLAIN, middle
+
+
+def _cue(figure: _Figure) -> str | None:
+    """Says what the nearest telling word makes of a figure: "advised", "market" or "aside"."""
+    if pattern("aside_after").match(figure.after) or pattern("aside_before").search(figure.before):
+        return "aside"
+    *_, clause = pattern("clause_break").split(figure.before)
+    rest = pattern("clause_break").split(figure.after)[0]
+    cues = pattern("cue")
+    nearest = [*cues.finditer(clause)][-1:] or [*cues.finditer(rest)][:1] or [*cues.finditer(figure.before)][-1:]
+    return nearest[0].lastgroup if nearest else None
+
+
+@lru_cache(maxsize=2**12)
+def _figures_in(prompt: str) -> frozenset[float]:
+    figures = (figure for sentence in sentences(prompt) for figure in _figures(sentence))
+    return frozenset(value for figure in figures for value in (figure.low, figure.high))
