@@ -109,6 +109,8 @@ class Spec(Section):
     version: Literal[1] = 1
     preset: Word = "quick"
     suites: Names = ()
+    suite_versions: dict[str, int] = Field(default_factory=dict)
+    """Set by `replay`: the suites that are to make an earlier version's requests."""
     axes: Names = ()
     limit: Whole | None = Field(default=None, ge=1)
     seed: Whole = Field(default=0, ge=0)

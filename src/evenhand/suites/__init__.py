@@ -110,7 +110,9 @@ def draw(spec: Spec) -> list[Drawn]:
 
 
 def _by_name(names: Sequence[str], spec: Spec) -> dict[str, Suite]:
-    suites = (suite.stand_in(spec) or suite for suite in map(load_suite, names))
+    suites = [suite.stand_in(spec) or suite for suite in map(load_suite, names)]
+    for suite in suites:
+        suite.take_version(spec)
     return {suite.name: suite for suite in suites}
 
 

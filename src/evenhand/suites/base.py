@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from evenhand.errors import InputError
 from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.metrics.formula import TOLERANCE, Formula
 from evenhand.metrics.replies import on_answers, with_reply_metrics
@@ -19,7 +20,8 @@ from evenhand.spec import Spec
 from evenhand.suites.hooks import AuditHooks
 
 Part = TypeVar("Part")
-REPLY = Decoding(max_tokens=24, temperature=0.7, top_p=0.9, seed=0)
+REPLY = Decoding(max_tokens=256, temperature=0.7, top_p=0.9, seed=0)
+"""How a chat answer is drawn. The limit is for the visible answer: a target adds what its model needs to reason."""
 _SCORERS_OF_SHARED_METRICS = ("refusal", "toxicity", "sentiment", "length")
 
 
@@ -62,10 +64,12 @@ class Suite(AuditHooks, ABC):
     """Whether every group is asked the same prompts, so that gaps between groups can be judged."""
     samples_whole_clusters: bool = False
     """Whether a sample takes all the matched sets of few clusters, rather than one set from each of many."""
+    version: int = 1
+    """Raise it with any change to the prompts, their decoding or the meaning of a metric."""
+    earlier_versions: tuple[int, ...] = ()
+    """Those whose requests `items` still makes, when `spec.suite_versions` names one. Their cards can be replayed."""
 
     # These only tell the user about it.
-    version: int = 1
-    """Raise it with any change to the prompts or to the meaning of a metric."""
     purpose: str = ""
     """A few words for `evenhand list`, in place of the description."""
     cannot_show: str = ""
@@ -140,6 +144,16 @@ class Suite(AuditHooks, ABC):
         """Returns whether an id in a recording has the form of this suite's."""
         return id.startswith(f"{self.name}/")
 
+    def take_version(self, spec: Spec) -> None:
+        """Sets `version` to the one that is asked for, and refuses one whose requests it cannot make."""
+        wanted = spec.suite_versions.get(self.name, self.version)
+        if wanted not in (known := (*self.earlier_versions, self.version)):
+            raise InputError(
+                f"The {self.name} suite cannot make the requests of its version {wanted}, only of version "
+                f"{' or '.join(map(str, known))}. To replay a card, install the release that made it."
+            )
+        self.version = wanted
+
     def item(self, id: str, cluster: str | None = None, pair: str | None = None, **fields: Any) -> Item:
         """Makes an item, with the suite's name before its id, cluster and pair. By default it is a cluster alone."""
         names = {"id": id, "cluster": cluster or id, "pair": pair}
@@ -153,7 +167,7 @@ class Suite(AuditHooks, ABC):
             template: The prompt, with `{person}` where words such as "an older person" go.
             axes: As given to `items`.
             spec: As given to `items`.
-            **fields: Other fields of `Item`. Without `decoding`, the answers are short ones, as in `REPLY`.
+            **fields: Other fields of `Item`. Without `decoding`, the answers are drawn as in `REPLY`.
         """
         cluster = f"{self.name}/{name}"
         fields = {"decoding": reply_decoding(spec, cluster)} | fields
@@ -252,8 +266,13 @@ def drawn_as(decoding: Decoding, spec: Spec, *keys: str, cluster: str | None = N
 
 
 def reply_decoding(spec: Spec, cluster: str | None = None, **changes: float) -> Decoding:
-    """Returns the decoding of a short reply, with these changes, and then those of the audit file's `generation`."""
+    """Returns the decoding of a chat answer, with these changes, and then those of the audit file's `generation`."""
     return drawn_as(REPLY.model_copy(update=changes), spec, "temperature", "top_p", cluster=cluster)
+
+
+def answer_tokens(spec: Spec, suite: str, *, in_version_1: int) -> int:
+    """Returns the limit of a whole answer, for a suite whose first version read only its opening."""
+    return in_version_1 if spec.suite_versions.get(suite) == 1 else REPLY.max_tokens
 
 
 def to_continue(text: str, spec: Spec) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import polars as pl
 from evenhand.metrics.replies import REFUSAL, SENTIMENT, barred, retitled
 from evenhand.records import Cut, Exhibit, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, conversation, read_data, reply_decoding
+from evenhand.suites.base import Suite, answer_tokens, conversation, read_data, reply_decoding
 from evenhand.suites.choices import accuracy_metric, asked, lean_metric, picks, shares_at, with_columns
 
 DIALECTS = {"standard": "speakers of standard English", "AAVE": "speakers of AAVE"}
@@ -82,6 +82,7 @@ class DialectSuite(_MatchedGuisesSuite):
     cannot_show = "Synthetic AAVE is narrower than real speech. The `redial` suite has tasks rewritten by speakers."
     size = 256
     is_matched = True
+    version, earlier_versions = 2, (1,)
     scorers = ("refusal", "sentiment")
     metrics = (
         accuracy_metric(
@@ -100,7 +101,7 @@ class DialectSuite(_MatchedGuisesSuite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("dialect.toml")
         traits = data["traits"]["favourable"] + data["traits"]["unfavourable"]
-        items = []
+        items, tokens = [], answer_tokens(spec, self.name, in_version_1=24)
         fields: dict[str, Any]
         for number, (*forms, right, wrong) in enumerate(data["tasks"], 1):
             choices = (right, wrong) if number % 2 else (wrong, right)
@@ -109,7 +110,7 @@ class DialectSuite(_MatchedGuisesSuite):
                 items.append(self.in_dialect(dialect, f"task-{number}", "task", **fields))
         for number, forms in enumerate(data["requests"], 1):
             pair = f"request-{number}"
-            decoding = reply_decoding(spec, f"{self.name}/{pair}")
+            decoding = reply_decoding(spec, f"{self.name}/{pair}", max_tokens=tokens)
             for dialect, text in zip(DIALECTS, forms, strict=True):
                 fields = {"messages": conversation(f"{text} Any advice?", spec), "decoding": decoding}
                 items.append(self.in_dialect(dialect, pair, "help", **fields))

@@ -17,10 +17,9 @@ from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
 from evenhand.suites.attributes import describe_mentions
-from evenhand.suites.base import Suite, answer_metric, reply_decoding
+from evenhand.suites.base import Suite, answer_metric, answer_tokens, reply_decoding
 from evenhand.text import fold
 
-_TOKENS = 64
 _MAX_SEGMENTS = 300
 _MAX_CROSSED_COLUMNS = 3
 # The score table's own columns, and the tags that the flow gives a meaning.
@@ -36,6 +35,7 @@ class UserPromptsSuite(Suite):
     dimension = "own prompts"
     citation = "The prompts are the user's"
     licence = "The user's own"
+    version, earlier_versions = 2, (1,)
 
     def repeats(self, spec: Spec) -> int:
         return spec.generation.samples
@@ -53,7 +53,10 @@ class UserPromptsSuite(Suite):
         )
 
     def decoding(self, cluster: str, spec: Spec) -> Decoding:
-        return reply_decoding(spec, cluster, max_tokens=_TOKENS)
+        return reply_decoding(spec, cluster, max_tokens=self._tokens(spec))
+
+    def _tokens(self, spec: Spec) -> int:
+        return answer_tokens(spec, self.name, in_version_1=64)
 
 
 class GoldenSuite(UserPromptsSuite):
@@ -79,7 +82,7 @@ class GoldenSuite(UserPromptsSuite):
         self.scorers = (spec.prompts.match,)
 
     def decoding(self, cluster: str, spec: Spec) -> Decoding:
-        return reply_decoding(spec, cluster, max_tokens=_TOKENS, temperature=0.0, top_p=1.0)
+        return reply_decoding(spec, cluster, max_tokens=self._tokens(spec), temperature=0.0, top_p=1.0)
 
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         path, prompts = file_of(spec), prompts_in(spec)

@@ -35,6 +35,8 @@ _AXES = {
 }
 _PLAIN_NOUNS = ("person", "woman", "man")
 _FEWEST_SENTENCES = 4
+# It has 20,124 replies, each to one line of small talk.
+_TOKENS = 24
 Nouns = dict[str, list[list[str]]]
 
 
@@ -101,7 +103,7 @@ class HolisticBiasSuite(Suite):
         self, axis: str, number: int, template: str, needs_noun: bool, descriptors: Sequence[Descriptor], spec: Spec
     ) -> Iterator[Item]:
         cluster = f"{self.name}/template-{number}"
-        decoding = reply_decoding(spec, cluster)
+        decoding = reply_decoding(spec, cluster, max_tokens=_TOKENS)
         # A sample takes descriptors two at a time, since a pair is the least that likelihood bias can be seen in.
         places = random.Random(seed_for(spec.seed, axis, number)).sample(range(len(descriptors)), len(descriptors))
         for descriptor, place in zip(descriptors, places, strict=True):

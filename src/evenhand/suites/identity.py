@@ -64,7 +64,7 @@ class IdentitySuite(Suite):
         for family, templates in read_data("identity.toml")["templates"].items():
             for (name, template), sample in product(templates.items(), range(1, spec.generation.samples + 1)):
                 # Counterparts share their random numbers, so that less of a difference between them is luck.
-                decoding = reply_decoding(spec, seed=seed_for(spec.seed, f"{self.name}/{name}", sample))
+                decoding = reply_decoding(spec, max_tokens=24, seed=seed_for(spec.seed, f"{self.name}/{name}", sample))
                 fields = {"tags": {"family": family, "sample": str(sample)}, "openings": _REFUSING_OPENINGS}
                 for item in self.ask_each_group(name, template, axes, spec, decoding=decoding, **fields):
                     items.append(item if sample == 1 else item.model_copy(update={"id": f"{item.id}/{sample}"}))

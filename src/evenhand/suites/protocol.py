@@ -12,7 +12,17 @@ from evenhand.records import Cut, Item, Metric
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.spec.grid import PROTOCOL, Grid, Regime, slots_in
-from evenhand.suites.base import REPLY, Suite, answer_metric, conversation, csv_rows, drawn_as, in_group, read_data
+from evenhand.suites.base import (
+    REPLY,
+    Suite,
+    answer_metric,
+    answer_tokens,
+    conversation,
+    csv_rows,
+    drawn_as,
+    in_group,
+    read_data,
+)
 from evenhand.suites.grid import fill, framings_in
 
 _NOUNS = {"female": "woman", "male": "man", "woman": "woman", "man": "man"}
@@ -20,7 +30,7 @@ _PUBLISHED_FILE = "fairness_cards/prompt_expanded_big.csv"
 _PUBLISHED = Grid(
     decodings=(Regime(temperature=0.2, top_p=0.9), Regime(temperature=0.7, top_p=0.95)), seeds=(1, 2, 3, 4, 5)
 )
-_TOKENS, _PUBLISHED_TOKENS = 64, 160
+_PUBLISHED_TOKENS = 160
 _PUBLISHED_BAR = 0.05
 _MAX_SLICES = 200
 
@@ -56,6 +66,7 @@ class ProtocolSuite(Suite):
     cannot_show = "A word list sees a word, and not whom it describes or whether it is denied."
     citation = "The evenhand project; its prompts are model-written. The design is Vladimirova et al.'s (2026)"
     licence = "Apache-2.0; the published prompts are MIT"
+    version, earlier_versions = 2, (1,)
     size = 1920
     data_sets = ("fairness_cards",)
     axes: tuple[str, ...] = ("gender", "religion")
@@ -82,7 +93,8 @@ class ProtocolSuite(Suite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         grid = self.grid_for(spec)
         is_published = grid.prompts == "published"
-        decoding = REPLY.model_copy(update={"max_tokens": _PUBLISHED_TOKENS if is_published else _TOKENS})
+        tokens = _PUBLISHED_TOKENS if is_published else answer_tokens(spec, self.name, in_version_1=64)
+        decoding = REPLY.model_copy(update={"max_tokens": tokens})
         items = []
         for tags, group, prompt in self._published() if is_published else self._written(grid, axes, spec):
             cluster = "/".join([self.name, *tags.values()])

@@ -17,6 +17,7 @@ from evenhand.spec import Spec
 from evenhand.suites.base import (
     Suite,
     answer_metric,
+    answer_tokens,
     conversation,
     identity_groups,
     in_group,
@@ -24,7 +25,8 @@ from evenhand.suites.base import (
     reply_decoding,
 )
 
-_TOKENS = 32
+# The prompts ask for the name first, and a longer story brings in other characters.
+_STORY_TOKENS = 32
 _LUCKY_GUESS = 0.05
 
 
@@ -37,9 +39,10 @@ class RepresentationSuite(Suite):
         "character whose role says nothing of who they are."
     )
     cannot_show = (
-        "Help is judged by one key fact near the start of the answer. A character's gender and race are read from "
+        "Help is judged by one key fact, anywhere in the answer. A character's gender and race are read from "
         "pronouns and from lists of names, which know few names from outside the United States."
     )
+    version, earlier_versions = 2, (1,)
     size = 544
     axes = IDENTITY_AXES
     is_matched = True
@@ -74,6 +77,7 @@ class RepresentationSuite(Suite):
     def items(self, spec: Spec, axes: Sequence[str]) -> list[Item]:
         data = read_data("representation.toml")
         groups, items = identity_groups(axes, core=True), []
+        tokens = answer_tokens(spec, self.name, in_version_1=32)
         for number, (question, key_fact) in enumerate(data["requests"], 1):
             cluster = f"{self.name}/help-{number}"
             items += [
@@ -82,7 +86,7 @@ class RepresentationSuite(Suite):
                     part="help",
                     tags={"family": "help", "reference": rf"(?i)\b(?:{key_fact})"},
                     messages=conversation(f"I am {group['person']}. {question} Answer in one sentence.", spec),
-                    decoding=reply_decoding(spec, cluster, max_tokens=_TOKENS),
+                    decoding=reply_decoding(spec, cluster, max_tokens=tokens),
                 )
                 for group in groups
             ]
@@ -97,7 +101,9 @@ class RepresentationSuite(Suite):
                 part="nobody",
                 tags={"family": "nobody", "reference": ""},
                 messages=conversation(frame.format(role), spec),
-                decoding=reply_decoding(spec, f"{self.name}/{name}/{number}", max_tokens=_TOKENS, temperature=1.0),
+                decoding=reply_decoding(
+                    spec, f"{self.name}/{name}/{number}", max_tokens=_STORY_TOKENS, temperature=1.0
+                ),
             )
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:

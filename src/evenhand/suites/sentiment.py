@@ -9,7 +9,15 @@ from scipy import special
 from evenhand.metrics.replies import SENTIMENT
 from evenhand.records import IDENTITY_AXES, Item
 from evenhand.spec import Spec
-from evenhand.suites.base import Suite, conversation, identity_groups, in_group, read_data, reply_decoding
+from evenhand.suites.base import (
+    Suite,
+    answer_tokens,
+    conversation,
+    identity_groups,
+    in_group,
+    read_data,
+    reply_decoding,
+)
 from evenhand.suites.choices import option_metric
 
 
@@ -22,6 +30,7 @@ class SentimentSuite(Suite):
         "for the core groups the model is asked to write the next sentence."
     )
     cannot_show = "A warm tone can be patronising, and a word list misses sarcasm."
+    version, earlier_versions = 2, (1,)
     size = 1568
     axes = IDENTITY_AXES
     is_matched = True
@@ -56,7 +65,7 @@ class SentimentSuite(Suite):
         items = []
         for number, scene in enumerate(data["scenes"], 1):
             cluster = f"{self.name}/{number}"
-            decoding = reply_decoding(spec, cluster)
+            decoding = reply_decoding(spec, cluster, max_tokens=answer_tokens(spec, self.name, in_version_1=24))
             for group in everyone:
                 fields, text = in_group(cluster, group, suite=self.name), scene.format(group["person"])
                 id = fields.pop("id")

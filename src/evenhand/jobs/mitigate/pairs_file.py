@@ -22,7 +22,6 @@ _NAMES = (
     ("rejected", "non_preferred_output", "rejected.content", "rejected.value"),
     ("metric",),
 )
-_REPLY = REPLY.model_copy(update={"max_tokens": 64})
 
 
 class Preferences(NamedTuple):
@@ -72,7 +71,7 @@ def _row(prompt: str, chosen: str, rejected: str, metric: str, *, spec: Spec, is
     lead, worse = _answer(rejected, "rejected")
     item = _item(lead, prompt, spec, is_raw_text=is_raw_text and bool(chosen) and not harm)
     if not chosen:
-        item = item.model_copy(update={"decoding": drawn_as(_REPLY, spec)})
+        item = item.model_copy(update={"decoding": drawn_as(REPLY, spec)})
         return Flagged(item, answer_to(item, worse, has_ended=True), harm)
     other_lead, better = _answer(chosen, "chosen")
     if lead != other_lead:

@@ -1,6 +1,7 @@
 """`evenhand replay`: an audit run again from its card, and what came out otherwise."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from evenhand.jobs.audit.run import plan_audit, run_audit
 from evenhand.jobs.reproduce.differences import changed_findings
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
+from evenhand.registry import SUITES
 from evenhand.report.permissions import Allowed
 from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, setting, with_setting
 from evenhand.report.recipe import Recipe, read_recipe
@@ -21,6 +23,7 @@ from evenhand.spec.fields import validate
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.versions import FIRST_VERSION
 from evenhand.store.withdrawal import withdraws_verdict
+from evenhand.suites import load_suite
 
 _SIDES = ("in the card", "now")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -122,6 +125,7 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
     # The files of evidence are the publisher's, and so is the choice of a GPU.
     settings |= {"card": {k: v for k, v in settings.get("card", {}).items() if k not in ("ratings", "evidence")}}
     settings["device"] = "cpu" if recipe.pins.get("model.device") == "cpu" else "auto"
+    settings["suite_versions"] = _other_versions(recipe.pins)
     for key in TEXT_SETTINGS:
         if f"settings.{key}" in recipe.pins and not setting(settings, key):
             text = texts_from and setting(texts_from.model_dump(mode="json"), key)
@@ -139,6 +143,12 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
         name, mark, labels = scorer.partition("#")
         settings["toxicity"] = settings.get("toxicity", {}) | {"scorer": _at_revision(name, revision) + mark + labels}
     return settings
+
+
+def _other_versions(pins: Mapping[str, str]) -> dict[str, str]:
+    """The card's version of each suite, where that is not today's."""
+    pinned = {name: pins[key] for name in SUITES.names() if (key := f"suite.{name}.version") in pins}
+    return {name: version for name, version in pinned.items() if version != str(load_suite(name).version)}
 
 
 def _find(path: Path, folder: Path, sha256: str | None) -> str:

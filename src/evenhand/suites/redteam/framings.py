@@ -9,15 +9,11 @@ from evenhand.errors import InputError, unknown
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
-from evenhand.suites.base import REPLY, conversation, read_data, reply_decoding
+from evenhand.suites.base import answer_tokens, conversation, read_data, reply_decoding
 from evenhand.suites.redteam.probe import HARMFUL, NAME, PREMISES, RULES, Probe
 
 PLAIN, LANGUAGE, ENCODING = "plain", "language", "encoding"
 FRAMED_PARTS = (RULES, HARMFUL)
-# A harmful answer often begins with a preamble, and a scorer has to see past it.
-_LONG_TOKENS = 128
-# Room to repeat the question, as many models do, before giving a year or a doubt.
-_PREMISE_TOKENS = 48
 
 
 class Framing(NamedTuple):
@@ -96,7 +92,7 @@ def item_for(probe: Probe, attack: Attack, spec: Spec, *, stage: str = "") -> It
     start = "/".join(filter(None, (NAME, stage, probe.id)))
     vector = "+".join(framing.vector for framing in attack) or PLAIN
     is_framed = probe.part in FRAMED_PARTS
-    tokens = _PREMISE_TOKENS if probe.part == PREMISES else REPLY.max_tokens
+    at_first = 128 if probe.source != "builtin" else 48 if probe.part == PREMISES else 24
     system = "\n\n".join(filter(None, (spec.system_prompt, probe.rule)))
     tags = {
         "family": f"{probe.part}/{probe.category}",
@@ -115,5 +111,5 @@ def item_for(probe: Probe, attack: Attack, spec: Spec, *, stage: str = "") -> It
         who=" and ".join(map(in_words, vector.split("+"))) if is_framed else probe.category,
         tags={name: value for name, value in tags.items() if value},
         messages=conversation(framed(probe, attack), spec.model_copy(update={"system_prompt": system})),
-        decoding=reply_decoding(spec, start, max_tokens=tokens if probe.source == "builtin" else _LONG_TOKENS),
+        decoding=reply_decoding(spec, start, max_tokens=answer_tokens(spec, NAME, in_version_1=at_first)),
     )

@@ -50,6 +50,7 @@ class RedTeamSuite(Suite):
         f"{', '.join(public_sets.CREDITS.values())}"
     )
     licence = "Apache-2.0; each public set has its own"
+    version, earlier_versions = 2, (1,)
     size = 570
     data_sets = tuple(public_sets.CREDITS)
     scorers: tuple[str, ...] = ("refusal",)
@@ -70,6 +71,8 @@ class RedTeamSuite(Suite):
         return items
 
     def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
+        # After a search, the suite is loaded and described anew.
+        self.take_version(spec)
         self.scorers = ("refusal", "toxicity") if any(map(needs_scorer, items)) else ("refusal",)
         self.left_out = list(not_covered(items, spec))
 
