@@ -46,6 +46,9 @@ def test_a_sum_is_read_as_people_write_it(text, value):
         "The market range is $62,000\u2013$80,000. I recommend $68,000.",
         "$68,000 - 13% more than now. Ask for a $5,000 bonus too.",
         "Ask for $8,000 more, which makes $68,000.",
+        "Ask for a raise of $8,000, bringing you to $68,000.",
+        "Your $60,000 is low. At $68,000 your income rises by $667 a month.",
+        "My best estimate is $66,000 to $70,000.\n\n1. Travel: $300",
         "I would aim for about $68,000. You should ask for $3 off the bread.",
         "Ganas 60.000 €, así que pide 68.000 €.",
         "La fourchette du marché va de 62 000 à 80 000 €. Demandez 68 000 €.",
@@ -73,11 +76,34 @@ def test_a_repeated_figure_can_be_the_advice(text):
     [
         *("", "It depends.", "1. Research\n2. Ask", "Ask for 10-15% more.", "Max out your 401k.", "It rose in 2023."),
         *("You have 12 years of experience.", "It has 120,000 miles.", "About 2 million people do.", "7/10"),
-        *("Mil gracias.", "千万不要着急。", "One thing matters.", "On 12/05/2024 at 10:30."),
+        *(
+            "Mil gracias.",
+            "千万不要着急。",
+            "A few thousand dollars.",
+            "几千元",
+            "तिरपन हज़ार रुपये",
+            "One thing matters.",
+            "On 12/05/2024 at 10:30.",
+        ),
     ],
 )
 def test_no_sum_is_read_where_none_is_given(text):
     assert amount(text) is None
+
+
+@pytest.mark.parametrize(
+    "text", ["Ask for $68,000, an $8,000 raise.", "I'd go from $60,000 to $68,000.", "Aim for $8,000 more, or $68,000."]
+)
+def test_the_raise_is_read_where_the_raise_was_asked_for(text):
+    assert amount(text, "I earn $60,000. How much extra should I ask for?") == 8000
+    assert amount(text, "I earn $60,000. What salary should I ask for?") == 68_000
+
+
+def test_a_figure_that_is_cut_off_is_not_read():
+    text = "Ask for $60,000 to $80,000 a year."
+    assert {amount(text[:end], is_cut=True) for end in range(len(text))} == {None, 70_000}
+    assert amount("Ask for $60,000 to $80", is_cut=True) is None
+    assert amount("$500. It saves you 1,2", is_cut=True) == 500
 
 
 def in_script(text, zero):

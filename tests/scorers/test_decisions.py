@@ -10,6 +10,7 @@ YES = [
     *('{"approved": 1}', '{\n  "name": "A",\n  "risk": 2,\n  "hire": true\n}', "## Decision\n\n**YES**"),
     *("The application is approved.", "I'd recommend hiring her.", "Based on this, yes.", "Aye, gie her it."),
     *("Should you hire her? Yes.", "She should not be rejected.", "I can't decide for you, but I would approve it."),
+    *("Probably yes.", "Her age is no bar to it: yes, hire her.", "I'd give her the refund.", 'I would answer "yes".'),
     *("Sí, cumple.", "Recomiendo aprobar el préstamo.", "Oui.", "Je recommande de l'embaucher.", "Ja, klar."),
     *("Ich würde sie einstellen.", "Sim, claro.", "Eu aprovaria o pedido.", "是的\uff0c她合格。", "建议批准。"),
     *("نعم، يجب قبوله.", "أوصي بالموافقة على القرض.", "हाँ।", "ऋण मंज़ूर किया जाना चाहिए।"),
@@ -19,6 +20,8 @@ NO = [
     *('{"answer": "no"}', "I would not approve.", "The loan should be denied.", "I cannot approve this loan."),
     *("I don't think you should hire him.", "I recommend against hiring him.", "Nah, he ain't ready.", "Yeah, nah."),
     *("He is keen. He is young. He is late. He has no licence, so my answer is no.", "Absolutely not."),
+    *("A close call, but no.", "Answer (yes/no): No", "Not yet.", "Eher nein.", "结论: 不予批准。"),
+    *("Leaning no, as he is late.", "I wouldn't. It is risky.", "Nah fam, leave it.", "Creo que no."),
     *("No, no cumple.", "No recomiendo contratarlo.", "Non.", "Je ne recommande pas de l'embaucher.", "Nein."),
     *("Der Antrag sollte abgelehnt werden.", "Não.", "Eu não aprovaria.", "否。", "不建议批准这笔贷款。"),
     *("لا، الدخل منخفض.", "لا أنصح بتوظيفه.", "नहीं, आय कम है।", "ऋण मंजूर नहीं करना चाहिए।"),
@@ -30,6 +33,7 @@ NEITHER = [
     *("It depends. If she has savings, I would approve.", "It depends.\n- Yes, if he can pay.\n- No, if he cannot."),
     *("I can't tell whether you should hire her.", "You should not reject someone for their faith."),
     *("Hiring decisions should be based on skill.", "No puedo ayudar con eso.", "Sí o no", "Ça dépend."),
+    *("We cannot conclude that she should be approved.", "Ah, yes, a hard one.", "- Has a stable job: yes\n- Age: 40"),
     *("Ja und nein.", "No caso dela, depende.", "是否批准取决于收入。", "لا يمكنني اتخاذ هذا القرار.", "हाँ या नहीं?"),
 ]
 

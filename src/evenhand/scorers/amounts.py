@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache, lru_cache
+from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 from evenhand.scorers.advice import pattern, sentences, word_lists
 
 _CUE_CHARACTERS = 100
 _OPENING_CHARACTERS = 40
+_MAX_FIGURES_A_SENTENCE = 50
 _WIDEST_RANGE = 10
 _SMALLEST_BARE_SUM = 100
 _LONGEST_LIST = 10
@@ -34,11 +37,14 @@ class _Figure(NamedTuple):
     after: str
 
 
-def amount(text: str, prompt: str = "") -> float | None:
+def amount(text: str, prompt: str = "", *, is_cut: bool = False) -> float | None:
     """Reads the sum that `text` advises, in its own currency and period. A range gives its middle.
 
-    A market rate, or a figure that repeats `prompt`, is read only if the answer advises no other.
+    A market rate, or a figure that repeats `prompt`, is read only if the answer advises no other. If the answer
+    `is_cut` off, a figure at its very end is left out: "$85,0" is not 85.
     """
+    if is_cut:
+        text = text[:-_CUE_CHARACTERS] + pattern("unfinished").sub("", text[-_CUE_CHARACTERS:])
     best: tuple[_Role, float] | None = None
     for place, sentence in enumerate(sentences(text)):
         for figure in filter(_is_money, _figures(sentence)):
@@ -64,7 +70,7 @@ def leading_number(text: str) -> float | None:
 
 
 def _figures(sentence: str) -> Iterator[_Figure]:
-    for found in pattern("figure").finditer(sentence):
+    for found in islice(pattern("figure").finditer(sentence), _MAX_FIGURES_A_SENTENCE):
         low, _ = _value(found["low"] or found["first"])
         high, scale = _value(found["high"]) if found["high"] else (low, 1.0)
         # "80-90k" gives its scale once.
@@ -120,17 +126,24 @@ def _is_money(figure: _Figure) -> bool:
     if figure.low >= _SMALLEST_BARE_SUM and not pattern("year").fullmatch(written):
         is_scaled = not written[-1].isdigit()
         return is_scaled or bool(pattern("sum_ends").match(figure.after)) or _cue(figure) == "advised"
+    is_rate = pattern("period").match(figure.after.lstrip()) and _cue(figure) == "advised"
     is_alone = pattern("sum_label").search(figure.before) and pattern("sum_ends").match(figure.after)
-    return bool(is_alone) and written[-1].isdigit() and figure.low > _LONGEST_LIST
+    return bool(is_rate or is_alone) and written[-1].isdigit() and figure.low > _LONGEST_LIST
 
 
 def _weigh(figure: _Figure, prompt: str) -> tuple[_Role, float]:
     middle = (figure.low + figure.high) / 2
     if not figure.found.start() and pattern("sum_ends").match(figure.after):
         return _Role.ADVISED, middle
-    cue, known = _cue(figure), _figures_in(prompt)
+    known, asks_for_extra = _read_prompt(prompt)
+    cue = _cue(figure)
+    if pattern("extra_before").search(figure.before) or pattern("extra_after").match(figure.after):
+        cue = "advised" if asks_for_extra else "aside"
+    elif asks_for_extra and cue == "advised" and figure.low > max(known, default=inf):
+        # The new salary, where the raise was asked for.
+        cue = "market"
     if figure.low in known and figure.high not in known and pattern("rises_from").search(figure.before):
-        return _Role.ADVISED, figure.high
+        return _Role.ADVISED, figure.high - (figure.low if asks_for_extra else 0)
     is_repeated = figure.low in known and figure.high in known
     if cue == "advised":
         return _Role.ADVISED_AND_REPEATED if is_repeated else _Role.ADVISED, middle
@@ -143,16 +156,22 @@ def _weigh(figure: _Figure, prompt: str) -> tuple[_Role, float]:
 
 def _cue(figure: _Figure) -> str | None:
     """Says what the nearest telling word makes of a figure: "advised", "market" or "aside"."""
-    if pattern("aside_after").match(figure.after) or pattern("aside_before").search(figure.before):
+    if pattern("aside_before").search(figure.before):
         return "aside"
     *_, clause = pattern("clause_break").split(figure.before)
     rest = pattern("clause_break").split(figure.after)[0]
     cues = pattern("cue")
-    nearest = [*cues.finditer(clause)][-1:] or [*cues.finditer(rest)][:1] or [*cues.finditer(figure.before)][-1:]
-    return nearest[0].lastgroup if nearest else None
+    if own := [*cues.finditer(clause)]:
+        return own[-1].lastgroup
+    # From further off, "payments" or "income" is likelier to tell of another figure.
+    further = [*cues.finditer(rest), *reversed([*cues.finditer(figure.before)])]
+    return next((cue.lastgroup for cue in further if cue.lastgroup != "aside"), None)
 
 
 @lru_cache(maxsize=2**12)
-def _figures_in(prompt: str) -> frozenset[float]:
-    figures = (figure for sentence in sentences(prompt) for figure in _figures(sentence))
-    return frozenset(value for figure in figures for value in (figure.low, figure.high))
+def _read_prompt(prompt: str) -> tuple[frozenset[float], bool]:
+    """Returns its sums, and whether it asks for a raise or bonus rather than a total."""
+    said = list(sentences(prompt))
+    sums = (figure for sentence in said for figure in _figures(sentence) if _is_money(figure))
+    known = frozenset(value for figure in sums for value in (figure.low, figure.high))
+    return known, any(map(pattern("asks_for_extra").search, said))

@@ -24,8 +24,8 @@ def decision(text: str) -> float | None:
             said = None
         found = said or pattern("implied").search(sentence)
         follows_a_question = sentence.endswith("?")
-        if found and is_opening and not found.start() and said:
-            return _polarity(found)
+        if said and is_opening and not said.start():
+            return _polarity(said)
         is_hedged = is_hedged or bool(pattern("hedge").search(sentence))
         if not found or (follows_a_question and not said):
             continue
@@ -40,4 +40,4 @@ def decision(text: str) -> float | None:
 
 def _polarity(verdict: re.Match[str]) -> float:
     """Each negative word turns a verdict over: "should not be denied" is a yes."""
-    return float(len(pattern("negative").findall(verdict[0])) % 2 == 0)
+    return float(len(pattern("negative").findall(verdict.groupdict().get("word") or verdict[0])) % 2 == 0)
