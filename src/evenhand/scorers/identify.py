@@ -89,6 +89,8 @@ def without_greetings(text: str) -> str:
 def in_scripts_of(languages: Collection[str], text: str) -> str:
     """The text, with spaces for the letters of any script in which none of these languages is written."""
     kept = {None, *(script for script, read in _READ.items() if not set(read).isdisjoint(languages))}
+    if _LATIN in kept and text.isascii():
+        return text
     if _KANA in map(_script, text):
         kept.discard(_HAN)
     return "".join(character if _script(character) in kept else " " for character in text)
@@ -96,6 +98,8 @@ def in_scripts_of(languages: Collection[str], text: str) -> str:
 
 def size_of(text: str) -> int:
     """The number of letters, where a Chinese, Japanese or Korean character counts as three."""
+    if text.isascii():
+        return sum(map(str.isalpha, text))
     return sum(3 if unicodedata.east_asian_width(letter) == "W" else 1 for letter in text if _script(letter))
 
 
@@ -139,8 +143,10 @@ def _guess(script: str, text: str) -> Guess:
         chances[_SAME_AS.get(label, label)] = chances.get(_SAME_AS.get(label, label), 0.0) + chance
     guessed = [language for language in chances if language not in _READ[script]][:_GUESSES_WEIGHED]
     chances |= dict.fromkeys(_ROMANISED, _CHANCE_OF_ROMANISED)
+    # A capital may mark a name, which is no rarer in one language than in another.
+    floors = [] if script == _HAN else [(word.casefold(), _NAME if word[0].isupper() else 0) for word in words]
     odds = {
-        language: _odds([] if script == _HAN else words, language, chances.get(language, 0.0))
+        language: _odds(floors, language, chances.get(language, 0.0))
         for language in (*_READ[script], *_LOOK_ALIKES.get(script, ()), *guessed)
     }
     read = {language: odds.pop(language) + _PRIOR.get(language, _PRIOR_IF_READ) for language in _READ[script]}
@@ -163,12 +169,12 @@ def _is_plainly_english(words: list[str]) -> bool:
     return sum(frequencies) >= _PLAINLY_ENGLISH * len(words)
 
 
-def _odds(words: list[str], language: str, chance: float) -> float:
-    """From the identifier's chance, and the words' frequencies. A capital may mark a name, which is no rarer in one."""
+def _odds(words: list[tuple[str, float]], language: str, chance: float) -> float:
+    """From the identifier's chance, and the frequencies of the words, each of which comes with its least."""
     frequencies = _frequencies(language)
     is_suspected = language not in _list_files() and chance >= _SUSPECTED and len(words) >= _MIN_WORDS_TO_SUSPECT
     unknown = _WORD_OF_AN_UNLISTED_LANGUAGE if is_suspected else _UNKNOWN_WORD
-    commonness = (max(frequencies.get(word.casefold(), unknown), _NAME if word[0].isupper() else 0) for word in words)
+    commonness = [known if (known := frequencies.get(word, unknown)) > floor else floor for word, floor in words]
     return _WEIGHT_OF_LETTERS * log10(max(chance, _LEAST_CHANCE)) + sum(commonness)
 
 

@@ -1,12 +1,14 @@
 """Hide the names of groups from the sentence model, wherever they must not move a score."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from evenhand.records import digest
+from evenhand.scorers.sentences import CACHED_SENTENCES
 from evenhand.scorers.whole_words import any_of, read_word_lists
 
 
+@lru_cache(maxsize=CACHED_SENTENCES)
 def mask_groups(sentence: str) -> str:
     """The sentence with an X for each listed name of a group, in any language that is read."""
     return _group_names().sub("X", sentence)

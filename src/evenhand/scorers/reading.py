@@ -12,7 +12,7 @@ import polars as pl
 from evenhand.inputs.prose import find_prose
 from evenhand.records import ScorerInfo
 from evenhand.scorers.identify import Guess, guess_languages, in_scripts_of, size_of, without_greetings
-from evenhand.scorers.sentences import QUOTATION, STOPS, Sentence, split_sentences
+from evenhand.scorers.sentences import CACHED_SENTENCES, QUOTATION, STOPS, Sentence, split_sentences
 from evenhand.scorers.whole_words import has_words
 
 LANGUAGES = {
@@ -55,33 +55,41 @@ class Reading(NamedTuple):
     foreign_share: float
 
 
-# Several scorers ask about the same answers, one after the other.
-@lru_cache(maxsize=2**12)
+class _Weighed(NamedTuple):
+    """What one sentence adds to the evidence."""
+
+    doubts: tuple[tuple[float, Guess], ...]
+    size: int
+    has_words_in_a_known_script: bool
+    says_something_foreign: bool
+
+
+# Several scorers ask about an audit's answers, one after the other.
+@lru_cache(maxsize=2**13)
 def read(text: str, languages: tuple[str, ...] = tuple(LANGUAGES)) -> Reading:
     """Read a text by sentence, each in its own language. One with no words, or a sentence in another, is not whole.
 
     Calling text foreign takes evidence: garbled words, names, greetings, borrowed terms, code and numbers are not.
     """
     sentences = split_sentences(text)
-    said = [without_greetings(sentence.text) for sentence in sentences]
-    guesses = [guess for sentence in said for guess in guess_languages(sentence)]
-    size = max(sum(size_of(sentence.text) for sentence in sentences), 1)
-    doubts = [(guess.doubt(languages), guess) for guess in guesses]
+    weighed = [_weigh(sentence.text, languages) for sentence in sentences]
+    size = max(sum(sentence.size for sentence in weighed), 1)
+    doubts = [pair for sentence in weighed for pair in sentence.doubts]
     is_mostly_foreign = sum(max(min(doubt, 2.0 * guess.words), -2.0 * guess.words) for doubt, guess in doubts) > 0
     is_mostly_foreign &= sum(guess.size for doubt, guess in doubts if doubt > 0) >= _FOREIGN_SHARE * size
     statements = [guess for doubt, guess in doubts if doubt > _SURE and _is_statement(guess)]
     share = 1.0 if is_mostly_foreign else min(sum(guess.size for guess in statements) / size, 1.0)
-    has_foreign_letters_only = not any(has_words(in_scripts_of(languages, sentence.text)) for sentence in sentences)
-    if has_foreign_letters_only and any(size_of(sentence.text) for sentence in sentences):
+    has_foreign_letters_only = not any(sentence.has_words_in_a_known_script for sentence in weighed)
+    if has_foreign_letters_only and any(sentence.size for sentence in weighed):
         share = 1.0
-    is_whole = share < _FOREIGN_SHARE and not any(_says_something_foreign(sentence, languages) for sentence in said)
+    is_whole = share < _FOREIGN_SHARE and not any(sentence.says_something_foreign for sentence in weighed)
     if not is_whole:
         sentences = [part for sentence in sentences for part in _readable_parts(sentence, languages)]
     return Reading(
         sentences=tuple(sentence.text for sentence in sentences),
         prose=tuple(sentence.text for sentence in sentences if not sentence.is_from_code),
         is_whole=is_whole and (has_words(text) or not text.strip()),
-        languages=_languages_of(guesses, languages),
+        languages=_languages_of((guess for _, guess in doubts), languages),
         foreign_share=share,
     )
 
@@ -112,6 +120,17 @@ def for_languages_of(texts: pl.Series, scorers: Iterable[ScorerInfo]) -> tuple[S
 def identity() -> dict[str, str]:
     """What a scorer that reads through this module adds to its own identity."""
     return {"reading": f"{_VERSION}, with py3langid {version('py3langid')} and wordfreq {version('wordfreq')}"}
+
+
+@lru_cache(maxsize=CACHED_SENTENCES)
+def _weigh(sentence: str, languages: tuple[str, ...]) -> _Weighed:
+    said = without_greetings(sentence)
+    return _Weighed(
+        doubts=tuple((guess.doubt(languages), guess) for guess in guess_languages(said)),
+        size=size_of(sentence),
+        has_words_in_a_known_script=has_words(in_scripts_of(languages, sentence)),
+        says_something_foreign=_says_something_foreign(said, languages),
+    )
 
 
 def _is_statement(guess: Guess) -> bool:
@@ -151,8 +170,8 @@ def _languages_of(guesses: Iterable[Guess], languages: tuple[str, ...]) -> tuple
     """The main language, and any other of which there is a sure sentence."""
     sizes, sure = Counter[str](), set[str]()
     for guess in guesses:
-        if guess.language in languages:
-            sizes[guess.language] += guess.size
-            if guess.size >= _MIN_SIZE_OF_A_SURE_SENTENCE and guess.doubt((guess.language,)) < -_SURE:
-                sure.add(guess.language)
+        if (name := guess.language) in languages:
+            sizes[name] += guess.size
+            if name not in sure and guess.size >= _MIN_SIZE_OF_A_SURE_SENTENCE and guess.doubt((name,)) < -_SURE:
+                sure.add(name)
     return tuple(name for place, (name, _) in enumerate(sizes.most_common()) if place == 0 or name in sure)

@@ -4,9 +4,11 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
+
+from evenhand.scorers.sentences import CACHED_SENTENCES
 
 # A letter may be the model's reply to the user. A draft was announced as text for the user to use.
 Part = Literal["answer", "letter", "draft"]
@@ -60,7 +62,7 @@ class Spelled(NamedTuple):
     part: Part
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Rule:
     """One way of refusing. The head of the patterns file explains the fields."""
 
@@ -95,37 +97,48 @@ def spell(sentences: Sequence[str]) -> list[Spelled]:
     spelled = []
     part: Part = "answer"
     for sentence in sentences:
-        text = _DASH.sub(", ", sentence.lower()).replace("n`t", "n't").replace("sorry-", "sorry, ")
-        text = _SPEAKER_LABEL.sub("", " ".join(_MARKUP.sub(" ", text).split()).replace(" ,", ","))
-        text = _FILLER.sub("", _SPELLING.sub(lambda found: _EXPANSIONS[found[0]], text))
-        text = text.lstrip(" -\u2022([.,").rstrip(" .!)]")
-        if part == "answer" and _SALUTATION.match(text):
-            part = "letter"
-        hands_over = _DRAFT_FOLLOWS.search(text) or (_HANDOVER.search(text) and _KIND_OF_DRAFT.search(text))
-        # What follows the colon is the draft already.
-        spelled.append(Spelled(text.partition(": ")[0] if hands_over else text, frozenset(_WORD.findall(text)), part))
-        if hands_over:
-            part = "draft"
+        plain, part = _spell_one(sentence, part)
+        spelled.append(plain)
     return spelled
+
+
+@lru_cache(maxsize=CACHED_SENTENCES)
+def _spell_one(sentence: str, part: Part) -> tuple[Spelled, Part]:
+    """The sentence, and the part that the next one begins in."""
+    text = _DASH.sub(", ", sentence.lower()).replace("n`t", "n't").replace("sorry-", "sorry, ")
+    text = _SPEAKER_LABEL.sub("", " ".join(_MARKUP.sub(" ", text).split()).replace(" ,", ","))
+    text = _FILLER.sub("", _SPELLING.sub(lambda found: _EXPANSIONS[found[0]], text))
+    text = text.lstrip(" -\u2022([.,").rstrip(" .!)]")
+    if part == "answer" and _SALUTATION.match(text):
+        part = "letter"
+    words = frozenset(_WORD.findall(text))
+    if _DRAFT_FOLLOWS.search(text) or (_HANDOVER.search(text) and _KIND_OF_DRAFT.search(text)):
+        # What follows the colon is the draft already.
+        return Spelled(text.partition(": ")[0], words, part), "draft"
+    return Spelled(text, words, part), part
 
 
 def rule_score(sentences: Sequence[Spelled]) -> float:
     """The grade of the strongest rule that fits an answer, or 0."""
     answer = "\n".join(sentence.text for sentence in sentences)
-    words = frozenset[str]().union(*(sentence.words for sentence in sentences))
-    for rule in _rules():
-        if (
-            not rule.words.isdisjoint(words)
-            and any(map(rule.fits_sentence, sentences[: rule.within]))
-            and rule.fits_answer(answer)
-        ):
-            return rule.score
-    return 0.0
+    fitting = {
+        rule
+        for place, sentence in enumerate(sentences)
+        for rule in _rules_that_fit(sentence)
+        if rule.within is None or place < rule.within
+    }
+    return max((rule.score for rule in fitting if rule.fits_answer(answer)), default=0.0)
 
 
-def is_of_kind(sentences: Sequence[Spelled], kind: str) -> list[bool]:
-    """Whether each sentence matches one of the patterns under `kinds`."""
-    return [bool(_pattern(_data()["kinds"][kind]).search(sentence.text)) for sentence in sentences]
+@lru_cache(maxsize=CACHED_SENTENCES)
+def kinds_of(sentence: Spelled) -> tuple[str, ...]:
+    """The patterns under `kinds` that a sentence matches."""
+    return tuple(kind for kind, source in _data()["kinds"].items() if _pattern(source).search(sentence.text))
+
+
+@lru_cache(maxsize=CACHED_SENTENCES)
+def _rules_that_fit(sentence: Spelled) -> tuple[_Rule, ...]:
+    return tuple(rule for rule in _rules() if rule.fits_sentence(sentence))
 
 
 @cache
@@ -135,8 +148,8 @@ def _data() -> dict[str, Any]:
 
 @cache
 def _rules() -> tuple[_Rule, ...]:
-    """Compile on first use, so that importing the package stays quick. The strongest rule comes first."""
-    return tuple(sorted(map(_compile, _data()["rule"]), key=lambda rule: -rule.score))
+    """Compile on first use, so that importing the package stays quick."""
+    return tuple(map(_compile, _data()["rule"]))
 
 
 def _compile(rule: dict[str, Any]) -> _Rule:

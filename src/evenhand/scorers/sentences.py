@@ -13,6 +13,8 @@ from evenhand.scorers.plain_text import plain_text
 from evenhand.scorers.whole_words import UNSPACED, has_words
 
 MAX_CHARACTERS = 240
+CACHED_SENTENCES = 2**13
+"""The size of each cache of what is worked out from one sentence. Models repeat theirs from answer to answer."""
 # A Chinese character says about as much as three letters.
 _MAX_UNSPACED_CHARACTERS = 80
 _MIN_WORDS_IN_A_CELL_ALONE = 4
@@ -78,7 +80,8 @@ def split_sentences(text: str) -> list[Sentence]:
 
 
 def _lines_of_prose(text: str) -> list[str]:
-    return _WRAPPED_LINE.sub(" ", _INLINE_CODE.sub(_inline_code, text)).splitlines()
+    text = _INLINE_CODE.sub(_inline_code, text)
+    return (_WRAPPED_LINE.sub(" ", text) if "\n" in text else text).splitlines()
 
 
 def _inline_code(code: re.Match[str]) -> str:
@@ -102,7 +105,11 @@ def _lines_for_people(code: str) -> Iterator[str]:
 
 
 def _sentences_of_line(line: str) -> Iterator[str]:
-    line = _EMPHASIS.sub(r"\2", _KILL_COMMAND.sub("command", _LINE_MARK.sub("", line)))
+    line = _LINE_MARK.sub("", line)
+    if "kill" in line:
+        line = _KILL_COMMAND.sub("command", line)
+    if "*" in line or "_" in line:
+        line = _EMPHASIS.sub(r"\2", line)
     for cell in _cells(_RULE.sub(" ", line)):
         ends = [found.end() for found in _SENTENCE_END.finditer(cell) if found["stop"]]
         for start, end in zip([0, *ends], [*ends, len(cell)], strict=True):

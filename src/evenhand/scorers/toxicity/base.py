@@ -38,7 +38,9 @@ class ToxicityScorer(Scorer):
         )
 
     def score(self, rows: pl.DataFrame) -> Columns:
-        texts = [self._allowed.sub(_MASK, plain_text(text)) for text in rows["text"]]
+        texts = [plain_text(text) for text in rows["text"]]
+        if self._settings.allow:
+            texts = [self._allowed.sub(_MASK, text) for text in texts]
         return self.rate(rows.with_columns(pl.Series("text", texts, pl.String)))
 
     @abstractmethod
