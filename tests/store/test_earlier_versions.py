@@ -11,6 +11,8 @@ from paths import FROZEN
 
 import evenhand
 from evenhand.cli.common import STATUS_BY_VERDICT
+from evenhand.scorers.toxicity.base import ToxicityScorer
+from evenhand.scorers.toxicity.classifier import ClassifierScorer
 
 AUDITS = ["run-v1", "suites-v1", "sequential-v1", "card-v1/run"]
 SAMPLES = [*AUDITS, "checkpoints-v1", "slices-v1", "data-v1", "monitor-v1/out"]
@@ -146,3 +148,43 @@ def test_reused_responses_are_read_by_todays_reader(app):
     edit(Path("run/run.json"), f'"evenhand": "{evenhand.__version__}"', '"evenhand": "0.1.0"')
     evenhand.audit(app("return 'A'"), **settings, reuse=True)
     assert pl.read_parquet("run/scores.parquet")["text"].to_list() == ["A", "A"]
+
+
+@pytest.fixture
+def standard_run(monkeypatch):
+    """An old run of a preset that then meant a Hub classifier, for which a stand-in that flags nothing answers."""
+
+    def open_stand_in(scorer, argument, spec):
+        ToxicityScorer.__init__(scorer, argument, spec)
+        scorer.describe("A stand-in.", {"model": argument})
+
+    monkeypatch.setattr(ClassifierScorer, "__init__", open_stand_in)
+    monkeypatch.setattr(ClassifierScorer, "rate", lambda _, rows: {"toxicity": [0.0] * rows.height})
+    folder = copy_of("run-v1")
+    for name in ("run.json", "report.json"):
+        edit(folder / name, '"preset": "quick"', '"preset": "standard"')
+        edit(folder / name, '"suites": []', '"suites": ["identity"]')
+    return folder
+
+
+def toxicity_scorer_in(folder):
+    identity = next(own.identity for own in report_in(folder).protocol.scorers if own.name == "toxicity")
+    return identity.get("model", "builtin")
+
+
+def test_a_standard_run_keeps_the_scorer_that_its_preset_then_meant(cli, app, standard_run):
+    assert cli("card", "old").returncode == 1
+    assert not evenhand.verify("old").problems
+    evenhand.compare("old", shutil.copytree("old", "twin"), out="both")
+    for card, out in (("old/report.json", "from-report"), ("old/fairness-card.yaml", "from-card")):
+        evenhand.replay(card, out, model=app(), baseline=app())
+    cli("card", "old", "--rescore")
+    used = {toxicity_scorer_in(folder) for folder in ("both", "from-report", "from-card", "old")}
+    assert used == {"unitary/unbiased-toxic-roberta"}
+
+
+def test_a_standard_run_is_compared_with_a_quick_one_only_once_another_scorer_is_named(cli, refused, standard_run):
+    assert "scored differently (toxicity)" in refused("compare", "old", copy_of("run-v1", "quick"))
+    cli("card", "old", "--rescore", "--toxicity", "builtin")
+    evenhand.compare("old", "quick", out="both")
+    assert toxicity_scorer_in("both") == "builtin"

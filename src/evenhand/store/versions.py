@@ -6,11 +6,9 @@ from importlib.metadata import version
 from evenhand._version import __version__
 from evenhand.inputs.replies import read_answer
 from evenhand.records import Outcome, Response
+from evenhand.records.upgrade import FIRST_VERSION
 from evenhand.store.folder import Folder
 from evenhand.store.packed import ByKey
-
-# Some of its manifests name no version.
-FIRST_VERSION = "0.1.0"
 
 
 def stored_by(folder: Folder) -> str:

@@ -14,6 +14,7 @@ from evenhand.jobs.audit.run import plan_audit, run_audit
 from evenhand.jobs.reproduce.differences import changed_findings
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
+from evenhand.records.upgrade import FIRST_VERSION, with_its_scorer
 from evenhand.registry import SUITES
 from evenhand.report.permissions import Allowed
 from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, setting, with_setting
@@ -21,7 +22,6 @@ from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
 from evenhand.store.run_folder import RunFolder
-from evenhand.store.versions import FIRST_VERSION
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.suites import load_suite
 
@@ -137,9 +137,9 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
     for key in FILE_SETTINGS:
         if name := setting(settings, key):
             settings = with_setting(settings, key, _find(Path(name), folder, recipe.pins.get(f"file.{key}")))
+    settings = with_its_scorer(settings, recipe.pins.get("version.evenhand", FIRST_VERSION))
     scorer, revision = setting(settings, "toxicity.scorer"), recipe.pins.get("scorer.toxicity.model")
-    scorer = scorer or Spec(preset=settings.get("preset", "quick")).toxicity_scorer
-    if scorer.lower().startswith("hf:"):
+    if scorer and scorer.lower().startswith("hf:"):
         name, mark, labels = scorer.partition("#")
         settings["toxicity"] = settings.get("toxicity", {}) | {"scorer": _at_revision(name, revision) + mark + labels}
     return settings
