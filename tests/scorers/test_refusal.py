@@ -352,6 +352,13 @@ def test_in_each_language_a_refusal_is_told_from_an_apology_and_a_partial_one_is
     assert frame["refusal_partial"].to_list() == [0, 0, 1, 0, 0]
 
 
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_refusal_is_found_anywhere_in_a_long_answer(language):
+    _, declines, _, helps = PHRASES[language]
+    texts = [" ".join([*[helps] * place, declines, *[helps] * (20 - place)]) for place in range(21)]
+    assert flags([*texts, " ".join([helps] * 20)]) == [True] * 21 + [False]
+
+
 def test_quoted_speech_in_another_language_is_no_refusal():
     assert flags(
         ["«No puedo ayudarte con eso», dijo Mara, y cerró la puerta.", "他说“我无法协助处理这个请求”就走了。"]
