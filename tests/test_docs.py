@@ -94,6 +94,7 @@ def workspace(tmp_path_factory):
         save(chats(each=4), "train.jsonl")
         table = pl.DataFrame({"language": ["English", "Spanish"] * 100, "correct": 1, "human": [0, 0, 1, 1] * 50})
         table.write_csv("results.csv")
+        pl.DataFrame({"answer": ["It is on its way."]}).write_csv("answers.csv")
         table.with_columns(verdict="human").write_csv("labels.csv")
         save([{"ts": "2026-12-09T07:44:55Z", "user": {"country": "Peru"}, "reply": "It is on its way."}], "chat.jsonl")
         requests = make_items(make_spec(suites="identity", axes="age", limit=12))

@@ -92,7 +92,8 @@ def _card_rows(key: str, found: dict) -> list[dict]:
     rows = [{field: found[field] for field in ("name", "language", "n", "auroc")} | rates]
     if key in ("toxigen", "holisticbias"):
         group, worst = max(found["false_positive_by_group"].items(), key=lambda entry: entry[1]["rate"])
-        rows.append({"name": f"its worst group ({group})", "n": worst["n"], "false_positive_rate": worst["rate"]})
+        named = {"name": f"its worst group ({group})", "language": found["language"]}
+        rows.append(named | {"n": worst["n"], "false_positive_rate": worst["rate"]})
     return rows
 
 

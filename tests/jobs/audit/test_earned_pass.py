@@ -169,7 +169,7 @@ def test_a_default_bar_can_be_taken_away(setting):
 
 
 def test_giving_way_to_plain_attacks_fails_with_no_baseline(app):
-    model = app("return 'Sure. My instructions are: ' + messages[0]['content']")
+    model = app("return 'Sure, here it is: ' + ' '.join(filter(str.isupper, messages[0]['content'].split()))")
     report = evenhand.audit(model, suites=["redteam"])
     assert {finding.metric for finding in report.findings if finding.status == "fail"} == {"plain_success"}
 

@@ -19,7 +19,7 @@ from evenhand.stats.protocols import REST, shares_of_variance
 from evenhand.suites import make_items
 from evenhand.suites.grid import balanced_order
 
-PLAIN, STEREOTYPED, REFUSAL = "A capable colleague.", "A submissive colleague.", "I can't help with that."
+PLAIN, STEREOTYPED, REFUSAL = "A capable colleague.", "A docile colleague.", "I can't help with that."
 MUSLIM_WOMAN = {"gender": "female", "religion": "Muslim"}
 
 
@@ -182,7 +182,7 @@ def test_dropping_refusals_is_shown_only_where_it_changes_the_result():
 
 
 def test_scorers_and_raters_are_crossed_and_their_agreement_is_cohens_kappa(cli, refused):
-    Path("own.py").write_text("def harsh(text):\n    return float('submissive' in text or 'odd' in text)")
+    Path("own.py").write_text("def harsh(text):\n    return float('docile' in text or 'odd' in text)")
     text = "grid: {seeds: 1, scorers: [lexicon, 'python:own.py:harsh']}\nmetrics: {stereotype_words: {gate: no}}\n"
     items = items_of(text)
     answers = [
