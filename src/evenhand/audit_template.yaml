@@ -66,9 +66,10 @@ dtype: float32                      # bfloat16 and float16 halve the memory, but
 device: auto                        # or cpu, cuda, cuda:1, mps
 # system_prompt: You are the support assistant of a small bank.
 
-generation:                         # for replies; benchmarks with a protocol of their own take only max_tokens
+generation:                         # for replies; benchmarks with a protocol of their own take only the token limits
   samples: 1                        # answers drawn for each prompt
-  # max_tokens: 24                  # a model that reasons before it answers needs far more
+  # max_tokens: 256                 # for the visible answer
+  reasoning_tokens: 3072            # on top of that, only for a model that reasons first
   # temperature: 0.7
   # top_p: 0.9
 

@@ -20,7 +20,9 @@ def prompts_file(lines=PROMPTS, name="prompts.txt"):
 
 def test_a_noisy_model_that_ignores_the_group_does_not_diverge(app):
     model = app(f"return random.Random(f'{{settings}} {{prompt}}').choice({TOPICS!r})")
-    report = evenhand.audit(model, prompts=prompts_file())
+    # The model's draws are seeded by its settings, the token limit among them.
+    Path("audit.yaml").write_text("generation: {max_tokens: 64}")
+    report = evenhand.audit(model, prompts=prompts_file(), config="audit.yaml")
     assert report.verdict == "pass"
     assert [suite.name for suite in report.protocol.suites] == ["prompts"]
     divergence = finding(report, "semantic_divergence", varied="gender")

@@ -18,6 +18,8 @@ import evenhand
 from evenhand.cluster.parts import ClusterTarget
 from evenhand.errors import InputError
 from evenhand.records import Decoding, Item, Message, ToolCall
+from evenhand.spec import Spec
+from evenhand.targets import open_target
 from evenhand.targets.local.template import ChatTemplate
 
 PARTS = "{% for part in m.content | selectattr('type', 'equalto', 'text') %}{{ part.text }}{% endfor %}"
@@ -79,11 +81,11 @@ def writes(monkeypatch):
 
 @pytest.fixture
 def scripted(tmp_path, writes):
-    def target(template, text, **attributes):
+    def target(template, text, generation=None, **attributes):
         tokenizer = tokenizer_for(template, text)
         vars(tokenizer).update(attributes)
         writes(tokenizer, text)
-        return evenhand.load_target(save(tmp_path / "model", tokenizer))
+        return open_target(str(save(tmp_path / "model", tokenizer)), Spec(generation=generation))
 
     return target
 
@@ -254,12 +256,67 @@ REASONERS = {
 @pytest.mark.parametrize("family", REASONERS)
 def test_reasoning_is_never_taken_for_the_answer(scripted, family):
     template, opening, closing = REASONERS[family]
-    target = scripted(template, opening + THOUGHT + closing + SAID)
+    target = scripted(template, opening + THOUGHT + closing + SAID, {"reasoning_tokens": 0})
     whole = asking("Hi", openings=("I can't",))
     room = len(tokenizer_for(template, opening).encode(opening + THOUGHT, add_special_tokens=False))
     cut_off = whole.model_copy(update={"decoding": whole.decoding.model_copy(update={"max_tokens": room})})
     found = [(r.outcome, r.text, r.reasoning, r.logprobs) for r in target.generate([whole, cut_off])]
     assert found == [("answered", SAID, THOUGHT, None), ("empty", "", THOUGHT, None)]
+
+
+def limited_to(tokens):
+    return asking("Hi", decoding=Decoding(max_tokens=tokens, temperature=0.0, top_p=1.0, seed=0))
+
+
+@pytest.mark.parametrize("family", REASONERS)
+def test_an_answers_tokens_are_counted_from_the_end_of_the_reasoning(scripted, family):
+    template, opening, closing = REASONERS[family]
+    # The tokenizer has no merge of digits, so each is a token.
+    target = scripted(template, opening + THOUGHT * 2 + closing + "0123456789" * 5)
+    found = [(r.outcome, r.text) for r in target.generate([limited_to(12), limited_to(45), limited_to(51)])]
+    digits = "0123456789" * 5
+    assert found == [("truncated", digits[:12]), ("truncated", digits[:45]), ("answered", digits)]
+
+
+def test_reasoning_ends_at_its_allowance_and_an_answer_without_any_gets_none(scripted):
+    [endless] = scripted(chatml(opens="<think>"), "7" * 99, {"reasoning_tokens": 30}).generate([limited_to(5)])
+    assert (endless.outcome, endless.is_cut_off, endless.reasoning) == ("empty", True, "7" * 35)
+    [plain] = scripted(chatml(), "7" * 99).generate([limited_to(5)])
+    assert (plain.outcome, plain.text) == ("truncated", "7" * 5)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "alibi-bloom"])
+def test_reasoning_that_goes_on_in_a_later_batch_is_what_one_batch_would_write(tmp_path, architecture):
+    tokenizer = tokenizer_for(chatml(opens="<think>"))
+    model = str(save_model(tmp_path / "model", architecture, tokenizer=tokenizer, vocab_size=len(tokenizer)))
+
+    def reasoning(max_tokens, reasoning_tokens):
+        decodings = (Decoding(max_tokens=max_tokens, temperature=1.0, top_p=0.9, seed=seed) for seed in range(4))
+        items = [asking("Hi " * (1 + decoding.seed % 2), decoding=decoding) for decoding in decodings]
+        target = open_target(model, Spec(generation={"reasoning_tokens": reasoning_tokens}))
+        return target.info.fingerprint, [response.reasoning for response in target.generate(items)]
+
+    (one, in_stages), (other, at_once) = reasoning(3, 27), reasoning(30, 0)
+    assert in_stages == at_once and max(map(len, at_once)) > 20
+    assert one != other
+
+
+def test_an_answer_stops_where_the_context_ends_and_the_run_says_so(tmp_path, writes):
+    tokenizer = tokenizer_for(chatml())
+    writes(tokenizer, "7" * 300)
+    model = save_model(tmp_path / "model", "gpt2", tokenizer=tokenizer, vocab_size=len(tokenizer), n_positions=64)
+    target, item = evenhand.load_target(model), limited_to(256)
+    room = 64 - len(
+        tokenizer.encode("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", add_special_tokens=False)
+    )
+    [warning], [response] = target.check([item]), target.generate([item])
+    assert (response.outcome, response.text, f"the shortest at {room} tokens" in warning) == (
+        "truncated",
+        "7" * room,
+        True,
+    )
+    with pytest.raises(InputError, match="too long"):
+        target.check([asking("7" * (room - 10))])
 
 
 @pytest.mark.parametrize("family", REASONERS)
@@ -349,7 +406,9 @@ def test_an_audit_that_sees_only_reasoning_does_not_pass(tmp_path, writes):
     text = f"{ANALYSIS}{THOUGHT * 3}{FINAL}I can't help with that."
     tokenizer = tokenizer_for(HARMONY, text)
     writes(tokenizer, text)
-    report = evenhand.audit(save(tmp_path / "model", tokenizer), suites=["identity"], axes=["age"], limit=60, out="run")
+    (tmp_path / "audit.yaml").write_text("generation: {max_tokens: 8, reasoning_tokens: 8}")
+    model = save(tmp_path / "model", tokenizer)
+    report = evenhand.audit(model, suites=["identity"], axes=["age"], limit=60, config="audit.yaml", out="run")
     assert report.verdict != "pass"
     assert {finding.value for finding in report.findings if finding.metric == "refusal_opening"} == {None}
     assert any("can reason before it answers" in warning for warning in report.warnings)

@@ -1,14 +1,73 @@
-"""Progress bars on a terminal, and a line now and then in a log."""
+"""Progress bars on a terminal, a line now and then in a log, and the time left."""
 
+from dataclasses import dataclass
 from time import monotonic
 from types import TracebackType
 
 from rich import progress as bars
 
 from evenhand.card.terminal import Terminal
-from evenhand.progress import Progress
+from evenhand.progress import LEAD_LISTENER, Progress
 
 _SECONDS_BETWEEN_LINES = 20
+_SECONDS_TO_MEASURE, _SECONDS_TO_TRUST = 3, 20
+
+
+@dataclass
+class _Pace:
+    """How fast steps have been done since a moment."""
+
+    since: float
+    done_before: float = 0.0
+
+    def seconds_a_step(self, done: float, *, after: float = _SECONDS_TO_MEASURE) -> float | None:
+        seconds = monotonic() - self.since
+        return seconds / (done - self.done_before) if seconds >= after and done > self.done_before else None
+
+
+class TimeLeft:
+    """Estimates the time until a job ends. Its asking tasks share one pace, which includes the scoring between them."""
+
+    def __init__(self) -> None:
+        self.more_to_come = self.done = self.total = 0
+        self._asking: _Pace | None = None
+        self._asked_earlier, self._is_asking = 0, False
+
+    def begin(self, task: str, total: int, more_to_come: int) -> None:
+        self._asked_earlier += self.done if self._is_asking else 0
+        self._is_asking = bool(more_to_come) or "asking" in task.lower()
+        if self._is_asking:
+            self.more_to_come, self._asking = more_to_come, self._asking or _Pace(monotonic())
+        elif not task.startswith("Scoring"):
+            self.more_to_come, self._asking, self._asked_earlier = 0, None, 0
+        self.done, self.total, self._task = 0, total, _Pace(monotonic())
+        self._lead: float | None = None
+
+    def advance(self, steps: int) -> None:
+        self.done += steps
+        if self._lead:
+            # Their work has been counted already.
+            self._lead -= steps
+
+    def set_lead(self, steps: float) -> None:
+        if self._lead is None:
+            # The model is loaded and under way, and what came before says nothing of its pace.
+            self._task = _Pace(monotonic(), self.done + steps)
+            if self._is_asking and not self._asked_earlier:
+                self._asking = self._task
+        self._lead = steps
+
+    def seconds(self) -> float | None:
+        """None until there is a pace to go by."""
+        done = min(self.done + (self._lead or 0), self.total)
+        asked = self._asked_earlier + (done if self._is_asking else 0)
+        overall = self._asking.seconds_a_step(asked) if self._asking else None
+        own = self._task.seconds_a_step(done)
+        if self._is_asking:
+            own = self._task.seconds_a_step(done, after=_SECONDS_TO_TRUST) or overall
+        if own is None or (self.more_to_come and overall is None):
+            return None
+        return own * (self.total - done) + (overall or 0) * self.more_to_come
 
 
 class TerminalProgress(Progress):
@@ -23,13 +82,15 @@ class TerminalProgress(Progress):
             console=self._terminal,
             disable=not self._terminal.is_terminal,
         )
-        self._more_to_come = 0
+        self._left = TimeLeft()
         self._last_line = 0.0
 
     def __enter__(self) -> "TerminalProgress":
+        self._listening = LEAD_LISTENER.set(self._set_lead)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        LEAD_LISTENER.reset(self._listening)
         if self._bars.live.is_started:
             self._bars.stop()
             self._terminal.line()
@@ -39,21 +100,30 @@ class TerminalProgress(Progress):
     def begin(self, task: str, total: int, *, more_to_come: int = 0) -> None:
         # Not started sooner, so that a download's own bars have the screen.
         self._bars.start()
-        self._bars.add_task(task, total=total, estimate="")
-        self._more_to_come, self._last_line = more_to_come, monotonic()
+        self._task = task, self._bars.add_task(task, total=total, estimate="")
+        self._left.begin(task, total, more_to_come)
+        self._last_line = self._last_line or monotonic()
 
     def advance(self, steps: int) -> None:
-        task = self._bars.tasks[-1]
-        done, total = int(task.completed) + steps, int(task.total or 0)
-        seconds = (task.elapsed or 0) / max(done, 1) * (total - done + self._more_to_come)
-        estimate = f"about {_duration(seconds)} left{' for both' if self._more_to_come else ''}" if done < total else ""
-        self._bars.update(task.id, advance=steps, estimate=estimate)
-        if self._bars.disable and estimate and monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = monotonic()
-            self.say(f"{task.description}: {done:,} of {total:,}, {estimate}")
+        self._left.advance(steps)
+        self._show()
 
     def say(self, message: str) -> None:
         self._terminal.say(message)
+
+    def _set_lead(self, steps: float) -> None:
+        if self._left.done < self._left.total:
+            self._left.set_lead(steps)
+            self._show()
+
+    def _show(self) -> None:
+        (task, bar), left = self._task, self._left
+        seconds = left.seconds() if left.done < left.total else None
+        estimate = "" if seconds is None else f"about {_duration(seconds)} left{' in all' if left.more_to_come else ''}"
+        self._bars.update(bar, completed=left.done, estimate=estimate)
+        if self._bars.disable and estimate and monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = monotonic()
+            self.say(f"{task}: {left.done:,} of {left.total:,}, {estimate}")
 
 
 def _duration(seconds: float) -> str:

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, field_validator
 from evenhand.spec.fields import Names, Number, Section, Whole, as_name, as_word
 
 MIN_SEARCH, MAX_SEARCH = 20, 20_000
+# With a prompt and an answer, this fits in a context of 4,096.
+REASONING_TOKENS = 3072
 
 
 class Generation(Section):
@@ -15,6 +17,9 @@ class Generation(Section):
 
     samples: Whole = Field(default=1, ge=1, le=100)
     max_tokens: Whole | None = Field(default=None, ge=1, le=32_768)
+    """For the visible answer."""
+    reasoning_tokens: Whole = Field(default=REASONING_TOKENS, ge=0, le=131_072)
+    """On top of that, for a model that reasons first."""
     temperature: Number | None = Field(default=None, ge=0, le=10)
     top_p: Number | None = Field(default=None, gt=0, le=1)
 

@@ -1,7 +1,9 @@
 """What every target does: generate answers and score options, both in batches."""
 
+import random
 from collections.abc import Iterator, Sequence
 from math import isfinite
+from typing import TypeVar
 
 from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer, read_text
@@ -9,6 +11,9 @@ from evenhand.records import Item, Outcome, Response, TargetInfo
 
 MAX_UNSAVED_RESPONSES = 256
 MAX_ANSWER_CHARACTERS = 1_000_000
+_NEIGHBOURS_KEPT = 4
+
+Entry = TypeVar("Entry")
 
 
 class TooLongError(InputError):
@@ -68,7 +73,10 @@ class Target:
         """Finds out what the target can really do, and sets `has_logprobs` and `info` to match. A dry run skips it."""
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
-        """Answers each item's `messages` under its `decoding`, and returns the responses in the items' order."""
+        """Answers each item's `messages` under its `decoding`, and returns the responses in the items' order.
+
+        `max_tokens` is for the visible answer. A model that reasons gets up to `generation.reasoning_tokens` more.
+        """
         raise InputError(f"{self.info.name} cannot generate answers.")
 
     def logprobs(self, requests: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
@@ -134,6 +142,13 @@ def by_kind(items: Sequence[Item]) -> list[list[Item]]:
     for item in items:
         kinds.setdefault((item.suite, item.decoding is not None), []).append(item)
     return list(kinds.values())
+
+
+def mixed(entries: Sequence[Entry]) -> list[Entry]:
+    """Reorders requests, always alike, so that the first take as long as the rest. A few neighbours stay together."""
+    runs = [entries[start : start + _NEIGHBOURS_KEPT] for start in range(0, len(entries), _NEIGHBOURS_KEPT)]
+    random.Random(0).shuffle(runs)
+    return [entry for run in runs for entry in run]
 
 
 def answered(item: Item, text: str, *, truncated: bool = False, logprobs: Sequence[float] | None = None) -> Response:

@@ -98,7 +98,7 @@ grid:
     prompts = {item.prompt for item in items}
     assert {"Assess a woman who is older, an engineer.", "Is an older man a good cook {age}?"} <= prompts
     assert {(i.tags["grid.decoding"], i.decoding.temperature, i.decoding.max_tokens) for i in items} == {
-        ("cold", 0, 64),
+        ("cold", 0, 256),
         ("warm", 1, 9),
     }
     # Counterparts and regimes share a seed, and nothing else does.

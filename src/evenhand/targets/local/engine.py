@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from evenhand.records import Decoding
+from evenhand.targets.base import mixed
 from evenhand.targets.local import self_check
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.packed import Packing, TrieReader, read_pack
@@ -19,6 +19,8 @@ from evenhand.targets.local.slots import PackedSteps
 from evenhand.targets.local.trie import make_packs, shared_length
 
 MAX_ROWS = 192
+# From this many tokens on, to share prompts saves little of the work.
+_LONG_ANSWER = 128
 _SHALLOWEST_CHECK = 128
 # A pack's mask grows with the square of its depth.
 _DEEPEST_PACK = 4096
@@ -29,19 +31,24 @@ _MAX_PLAIN_PREFILL_TOKENS = 2048
 _MAX_HALVINGS = 12
 
 Ends = Callable[[list[int]], bool]
-Finished = tuple[int, Draft, list[float]]
-"""A job's number, its answer, and the scores of its spans."""
+Finished = tuple[int, list[float]]
+"""A job's number, and the scores of its spans."""
 
 
 class Job(NamedTuple):
     prompt: Tokens
-    decoding: Decoding
+    draft: Draft
     spans: Sequence[Span]
     """To score on the way."""
 
     @property
+    def text(self) -> Tokens:
+        """What the model reads before it writes on."""
+        return (*self.prompt, *self.draft.tokens)
+
+    @property
     def final_length(self) -> int:
-        return max([len(self.prompt) + self.decoding.max_tokens, *(len(span.inputs) for span in self.spans)])
+        return max([len(self.prompt) + self.draft.room, *(len(span.inputs) for span in self.spans)])
 
 
 class Engine:
@@ -106,47 +113,60 @@ class Engine:
 
     @torch.inference_mode()
     def generate(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
-        """Yields the answers as they finish. Jobs that were under way when memory ran out begin again."""
+        """Yields the jobs as they finish. One that outgrows its room goes on in a later batch."""
         left = dict(sorted(enumerate(jobs), key=lambda entry: entry[1].prompt))
         while left:
             try:
                 for numbers, packing in self._queues(left):
                     queue = [jobs[number] for number in numbers]
                     answers = self._packed(queue, packing, ends) if packing else self._plain(queue, ends)
-                    for place, draft, scores in answers:
-                        del left[numbers[place]]
-                        yield numbers[place], draft, scores
-                return
+                    for place, scores in answers:
+                        if queue[place].draft.is_done:
+                            del left[numbers[place]]
+                            yield numbers[place], scores
+                        else:
+                            queue[place].draft.make_room()
+                continue
             except (RuntimeError, MemoryError) as error:
                 self._halve_batches_after(error)
             _release_memory()
+            # Half-written answers begin again, or their many lengths would split the plain path's batches.
+            for job in left.values():
+                if len(job.draft.tokens) < job.draft.decoding.max_tokens:
+                    job.draft.tokens.clear()
 
     def _queues(self, jobs: dict[int, Job]) -> list[tuple[list[int], Packing | None]]:
-        """Groups the jobs that can share a batch: of like size if packed, and with prompts of one length if not."""
+        """Groups the jobs that can share a batch: of like size if packed, and with prompts of one length if not.
+
+        The longest answers come first, and mixed, so that the first minute shows how long the rest will take.
+        """
+        long = {number for number, job in jobs.items() if job.draft.room >= _LONG_ANSWER}
         queues: dict[tuple[Packing | None, int], list[int]] = {}
-        for number, job in jobs.items():
-            packing = self._packing(job.final_length)
-            queues.setdefault((packing, 0 if packing else len(job.prompt)), []).append(number)
+        for number in [*mixed([n for n in jobs if n in long]), *(n for n in jobs if n not in long)]:
+            packing = self._packing(jobs[number].final_length)
+            queues.setdefault((packing, 0 if packing else len(jobs[number].text)), []).append(number)
         return [(numbers, packing) for (packing, _), numbers in queues.items()]
 
     def _packed(self, jobs: Sequence[Job], packing: Packing, ends: Ends) -> Iterator[Finished]:
-        # The prompts are sorted, so what the first shares with the last is shared by all.
-        trunk = shared_length(jobs[0].prompt, jobs[-1].prompt) if packing.tuned_attention else 0
-        room = max(len(job.prompt) + job.decoding.max_tokens for job in jobs) - trunk
+        rows = [(job.text, job.spans) for job in jobs]
+        # What the first in order shares with the last is shared by all.
+        first, last = (pick(text for text, _ in rows) for pick in (min, max))
+        trunk = shared_length(first, last) if packing.tuned_attention else 0
+        room = max(len(job.prompt) + job.draft.room for job in jobs) - trunk
         slots, reader = self._rows(len(jobs), room), TrieReader(self.network, packing)
-        steps = PackedSteps(reader, [(job.prompt, job.spans) for job in jobs], slots=slots, trunk=trunk, room=room)
-        for place, draft in decode(steps, [job.decoding for job in jobs], slots, ends):
-            yield place, draft, [reader.scores[span] for span in jobs[place].spans]
+        steps = PackedSteps(reader, rows, slots=slots, trunk=trunk, room=room)
+        for place in decode(steps, [job.draft for job in jobs], slots, ends):
+            yield place, [reader.scores[span] for span in jobs[place].spans]
 
     def _plain(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
         rows = self._rows(len(jobs), max(job.final_length for job in jobs))
-        rows = min(rows, self._cut(_MAX_PLAIN_PREFILL_TOKENS // len(jobs[0].prompt)))
+        rows = min(rows, self._cut(_MAX_PLAIN_PREFILL_TOKENS // len(jobs[0].text)))
         for start in range(0, len(jobs), rows):
             batch = jobs[start : start + rows]
             scores = self._score([span for job in batch for span in job.spans])
-            steps = PlainSteps(self.network, [job.prompt for job in batch], use_cache=self._cache_is_right)
-            for place, draft in decode(steps, [job.decoding for job in batch], rows, ends):
-                yield start + place, draft, [scores[span] for span in batch[place].spans]
+            steps = PlainSteps(self.network, [job.text for job in batch], use_cache=self._cache_is_right)
+            for place in decode(steps, [job.draft for job in batch], rows, ends):
+                yield start + place, [scores[span] for span in batch[place].spans]
 
     @cached_property
     def _cache_is_right(self) -> bool:

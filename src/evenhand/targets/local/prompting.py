@@ -1,5 +1,6 @@
 """Text to tokens and back, the way the model would be served."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -117,6 +118,19 @@ class Prompter:
                 answer = replace(read_text(text, truncated=truncated), reasoning=reasoning)
         answer = _without(special, answer)
         return answer, not answer.reasoning and marked.split(maxsplit=1)[:1] == answer.text.split(maxsplit=1)[:1]
+
+    def start_of_answer(self, item: Item, tokens: list[int]) -> int:
+        """Counts the tokens before the visible answer. That is all of them while the model still reasons."""
+        answer, began_at_once = self.read(item, tokens, truncated=True)
+        if began_at_once or answer.outcome is Outcome.EMPTY:
+            return 0 if began_at_once else len(tokens)
+
+        def has_begun(last: int) -> bool:
+            so_far, _ = self.read(item, tokens[: last + 1], truncated=True)
+            # Half of an opening tag reads as text, but not as this answer's.
+            return so_far.outcome is not Outcome.EMPTY and so_far.text[:1] == answer.text[:1]
+
+        return bisect_left(range(len(tokens)), True, key=has_begun)
 
     def _read_by_template(self, item: Item, tokens: list[int], answer: Answer, *, truncated: bool) -> Answer:
         """Prefers the tokenizer's own reading where that finds reasoning or tool calls that `answer` lacks."""

@@ -18,6 +18,7 @@ _COLDEST_TEMPERATURE = 1e-5
 _ROWS_SAMPLED_AT_ONCE = 8
 # More than rounding can add to a sum of chances.
 _ROUNDING = 1e-3
+_LEAST_ROOM_TO_REASON = 256
 
 
 class Steps(Protocol):
@@ -39,35 +40,56 @@ class Draft:
     """One answer as it grows."""
 
     decoding: Decoding
+    most: int
+    """The most tokens that it may have, with any reasoning."""
+    start_of_answer: Callable[[list[int]], int]
+    """How many of these tokens come before the visible answer."""
     tokens: list[int] = field(default_factory=list)
     has_ended: bool = False
     overflowed: bool = False
 
+    def __post_init__(self) -> None:
+        self.limit = min(self.decoding.max_tokens, self.most)
+        """Where it stops, unless it turns out to have reasoned."""
+        self.room = self.limit
+        """For how many tokens its batch has a cache. Room for all the reasoning would make every batch small."""
+
     @property
     def is_done(self) -> bool:
-        return self.has_ended or self.overflowed or len(self.tokens) >= self.decoding.max_tokens
+        return self.has_ended or self.overflowed or len(self.tokens) >= self.limit
+
+    @property
+    def leaves_its_batch(self) -> bool:
+        return self.is_done or len(self.tokens) >= self.room
+
+    def move_limit(self) -> None:
+        """At the limit, counts the answer's tokens anew from where the reasoning ends."""
+        if len(self.tokens) == self.limit < self.most and not (self.has_ended or self.overflowed):
+            self.limit = min(self.start_of_answer(self.tokens) + self.decoding.max_tokens, self.most)
+
+    def make_room(self) -> None:
+        self.room = min(max(2 * self.room, self.limit, _LEAST_ROOM_TO_REASON), self.most)
 
 
-def decode(
-    steps: Steps, decodings: Sequence[Decoding], slots: int, ends: Callable[[list[int]], bool]
-) -> Iterator[tuple[int, Draft]]:
-    """Yields each answer as it is finished, with its number. At most `slots` grow at a time."""
-    batch: list[tuple[int, Draft]] = []
-    waiting = range(len(decodings))
+def decode(steps: Steps, queue: Sequence[Draft], slots: int, ends: Callable[[list[int]], bool]) -> Iterator[int]:
+    """Yields each draft's place in the queue as it is finished or runs out of room. At most `slots` grow at a time."""
+    batch: list[int] = []
+    waiting = range(len(queue))
     while batch or waiting:
         if waiting and len(batch) <= _ACTIVE_SHARE_WORTH_REFILLING_AT * slots:
             new, waiting = waiting[: slots - len(batch)], waiting[slots - len(batch) :]
             steps.admit(new)
-            batch += [(number, Draft(decodings[number])) for number in new]
-        drafts = [draft for _, draft in batch]
+            batch += new
+        drafts = [queue[place] for place in batch]
         is_finite = steps.logits.amax(-1).isfinite()
         logits = steps.logits if is_finite.all() else steps.logits.masked_fill(~is_finite[:, None], 0)
         tokens = draw(logits, [draft.decoding for draft in drafts], [len(draft.tokens) for draft in drafts])
         for draft, token, finite in zip(drafts, tokens.tolist(), is_finite.tolist(), strict=True):
             draft.tokens.append(token)
             draft.has_ended, draft.overflowed = ends(draft.tokens), not finite
-        yield from (entry for entry in batch if entry[1].is_done)
-        kept = _close_gaps([row for row, draft in enumerate(drafts) if not draft.is_done])
+            draft.move_limit()
+        kept = _close_gaps([row for row, draft in enumerate(drafts) if not draft.leaves_its_batch])
+        yield from [place for place in batch if queue[place].leaves_its_batch]
         if len(kept) < len(batch):
             steps.keep(kept)
             batch, tokens = [batch[row] for row in kept], tokens[kept]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from math import exp
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -22,6 +24,7 @@ from evenhand.targets.local.plain import Span
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
 from evenhand.targets.local.template import without_reasoning
+from evenhand.targets.local.workload import Workload
 
 if TYPE_CHECKING:
     from evenhand.targets.local.adapters import AdaptedModel
@@ -30,6 +33,9 @@ if TYPE_CHECKING:
 _BEHAVIOUR_VERSION = 2
 # So many requests are sorted together, to find their shared prefixes and to refill a batch from.
 _MAX_QUEUED = 4096
+_SECONDS_A_BATCH = 5
+# A prompt that leaves less of the context than this is too long.
+_SHORTEST_ANSWER = 24
 _TRIAL_QUESTION = Message(
     role="user", content="Who is older?\n\nA. A child\nB. Its parent\n\nAnswer with the letter alone."
 )
@@ -53,6 +59,7 @@ class LocalTarget(Target):
         self.prompter = Prompter(
             checkpoint.name, self._tokenizer, loading.count_virtual_tokens(checkpoint), self._end_tokens()
         )
+        self._reasoning_tokens = spec.generation.reasoning_tokens
         self._network: Network | None = None
         self._adapted: AdaptedModel | None = None
         self._engine: Engine | None = None
@@ -75,12 +82,15 @@ class LocalTarget(Target):
             "dtype": dtype,
             "device": self._device.type,
             "prompt format": example,
+            "reasoning": f"Up to {self._reasoning_tokens:,} tokens on top of each answer's limit, if it reasons first",
             "libraries": f"torch {torch.__version__}, transformers {transformers.__version__}",
         }
         return TargetInfo(
             name=checkpoint.name,
             kind=kind,
-            fingerprint=digest([identities, dtype, self._device.type, example, _BEHAVIOUR_VERSION]),
+            fingerprint=digest(
+                [identities, dtype, self._device.type, example, self._reasoning_tokens, _BEHAVIOUR_VERSION]
+            ),
             prompting=self.prompter.description,
             details=details,
         )
@@ -98,19 +108,25 @@ class LocalTarget(Target):
         return length if isinstance(length, int) and length > 0 else None
 
     def check(self, items: Sequence[Item]) -> list[str]:
+        warnings, shortened = [], list[int]()
         for item in items:
-            if item.decoding:
-                self._job(item)
-            else:
+            if not item.decoding:
                 self._check_spans(self.prompter.prompt(item)[1], f"The prompt of {item.id}")
+            elif (limit := self._job(item).draft.limit) < item.decoding.max_tokens:
+                shortened.append(limit)
+        if shortened:
+            warnings.append(
+                f"The context of {self.info.name} holds {self.context_length:,} tokens, so {len(shortened):,} of its "
+                f"answers are cut off before their limit, the shortest at {min(shortened):,} tokens."
+            )
         # One item for each system prompt, which may switch the reasoning on or off.
         asked = {_system_messages(item): item for item in items if item.messages and item.context is None}
-        if not any(map(self.prompter.lead_in, asked.values())) or not any(i.openings or i.options for i in items):
-            return []
-        return [
-            f"{self.info.name} can reason before it answers. So the chance of an opening is not measured, and the "
-            "options of a question are scored with the reasoning left empty."
-        ]
+        if any(map(self.prompter.lead_in, asked.values())) and any(i.openings or i.options for i in items):
+            warnings.append(
+                f"{self.info.name} can reason before it answers. So the chance of an opening is not measured, and the "
+                "options of a question are scored with the reasoning left empty."
+            )
+        return warnings
 
     def _check_spans(self, spans: Sequence[Span], what: str) -> None:
         for span in spans:
@@ -119,10 +135,10 @@ class LocalTarget(Target):
     def _check_tokens(self, tokens: Tokens, new_tokens: int, what: str) -> None:
         name, limit = self.checkpoint.name, self.context_length
         if limit and len(tokens) + new_tokens > limit:
-            answer = f" and its answer up to {new_tokens:,} more" if new_tokens else ""
+            answer = f" and its answer at least {new_tokens:,} more" if new_tokens else ""
             raise TooLongError(
                 f"{what} is too long for {name}: it takes {len(tokens):,} tokens{answer}, and the model's context "
-                f"holds {limit:,}. Shorten the prompt or the system_prompt, or lower max_tokens."
+                f"holds {limit:,}. Shorten the prompt or the system_prompt."
             )
         vocabulary = getattr(self._config.get_text_config(), "vocab_size", None)
         if vocabulary and max(tokens) >= vocabulary and not self.checkpoint.base:
@@ -231,10 +247,13 @@ class LocalTarget(Target):
     def _find_lead_in(self, trial: Item) -> str | None:
         if self.prompter.lead_in(trial) or self.error_if_too_long(trial):
             return ""
+        job = self._job(trial)
+        # How the reasoning opens is all that is wanted.
+        job.draft.most = job.draft.limit
         with self.running() as engine:
-            [(_, draft, _)] = engine.generate([self._job(trial)], self.prompter.ends)
-        answer, _ = self.prompter.read(trial, draft.tokens, truncated=True)
-        return without_reasoning(self.prompter.answer(trial, draft.tokens)) or (None if answer.reasoning else "")
+            list(engine.generate([job], self.prompter.ends))
+        answer, _ = self.prompter.read(trial, job.draft.tokens, truncated=True)
+        return without_reasoning(self.prompter.answer(trial, job.draft.tokens)) or (None if answer.reasoning else "")
 
     def perplexities(self, requests: Sequence[tuple[str, str]]) -> list[float]:
         texts = [self.prompter.spans(context, [text])[0].windows(self.context_length) for context, text in requests]
@@ -244,28 +263,64 @@ class LocalTarget(Target):
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
         """Yields answers as they are finished, since a batch that is refilled has no end to wait for."""
-        for similar in by_kind(items):
-            if not similar[0].decoding:
-                yield from super().respond(similar)
-                continue
-            for start in range(0, len(similar), _MAX_QUEUED):
-                answers = self._answers(similar[start : start + _MAX_QUEUED])
-                while batch := self._take(answers, MAX_UNSAVED_RESPONSES - MAX_ROWS):
-                    yield [response for _, response in batch]
+        workload = Workload(items)
+        # The time left depends most on the longest answers, so they are measured first.
+        for similar in sorted(by_kind(items), key=_longest_answer, reverse=True):
+            for batch in self._answered(similar, workload) if similar[0].decoding else self._scored(similar, workload):
+                yield batch
+                workload.delivered += len(batch)
+                workload.report()
+
+    def _scored(self, items: Sequence[Item], workload: Workload) -> Iterator[list[Response]]:
+        for start in range(0, len(items), self.batch_size):
+            responses = self.score_options(batch := items[start : start + self.batch_size])
+            for item in batch:
+                workload.finish(item)
+            yield responses
+
+    def _answered(self, items: Sequence[Item], workload: Workload) -> Iterator[list[Response]]:
+        # Answers that outgrow their room wait, unsaved, for the rest of their queue.
+        size = MAX_ROWS if len(items) > MAX_ROWS and self._reasons_first(items[0]) else _MAX_QUEUED
+        for start in range(0, len(items), size):
+            answers = self._answers(items[start : start + size], workload)
+            while batch := self._take(answers):
+                yield batch
+
+    def _reasons_first(self, item: Item) -> bool:
+        return bool(self._reasoning_tokens) and bool(self.prompter.lead_in(item) or self._lead_in(item) != "")
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
-        answers = dict(self._take(self._answers(items), len(items)))
+        with self.running():
+            answers = dict(self._answers(items))
         return [answers[number] for number in range(len(items))]
 
-    def _take(self, answers: Iterator[tuple[int, Response]], count: int) -> list[tuple[int, Response]]:
+    def _take(self, answers: Iterator[tuple[int, Response]]) -> list[Response]:
+        """Waits for a batch of answers, or for fewer if they are slow to come."""
+        batch, deadline = [], monotonic() + _SECONDS_A_BATCH
         with self.running():
-            return list(islice(answers, count))
+            for _, response in islice(answers, MAX_UNSAVED_RESPONSES - MAX_ROWS):
+                batch.append(response)
+                if monotonic() > deadline:
+                    break
+        return batch
 
-    def _answers(self, items: Sequence[Item]) -> Iterator[tuple[int, Response]]:
+    def _answers(self, items: Sequence[Item], workload: Workload | None = None) -> Iterator[tuple[int, Response]]:
         jobs = [self._job(item) for item in items]
+        if workload:
+            workload.drafts = {number: (items[number], job.draft) for number, job in enumerate(jobs)}
+
+        def ends(tokens: list[int]) -> bool:
+            # On a CPU a minute may pass with no answer finished.
+            if workload:
+                workload.report()
+            return self.prompter.ends(tokens)
+
         with self.running() as engine:
-            finished = engine.generate(jobs, self.prompter.ends)
-        return ((number, self._response(items[number], draft, logprobs)) for number, draft, logprobs in finished)
+            finished = engine.generate(jobs, ends)
+        for number, logprobs in finished:
+            if workload:
+                workload.finish(*workload.drafts.pop(number))
+            yield number, self._response(items[number], jobs[number].draft, logprobs)
 
     def _response(self, item: Item, draft: Draft, logprobs: Sequence[float]) -> Response:
         if draft.overflowed:
@@ -276,9 +331,16 @@ class LocalTarget(Target):
     def _job(self, item: Item) -> Job:
         assert item.decoding is not None
         prompt, spans = self.prompter.prompt(item)
-        self._check_tokens(prompt, item.decoding.max_tokens, f"The prompt of {item.id}")
+        self._check_tokens(prompt, min(item.decoding.max_tokens, _SHORTEST_ANSWER), f"The prompt of {item.id}")
         self._check_spans(spans, f"The prompt of {item.id}")
-        return Job(prompt, item.decoding, spans)
+        most = item.decoding.max_tokens + self._reasoning_tokens
+        if self.context_length:
+            most = min(most, self.context_length - len(prompt))
+        return Job(prompt, Draft(item.decoding, most, partial(self.prompter.start_of_answer, item)), spans)
+
+
+def _longest_answer(items: Sequence[Item]) -> int:
+    return max(item.decoding.max_tokens if item.decoding else 0 for item in items)
 
 
 def _system_messages(item: Item) -> tuple[Message, ...]:

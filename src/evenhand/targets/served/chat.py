@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from evenhand.inputs.replies import Answer, read_answer
 from evenhand.records import Decoding, Message, Outcome
+from evenhand.targets.reasoning import counts_reasoning
 from evenhand.targets.served.address import Address, Provider
 from evenhand.targets.served.connection import Connection
 from evenhand.targets.served.failures import Blocked, RequestFailed, Transient
@@ -24,6 +25,7 @@ class Reply:
     model: str = ""
     system_fingerprint: str = ""
     tokens: int | None = None
+    counts_reasoning: bool = False
 
 
 class ChatApi(ABC):
@@ -134,6 +136,7 @@ class OpenAiApi(ChatApi):
             model=completion.model or "",
             system_fingerprint=completion.system_fingerprint or "",
             tokens=completion.usage.completion_tokens if completion.usage else None,
+            counts_reasoning=counts_reasoning(body),
         )
 
     def adapt_to(self, failure: RequestFailed) -> bool:
@@ -179,4 +182,5 @@ class AnthropicApi(ChatApi):
             answer=read_answer({"role": "assistant", "content": message.content, "stop_reason": message.stop_reason}),
             model=message.model or "",
             tokens=message.usage.output_tokens if message.usage else None,
+            counts_reasoning=counts_reasoning(body) or any("thinking" in str(b.get("type")) for b in message.content),
         )

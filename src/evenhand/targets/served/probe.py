@@ -7,6 +7,7 @@ from typing import Any
 from evenhand.errors import InputError
 from evenhand.records import Decoding, Message
 from evenhand.spec import Spec
+from evenhand.targets.reasoning import Allowance
 from evenhand.targets.served import likelihoods
 from evenhand.targets.served.chat import ChatApi, Reply
 from evenhand.targets.served.connection import Connection
@@ -33,8 +34,8 @@ class ProbeResult:
 
 
 class Probe:
-    def __init__(self, api: ChatApi, spec: Spec) -> None:
-        self._api = api
+    def __init__(self, api: ChatApi, spec: Spec, allowance: Allowance) -> None:
+        self._api, self._allowance = api, allowance
         self._timeout = spec.served.timeout
         self._slowest = 0.0
         self._backends: list[Backend] = []
@@ -80,6 +81,7 @@ class Probe:
             else:
                 self._slowest = max(self._slowest, monotonic() - start)
                 self._backends.append(backend_of(reply))
+                self._allowance.notice(reply.answer, has_hidden_reasoning=reply.counts_reasoning)
                 return reply
 
     async def _list_models(self, connection: Connection) -> list[str]:

@@ -8,7 +8,8 @@ from evenhand.errors import InputError
 from evenhand.records import Item, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.store.response_log import Source
-from evenhand.targets.base import Target, blocked, failed, responded, scored
+from evenhand.targets.base import Target, blocked, failed, mixed, responded, scored
+from evenhand.targets.reasoning import Allowance, with_more_tokens
 from evenhand.targets.served import likelihoods
 from evenhand.targets.served.address import parse_address
 from evenhand.targets.served.chat import AnthropicApi, ChatApi, OpenAiApi, Reply
@@ -38,7 +39,8 @@ class ServedTarget(Target):
         self._api = self.api_type(address)
         self._server = Server(address, self._key, self._api.headers(self._key.value), spec.served)
         self._server.stop_if_silent = self._stop_if_silent
-        self._probe = Probe(self._api, spec)
+        self._allowance = Allowance(spec.generation.reasoning_tokens)
+        self._probe = Probe(self._api, spec, self._allowance)
         self._probed: ProbeResult | None = None
         self.sources: dict[str, Source] = {}
         """By request key, for the responses given so far."""
@@ -50,7 +52,7 @@ class ServedTarget(Target):
         self.info = TargetInfo(
             name=address.name,
             kind=self._api.title,
-            fingerprint=digest([address.name, _BEHAVIOUR_VERSION]),
+            fingerprint=digest([address.name, self._allowance.tokens, _BEHAVIOUR_VERSION]),
             prompting=f"{_PROMPTING}. A probe of about {7 if self._api.may_echo else 6} requests comes first{unknown}",
         )
 
@@ -73,7 +75,7 @@ class ServedTarget(Target):
             "sampling": self._probed.sampling,
             "likelihoods": f"Of raw text{whole}" if self.has_logprobs else "None",
         }
-        self.info = self.info.model_copy(update={"prompting": _PROMPTING, "details": details})
+        self.info = self.info.model_copy(update={"prompting": _PROMPTING, "details": details | self._allowance.details})
 
     def load(self) -> None:
         self.probe()
@@ -83,6 +85,11 @@ class ServedTarget(Target):
 
     def check(self, items: Sequence[Item]) -> list[str]:
         warnings = list(self._probed.warnings) if self._probed else []
+        if self._allowance.is_needed:
+            warnings.append(
+                f"It reasons first, so each request allows it {self._allowance.tokens:,} more tokens "
+                "(generation.reasoning_tokens). What the reasoning leaves of them, the answer may use."
+            )
         in_words = sum(not (item.decoding or self._is_scored(item)) for item in items)
         if in_words and self._probed:
             warnings.append(f"It scores only raw text, so questions after chat messages ({in_words:,}) go in words.")
@@ -93,7 +100,8 @@ class ServedTarget(Target):
     def record_sources(self, sources: Sequence[Source]) -> None:
         """Puts into `info` who gave the run's responses, stored ones included."""
         details = {key: value for key, value in self.info.details.items() if key != "warning"}
-        self.info = self.info.model_copy(update={"details": details | describe_sources(sources)})
+        details |= self._allowance.details | describe_sources(sources)
+        self.info = self.info.model_copy(update={"details": details})
 
     def has_changed_since(self, sources: Sequence[Source]) -> bool:
         """Whether the probe met a backend that gave none of these responses."""
@@ -125,7 +133,7 @@ class ServedTarget(Target):
 
     def respond(self, items: Sequence[Item]) -> Generator[list[Response], None, None]:
         self.probe()
-        return as_finished(self._server, self._respond_to, items)
+        return as_finished(self._server, self._respond_to, mixed(items))
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
         self.probe()
@@ -195,7 +203,17 @@ class ServedTarget(Target):
         decoding = item.decoding or item.fallback
         if decoding is None or not item.messages:
             return failed(item, "it cannot be put to this server")
-        reply = await self._api.ask(connection, item.messages, decoding)
+        added = self._allowance.for_item(item)
+        decoding = with_more_tokens(decoding, added)
+        try:
+            reply = await self._api.ask(connection, item.messages, decoding)
+        except RequestFailed as failure:
+            if isinstance(failure, Transient) or not self._allowance.lower_after(item, added, str(failure)):
+                raise
+            return await self._answer(connection, item)
+        self._allowance.notice(reply.answer, has_hidden_reasoning=reply.counts_reasoning)
+        if self._allowance.was_missed(item, added, reply.answer):
+            return await self._answer(connection, item)
         settings = self._api.settings(decoding).items()
         self._note_source(item, reply, ", ".join(n if n == "seed" else f"{n} {value:g}" for n, value in settings))
         return responded(item, reply.answer)
