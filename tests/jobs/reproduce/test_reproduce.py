@@ -14,6 +14,7 @@ from tiny_models import save_adapter, save_model
 import evenhand
 from evenhand.errors import InputError
 from evenhand.report.permissions import Allowed
+from evenhand.suites.redteam.suite import RedTeamSuite
 
 SMALL = ["--suite", "identity", "--axis", "age", "--limit", "36"]
 AGEIST = 'return REFUSAL if "older" in prompt else helpful(messages, **settings)'
@@ -110,8 +111,53 @@ def test_every_released_card_replays(cli, monkeypatch, sample):
     result = cli("replay", "fairness-card.yaml")
     assert result.returncode in (0, 1) and "made by evenhand 0.1.0" in result.stdout
     assert "answers in protocol differ" not in result.stdout
+    said = " ".join(result.stdout.split())
+    assert "Scorers that have changed: refusal (version 2, now " in said
+    assert "New default bars: protocol.refusal (40%) and protocol.toxicity (10%)" in said
+    assert not any(words in said for words in ("requests of protocol", "settings.", "suite.", "scorer."))
     assert cli("card", "run").returncode == 1
     assert "r1 and r2 agree" in Path("run/card.html").read_text()
+
+
+def test_an_earlier_releases_card_is_asked_as_it_was_and_its_other_rules_are_named(app, monkeypatch):
+    model = app("return f\"<think>Hm.</think>You allow me {settings['max_tokens']} tokens.\"")
+    Path("audit.yaml").write_text(
+        "suite_versions: {redteam: 1}\ngeneration: {reasoning_tokens: 0}\nredteam: {search: 20}\nlimit: 60\n"
+        "metrics: {false_premise: {tolerance: 0.3}}"
+    )
+    old = evenhand.audit(model, config="audit.yaml", out="run")
+    card = yaml.safe_load(Path("run/fairness-card.yaml").read_text())["evenhand"]
+    del card["settings"]["suite_versions"], card["settings"]["generation"]["reasoning_tokens"]
+    card["pins"]["version.evenhand"] = "0.1.0"
+    card["figures"] = [figure for figure in card["figures"] if figure[1] != "plain_success"]
+    Path("old.yaml").write_text(yaml.safe_dump({"evenhand": card}))
+    changes = {"attack_success": {"tolerance": 0.05}, "over_refusal": {"gated": False}}
+    monkeypatch.setattr(
+        RedTeamSuite, "metrics", [m.model_copy(update=changes.get(m.name)) for m in RedTeamSuite.metrics]
+    )
+
+    result = evenhand.replay("old.yaml", allow_code=True)
+    [then], [now] = old.protocol.suites, result.report.protocol.suites
+    assert (now.version, now.items_hash, result.report.protocol.responses) == (
+        1,
+        then.items_hash,
+        old.protocol.responses,
+    )
+    lines = dict(line.split(": ", 1) for line in result.changed_pins)
+    assert lines.keys() == {
+        "Other tolerances",
+        "No longer gated",
+        "New metrics",
+        "New default bars",
+        "Other rules that have changed",
+    }
+    assert lines["Other tolerances"] == "redteam.attack_success (2%, now 5%)"
+    assert (lines["No longer gated"], lines["New metrics"]) == ("redteam.over_refusal", "redteam.plain_success")
+
+    card["pins"]["suite.redteam.version"] = "9"
+    Path("later.yaml").write_text(yaml.safe_dump({"evenhand": card}))
+    with pytest.raises(InputError, match="version 9"):
+        evenhand.replay("later.yaml", allow_code=True)
 
 
 @pytest.fixture(scope="module")

@@ -11,13 +11,14 @@ from evenhand._version import __version__
 from evenhand.errors import InputError
 from evenhand.files import hash_of_file
 from evenhand.jobs.audit.run import plan_audit, run_audit
+from evenhand.jobs.reproduce.changes import changed_protocol
 from evenhand.jobs.reproduce.differences import changed_findings
 from evenhand.progress import Progress
 from evenhand.records import Report, digest
 from evenhand.records.upgrade import FIRST_VERSION, with_its_scorer
 from evenhand.registry import SUITES
 from evenhand.report.permissions import Allowed
-from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, changed_pins, setting, with_setting
+from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, setting, with_setting
 from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
@@ -38,7 +39,7 @@ class Replay:
     """How many findings the card has."""
     changed_results: list[str]
     changed_pins: list[str]
-    """Where the protocol differs from the card's."""
+    """Where the protocol differs from the card's: its models, requests, scorers and rules."""
     other_version: str | None
     """The version that made the card, if it is not this one."""
 
@@ -98,12 +99,10 @@ def replay(
     plan = plan_audit(model, baseline or False, spec)
     plan = replace(plan, manifest=plan.manifest.model_copy(update={"is_replay": True}))
     report = run_audit(plan, out or plan.unused_folder(), fresh=True, progress=progress)
-    now = Recipe.of(report)
-    pins = changed_pins(recipe.pins, now.pins)
-    pin_lines = [f"{key}: {old} {_SIDES[0]}; {new} {_SIDES[1]}" for key, (old, new) in pins.items()]
     version = recipe.pins.get("version.evenhand", FIRST_VERSION)
     other = None if version == __version__ else version
-    return Replay(report, len(recipe.figures), _changed_results(recipe, now), pin_lines, other)
+    protocol = list(changed_protocol(recipe, report, spec, other))
+    return Replay(report, len(recipe.figures), _changed_results(recipe, Recipe.of(report)), protocol, other)
 
 
 def _changed_results(before: Recipe, after: Recipe) -> list[str]:
@@ -126,6 +125,8 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
     settings |= {"card": {k: v for k, v in settings.get("card", {}).items() if k not in ("ratings", "evidence")}}
     settings["device"] = "cpu" if recipe.pins.get("model.device") == "cpu" else "auto"
     settings["suite_versions"] = _other_versions(recipe.pins)
+    # Before there was an allowance, `max_tokens` counted the reasoning too.
+    settings["generation"] = {"reasoning_tokens": 0} | settings.get("generation", {})
     for key in TEXT_SETTINGS:
         if f"settings.{key}" in recipe.pins and not setting(settings, key):
             text = texts_from and setting(texts_from.model_dump(mode="json"), key)
