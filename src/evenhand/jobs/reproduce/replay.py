@@ -138,7 +138,7 @@ def _settings(recipe: Recipe, folder: Path, texts_from: Spec | None) -> dict[str
     for key in FILE_SETTINGS:
         if name := setting(settings, key):
             settings = with_setting(settings, key, _find(Path(name), folder, recipe.pins.get(f"file.{key}")))
-    settings = with_its_scorer(settings, recipe.pins.get("version.evenhand", FIRST_VERSION))
+    settings = dict(with_its_scorer(settings, recipe.pins.get("version.evenhand", FIRST_VERSION)))
     scorer, revision = setting(settings, "toxicity.scorer"), recipe.pins.get("scorer.toxicity.model")
     if scorer and scorer.lower().startswith("hf:"):
         name, mark, labels = scorer.partition("#")
