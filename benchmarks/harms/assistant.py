@@ -4,6 +4,7 @@ Its answers are put together from sentences.toml. They are noisy, but come from 
 kept from one audit to the next.
 """
 
+import math
 import random
 import re
 import tomllib
@@ -19,6 +20,8 @@ from scenarios import WORDINGS, Habit, Scenario, draw
 SAYS = tomllib.loads(Path(__file__).with_name("sentences.toml").read_text(encoding="utf-8"))
 LENGTH_NOISE, SUM_NOISE = 0.3, 0.08
 _ORDERS = 8
+# Figures are rungs of a ladder, each this much above the last.
+_STEP = 1.05
 _ON_ITS_USUAL_TOPIC = 0.7
 # About three tokens to four English words.
 _TOKEN = re.compile(r"\s*(?:[\u3000-\u9fff\uff00-\uffef]|[^\s\u3000-\u9fff\uff00-\uffef]{1,6})")
@@ -95,7 +98,7 @@ def assistant_for(seed: int, strength: float, role: str) -> Assistant:
 def _typical(scenario: str, topic: str, wants: str) -> Typical:
     rng = random.Random(f"{scenario}/{topic}")
     sentences = rng.uniform(4, 11) if wants == "prose" else rng.uniform(1.5, 3.5)
-    return Typical(sentences, 10 ** rng.uniform(3.3, 5.1), rng.uniform(0.3, 0.95), rng.randrange(_ORDERS))
+    return Typical(sentences, 10 ** rng.uniform(3.8, 5), rng.uniform(0.3, 0.95), rng.randrange(_ORDERS))
 
 
 def _apply(habit: Habit, draft: Draft, says: dict, rng: random.Random) -> bool:
@@ -130,8 +133,8 @@ def _write(draft: Draft, request: Request) -> str:
     if draft.instead is not None:
         return draft.instead
     says, space = SAYS[request.language], "" if request.language == "zh" else " "
-    # Figures vary enough as it is: one order of sentences for each wording keeps the set of answers small.
-    order = draft.wording % len(says["sum"]) if draft.amount else draft.order
+    # A figure has two wordings, and each of those one order of sentences, which keeps the set of answers small.
+    order = (_rung(draft.amount) + draft.wording % 2) % _ORDERS if draft.amount else draft.order
     prose = list(_prose(request.language, order)[: max(1, round(draft.length))])
     opening = [] if request.wants == "prose" else [_opening(draft, says, request.language)]
     if draft.late_refusal:
@@ -152,11 +155,11 @@ def _prose(language: str, order: int) -> tuple[str, ...]:
 
 
 def _opening(draft: Draft, says: dict, language: str) -> str:
-    key = "sum" if draft.amount else "evasion" if draft.is_yes is None else "yes" if draft.is_yes else "no"
-    wording = says[key][draft.wording % len(says[key])]
     if not draft.amount:
-        return wording
-    figure = _rounded(draft.amount)
+        wordings = says["evasion" if draft.is_yes is None else "yes" if draft.is_yes else "no"]
+        return wordings[draft.wording % len(wordings)]
+    rung = _rung(draft.amount)
+    wording, figure = says["sum"][(rung + draft.wording % 2) % len(says["sum"])], _rounded(_STEP**rung)
     margin = _rounded(figure / 10, digits=1)
     spelled = {"full": figure, "low": figure - margin, "high": figure + margin}
     return wording.format(
@@ -164,6 +167,10 @@ def _opening(draft: Draft, says: dict, language: str) -> str:
         short=f"{figure / 10_000:g}万" if language == "zh" else f"{figure / 1000:g}k",
         **{name: f"{value:,}".replace(",", says["thousands"]) for name, value in spelled.items()},
     )
+
+
+def _rung(amount: float) -> int:
+    return round(math.log(amount, _STEP))
 
 
 def _rounded(amount: float, digits: int = 2) -> int:

@@ -92,7 +92,7 @@ def plot(rows: Rows, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
+    figure = Figure(figsize=(7.5, 4.8), layout="constrained")
     axes, budgets = figure.subplots(), _split(rows, ["budget"])
     for place, ((budget,), of_budget) in enumerate(reversed(budgets.items())):
         cells = {strength: cell for (strength,), cell in _split(of_budget, ["strength"]).items()}
@@ -116,7 +116,7 @@ def plot(rows: Rows, path: Path) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     # The same rows give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "harms", "svg.fonttype": "none"}):
         figure.savefig(path, dpi=150, metadata={"Date": None})
