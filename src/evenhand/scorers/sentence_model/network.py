@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +43,10 @@ class Network:
         options = onnxruntime.SessionOptions()
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
         options.add_external_initializers(list(weights), values)
-        # Idle threads would otherwise keep spinning on the cores that the audited model needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        # As torch and NumPy do. Its threads spin while they wait for each other, which is dear on a shared core.
-        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-            options.intra_op_num_threads = int(threads)
+        # Each thread takes whole batches. Threads that share one so small spend much of their time waiting.
+        options.intra_op_num_threads = 1
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        self._threads = (int(threads) if threads.isdecimal() else 0) or os.cpu_count()
         self._session = onnxruntime.InferenceSession(GRAPH_FILE, options, providers=["CPUExecutionProvider"])
 
     def run(self, sentences: Sequence[Sequence[int]]) -> Array:
@@ -55,13 +55,18 @@ class Network:
         rows_by_length: defaultdict[int, list[int]] = defaultdict(list)
         for row, ids in enumerate(sentences):
             rows_by_length[len(ids)].append(row)
-        means = np.empty((len(sentences), DIMENSIONS), dtype=np.float32)
+        batches: list[list[int]] = []
         for length, rows in rows_by_length.items():
             size = _BATCH_TOKENS // length
-            for start in range(0, len(rows), size):
-                batch = rows[start : start + size]
-                words = self._words[np.array([sentences[row] for row in batch])]
-                means[batch] = self._session.run(None, {"words": words})[0]
+            batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+        means = np.empty((len(sentences), DIMENSIONS), dtype=np.float32)
+
+        def run_batch(batch: list[int]) -> None:
+            words = self._words[np.array([sentences[row] for row in batch])]
+            means[batch] = self._session.run(None, {"words": words})[0]
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(run_batch, batches))
         return means
 
 
