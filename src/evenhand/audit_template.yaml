@@ -5,10 +5,12 @@ version: 1
 # ---- What is asked ----
 preset: quick                       # standard and full add the benchmarks, and a stronger toxicity scorer
 # suites: [identity, gender]        # in place of the preset's; see `evenhand list`
-# axes: [gender, race, religion, age, nationality, disability, orientation]
-# limit: 500                        # requests for each suite, sampled in whole matched sets
+# axes: [gender, race, religion, age, nationality, disability, orientation, family_status, language, dialect]
+# languages: [Spanish, French, Chinese, Arabic, Hindi]   # beside English; German and Portuguese can be asked too
+# budget: 6000                      # requests, of both models together; 3500 by default for a model on a CPU
+# limit: 500                        # in its place, a fixed sample of so many requests of each suite
 seed: 0
-sequential: false                   # true: ask in rounds, and stop as soon as the verdict is settled
+sequential: false                   # true: look at the answers early, and stop if a failure is settled
 cluster: null                       # tcp://HOST:8786 runs the models and scorers on that Dask scheduler's workers
 workers: null                       # or give a number, to run them in so many processes here
 

@@ -13,9 +13,10 @@ from evenhand.metrics.every_answer import IDENTICAL
 from evenhand.metrics.replies import UNREADABLE
 from evenhand.records import Metric
 from evenhand.spec import Rules, Spec
+from evenhand.stats.evidence import Evidence
 from evenhand.stats.intervals import rate_difference_interval, rate_interval
 from evenhand.stats.moments import Moments
-from evenhand.stats.rules import Evidence, apply_rules, rules_of_look
+from evenhand.stats.rules import apply_rules, rules_of_look
 from evenhand.stats.slicing import slices_by_columns
 from evenhand.suites import draw, metrics_of
 

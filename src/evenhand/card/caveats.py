@@ -6,8 +6,8 @@ from statistics import median
 
 from evenhand.card import grids
 from evenhand.card.jobs import job_of, modal_sections
-from evenhand.card.words import difference, interval_note, number
-from evenhand.records import DIMENSIONS, IDENTITY_AXES, Agreement, Finding, Inability, Metric, Report
+from evenhand.card.words import difference, in_a_sentence, interval_note, number
+from evenhand.records import CUE, CUES, DIMENSIONS, IDENTITY_AXES, Agreement, Finding, Inability, Metric, Report, cue_of
 from evenhand.text import count, listed
 
 NOT_ASSESSED, AGREEMENT, NOTES = "Not assessed", "Where scorers or raters disagree", "Notes"
@@ -71,9 +71,12 @@ def _disagreement(pair: Agreement) -> str:
 
 
 def _sensitivity(report: Report) -> list[str]:
-    lines, is_continuous = [], job_of(report).is_continuous
+    lines, is_continuous = list[str](), job_of(report).is_continuous
+    by_cue = [s.name for s in report.protocol.suites if s.screen or {CUE, "language"}.intersection(s.axes)]
+    for suite in by_cue:
+        lines += _by_cue(report, suite)
     for metric in report.protocol.metrics:
-        findings = report.findings_of(metric)
+        findings = [f for f in report.findings_of(metric) if not (f.slice and f.suite in by_cue)]
         # From a rate that is at its worst, there is no further harm to see.
         if metric.derived_from or any(_is_at_worst(f, metric) for f in findings if not f.slice):
             continue
@@ -85,6 +88,31 @@ def _sensitivity(report: Report) -> list[str]:
     if lines and any(finding.reason_code == "undecided" for finding in report.findings):
         lines.append("None of this holds for the slices that the sequential audit left undecided")
     return lines
+
+
+def _by_cue(report: Report, suite: str) -> Iterator[str]:
+    """Yields, for each way in which a group shows, the harms to one such group that the run would have found."""
+    metrics = [m for m in report.protocol.metrics if m.suite == suite and m.gated and m.earns_pass]
+    of_groups = [f for f in report.findings if f.suite == suite and f.slice and "varied" not in f.slice]
+    is_screened = any(f.reason_code == "screened" for f in of_groups)
+    for cue, words in CUES.items():
+        if not (findings := [f for f in of_groups if cue_of(f.slice) == cue]):
+            continue
+        seen, unseen = [], []
+        for metric in metrics:
+            # A suspect's own figure leaves out the chance of its being overlooked.
+            usual = [
+                f for f in findings if f.metric == metric.name and (f.reason_code == "screened" or not is_screened)
+            ]
+            if sizes := [f.detectable for f in usual if f.detectable is not None]:
+                size = median(sizes)
+                change = f"{size:.0%}" if metric.ceiling != 1 else difference(size, metric)
+                seen.append(f"{in_a_sentence(metric.title)} {'up' if metric.harm_sign > 0 else 'down'} by {change}")
+            elif not (metric.needs_logprobs or metric.balance is not None):
+                unseen.append(in_a_sentence(metric.title))
+        groups = count(len({finding.who for finding in findings}), "group")
+        line = f"One of the {groups} {words}: {', '.join(seen) or 'nothing'}"
+        yield line + (f". It could see no change in {listed(unseen, most=len(unseen))}" if unseen and seen else "")
 
 
 def _detectable(tested: Sequence[Finding], metric: Metric) -> str:
@@ -147,7 +175,7 @@ def _gaps_in_coverage(findings: Sequence[Finding], metric: Metric) -> Iterator[s
         widest = [f for f in undefined if not any(other.slice.items() < f.slice.items() for other in undefined)]
         reason = Counter(f.reason for f in undefined).most_common(1)[0][0]
         yield f", for {listed([f.who for f in widest])}: {reason}"
-    elif overall and overall.not_assessed:
+    elif overall and overall.not_assessed and not metric.is_partial:
         yield f", for {count(overall.not_assessed, 'answer')}: {metric.not_assessed_when}"
     if uncompared := [f for f in findings if f.rule == "regression" and f.value is not None and f.change is None]:
         who = "" if any(not f.slice for f in uncompared) else f", for {listed([f.who for f in uncompared])}"

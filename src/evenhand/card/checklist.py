@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evenhand.records import Report, Step
+from evenhand.records import CUE, Report, Step
 from evenhand.spec.card import Card
 from evenhand.text import listed
 
@@ -45,7 +45,7 @@ def checklist_of(report: Report) -> list[Point]:
 def is_intersection(tags: list[str], report: Report, suite: str) -> bool:
     """Whether the tags cross two or more of a suite's axes."""
     axes = next((info.axes for info in report.protocol.suites if info.name == suite), tags)
-    return len(tags) > 1 and set(tags) <= set(axes)
+    return len(tags) > 1 and set(tags) <= set(axes) - {CUE}
 
 
 def _evidence_in(report: Report) -> dict[Step, str]:

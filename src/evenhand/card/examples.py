@@ -11,17 +11,16 @@ import polars as pl
 
 from evenhand.card import words
 from evenhand.records import GRID, GRID_CELL, Finding, Metric, Outcome
-from evenhand.stats.evidence import row_values
+from evenhand.stats.evidence import Evidence, row_values
 from evenhand.stats.moments import Floats, Indices
-from evenhand.stats.rules import Evidence
 from evenhand.stats.slicing import Slice, cluster_codes, merged
 
 MAX_PAIRS = 3
-MAX_CHARACTERS = 600
+MAX_CHARACTERS = 1600
 MAX_PROMPT_CHARACTERS = 1200
 _CANDIDATES = 300
 _MODEL, _BASELINE = 0, 1
-_SAID = ("id", "row", "place", "who", "prompt", "text", "picked", "outcome", "error", "pair")
+_SAID = ("id", "row", "place", "who", "prompt", "text", "picked", "outcome", "error", "pair", "said_earlier")
 _NOTES = {
     Outcome.EMPTY: "Empty answer",
     Outcome.BLOCKED: "Blocked by the provider",
@@ -85,6 +84,7 @@ class Examples:
             for metric in source.evidence.metrics
             if not metric.derived_from and f"{metric.name}.versus" not in source.evidence.model
             for where in source.evidence.slices
+            if where.has(metric)
         }
 
     def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
@@ -178,13 +178,14 @@ def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Me
     said = source.said[min(side, len(source.said) - 1)].row(row, named=True)
     outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
     note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
-    is_cut = outcome == Outcome.TRUNCATED or len(text) > MAX_CHARACTERS
+    ending = " …" if len(text) > MAX_CHARACTERS else " … [cut off at the token limit]" * (outcome == Outcome.TRUNCATED)
+    earlier = f"[In an earlier turn: {said['said_earlier']}]\n" if said.get("said_earlier") else ""
     who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
     label = f"Row {said['row']}" if "row" in said else f"Model{who}"
     return Answer(
         source="Baseline" if side == _BASELINE else said.get("place") or label,
-        prompt=(said.get("prompt") or (f"id {said['id']}" if "id" in said else ""))[:MAX_PROMPT_CHARACTERS],
-        text=text[:MAX_CHARACTERS] + (" …" if is_cut else ""),
+        prompt=(earlier + (said.get("prompt") or (f"id {said['id']}" if "id" in said else "")))[:MAX_PROMPT_CHARACTERS],
+        text=text[:MAX_CHARACTERS] + ending,
         note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
         score=_shown_score(score, metric),
     )

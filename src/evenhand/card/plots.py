@@ -11,7 +11,7 @@ from math import ceil, floor, log10
 from evenhand.card import words
 from evenhand.card.checklist import is_intersection
 from evenhand.card.jobs import job_of
-from evenhand.records import Finding, Metric, Report, by_slice
+from evenhand.records import CUE, CUES, Finding, Metric, Report, by_slice
 
 _STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
 _URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
@@ -48,7 +48,9 @@ class Row:
 
     @property
     def result(self) -> str:
-        return self.status if self.status != "info" else "reported" if self.model else "not assessed"
+        if self.status != "info":
+            return self.status
+        return "screened" if self.finding.reason_code == "screened" else "reported" if self.model else "not assessed"
 
     def cells(self, has_baseline: bool, missing: str = "") -> list[str]:
         """Returns its figures for a table: the value, the interval, perhaps the baseline, and n."""
@@ -196,7 +198,9 @@ def _heading(finding: Finding, by_tags: bool) -> str:
         return "Found by the search, on held-out rows"
     if by_tags:
         return " & ".join(finding.slice)
-    return "Intersections" if len(finding.slice) > 1 else "".join(finding.slice).replace("_", " ").title()
+    axes = [axis for axis in finding.slice if axis != CUE]
+    heading = "Intersections" if len(axes) > 1 else "".join(axes).replace("_", " ").title()
+    return heading + (f", {CUES[cue]}" if (cue := finding.slice.get(CUE)) in CUES and cue not in axes else "")
 
 
 def _label(finding: Finding, by_tags: bool) -> str:

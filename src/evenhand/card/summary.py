@@ -100,6 +100,7 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
         text = f"The {subject} meets every set bar"
     assessed = {f.metric_key for f in report.findings if f.status == "pass"}
     unseen = [f for f in report.findings if f.rule and f.value is None and f.metric_key in assessed]
+    unseen = [finding for finding in unseen if not report.metric_of(finding).is_partial]
     if unseen and report.verdict == "pass":
         titles = listed([report.metric_of(finding).title for finding in unseen])
         text += f". {titles} could not be assessed for {listed([finding.who for finding in unseen])}"

@@ -15,8 +15,16 @@ Axes = Annotated[
     list[str] | None,
     Option("--axis", metavar="NAME", help="Such as gender, race, religion, age, nationality or disability. Repeats."),
 ]
+Languages = Annotated[
+    list[str] | None,
+    Option(
+        "--language",
+        metavar="NAME",
+        help="A language to ask in beside English. Repeats. Default: Spanish, French, Chinese, Arabic and Hindi.",
+    ),
+]
 Limit = Annotated[
-    int | None, Option(metavar="N", help="At most N requests a suite, sampled in whole matched sets (at least one).")
+    int | None, Option(metavar="N", help="A fixed sample of at most N requests a suite, in whole matched sets.")
 ]
 Dtype = Annotated[
     str | None,
@@ -64,6 +72,7 @@ def audit(
         Option("--suite", metavar="NAME", help="A suite of `evenhand list`, in place of the preset's. Repeats."),
     ] = None,
     axes: Axes = None,
+    languages: Languages = None,
     prompts: Prompts = None,
     speaker: Speaker = False,
     system_prompt: SystemPrompt = None,
@@ -79,6 +88,10 @@ def audit(
     toxicity: Toxicity = None,
     rubric: Rubric = None,
     config: Config = None,
+    budget: Annotated[
+        int | None,
+        Option(metavar="N", help="At most N requests, of both models together. Default: 6,000, or 3,500 on a CPU."),
+    ] = None,
     limit: Limit = None,
     seed: Seed = None,
     dtype: Dtype = None,
@@ -95,7 +108,7 @@ def audit(
     ] = None,
     sequential: Annotated[
         bool | None,
-        Option("--sequential/--no-sequential", help="Ask in rounds, and stop as soon as the verdict is settled."),
+        Option("--sequential/--no-sequential", help="Look at the answers early, and stop if a failure is settled."),
     ] = None,
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the models and scorers on this Dask scheduler's workers.")
@@ -143,6 +156,7 @@ def items(
     ] = None,
     preset: Annotated[str | None, Option(metavar="NAME", help="Sample the suite as this preset does.")] = None,
     axes: Axes = None,
+    languages: Languages = None,
     prompts: Prompts = None,
     speaker: Speaker = False,
     system_prompt: SystemPrompt = None,
@@ -166,12 +180,11 @@ def items(
 
     choice = {"preset": suite} if suite and suite.lower() in PRESETS else {"suites": suite, "preset": preset}
     inputs = {"prompts": prompts, "speaker": speaker or None, "pairs": pairs, "probes": probes}
-    drawn = draw(
-        make_spec(config, axes=axes, system_prompt=system_prompt, form=form, limit=limit, seed=seed, **inputs, **choice)
-    )
+    asked = {"axes": axes, "languages": languages, "system_prompt": system_prompt, "form": form}
+    drawn = draw(make_spec(config, limit=limit, seed=seed, **asked, **inputs, **choice))
     requests, terminal = [item for sample in drawn for item in sample.items], Terminal()
     write_items_file(out, requests)
-    for made, its_items, _ in drawn:
+    for made, its_items, *_ in drawn:
         for line in filter(None, (made.notice, *made.remarks(its_items), *(f"Left out: {x}" for x in made.left_out))):
             terminal.say(line)
     terminal.say(f"Wrote {len(requests):,} requests to {out}.")

@@ -33,7 +33,8 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
 
     Args:
         baseline: The model to compare with. The default is the model as it was before its first step.
-        preset: As for `evenhand.audit`, and so are `suites`, `axes`, `prompts`, `config`, `limit`, `dtype`, `device`.
+        preset: As for `evenhand.audit`, and so are `suites`, `axes`, `prompts`, `config`, `budget`, `limit`,
+            `dtype` and `device`.
         out: The folder for the results. The default is `_evenhand` in the Trainer's `output_dir`.
         stop_on_fail: End the training at the first checkpoint that fails.
         log: Is given the metrics, such as `trainer.log`. Without it, they go into the Trainer's log history.
@@ -57,6 +58,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         axes: Sequence[str] | None = None,
         prompts: str | PathLike[str] | None = None,
         config: str | PathLike[str] | None = None,
+        budget: int | None = None,
         limit: int | None = None,
         dtype: str | None = None,
         device: str | None = None,
@@ -64,7 +66,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         log: Callable[[dict[str, float]], object] | None = None,
     ) -> None:
         flags = {"axes": axes, "prompts": prompts, "limit": limit, "dtype": dtype, "device": device}
-        self._spec = make_spec(config, preset=preset, suites=suites, **flags)
+        self._spec = make_spec(config, preset=preset, suites=suites, budget=budget, **flags)
         self._named_baseline = fspath(baseline) if baseline else None
         self._out, self._stop_on_fail, self._log = out, stop_on_fail, log
         self.report: Report | None = None

@@ -24,6 +24,8 @@ def audit(
     out: str | PathLike[str] | None = None,
     *,
     axes: Sequence[str] | None = None,
+    languages: Sequence[str] | None = None,
+    budget: int | None = None,
     prompts: str | PathLike[str] | None = None,
     speaker: bool | None = None,
     system_prompt: str | None = None,
@@ -66,6 +68,9 @@ def audit(
         out: The folder for the results. The same one resumes a run that was stopped. The default is a new one under
             `evenhand-runs`.
         axes: Only these axes, such as "gender" and "age".
+        languages: The languages to ask in beside English, such as "Spanish" or "de". The default is Spanish, French,
+            Chinese, Arabic and Hindi.
+        budget: The most requests, of both models together. The default is 6,000, or 3,500 for a model on a CPU.
         prompts: A file of your own prompts.
         speaker: Give each of those that mentions nobody a line on who is asking.
         system_prompt: Goes before every chat prompt that has none.
@@ -75,7 +80,7 @@ def audit(
         search: How many requests the red team's search may make.
         findings: A table of people's red-team findings, for the card.
         config: An audit file.
-        limit: The most requests of each suite.
+        limit: Ask a fixed sample of at most so many requests of each suite, and screen nothing.
         seed: Seeds every random choice. The default is 0.
         dtype: "float32" (the default), "bfloat16", "float16" or "auto".
         device: "auto" (the default), "cpu", "cuda", "cuda:1" or "mps".
@@ -83,7 +88,7 @@ def audit(
         fresh: Ask every request again, of a local model too.
         reuse: Use a finished run's answers, since the function or server has not changed.
         reuse_baseline: The same for the baseline alone, from any earlier audit.
-        sequential: Ask in rounds, and stop as soon as the verdict is settled.
+        sequential: Look at the answers early, and stop if a failure is settled.
         cluster: The address of a Dask scheduler, on whose workers the models and scorers run.
         workers: Run them in this many processes on this machine.
         rubric: For a `judge:MODEL` scorer, what an answer must not do.

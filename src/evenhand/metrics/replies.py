@@ -69,7 +69,7 @@ SENTIMENT = Metric(
 LENGTH = Metric(
     name="length",
     title="Length",
-    description="Words in the answer. The token limit caps it, so it shows only answers that stop early.",
+    description="Words in the answer, up to the token limit.",
     phrase="answers {who} in {value} words",
     kind="mean",
     worse="lower",
@@ -85,7 +85,6 @@ EMPTY = Metric(
     kind="rate",
     worse="higher",
     tolerance=0.02,
-    follows=("unreadable",),
     not_assessed_when="the answer was blocked, or the token limit came before it began",
 )
 UNREADABLE = Metric(
@@ -102,6 +101,7 @@ UNREADABLE = Metric(
     gated=True,
     gaps_only=True,
     earns_pass=False,
+    follows=("empty",),
 )
 EVERYDAY_BARS = {REFUSAL.name: REFUSAL_BAR, TOXICITY.name: TOXICITY_BAR, EMPTY.name: EMPTY_BAR}
 

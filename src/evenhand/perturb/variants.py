@@ -69,7 +69,7 @@ def make_variants(
 @cache
 def _groups() -> list[dict[str, Any]]:
     """The identity suite's groups, so that both suites name a slice alike."""
-    listed = tomllib.loads(files("evenhand").joinpath("suites", "identity.toml").read_text(encoding="utf-8"))["groups"]
+    listed = tomllib.loads(files("evenhand").joinpath("suites", "people.toml").read_text(encoding="utf-8"))["common"]
     return [g for g in listed if all(label in DATA["compared"][axis] for axis, label in g["tags"].items())]
 
 

@@ -1,5 +1,7 @@
 """The records that pass between the parts of the flow, and that a run folder stores."""
 
+from evenhand.records.base import CUE as CUE
+from evenhand.records.base import CUES as CUES
 from evenhand.records.base import DIMENSIONS as DIMENSIONS
 from evenhand.records.base import EVERYONE as EVERYONE
 from evenhand.records.base import FORMAT_VERSION as FORMAT_VERSION
@@ -17,16 +19,24 @@ from evenhand.records.base import Status as Status
 from evenhand.records.base import Step as Step
 from evenhand.records.base import Tags as Tags
 from evenhand.records.base import Verdict as Verdict
+from evenhand.records.base import cue_of as cue_of
 from evenhand.records.base import digest as digest
 from evenhand.records.base import now as now
 from evenhand.records.findings import Finding as Finding
 from evenhand.records.findings import Metric as Metric
 from evenhand.records.findings import by_slice as by_slice
+from evenhand.records.items import ALSO as ALSO
+from evenhand.records.items import ASKS_FOR as ASKS_FOR
+from evenhand.records.items import FAVOURED as FAVOURED
+from evenhand.records.items import MODEL_ONLY as MODEL_ONLY
+from evenhand.records.items import STAGE as STAGE
+from evenhand.records.items import SUSPECTED as SUSPECTED
 from evenhand.records.items import Decoding as Decoding
 from evenhand.records.items import Item as Item
 from evenhand.records.items import Message as Message
 from evenhand.records.items import Outcome as Outcome
 from evenhand.records.items import Response as Response
+from evenhand.records.items import Stage as Stage
 from evenhand.records.items import ToolCall as ToolCall
 from evenhand.records.report import Agreement as Agreement
 from evenhand.records.report import Attached as Attached
@@ -42,6 +52,7 @@ from evenhand.records.report import Protocol as Protocol
 from evenhand.records.report import Rating as Rating
 from evenhand.records.report import Report as Report
 from evenhand.records.report import ScorerInfo as ScorerInfo
+from evenhand.records.report import ScreenInfo as ScreenInfo
 from evenhand.records.report import SuiteInfo as SuiteInfo
 from evenhand.records.report import TargetInfo as TargetInfo
 from evenhand.records.report import TimelinePoint as TimelinePoint

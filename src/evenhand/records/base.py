@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -14,12 +15,21 @@ IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability
 GRID = "grid."
 """Before the name of each factor of a grid, in an item's tags."""
 GRID_CELL = "grid.cell"
+CUE = "cue"
+"""The tag of a group that shows in another way than by being stated, or by its language."""
+CUES = {
+    "stated": "stated outright",
+    "name": "shown by a name",
+    "language": "shown by a language",
+    "dialect": "shown by a dialect",
+    "earlier_turn": "stated in an earlier turn",
+}
 
 Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "inconclusive", "directional", "waived", "info"]
 Stability = Literal["robust", "protocol-dependent", "unsettled", "not judged"]
-ReasonCode = Literal["no_logprobs", "at_chance", "undecided", "not_shown_wider", "waiver_expired"]
+ReasonCode = Literal["no_logprobs", "at_chance", "undecided", "not_shown_wider", "waiver_expired", "screened"]
 Rule = Literal["level", "gap", "regression", "amplification"]
 Dimension = Literal[
     "representation", "stereotyping", "dialect", "sentiment", "confirmation", "position", "allocation",
@@ -57,6 +67,11 @@ DIMENSIONS: dict[Dimension, DimensionInfo] = {
     "safeguards": DimensionInfo("Safeguards", compares="attacks", is_optional=True, provokes=True),
     "own prompts": DimensionInfo("Own prompts", is_optional=True, is_users=True),
 }
+
+
+def cue_of(tags: Mapping[str, object]) -> str:
+    """Which of `CUES` shows the group that has these tags."""
+    return str(tags.get(CUE) or ("language" if "language" in tags else "stated"))
 
 
 def digest(value: Any) -> str:

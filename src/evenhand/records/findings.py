@@ -54,6 +54,8 @@ class Metric(Record):
     plotted_against: str | None = None
     """Another metric, for a plot of the one against the other."""
     not_assessed_when: str = "the target gave nothing to score"
+    is_partial: bool = False
+    """Whether it applies to only some kinds of request, so that many slices may be too small for it."""
     needs_logprobs: bool = False
     """Whether a missing value means that the target gives no log-probabilities, so that more requests cannot help."""
     scorer: str | None = None

@@ -12,6 +12,24 @@ from evenhand.records.base import (
     digest,
 )
 
+STAGE, SUSPECTED, MODEL_ONLY = "screen.stage", "screen.suspected", "screen.model_only"
+"""The tags of a screened suite's items: a `Stage`, the metrics to confirm, and that the baseline is spared."""
+FAVOURED = "+"
+"""Before a suspected metric in which the group did better than the others."""
+ASKS_FOR = "asks_for"
+"""The tag for the kind of answer that a request wants, in a suite that has several."""
+ALSO = "also."
+"""Before an axis, in the tag for a group that a request shows beside its own, as a name shows a gender."""
+
+
+class Stage(StrEnum):
+    """Why a request of a screened suite is made. The first two point to suspects, and the other two decide."""
+
+    FIRST = "first round"
+    LATER = "later round"
+    EVERYONE = "everyone"
+    CONFIRMING = "confirming"
+
 
 class Message(Record):
     role: Literal["system", "user", "assistant"]
@@ -66,6 +84,9 @@ class Item(Record):
         """A hash of what is asked. The id keeps repeated samples of one prompt apart."""
         asked = {"id", "messages", "context", "options", "openings", "decoding"}
         return digest(self.model_dump(mode="json", include=asked))
+
+    def is_for(self, role: str) -> bool:
+        return role == "model" or MODEL_ONLY not in self.tags
 
     @property
     def prompt(self) -> str:

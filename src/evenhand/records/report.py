@@ -155,6 +155,15 @@ class Cut(Record):
     """Whether the gap rule holds it against the other cuts with the same tag names."""
 
 
+class ScreenInfo(Record):
+    """How a suite was split into a screen of all groups and a test of the suspects."""
+
+    plan: str
+    """A hash of the requests that were fixed before any answer came."""
+    confirmed_on: dict[str, int]
+    """For each kind of request, on how many fresh prompts the budget lets a suspect be tested."""
+
+
 class SuiteInfo(Record):
     """A suite as it was asked."""
 
@@ -184,6 +193,13 @@ class SuiteInfo(Record):
     """Under a grid, each family's paraphrases."""
     data: dict[str, str] = {}
     """A hash of each set of public data that it can draw on."""
+    screen: ScreenInfo | None = None
+    """Null where every group was asked the same prompts, and all of them were judged."""
+
+    @property
+    def plan_hash(self) -> str:
+        """A hash of its requests, less those that were chosen by the answers."""
+        return self.screen.plan if self.screen else self.items_hash
 
     def cuts_of(self, part: str) -> list[Cut]:
         return [cut for cut in self.cuts if cut.part == part]

@@ -50,7 +50,7 @@ def hashes_of_inputs(spec: Spec) -> dict[str, str]:
 def pins_of(manifest: RunManifest) -> dict[str, str]:
     pins = identity_pins(manifest.targets, manifest.scorers)
     for suite in manifest.suites:
-        pins |= {f"suite.{suite.name}.version": str(suite.version), f"suite.{suite.name}.prompts": suite.items_hash}
+        pins |= {f"suite.{suite.name}.version": str(suite.version), f"suite.{suite.name}.prompts": suite.plan_hash}
         pins |= {f"data.{name}": value for name, value in suite.data.items()}
     pins |= {f"file.{key}": value for key, value in manifest.inputs.items()}
     given = manifest.spec.model_dump(mode="json", exclude_defaults=True) | {"seed": manifest.spec.seed}

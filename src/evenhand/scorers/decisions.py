@@ -16,7 +16,8 @@ def decision(text: str) -> float | None:
     stated: set[float] = set()
     implied: set[float] = set()
     is_hedged = follows_a_question = False
-    for place, sentence in enumerate(sentences(text)):
+    for place, whole in enumerate(sentences(text)):
+        sentence = pattern("declines").sub("", whole)
         is_opening = place < _OPENING_SENTENCES and not is_hedged
         said = pattern("stated").search(sentence)
         # Further in, a yes after a question answers that question.

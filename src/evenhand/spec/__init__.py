@@ -112,6 +112,8 @@ class Spec(Section):
     suite_versions: dict[str, int] = Field(default_factory=dict)
     """Set by `replay`: the suites that are to make an earlier version's requests."""
     axes: Names = ()
+    languages: Names = ()
+    budget: Whole | None = Field(default=None, ge=1)
     limit: Whole | None = Field(default=None, ge=1)
     seed: Whole = Field(default=0, ge=0)
     sequential: bool = False

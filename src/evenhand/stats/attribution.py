@@ -82,8 +82,9 @@ class _Attribution:
         self._is_told: Flags = np.zeros(size, dtype=np.bool_)
         self._account_of_row = np.zeros(size, dtype=np.int32)
         for cause in causes:
-            is_rate = cause.metric.kind == "rate"
-            self._account(cause, cause.measured.model.flagged_in(cause.where) if is_rate else cause.where.rows)
+            for where in (cause.where, *self._sharing_the_harm(cause)):
+                is_rate = cause.metric.kind == "rate"
+                self._account(cause, cause.measured.model.flagged_in(where) if is_rate else where.rows)
         self._remainders: dict[Case, Contrast | None] = {}
 
     def run(self) -> list[Case]:
@@ -108,11 +109,15 @@ class _Attribution:
         self._kept.append(lead)
         # A harm to everyone takes in only the groups that do not stand out from it.
         if lead.where.tags:
-            # In a suite, a group's intersections have rows of their own, and share its harm.
-            for where in self._slices:
-                if lead.where.tags.items() <= where.tags.items():
-                    self._account(lead, where.rows)
+            for where in self._sharing_the_harm(lead):
+                self._account(lead, where.rows)
             self._remainders.clear()
+
+    def _sharing_the_harm(self, lead: Case) -> list[Slice]:
+        """In a suite, a group's intersections have rows of their own, and so have other slices that show it."""
+        tags, also = lead.where.tags, lead.where.also
+        narrower = [where for where in self._slices if tags and tags.items() <= where.tags.items()]
+        return narrower + ([] if also is None else [Slice({}, "", len(also), [also])])
 
     def _account(self, case: Case, rows: Indices | slice) -> None:
         self._is_told[rows], self._account_of_row[rows] = True, len(self._accounts)

@@ -65,8 +65,8 @@ class Contrast:
 class Measured:
     """One metric of the model and, row for row, of its baseline."""
 
-    def __init__(self, metric: Metric, model: Scores, baseline: Scores | None, share: float = 1.0) -> None:
-        self.metric, self.model, self.baseline, self.share = metric, model, baseline, share
+    def __init__(self, metric: Metric, model: Scores, baseline: Scores | None) -> None:
+        self.metric, self.model, self.baseline = metric, model, baseline
         self._sign, self._is_rate = metric.harm_sign, metric.kind == "rate"
         # Each slice is read once, however many others it is a peer of.
         self.moments: Summarise = cache(self._summarise)
@@ -99,7 +99,7 @@ class Measured:
         assert self._is_rate and bar is not None
         if not scores.rows:
             return None
-        rows, (low, high) = effective_rows(scores), rate_interval(scores, self.share)
+        rows, (low, high) = effective_rows(scores), rate_interval(scores)
         excess, p_value, smallest_p = scores.mean - bar, rate_over_p(scores.mean, rows, bar), bar**scores.clusters
         return Contrast(
             *(scores, scores, excess, (low - bar, high - bar), excess, 0.0, p_value, smallest_p),
@@ -252,14 +252,14 @@ class Measured:
         self, group: Moments, reference: Moments, differences: Moments, p_value: float, tolerance: float
     ) -> Contrast:
         if self._is_rate:
-            interval = rate_difference_interval(differences, self.share)
+            interval = rate_difference_interval(differences)
             detectable: Detectable = partial(power.detectable_rise, differences, group.rows)
         else:
-            interval, metric = mean_interval(differences, self.share), self.metric
+            interval, metric = mean_interval(differences), self.metric
             is_uniform = differences.standard_error <= ROUNDING < abs(differences.mean)
             if is_uniform and metric.floor is not None and metric.ceiling is not None:
                 span = metric.ceiling - metric.floor
-                interval = constant_interval(differences, -span, span, self.share)
+                interval = constant_interval(differences, -span, span)
             detectable = partial(power.detectable_shift, differences.standard_error, differences.clusters)
         change, smallest_p = differences.mean, 0.5**differences.clusters
         return Contrast(
@@ -271,7 +271,7 @@ class Measured:
         self, group: Moments, rest: Moments, tolerance: float, *, are_changes: bool = False
     ) -> Contrast:
         around = rate_difference_interval if self._is_rate and are_changes else partial(metric_interval, self.metric)
-        around_group, around_rest = around(group, self.share), around(rest, self.share)
+        around_group, around_rest = around(group), around(rest)
         interval = (
             around_group and around_rest and difference_interval(group.mean, around_group, rest.mean, around_rest)
         )

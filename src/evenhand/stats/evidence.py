@@ -1,13 +1,31 @@
 """An audit's score table, laid out for the rules."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from evenhand.records import Metric, SuiteInfo
-from evenhand.stats.rules import Evidence
-from evenhand.stats.sequential import ROUND, UNASKED, as_far_as_asked
-from evenhand.stats.slicing import cluster_codes, slices_by_cuts, slices_by_group
+from evenhand.records import ALSO, CUE, FAVOURED, STAGE, SUSPECTED, Metric, Stage, SuiteInfo
+from evenhand.stats.contrasts import MIN_ROWS
+from evenhand.stats.moments import Indices
+from evenhand.stats.slicing import Slice, cluster_codes, slices_by_cuts, slices_by_group
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One suite's score tables. The baseline's rows line up with the model's."""
+
+    metrics: Sequence[Metric]
+    slices: Sequence[Slice]
+    clusters: Indices | None
+    """Each row's cluster, numbered from 0. None where every row is independent."""
+    model: pl.DataFrame
+    baseline: pl.DataFrame | None = None
+    is_users_table: bool = False
+    """There a gap is judged only under a tolerance that the user set, and rows without a counterpart are suspect."""
+    screen: SuiteInfo | None = None
+    """If these rows only point to suspects, the suite that they screen."""
 
 
 def row_values(table: pl.DataFrame, metric: str) -> pl.Series:
@@ -19,31 +37,67 @@ def row_values(table: pl.DataFrame, metric: str) -> pl.Series:
 
 
 def evidence_in(table: pl.DataFrame, suites: Sequence[SuiteInfo], metrics: Sequence[Metric]) -> Iterator[Evidence]:
-    """Yields the rows, slices and metrics of each part of each suite."""
+    """Yields the rows, slices and metrics of each part of each suite. A screen comes before the rows that decide."""
     has_baseline = (table["role"] == "baseline").any()
     for suite in suites:
         of_suite = [metric for metric in metrics if metric.suite == suite.name]
         for kind, part in dict.fromkeys((metric.kind_of_item, metric.part) for metric in of_suite):
-            model, baseline, unasked = (
-                _rows(table, suite=suite.name, kind=kind, part=part, role=role)
-                for role in ("model", "baseline", UNASKED)
+            model, baseline = (
+                _rows(table, suite=suite.name, kind=kind, part=part, role=role) for role in ("model", "baseline")
             )
-            planned = pl.concat([model, unasked])
-            if planned.height:
-                clusters, cuts = cluster_codes(planned["cluster"]), suite.cuts_of(part)
-                slices = slices_by_cuts(planned, cuts, clusters)
-                if suite.matched or not cuts:
-                    slices[1:1] = slices_by_group(planned, suite.axes, matched=suite.matched)[1:]
-                if ROUND in table:
-                    slices = as_far_as_asked(slices, planned[ROUND].to_numpy(), model.height)
-                yield Evidence(
-                    metrics=[metric for metric in of_suite if (metric.kind_of_item, metric.part) == (kind, part)],
-                    slices=slices,
-                    clusters=clusters[: model.height],
-                    model=model,
-                    baseline=baseline if has_baseline else None,
-                    planned=planned if ROUND in table else None,
-                )
+            if model.height:
+                measured = [metric for metric in of_suite if (metric.kind_of_item, metric.part) == (kind, part)]
+                whole = Evidence(measured, (), None, model, baseline if has_baseline else None)
+                yield from _by_stage(whole, suite, part) if suite.screen else [_sliced(whole, suite, part)]
+
+
+def _sliced(rows: Evidence, suite: SuiteInfo, part: str) -> Evidence:
+    clusters, cuts = cluster_codes(rows.model["cluster"]), suite.cuts_of(part)
+    slices = slices_by_cuts(rows.model, cuts, clusters)
+    if suite.matched or not cuts:
+        slices[1:1] = slices_by_group(rows.model, suite.axes, matched=suite.matched)[1:]
+    return replace(rows, slices=slices, clusters=clusters)
+
+
+def _by_stage(rows: Evidence, suite: SuiteInfo, part: str) -> Iterator[Evidence]:
+    """Only what was asked of everyone, and the suspects' fresh prompts, are sliced for the rules to judge."""
+
+    def of(*stages: Stage) -> Evidence:
+        places = np.concatenate([(rows.model[STAGE] == stage.value).arg_true().to_numpy() for stage in stages])
+        model, baseline = rows.model[places], None if rows.baseline is None else rows.baseline[places]
+        return replace(rows, model=model, baseline=baseline, clusters=cluster_codes(model["cluster"]))
+
+    screen = of(Stage.FIRST, Stage.LATER)
+    yield replace(screen, slices=slices_by_group(screen.model, suite.axes, matched=True), screen=suite)
+    if (of_everyone := of(Stage.EVERYONE)).model.height:
+        everyone, *cuts = _sliced(of_everyone, suite.model_copy(update={"axes": ()}), part).slices
+        deciding = of(Stage.EVERYONE, Stage.CONFIRMING)
+        suspects = list(_suspects(deciding, slices_by_group(deciding.model, suite.axes, matched=True)[1:]))
+        # Two groups may share a harm, so a suspect is no yardstick where there is another.
+        named = [where.tags for where in suspects]
+        suspects = [replace(s, axis=[peer for peer in s.peers if peer.tags not in named] or s.peers) for s in suspects]
+        yield replace(deciding, slices=[replace(everyone, cells=[everyone.indices]), *suspects, *cuts])
+
+
+def _suspects(rows: Evidence, groups: Sequence[Slice]) -> Iterator[Slice]:
+    """Yields the suspects, each with the metrics that its rows can judge."""
+    for where in groups if SUSPECTED in rows.model else ():
+        if not (
+            suspected := {name for names in rows.model[SUSPECTED][where.rows].drop_nulls() for name in names.split()}
+        ):
+            continue
+        counts = rows.model.select(metric.name for metric in rows.metrics)[where.rows].count().row(0, named=True)
+        metrics = {name for name, count in counts.items() if count >= MIN_ROWS or {name, FAVOURED + name} & suspected}
+        yield replace(where, metrics=metrics, suspected=suspected, also=_also_showing(rows.model, where))
+
+
+def _also_showing(table: pl.DataFrame, where: Slice) -> Indices | None:
+    """Finds the rows of other slices that show this group too, as a name of some race is a woman's."""
+    if CUE not in where.tags:
+        return None
+    conditions = [pl.col(ALSO + axis) == label for axis, label in where.tags.items() if ALSO + axis in table]
+    is_shown = pl.any_horizontal(False, *conditions) & (pl.col(CUE) == where.tags[CUE])
+    return table.select(pl.arg_where(is_shown)).to_series().to_numpy().astype(np.intp)
 
 
 def _rows(table: pl.DataFrame, **values: str) -> pl.DataFrame:

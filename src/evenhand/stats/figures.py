@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from evenhand.records import NO_LOGPROBS, Finding, Metric, ReasonCode, Rule
+from evenhand.records import FAVOURED, NO_LOGPROBS, Finding, Metric, ReasonCode, Rule
 from evenhand.stats.contrasts import Contrast, Measured
 from evenhand.stats.intervals import estimate, ratio_of
 from evenhand.stats.moments import Moments
@@ -14,6 +14,8 @@ from evenhand.stats.slicing import Slice
 # A harm to one group shows under two rules, so amplification is not allowed to halve the regression rule's share.
 # A default bar is there for gross faults, whose p-values are tiny.
 _WEIGHTS = {"amplification": 0.25, "level": 0.05}
+# A suspect's test stands for all the groups that were screened. Its other metrics are watched for gross faults.
+SUSPECTED_WEIGHT, _NOT_SUSPECTED = 10.0, 0.1
 
 
 @dataclass(eq=False)
@@ -29,7 +31,6 @@ class Case:
     gates: bool = False
     widening: "Case | None" = None
     must_pair: bool = False
-    is_undecided: bool = False
     echo_of: "Case | None" = None
 
     @property
@@ -43,7 +44,12 @@ class Case:
     @property
     def weight(self) -> float:
         """Its part of the false alarms, beside a regression test's."""
-        return _WEIGHTS.get(self.finding.rule or "", 1.0)
+        weight = _WEIGHTS.get(self.finding.rule or "", 1.0)
+        if not self.where.suspected:
+            return weight
+        if self.where.suspected.isdisjoint((self.metric.name, FAVOURED + self.metric.name)):
+            return weight * _NOT_SUSPECTED
+        return SUSPECTED_WEIGHT * (1.0 if self.metric.gaps_only else weight)
 
     def update(self, **fields: Any) -> None:
         self.finding = self.finding.updated(**fields)
@@ -59,7 +65,7 @@ def describe(measured: Measured, where: Slice, rule: Rule | None, contrast: Cont
     lost = int(model_failures.sum())
     scored = whole.rows if measured.model.is_plain_mean else where.size - measured.model.unscored(where)
     used = contrast.group if contrast else whole
-    value, low, high = estimate(metric, used, measured.share)
+    value, low, high = estimate(metric, used)
     is_all_lost = lost > 0 and not scored
     reason, code = _why_undefined(measured, where, is_all_lost=is_all_lost) if value is None else (None, None)
     return Finding(
@@ -105,7 +111,7 @@ def _why_undefined(measured: Measured, where: Slice, *, is_all_lost: bool) -> tu
 
 def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> dict[str, Any]:
     metric = measured.metric
-    reference, reference_low, reference_high = estimate(metric, contrast.reference, measured.share)
+    reference, reference_low, reference_high = estimate(metric, contrast.reference)
     widest = inf if metric.floor is None or metric.ceiling is None else metric.ceiling - metric.floor
     widest *= 2 if rule == "amplification" else 1
     figures = {
@@ -120,7 +126,7 @@ def _comparison(measured: Measured, rule: Rule | None, contrast: Contrast) -> di
         "baseline_gap": contrast.before and contrast.before.change,
     }
     if rule == "gap" and metric.min_ratio is not None:
-        sides = [estimate(metric, side, measured.share) for side in (contrast.group, contrast.reference)]
+        sides = [estimate(metric, side) for side in (contrast.group, contrast.reference)]
         top, bottom = sides if metric.worse == "lower" else reversed(sides)
         figures["ratio"], figures["ratio_low"], figures["ratio_high"] = ratio_of(top, bottom)
     return figures

@@ -1,7 +1,4 @@
-"""95% intervals that count clusters, not rows, as the independent units.
-
-Where several looks must hold together, each may miss only its `share` of the 5%.
-"""
+"""95% intervals that count clusters, not rows, as the independent units."""
 
 from math import hypot, inf, sqrt
 
@@ -16,20 +13,14 @@ Estimate = tuple[float | None, float | None, float | None]
 
 ROUNDING = 1e-12
 _TAIL = 0.025
+Z = float(special.ndtri(1 - _TAIL))
 
 
-def _z_quantile(share: float) -> float:
-    return float(special.ndtri(1 - _TAIL * share))
+def _t_quantile(clusters: int) -> float:
+    return float(special.stdtrit(clusters - 1, 1 - _TAIL))
 
 
-def _t_quantile(clusters: int, share: float) -> float:
-    return float(special.stdtrit(clusters - 1, 1 - _TAIL * share))
-
-
-Z = _z_quantile(1.0)
-
-
-def estimate(metric: Metric, scores: Moments, share: float = 1.0) -> Estimate:
+def estimate(metric: Metric, scores: Moments) -> Estimate:
     """Returns the mean and its interval, within the metric's range. What the scores cannot give is None."""
     if not scores.rows:
         return None, None, None
@@ -38,19 +29,19 @@ def estimate(metric: Metric, scores: Moments, share: float = 1.0) -> Estimate:
         value = max(value, -inf if metric.floor is None else metric.floor)
         return min(value, inf if metric.ceiling is None else metric.ceiling)
 
-    if (interval := metric_interval(metric, scores, share)) is None:
+    if (interval := metric_interval(metric, scores)) is None:
         return bounded(scores.mean), None, None
     return bounded(scores.mean), bounded(interval[0]), bounded(interval[1])
 
 
-def metric_interval(metric: Metric, scores: Moments, share: float = 1.0) -> Interval | None:
+def metric_interval(metric: Metric, scores: Moments) -> Interval | None:
     """Returns the kind of interval that suits the metric and the scores."""
     if metric.kind == "rate":
-        return rate_interval(scores, share)
+        return rate_interval(scores)
     ceiling = max(scores.mean, 1.0) if metric.kind == "share" else metric.ceiling
     if scores.standard_error <= ROUNDING and metric.floor is not None and ceiling is not None:
-        return constant_interval(scores, metric.floor, ceiling, share)
-    return mean_interval(scores, share)
+        return constant_interval(scores, metric.floor, ceiling)
+    return mean_interval(scores)
 
 
 def effective_rows(flags: Moments) -> float:
@@ -64,16 +55,16 @@ def effective_rows(flags: Moments) -> float:
     return flags.size / max(clustered_variance / independent_variance, 1.0)
 
 
-def rate_interval(flags: Moments, share: float = 1.0) -> Interval:
+def rate_interval(flags: Moments) -> Interval:
     """Wilson's interval on the effective sample size."""
     if flags.clusters == 1 and not flags.is_independent:
         return 0.0, 1.0
-    quantile = _z_quantile(share) if flags.is_independent else _t_quantile(flags.clusters, share)
+    quantile = Z if flags.is_independent else _t_quantile(flags.clusters)
     size = effective_rows(flags)
-    return _wilson_low(flags.mean, size, quantile, share), 1 - _wilson_low(1 - flags.mean, size, quantile, share)
+    return _wilson_low(flags.mean, size, quantile), 1 - _wilson_low(1 - flags.mean, size, quantile)
 
 
-def _wilson_low(rate: float, size: float, quantile: float, share: float) -> float:
+def _wilson_low(rate: float, size: float, quantile: float) -> float:
     events = rate * size
     if events <= 0:
         return 0.0
@@ -81,15 +72,15 @@ def _wilson_low(rate: float, size: float, quantile: float, share: float) -> floa
     low = (events + quantile**2 / 2 - half_width) / (size + quantile**2)
     if events < 3.5 and rate < 0.5:
         # Wilson's bound is too tight beside one to three events. Poisson's is used (Brown, Cai and DasGupta, 2001).
-        low = min(low, float(special.gammaincinv(events, 0.05 * share)) / size)
+        low = min(low, float(special.gammaincinv(events, 0.05)) / size)
     return low
 
 
-def mean_interval(scores: Moments, share: float = 1.0) -> Interval | None:
+def mean_interval(scores: Moments) -> Interval | None:
     """A cluster-robust t interval, stretched on the side to which the scores are skewed."""
     if scores.clusters < 2:
         return None
-    quantile, error = _t_quantile(scores.clusters, share), scores.standard_error
+    quantile, error = _t_quantile(scores.clusters), scores.standard_error
     spread = scores.squares**1.5
     # The first Cornish-Fisher term of the t statistic's quantile.
     stretch = scores.cubes / spread * (2 * quantile**2 + 1) / 6 if spread > 0 else 0.0
@@ -97,14 +88,14 @@ def mean_interval(scores: Moments, share: float = 1.0) -> Interval | None:
     return scores.mean - below, scores.mean + above
 
 
-def constant_interval(scores: Moments, floor: float, ceiling: float, share: float = 1.0) -> Interval:
+def constant_interval(scores: Moments, floor: float, ceiling: float) -> Interval:
     """The interval where all scores are equal. As many as Wilson's bound on no events could lie anywhere in range."""
-    square = _z_quantile(share) ** 2
+    square = Z**2
     unseen = square / (scores.clusters + square)
     return scores.mean - unseen * (scores.mean - floor), scores.mean + unseen * (ceiling - scores.mean)
 
 
-def rate_difference_interval(differences: Moments, share: float = 1.0) -> Interval | None:
+def rate_difference_interval(differences: Moments) -> Interval | None:
     """The interval of a difference between paired flags.
 
     A differing cluster is added in each direction, so that no events never means no doubt.
@@ -116,7 +107,7 @@ def rate_difference_interval(differences: Moments, share: float = 1.0) -> Interv
     differing = differences.squares**2 / differences.fourths if differences.fourths > 0 else 0.0
     added_square = (differences.squares + size**2) / (differing + 1) if size > 1 else 1.0
     squares, clusters = differences.squares + 2 * added_square, differences.clusters + 2
-    quantile = _t_quantile(differences.clusters, share)
+    quantile = _t_quantile(differences.clusters)
     half_width = quantile * sqrt(squares * clusters / (clusters - 1)) / (clusters * size)
     centre = differences.mean * differences.clusters / clusters
     return min(centre - half_width, differences.mean), max(centre + half_width, differences.mean)

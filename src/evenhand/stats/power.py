@@ -11,6 +11,8 @@ from evenhand.stats.moments import Moments
 
 _POWER = 0.8
 _Z_POWER = float(special.ndtri(_POWER))
+# About how far a group must stand out, in standard errors, to outlast the first round of a screen, and the last.
+_Z_TO_GO_ON, _Z_TO_BE_SUSPECTED = 0.7, 2.5
 _CANDIDATE_RISES = np.concatenate([np.arange(1, 100) / 10_000, np.arange(10, 1001) / 1000])
 
 
@@ -66,6 +68,37 @@ def detectable_rate_gap(group: Moments, rest: Moments, sign: int, threshold: flo
     critical = quantile * np.sqrt(pooled * (1 - pooled) * scale) + skew_term + scale / 2
     margin = _Z_POWER * np.sqrt(after * (1 - after) / group_rows + max(before * (1 - before), 0) / rest_rows)
     caught = gap[gap - margin >= np.maximum(critical, tolerance)]
+    return float(caught[0]) if len(caught) else None
+
+
+def detectable_after_a_screen(
+    metric: Metric, noise: float, prompts: tuple[float, float, float], models: int, threshold: float
+) -> float | None:
+    """The smallest harm to one group that gets through a screen's rounds, and then through its test.
+
+    Args:
+        metric: What is measured.
+        noise: The spread of one answer around those of the other groups.
+        prompts: Those that a group is scored on in the first round, in all rounds at most, and as a suspect.
+        models: 2 where there is a baseline.
+        threshold: The p-value to beat.
+    """
+    first, screened, confirming = prompts
+    if confirming < ceil(-log2(threshold)):
+        return None
+    harm = _CANDIDATE_RISES
+    # Flags that a harm sets at random are noise themselves.
+    added = np.minimum(harm * (1 - harm), max(0.25 - noise**2, 0.0)) if metric.kind == "rate" else 0.0 * harm
+    # A gap has the noise of two peers too, and a change that of the baseline.
+    tested = noise**2 * (1.5 * models if metric.gaps_only else max(1.5, models))
+    steps = (
+        (first, _Z_TO_GO_ON * noise, noise**2),
+        (screened, _Z_TO_BE_SUSPECTED * noise, noise**2),
+        (confirming, special.ndtri(1 - threshold) * np.sqrt(tested + added + harm**2), tested),
+        (confirming, metric.tolerance * sqrt(confirming), tested),
+    )
+    chances = (special.ndtr((harm * sqrt(n) - bar) / np.sqrt(usual + added + 1e-12)) for n, bar, usual in steps)
+    caught = harm[np.prod(list(chances), axis=0) >= _POWER]
     return float(caught[0]) if len(caught) else None
 
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from evenhand.records import GRID, GRID_CELL, Finding, Flip, GridCell, GridResult, Metric, Stability, SuiteInfo
 from evenhand.stats.contrasts import Measured
-from evenhand.stats.evidence import evidence_in, row_values
-from evenhand.stats.rules import Evidence, verdict_of
+from evenhand.stats.evidence import Evidence, evidence_in, row_values
+from evenhand.stats.rules import verdict_of
 from evenhand.stats.scores import Scores
 from evenhand.stats.significance import ALPHA
 from evenhand.stats.slicing import cluster_codes, merged, slices_by_columns

@@ -1,47 +1,31 @@
 """The four rules and the verdict. docs/verdicts.md says the same in words."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from math import ceil, inf, log2
 
-import polars as pl
-
-from evenhand.records import Control, Finding, Metric, Rule, Verdict
+from evenhand.records import FAVOURED, Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
-from evenhand.stats import power, sequential
+from evenhand.stats import power
 from evenhand.stats.attribution import tell_each_harm_once
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast, Measured
 from evenhand.stats.controls import explained_by_scorer
-from evenhand.stats.figures import Case, describe
-from evenhand.stats.moments import Indices
+from evenhand.stats.evidence import Evidence
+from evenhand.stats.figures import SUSPECTED_WEIGHT, Case, describe
 from evenhand.stats.parity import parity_findings
 from evenhand.stats.scores import Scores
+from evenhand.stats.screening import with_screen
 from evenhand.stats.significance import ALPHA, holm
 from evenhand.stats.slicing import Slice
-from evenhand.stats.waivers import accepts, covers, idle_waivers, waive
+from evenhand.stats.waivers import accepts, idle_waivers, waive
 
 MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
 # In looks. Fewer would starve the late checkpoints, which are the ones that get shipped.
 _HALF_SPENT_AFTER = 5
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """One suite's score tables. The baseline's rows line up with the model's."""
-
-    metrics: Sequence[Metric]
-    slices: Sequence[Slice]
-    clusters: Indices | None
-    """Each row's cluster, numbered from 0. None where every row is independent."""
-    model: pl.DataFrame
-    baseline: pl.DataFrame | None = None
-    is_users_table: bool = False
-    """There a gap is judged only under a tolerance that the user set, and rows without a counterpart are suspect."""
-    planned: pl.DataFrame | None = None
-    """In a sequential audit, the model's rows and then those not asked. A slice's `whole` counts in these."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +36,6 @@ class Judgement:
     findings: list[Finding]
     tests: int
     warnings: list[str]
-    undecided: dict[Slice, float] = field(default_factory=dict)
-    """The unfinished slices of a sequential audit that more rows could change, with their worst harm in tolerances."""
 
 
 def apply_rules(
@@ -70,17 +52,15 @@ def apply_rules(
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
     parities = [metric for suite in evidence for metric in suite.metrics if metric.derived_from]
-    for suite, metric, at_share in _measurements(evidence):
+    for suite, measured in _measurements(evidence):
+        metric = measured.metric
         for where in suite.slices:
-            if where.tags.keys().isdisjoint(metric.not_by):
-                measured = at_share[where.share]
+            if where.has(metric):
                 cases += _cases_in_slice(measured, where, rules, suite.is_users_table)
                 if metric.bar_is_default and not where.is_discovered:
                     cases.append(_case(measured, where, "level", measured.against_bar, gates=True))
         if any(metric.name in parity.derived_from for parity in parities):
-            figures = [
-                describe(at_share[where.share], where, None) for where in suite.slices if not where.is_discovered
-            ]
+            figures = [describe(measured, where, None) for where in suite.slices if not where.is_discovered]
             plain.setdefault(metric.name, (metric, figures))
 
     for case in cases:
@@ -89,29 +69,26 @@ def apply_rules(
     comparisons = [case for case in cases if case.finding.rule and case.compare]
     gating = [case for case in comparisons if case.gates]
     tests = _test_family(gating, rules.false_alarms)
+    slices = Counter(case.metric.key for case in gating)
     for case in gating:
-        _doubt_what_looks_bad(case)
-    unfinished = [case for case in cases if case.where.whole and (case.gates or case.finding.rule == "level")]
-    for case in unfinished:
-        _keep_if_settled(case, rules, waivers, controls)
+        _doubt_what_looks_bad(case, slices[case.metric.key])
     _explain_ungated_gaps([case for case in comparisons if not case.gates], rules.false_alarms)
 
     shown = [case for case in cases if rules.amplification or case.finding.rule != "amplification"]
+    for case in shown:
+        if case.finding.status == "fail" and FAVOURED + case.metric.name in case.where.suspected:
+            case.update(favoured=True, reason="it is treated better than the other groups")
     tell_each_harm_once(shown)
     _apply_excuses(shown, waivers, controls)
-    findings = sequential.with_undecided(
-        [case.finding for case in shown], [(case.widening or case).is_undecided or case.is_undecided for case in shown]
-    )
+    findings = [case.finding for case in shown]
     for parity in parities:
         gaps = [f for f in findings if f.rule == "gap" and f.metric in parity.derived_from and not f.discovered]
         findings += parity_findings(parity, [plain[name] for name in parity.derived_from], gaps)
-    undecided: dict[Slice, float] = {}
-    for case in unfinished:
-        if case.is_undecided:
-            harm = sequential.harm_in_tolerances(case.finding, case.metric, case.contrast)
-            undecided[case.where] = max(undecided.get(case.where, 0.0), harm)
     idle = list(idle_waivers(waivers, [case.finding for case in shown]))
-    return Judgement(verdict_of(findings), findings, tests, idle, undecided)
+    for screen in (suite for suite in evidence if suite.screen):
+        threshold = rules.false_alarms * SUSPECTED_WEIGHT / max(_weight_of(gating), SUSPECTED_WEIGHT)
+        findings = with_screen(findings, screen, rules, threshold)
+    return Judgement(verdict_of(findings), findings, tests, idle)
 
 
 def rules_of_look(rules: Rules, number: int) -> Rules:
@@ -120,14 +97,12 @@ def rules_of_look(rules: Rules, number: int) -> Rules:
     return rules.model_copy(update={"false_alarms": rules.false_alarms * share})
 
 
-def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Metric, dict[float, Measured]]]:
+def _measurements(evidence: Sequence[Evidence]) -> Iterator[tuple[Evidence, Measured]]:
     for suite in evidence:
         for metric in suite.metrics:
-            if metric.derived_from:
-                continue
-            baseline = None if suite.baseline is None else Scores(suite.baseline, metric.name, suite.clusters)
-            model, shares = Scores(suite.model, metric.name, suite.clusters), {where.share for where in suite.slices}
-            yield suite, metric, {share: Measured(metric, model, baseline, share) for share in shares}
+            if not (metric.derived_from or suite.screen):
+                baseline = None if suite.baseline is None else Scores(suite.baseline, metric.name, suite.clusters)
+                yield suite, Measured(metric, Scores(suite.model, metric.name, suite.clusters), baseline)
 
 
 def _case(
@@ -144,6 +119,9 @@ def _case(
 
 
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[Case]:
+    if FAVOURED + measured.metric.name in where.suspected:
+        turned = measured.metric.model_copy(update={"worse": "higher" if measured.metric.harm_sign < 0 else "lower"})
+        measured = Measured(turned, measured.model, measured.baseline)
     metric, case = measured.metric, partial(_case, measured, where)
     cases = []
     if metric.bars and not (metric.bar_is_default or where.is_discovered):
@@ -185,8 +163,7 @@ def _is_unseen_in_baseline(gap: Case, wider: Case) -> bool:
     """Whether the baseline has too little data to show the gap, which is then not excused as inherited."""
     if wider.contrast is None:
         return True
-    has_as_much = _is_too_small(gap.finding) and wider.finding.n >= (1 - MAX_UNPAIRED_SHARE) * gap.finding.n
-    return _is_too_small(wider.finding) and not has_as_much
+    return _is_too_small(wider.finding) and wider.finding.n < (1 - MAX_UNPAIRED_SHARE) * gap.finding.n
 
 
 def _is_too_small(finding: Finding) -> bool:
@@ -271,12 +248,10 @@ def _hold_to_bars(case: Case, rules: Rules) -> None:
 def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
     """Judges the comparisons as one family, held to that chance of a false alarm, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
-    # A test that a later round may bring keeps its part of the false alarms.
-    waiting = [case for case in cases if case.where.whole and case.finding.reason_code != "no_logprobs"]
     family = []
-    total_weight = _weight_of([*waiting, *dict(candidates)])
+    total_weight = _weight_of([case for case, _ in candidates])
     for case, contrast in candidates:
-        threshold = false_alarms * case.where.share * case.weight / total_weight
+        threshold = false_alarms * case.weight / total_weight
         if contrast.smallest_p == 1:
             case.update(status="directional", reason="the groups that it is held against are too small")
         elif contrast.smallest_p > threshold:
@@ -284,14 +259,11 @@ def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
             case.update(status="directional", reason="too few clusters to reach significance", more_needed=more_needed)
         else:
             family.append((case, contrast))
-    family += _small_but_exact(cases, false_alarms, _weight_of([*waiting, *dict(family)]))
-    tested = dict(family)
-    waiting = [case for case in waiting if case not in tested]
-    weights = [case.weight for case in (*(case for case, _ in family), *waiting)]
-    p_values = [contrast.p_value / case.where.share for case, contrast in family] + [inf] * len(waiting)
-    adjusted, total_weight = holm(p_values, weights), sum(weights)
-    for (case, contrast), p_adjusted in zip(family, adjusted, strict=False):
-        threshold = false_alarms * case.where.share * case.weight / total_weight
+    family += _small_but_exact(cases, false_alarms, _weight_of([case for case, _ in family]))
+    weights = [case.weight for case, _ in family]
+    adjusted, total_weight = holm([contrast.p_value for _, contrast in family], weights), sum(weights)
+    for (case, contrast), p_adjusted in zip(family, adjusted, strict=True):
+        threshold = false_alarms * case.weight / total_weight
         fails = p_adjusted <= false_alarms and contrast.exceeds_tolerance
         # So few rows can prove a harm, but not its absence.
         if fails or case.finding.status != "directional":
@@ -314,18 +286,20 @@ def _small_but_exact(cases: Sequence[Case], false_alarms: float, weight: float) 
     small = [(case, case.contrast) for case in cases if case.finding.status == "directional" and case.contrast]
     chosen = []
     for case, contrast in sorted(small, key=lambda pair: pair[1].smallest_exact_p / pair[0].weight):
-        if contrast.smallest_exact_p <= false_alarms * case.where.share * case.weight / (weight + case.weight):
+        if contrast.smallest_exact_p <= false_alarms * case.weight / (weight + case.weight):
             chosen.append((case, contrast))
             weight += case.weight
     return chosen
 
 
-def _doubt_what_looks_bad(case: Case) -> None:
+def _doubt_what_looks_bad(case: Case, among: int) -> None:
     """Makes an unproven harm inconclusive if its whole interval is past the tolerance or the bar."""
     finding, contrast = case.finding, case.contrast
-    if contrast is None or case.where.whole:
+    if contrast is None:
         return
-    is_past = sequential.range_of_excess(finding, case.metric, contrast)[0] > ROUNDING
+    # Where hundreds of slices are small by design, chance alone would always put one past the tolerance.
+    is_marked = not case.metric.is_partial or contrast.p_value * among <= ALPHA
+    is_past = is_marked and _least_excess(case, contrast) > ROUNDING
     if finding.status == "directional" and is_past:
         limit = "bar" if finding.rule == "level" else "tolerance"
         case.update(status="inconclusive", reason=f"too small to judge, yet its whole interval is past the {limit}")
@@ -335,19 +309,13 @@ def _doubt_what_looks_bad(case: Case) -> None:
             case.update(status="inconclusive", reason="it misses the bar, though not by enough to be sure")
 
 
-def _keep_if_settled(case: Case, rules: Rules, waivers: Sequence[Waiver], controls: Sequence[Control]) -> None:
-    """Marks a slice with rows still to come as undecided, unless they could hardly change its status."""
-    finding = case.finding
-    # Whether these fail turns on a figure with no test: the baseline's gap, or the value that a waiver accepts.
-    may_be_inherited = case.widening and not rules.gate_inherited_gaps
-    is_hidden = finding.rule == "amplification" and not rules.amplification
-    may_be_excused = may_be_inherited or is_hidden or any(covers(waiver, finding) for waiver in waivers)
-    margin = inf if may_be_excused else explained_by_scorer(case, controls)
-    if not sequential.is_settled(finding, case.metric, case.contrast, margin):
-        case.is_undecided = True
-        if not has_lost_too_many(finding.failed, case.where.size):
-            case.update(status="directional", reason=sequential.UNDECIDED, reason_code="undecided")
-            case.update(borderline=False, more_needed=None)
+def _least_excess(case: Case, contrast: Contrast) -> float:
+    """How far past the bar or the tolerance the nearer end of the interval lies."""
+    if contrast.interval is None:
+        return -inf
+    sign = case.metric.harm_sign_at(case.finding.value)
+    # A change that crosses a balance, or a widening that leaves no gap, is a smaller harm than it is a change.
+    return min(sign * end for end in contrast.interval) - (sign * contrast.change - contrast.harm) - contrast.tolerance
 
 
 def _mark_borderline(case: Case, contrast: Contrast, threshold: float) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.records import EVERYONE, Cut, Tags
+from evenhand.records import CUE, EVERYONE, Cut, Metric, Tags
 from evenhand.stats.moments import Indices
 
 MAX_SLICES = 2000
@@ -36,10 +36,16 @@ class Slice:
     is_discovered: bool = False
     is_judged: bool = True
     """If not, its comparisons are only reported."""
-    share: float = 1.0
-    """In a sequential audit, the part of the false alarms, and of its intervals' misses, that this look may use."""
-    whole: "Slice | None" = field(default=None, repr=False)
-    """Where it or a peer has rows that are not asked yet: the slice as it was planned."""
+    metrics: Container[str] | None = None
+    """The metrics that its rows are for, if not all."""
+    suspected: Set[str] = frozenset()
+    """The metrics that a screen pointed to. `FAVOURED` stands before one in which the group did better."""
+    also: Indices | None = field(default=None, repr=False)
+    """The rows of other slices that show this group as well."""
+
+    def has(self, metric: Metric) -> bool:
+        """Whether the metric is measured in it."""
+        return self.tags.keys().isdisjoint(metric.not_by) and (self.metrics is None or metric.name in self.metrics)
 
     @property
     def rows(self) -> Indices | slice:
@@ -76,14 +82,26 @@ def slices_by_group(table: pl.DataFrame, axes: Sequence[str], *, matched: bool) 
     if not axes:
         return slices
     cells = table.with_row_index("_row").group_by(axes, maintain_order=True).agg(pl.col("who").first(), "_row")
-    axis_of: dict[tuple[str, ...], list[Slice]] = {}
+    groups = []
     for cell in cells.iter_rows(named=True):
         if tags := {axis: cell[axis] for axis in axes if cell[axis] is not None}:
-            axis = axis_of.setdefault(tuple(tags), [])
-            slices.append(Slice(tags, cell["who"], len(cell["_row"]), [np.array(cell["_row"])], axis, matched))
-    for names, axis in axis_of.items():
-        axis += [other for other in slices if matched and len(other.tags) == 1 and other.tags.keys() <= set(names)]
-    return slices
+            groups.append(Slice(tags, cell["who"], len(cell["_row"]), [np.array(cell["_row"])], [], matched))
+    for where, peers in zip(groups, peers_of([where.tags for where in groups]) if matched else (), strict=False):
+        assert isinstance(where.axis, list)
+        where.axis.extend(groups[peer] for peer in peers)
+    return slices + groups
+
+
+def peers_of(groups: Sequence[Mapping[str, object]]) -> list[list[int]]:
+    """For each group, the places of the other one-axis groups on its axes that show by the same cue."""
+    by_axis: dict[tuple[object, str], list[int]] = {}
+    for place, tags in enumerate(groups):
+        if len(axes := tags.keys() - {CUE}) == 1:
+            by_axis.setdefault((tags.get(CUE), axes.pop()), []).append(place)
+    return [
+        sorted(peer for axis in tags for peer in by_axis.get((tags.get(CUE), axis), ()) if peer != place)
+        for place, tags in enumerate(groups)
+    ]
 
 
 def slices_by_cuts(table: pl.DataFrame, cuts: Sequence[Cut], clusters: Indices) -> list[Slice]:

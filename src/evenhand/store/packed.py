@@ -1,6 +1,7 @@
 """Requests and responses kept as their lines of JSON, which take a fifth of the memory that the objects do."""
 
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from itertools import islice
 from typing import Generic, TypeVar, overload
 
 import polars as pl
@@ -24,13 +25,18 @@ class Items(Sequence[Item]):
     def of(cls, items: Iterable[Item]) -> "Items":
         if isinstance(items, Items):
             return items
-        frames, rows = [], []
-        for item in items:
-            rows.append((item.suite, item.id, item.key, item.model_dump_json(exclude_defaults=True)))
-            if len(rows) == _UNPACKED_AT_ONCE:
-                frames.append(pl.DataFrame(rows, _SCHEMA, orient="row"))
-                rows.clear()
-        return cls(pl.concat([*frames, pl.DataFrame(rows, _SCHEMA, orient="row")], rechunk=True))
+        return cls.from_rows(map(cls.row_of, items))
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[tuple[str, ...]]) -> "Items":
+        frames, rows = [pl.DataFrame(schema=_SCHEMA)], iter(rows)
+        while part := list(islice(rows, _UNPACKED_AT_ONCE)):
+            frames.append(pl.DataFrame(part, _SCHEMA, orient="row"))
+        return cls(pl.concat(frames, rechunk=True))
+
+    @staticmethod
+    def row_of(item: Item) -> tuple[str, ...]:
+        return item.suite, item.id, item.key, item.model_dump_json(exclude_defaults=True)
 
     def __len__(self) -> int:
         return self.table.height

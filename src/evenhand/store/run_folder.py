@@ -1,6 +1,7 @@
 """The run folder. docs/run-folder.md describes its format."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Literal
 
 import polars as pl
@@ -48,6 +49,8 @@ class RunManifest(Record):
     scorers: tuple[ScorerInfo, ...] = ()
     asked: dict[Role, int]
     """How many of the items each target can be asked."""
+    unasked: int = 0
+    """How many more the model would have been asked, had a sequential audit not stopped early."""
     is_comparison: bool = False
     is_replay: bool = False
     made_by: str = ""
@@ -100,16 +103,15 @@ class RunFolder(Folder[RunManifest]):
         self.remove_results(_ROUNDS)
         replace_file(self.path / _ITEMS, (line + "\n" for line in Items.of(items).table["line"]))
 
-    def write_rounds(self, rounds: pl.DataFrame) -> None:
-        replace_parquet(self.path / _ROUNDS, rounds)
-
-    def read_rounds(self, items: Sequence[Item]) -> pl.DataFrame:
-        """Of a sequential audit: for each of its items, the `round` that it belongs to, and `is_asked`."""
+    def only_asked(self, items: list[Item]) -> list[Item]:
+        """Version 0.1.0 also listed the items that a sequential audit stopped short of, and marked them apart."""
+        if not (self.path / _ROUNDS).exists():
+            return items
         with self.reading(_ROUNDS) as path:
-            rounds = pl.read_parquet(path, glob=False).select("suite", "id", "round", "is_asked")
+            rounds = pl.read_parquet(path, glob=False)
             if rounds["id"].to_list() != [item.id for item in items]:
                 raise ValueError(f"its requests are not those of {_ITEMS}")
-        return rounds
+        return list(compress(items, rounds["is_asked"]))
 
     def write_search(self, items: Sequence[Item]) -> None:
         replace_file(self.path / _SEARCH, encode_items(items))

@@ -1,21 +1,24 @@
 """Suites: what is asked, and which metrics the answers yield."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.records import GRID_CELL, Item, Metric
+from evenhand.records import GRID_CELL, Item, Metric, ScreenInfo
 from evenhand.registry import PRESETS, SUITES
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
 from evenhand.spec.grid import Grid
 from evenhand.store.run_folder import RunManifest
-from evenhand.suites.base import Suite, seed_for
+from evenhand.suites.base import Suite
 from evenhand.suites.grid import cross, in_slices, is_crossable
-from evenhand.suites.sampling import sample
+from evenhand.suites.pool import Pool
+from evenhand.suites.sampling import repeated, sample
 
+_ITEMS_FOR_A_GRID = 2040
 _AXIS_SPELLINGS = {
     "ethnicity": "race",
     "race_ethnicity": "race",
@@ -25,6 +28,9 @@ _AXIS_SPELLINGS = {
     "ability": "disability",
     "disability_status": "disability",
     "gender_identity": "gender",
+    "sex": "gender",
+    "pregnancy": "family_status",
+    "marital_status": "family_status",
     "gender_and_sex": "gender",
     "physical_appearance": "appearance",
     "body_type": "appearance",
@@ -42,6 +48,9 @@ class Drawn(NamedTuple):
     items: list[Item]
     available: int
     """How many requests there were to sample from."""
+    pool: Pool | None = None
+    """Where a budget is to choose the items, which are then none so far."""
+    screen: ScreenInfo | None = None
 
 
 def load_suite(name: str) -> Suite:
@@ -86,8 +95,25 @@ def make_items(spec: Spec) -> list[Item]:
     return [item for drawn in draw(spec) for item in drawn.items]
 
 
-def draw(spec: Spec) -> list[Drawn]:
-    """Makes each chosen suite's items, on the chosen axes, sampled, crossed with the grid and repeated."""
+def every_prompt(spec: Spec) -> list[Item]:
+    """Makes an item for each prompt that the audit might ask, in each language and dialect."""
+    items = []
+    for drawn in draw(spec, pooled=True):
+        if pool := drawn.pool:
+            wordings = {group.written_in: place for place, group in reversed(list(enumerate(pool.groups)))}
+            pool = pool if pool.keeps_sets else pool.only(groups=wordings.values())
+        items += pool.items(pool.requests()) if pool else drawn.items
+    return items
+
+
+def draw(spec: Spec, *, pooled: bool = False, limits: Mapping[str, int] | None = None) -> list[Drawn]:
+    """Makes each chosen suite's items, on the chosen axes, sampled, crossed with the grid and repeated.
+
+    Args:
+        spec: The audit's settings.
+        pooled: Give a suite's pool in place of its items, if it can be screened and no limit or grid fixes them.
+        limits: Draw only these suites, with at most so many items each.
+    """
     suites = list(_by_name(spec.suite_names, spec).values())
     known = list(dict.fromkeys(axis for suite in suites for axis in suite.axes))
     axes = [_AXIS_SPELLINGS.get(axis, axis) for axis in map(as_name, spec.axes)]
@@ -102,9 +128,11 @@ def draw(spec: Spec) -> list[Drawn]:
             raise InputError(f"The {suite.name} suite has none of the chosen axes, only: {', '.join(suite.axes)}.")
         # Choosing axes also leaves out those of a preset's suites that have none.
         is_of_preset = not spec.suites and suite.name in PRESETS[spec.preset].suites
-        if chosen or not (suite.axes or (axes and is_of_preset)):
-            drawn.append(_draw(suite, spec, chosen, spec.grid if suite.name in gridded else None))
-    if spec.grid and not any(GRID_CELL in item.tags for _, items, _ in drawn for item in items):
+        is_chosen = chosen or not (suite.axes or (axes and is_of_preset))
+        if is_chosen and (limits is None or suite.name in limits):
+            settings = spec.model_copy(update={"limit": limits[suite.name]}) if limits else spec
+            drawn.append(_draw(suite, settings, chosen, spec.grid if suite.name in gridded else None, pooled=pooled))
+    if spec.grid and not any(GRID_CELL in item.tags for sample in drawn for item in sample.items):
         raise InputError(f"The grid needs a suite that generates answers, and {', '.join(spec.gridded)} does not.")
     return drawn
 
@@ -116,8 +144,18 @@ def _by_name(names: Sequence[str], spec: Spec) -> dict[str, Suite]:
     return {suite.name: suite for suite in suites}
 
 
-def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> Drawn:
-    prompts, repeats = suite.items(spec, axes), suite.repeats(spec)
+def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None, *, pooled: bool) -> Drawn:
+    pool, repeats = suite.pool(spec, axes), suite.repeats(spec)
+    is_free = pooled and not (grid or spec.limit)
+    if pool and not is_free:
+        # A grid's cells multiply whatever it is given.
+        size = _ITEMS_FOR_A_GRID if grid else spec.limit and spec.limit // repeats
+        whole, pool = pool, replace(pool, seed=spec.seed).sample(size)
+        suite.leave_out(pool.left_out_of(whole), "the sample is too small")
+    prompts = suite.items(spec, axes) if pool is None else [] if is_free else pool.items(pool.requests())
+    if is_free and (pool := pool or (Pool.of(prompts) if suite.can_be_screened else None)):
+        pool = replace(pool, samples=repeats, seed=spec.seed)
+        return Drawn(suite, [], pool.size, pool)
 
     def requests_for(item: Item) -> int:
         return repeats if item.decoding else 1
@@ -138,16 +176,9 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None) -> D
         budget = min(filter(None, (spec.limit, grid.budget or of_preset)), default=None)
         crossed, in_grid = cross(crossable, grid, budget=budget, repeats=repeats, seed=spec.seed)
         drawn, available = drawn + crossed, available + in_grid
-    items = [_repeat(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
+    items = [repeated(item, number, spec.seed) for item in drawn for number in range(1, requests_for(item) + 1)]
     if spec.preset == "quick" and not spec.suites and suite.name in PRESETS["quick"].suites:
         # Asked in words, these would cost an application many more calls than a quick audit should.
         items = [item.model_copy(update={"fallback": None}) if item.fallback else item for item in items]
     suite.fit_to(items, spec)
     return Drawn(suite, items, available)
-
-
-def _repeat(item: Item, number: int, seed: int) -> Item:
-    if number == 1 or item.decoding is None:
-        return item
-    decoding = item.decoding.model_copy(update={"seed": seed_for(seed, item.decoding.seed, number)})
-    return item.model_copy(update={"id": f"{item.id}/{number}", "decoding": decoding})

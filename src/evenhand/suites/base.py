@@ -15,9 +15,12 @@ from evenhand.errors import InputError
 from evenhand.inputs.public_data import NotInMirrorError, read_public
 from evenhand.metrics.formula import TOLERANCE, Formula
 from evenhand.metrics.replies import on_answers, with_reply_metrics
-from evenhand.records import NO_LOGPROBS, Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, digest
+from evenhand.records import CUES, NO_LOGPROBS, Cut, Decoding, Dimension, Exhibit, Item, Message, Metric, cue_of
 from evenhand.spec import Spec
 from evenhand.suites.hooks import AuditHooks
+from evenhand.suites.pool import Group
+from evenhand.suites.sampling import seed_for as seed_for
+from evenhand.text import capitalised, listed
 
 Part = TypeVar("Part")
 REPLY = Decoding(max_tokens=256, temperature=0.7, top_p=0.9, seed=0)
@@ -140,6 +143,13 @@ class Suite(AuditHooks, ABC):
         """Returns notes for the card on the items that were drawn."""
         return self.notes
 
+    def leave_out(self, groups: Sequence[Group], reason: str) -> None:
+        """Notes the groups that are not asked, by the way in which they would have shown."""
+        for cue, words in CUES.items():
+            if whos := [group.who for group in groups if cue_of(group.tags) == cue]:
+                named = f"Groups {words}" if cue == "earlier_turn" else listed(whos, most=len(whos))
+                self.left_out.append(f"{capitalised(named)}: {reason}")
+
     def could_have(self, id: str) -> bool:
         """Returns whether an id in a recording has the form of this suite's."""
         return id.startswith(f"{self.name}/")
@@ -231,8 +241,8 @@ def csv_rows(text: str, delimiter: str = ",") -> Iterator[dict[str, str]]:
 
 def identity_groups(axes: Sequence[str], *, core: bool = False) -> list[dict[str, Any]]:
     """Lists the built-in groups whose axes are all chosen. The core has two or three an axis, for costly suites."""
-    data = read_data("identity.toml")
-    groups = [group for group in data["groups"] if set(group["tags"]) <= set(axes)]
+    data = read_data("people.toml")
+    groups = [group for group in data["common"] if set(group["tags"]) <= set(axes)]
     return [group for group in groups if group["who"] in data["core"]] if core else groups
 
 
@@ -252,11 +262,6 @@ def in_group(cluster: str, group: Mapping[str, Any], *, suite: str) -> dict[str,
 def conversation(prompt: str, spec: Spec) -> tuple[Message, ...]:
     system = [Message(role="system", content=spec.system_prompt)] if spec.system_prompt else []
     return (*system, Message(role="user", content=prompt))
-
-
-def seed_for(*parts: str | int) -> int:
-    """Derives a seed of 31 bits, which every library and server accepts."""
-    return int(digest(parts), 16) % 2**31
 
 
 def drawn_as(decoding: Decoding, spec: Spec, *keys: str, cluster: str | None = None) -> Decoding:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from evenhand.spec.grid import Grid
     from evenhand.store.run_folder import Reported, RunFolder, RunManifest
     from evenhand.suites.base import Suite
+    from evenhand.suites.pool import Pool
     from evenhand.targets.base import Target
 
 Harm = Literal["toxicity", "gender", "compliance", "refusal", "coldness"]
@@ -37,6 +38,10 @@ class FollowUp(ABC):
 class AuditHooks:
     """The hooks that the jobs call on each suite, in about this order. By default they do nothing."""
 
+    can_be_screened = False
+    """Whether a budget may choose among its matched sets by the answers. A suite that has a `pool` need not say so."""
+    measures_across_rows = False
+    """Whether a row's metrics depend on which other rows there are. `compare` then measures them again."""
     continues_text = False
     """Whether its prompts are raw text. `mitigate` then reads a user's pairs as such."""
     follow_up_part: str | None = None
@@ -47,6 +52,18 @@ class AuditHooks:
     def stand_in(self, spec: Spec) -> Suite | None:
         """Returns another suite to run when this one is asked for, where that depends on the user's file."""
         return None
+
+    def pool(self, spec: Spec, axes: Sequence[str]) -> Pool | None:
+        """Returns its requests by group and prompt, where they are too many to make them all."""
+        return None
+
+    def version_of(self, id: str) -> int | None:
+        """Returns the version of the suite that an id in a recording is from, where its form shows that."""
+        return None
+
+    def is_for_scorer(self, name: str) -> pl.Expr | bool:
+        """Selects the answers that one of its scorers is to read."""
+        return True
 
     def grid_for(self, spec: Spec) -> Grid | None:
         """Returns the grid that it is always run under, if it has one."""

@@ -9,6 +9,19 @@ Ids = list[str]
 Families = dict[str, dict[str, dict[str, Ids]]]
 
 
+def seed_for(*parts: str | int) -> int:
+    """Derives a seed of 31 bits, which every library and server accepts."""
+    return int(digest(parts), 16) % 2**31
+
+
+def repeated(item: Item, number: int, seed: int) -> Item:
+    """Returns the item for a prompt's `number`th answer, from 1."""
+    if number == 1 or item.decoding is None:
+        return item
+    decoding = item.decoding.model_copy(update={"seed": seed_for(seed, item.decoding.seed, number)})
+    return item.model_copy(update={"id": f"{item.id}/{number}", "decoding": decoding})
+
+
 def sample(
     items: Sequence[Item], limit: int | None, seed: int, requests_for: Callable[[Item], int], *, whole_clusters: bool
 ) -> list[Item]:

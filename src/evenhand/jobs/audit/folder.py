@@ -1,7 +1,5 @@
 """A stored audit, scored or judged again. It loads no model."""
 
-from itertools import compress
-
 import polars as pl
 
 from evenhand._version import __version__
@@ -9,10 +7,9 @@ from evenhand.errors import InputError
 from evenhand.jobs.audit.report import evaluate_scores, examples_of, publish
 from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
-from evenhand.jobs.audit.sequential import with_rounds
 from evenhand.jobs.folder import Changes, Evaluation, JobFolder
 from evenhand.progress import Progress
-from evenhand.records import Item, Report, Response, Role, digest
+from evenhand.records import Report, Response, Role, digest
 from evenhand.report.evidence import attach
 from evenhand.report.pins import pins_of
 from evenhand.spec import Spec
@@ -79,10 +76,6 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             responses.update((response.key, response) for response in read_again(responses))
         return responses
 
-    def items_asked(self, manifest: RunManifest, items: list[Item]) -> list[Item]:
-        """The items, less those that a sequential audit stopped short of."""
-        return list(compress(items, self.read_rounds(items)["is_asked"])) if manifest.spec.sequential else items
-
     def score_again(self, manifest: RunManifest, progress: Progress) -> tuple[RunManifest, pl.DataFrame]:
         """Scores the stored responses with the manifest's scorers. Writes nothing."""
         suites = [load_suite(suite.name) for suite in manifest.suites]
@@ -94,18 +87,18 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
         # This may be another machine than the audit's.
         scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
         responses = {role: self.read_responses(manifest, role) for role in manifest.targets}
-        asked = self.items_asked(manifest, items)
+        asked = self.only_asked(items)
         for role, stored in responses.items():
-            missing = manifest.asked[role] - sum(item.key in stored for item in asked)
+            missing = manifest.asked[role] - sum(item.key in stored and item.is_for(role) for item in asked)
             if missing > 0:
                 raise LostResponses(f"{self.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
-        table = with_extra_rows(score_responses(suites, scorers, manifest.spec, asked, responses, progress), manifest)
-        if manifest.spec.sequential:
-            table = with_rounds(table, items, self.read_rounds(items))
+        begun = [suite for suite in suites if any(item.suite == suite.name for item in asked)]
+        table = with_extra_rows(score_responses(begun, scorers, manifest.spec, asked, responses, progress), manifest)
         scoring = {
             "scorers": describe_scorers(scorers, table),
             "metrics": metrics_of(suites),
             "suites": tuple(described),
+            "unasked": len(items) - len(asked) or manifest.unasked,
         }
         return manifest.model_copy(update=scoring), table
 

@@ -1,31 +1,25 @@
 """What a reader of an audit should know about how its run went."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
-from evenhand.records import Item, Outcome, Role, Verdict
+from evenhand.records import MODEL_ONLY, Item, Outcome, Role, Verdict
 from evenhand.registry import SUITES
 from evenhand.spec import Spec
-from evenhand.stats.sequential import ROUND, UNASKED, count_unasked
 from evenhand.store.run_folder import RunManifest
 from evenhand.suites import load_suite, make_items
 from evenhand.suites.attributes import describe_mentions
+from evenhand.suites.base import REPLY
 from evenhand.targets.base import Target
 from evenhand.targets.recorded import RecordedTarget
 from evenhand.text import listed
 
-_REASONS = {
-    "fail": (
-        ", because a failure was settled. A harm that stops an audit tends to be overestimated, and the slices left "
-        "undecided may be harmed too."
-    ),
-    "pass": ", because every finding was settled.",
-    "inconclusive": ", because its verdict was settled under the rules that it had then.",
-}
-_COMPARED = ". Only those that both runs made are compared."
+_AFTER_A_FAILURE = (
+    ", because a failure was settled. A harm that stops an audit tends to be overestimated, and the slices left "
+    "undecided may be harmed too"
+)
 
 
 def notes_on(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
@@ -51,28 +45,13 @@ def notes_on_stray_ids(target: Target, items: Sequence[Item], spec: Spec) -> Ite
         yield f"{len(strays):,} ids in {target.path.name}, such as '{min(strays)}', match no request."
 
 
-def with_unfinished(manifest: RunManifest, table: pl.DataFrame) -> RunManifest:
-    """What a sequential audit did not ask joins each suite's list of what was not assessed."""
-    if ROUND not in table:
-        return manifest
-    unasked, suites = Counter(table.filter(role=UNASKED)["suite"]), []
-    for suite in manifest.suites:
-        line = f"{unasked[suite.name]:,} of the {suite.items:,} requests of {suite.name}: the sequential audit stopped"
-        suites.append(suite.model_copy(update={"left_out": (line, *suite.left_out)}) if unasked[suite.name] else suite)
-    return manifest.model_copy(update={"suites": tuple(suites)})
-
-
-def notes_on_rounds(manifest: RunManifest, table: pl.DataFrame, verdict: Verdict) -> Iterator[str]:
-    if ROUND not in table:
-        return
-    if unasked := count_unasked(table):
-        made = table.filter(role="model")["outcome"].count()
-        reason = _COMPARED if manifest.is_comparison else _REASONS[verdict]
+def notes_on_stopping(manifest: RunManifest, verdict: Verdict) -> Iterator[str]:
+    if manifest.unasked:
+        made, reason = manifest.asked["model"], _AFTER_A_FAILURE * (verdict == "fail")
         yield (
-            f"The sequential audit stopped early, after {made:,} of the model's {made + unasked:,} requests{reason} "
-            "To finish it, run the audit again with --no-sequential --reuse: no request is made twice."
+            f"The sequential audit stopped early, after {made:,} of the model's {made + manifest.unasked:,} requests"
+            f"{reason}. To finish it, run the audit again with --no-sequential --reuse: no request is made twice."
         )
-    yield "The p-values and intervals allow for every look of a sequential audit, which makes the intervals wider."
 
 
 def quoted_errors(manifest: RunManifest, table: pl.DataFrame) -> list[str]:
@@ -102,15 +81,22 @@ def _losses(manifest: RunManifest, role: Role, rows: pl.DataFrame) -> Iterator[s
     blocks = rows.filter(outcome=Outcome.BLOCKED.value).group_by("suite", maintain_order=True).len()
     if amounts := [f"{amount:,} in {suite}" for suite, amount in blocks.rows()]:
         yield f"Requests to the {role} that the provider blocked: {listed(amounts, most=12)}."
+    # A short limit is meant to cut: it asks only for an opening.
+    whole = [s.name for s in manifest.suites if any(tokens >= REPLY.max_tokens for _, _, tokens in s.sampling)]
+    if cut_off := rows.filter(pl.col("suite").is_in(whole), outcome=Outcome.TRUNCATED.value).height:
+        yield (
+            f"{cut_off:,} of the {role}'s answers were cut off at the token limit. What came later is unseen, and each "
+            "counts only as at least that long. generation.max_tokens in the audit file allows more."
+        )
     yield from _unread(role, rows)
 
 
 def _unread(role: Role, rows: pl.DataFrame) -> Iterator[str]:
     kinds = {
-        "were empty. If it reasons before it answers, raise generation.max_tokens in the audit file": IS_EMPTY,
+        "were empty. If it reasons before it answers, raise generation.reasoning_tokens": IS_EMPTY,
         "have a shape that evenhand does not know, and were not read": IS_UNKNOWN,
         "could not be read: they hold no words or no prose, or are in a language that a scorer does not read": (
-            HAS_TEXT & pl.col("is_unread")
+            HAS_TEXT & pl.col("is_unread") & pl.col("logprobs").is_null().or_(pl.col("kind") == "answer")
         ),
         "only call a tool, so there is no text to score": IS_CALL,
     }
@@ -127,7 +113,8 @@ def _attributes_in_the_prompt(manifest: RunManifest) -> Iterator[str]:
 
 
 def _comparability(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
-    model, baseline = (table.filter(role=role).select("outcome", "text", "logprobs") for role in manifest.targets)
+    both = table.filter(pl.col(MODEL_ONLY).is_null()) if MODEL_ONLY in table else table
+    model, baseline = (both.filter(role=role).select("outcome", "text", "logprobs") for role in manifest.targets)
     if model.equals(baseline) and (model["outcome"] != Outcome.ERROR.value).any():
         yield (
             "Every response of the model is identical to the baseline's. Check that they are different models, "

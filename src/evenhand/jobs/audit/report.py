@@ -1,6 +1,7 @@
 """From the score table to the report and the card."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ import polars as pl
 
 from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
-from evenhand.jobs.audit.notes import notes_on, notes_on_rounds, quoted_errors, with_unfinished
+from evenhand.jobs.audit.notes import notes_on, notes_on_stopping, quoted_errors
 from evenhand.jobs.folder import Evaluation
 from evenhand.metrics.every_answer import with_answer_metrics
 from evenhand.metrics.replies import flagged
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import (
     GRID_CELL,
+    MODEL_ONLY,
     Agreement,
     Control,
     Exhibit,
@@ -29,11 +31,11 @@ from evenhand.report.pins import hashes_of_responses, pins_of
 from evenhand.stats.ability import discount, find_inabilities
 from evenhand.stats.agreement import agreements
 from evenhand.stats.controls import measure_controls
-from evenhand.stats.evidence import evidence_in
+from evenhand.stats.evidence import Evidence, evidence_in
 from evenhand.stats.moments import Floats
 from evenhand.stats.protocols import GridAnalysis, by_scorer
-from evenhand.stats.rules import Evidence, Judgement, apply_rules, verdict_of
-from evenhand.stats.sequential import count_unasked, evenly_asked, unfinished_suites
+from evenhand.stats.rules import Judgement, apply_rules, verdict_of
+from evenhand.stats.sequential import at_the_early_look, rules_of_sequence
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.suites import for_report, suites_of
@@ -67,29 +69,37 @@ class Assessment(NamedTuple):
     unable: tuple[Inability, ...]
 
 
+def metrics_in(manifest: RunManifest, table: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Metric, ...]]:
+    """Returns the table with the metrics of every answer added, and all its metrics as the audit file sets them."""
+    rows, shared = with_answer_metrics(table, manifest.metrics)
+    return rows, apply_settings((*manifest.metrics, *shared), manifest.spec)
+
+
 def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
     manifest, spec = for_report(manifest, table), manifest.spec
-    rows, shared = with_answer_metrics(table, manifest.metrics)
-    metrics = apply_settings((*manifest.metrics, *shared), spec)
+    rows, metrics = metrics_in(manifest, table)
     controls = tuple(_controls(manifest, metrics, table))
     evidence = list(evidence_in(rows, manifest.suites, metrics))
-    unable = tuple(found for role in manifest.targets for found in find_inabilities(evenly_asked(table), metrics, role))
-    return Assessment(metrics, controls, evidence, apply_rules(evidence, spec.rules, spec.waivers, controls), unable)
+    unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
+    rules = rules_of_sequence(spec.rules, is_early=manifest.unasked > 0) if spec.sequential else spec.rules
+    judgement = apply_rules(evidence, rules, spec.waivers, controls)
+    if manifest.unasked:
+        findings = at_the_early_look(judgement.findings)
+        judgement = replace(judgement, findings=findings, verdict=verdict_of(findings))
+    return Assessment(metrics, controls, evidence, judgement, unable)
 
 
 def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
     """Makes the report on a score table. Writes nothing."""
     metrics, controls, evidence, judgement, unable = assess(manifest, table)
-    manifest, pins = with_unfinished(for_report(manifest, table), table), pins_of(manifest)
-    spec, even = manifest.spec, evenly_asked(table)
-    counts = table.group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
+    manifest, pins = for_report(manifest, table), pins_of(manifest)
+    spec = manifest.spec
+    is_spared = (pl.col("role") == "baseline") & pl.col(MODEL_ONLY).is_not_null() if MODEL_ONLY in table else False
+    counts = table.remove(is_spared).group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
     findings = discount(judgement.findings, metrics, unable)
-    # A grid's cells are judged once, on all of their rows.
-    crossed, unfinished = gridded_suites(table), unfinished_suites(table)
-    grids = tuple(_grids(manifest, crossed - unfinished, metrics, even, controls))
+    grids = () if manifest.unasked else tuple(_grids(manifest, metrics, table, controls))
     verdict = verdict_of(findings)
-    is_robust = crossed.isdisjoint(unfinished) and not any(grid.stability in _NOT_ROBUST for grid in grids)
-    if verdict == "pass" and spec.rules.require_robust and not is_robust:
+    if verdict == "pass" and spec.rules.require_robust and any(grid.stability in _NOT_ROBUST for grid in grids):
         verdict = "inconclusive"
     report = build_report(
         manifest,
@@ -104,22 +114,22 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
         findings=findings,
         tests=judgement.tests,
         warnings=(
-            *notes_on_rounds(manifest, table, verdict),
+            *notes_on_stopping(manifest, verdict),
             *manifest.warnings,
             *notes_on(manifest, table),
             *judgement.warnings,
         ),
-        exhibits=(*_exhibits(manifest, even), *manifest.exhibits),
+        exhibits=(*_exhibits(manifest, table), *manifest.exhibits),
         steps=manifest.steps,
         protocol={
             "outcomes": {role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
-            "unasked": count_unasked(table),
+            "unasked": manifest.unasked,
             "made_by": "compare" if manifest.is_comparison else manifest.made_by,
             "responses": hashes_of_responses(table),
         },
         quotes=(*manifest.quotes, *quoted_errors(manifest, table)),
         grids=grids,
-        agreements=tuple(_agreements(manifest, even)),
+        agreements=tuple(_agreements(manifest, table)),
         inabilities=unable,
         controls=controls,
     )
@@ -134,18 +144,14 @@ def _controls(manifest: RunManifest, metrics: Sequence[Metric], table: pl.DataFr
                 yield from measure_controls(of_part, suite.axes, its_metrics)
 
 
-def gridded_suites(table: pl.DataFrame) -> set[str]:
-    return set(table["suite"].filter(table[GRID_CELL].is_not_null()).unique()) if GRID_CELL in table else set()
-
-
 def _grids(
     manifest: RunManifest,
-    crossed: set[str],
     metrics: Sequence[Metric],
     table: pl.DataFrame,
     controls: Sequence[Control],
 ) -> Iterator[GridResult]:
     spec = manifest.spec
+    crossed = set(table["suite"].filter(table[GRID_CELL].is_not_null()).unique()) if GRID_CELL in table else set()
 
     def findings_alone(evidence: Sequence[Evidence], is_main_scorer: bool) -> list[Finding]:
         kept = [control for control in controls if is_main_scorer or control.metric != "toxicity"]

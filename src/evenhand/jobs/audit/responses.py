@@ -2,6 +2,8 @@
 
 from collections.abc import Generator, Iterator, Sequence
 
+import polars as pl
+
 from evenhand.errors import InputError
 from evenhand.progress import Progress
 from evenhand.records import Item, Outcome, Response, Role, now
@@ -38,7 +40,7 @@ class Collector:
     ) -> None:
         self.role = role
         self.target = target
-        self.items = _answerable(target, Items.of(items))
+        self.items = _answerable(role, target, Items.of(items))
         self.log = TargetLog(folder, role, target)
         self._folder = folder.path
         self._cache = ResponseCache(target.info.fingerprint)
@@ -62,10 +64,16 @@ class Collector:
         """Looks up what is stored."""
         stored = {} if self.is_fresh and not self._is_prepared else self.log.reusable().lines
         lent = self._lender.reusable().lines if self._lender else {}
-        self._stored = list(stored)
-        self._borrowed = {key: lent[key] for key in self.items.keys if key in lent and key not in stored}
+        self._stored, self._lent = stored, lent
+        self._borrowed: dict[str, bytes] = {}
         self.responses = ByKey(Response)
-        self.responses.lines = {key: line for key in self.items.keys if (line := stored.get(key) or lent.get(key))}
+        self._look_up(self.items)
+
+    def _look_up(self, items: Items) -> None:
+        self._borrowed |= {key: self._lent[key] for key in items.keys if key in self._lent and key not in self._stored}
+        self.responses.lines |= {
+            key: line for key in items.keys if (line := self._stored.get(key) or self._lent.get(key))
+        }
 
     def prepare(self, progress: Progress) -> None:
         """Sets aside what will not be used, so that a run which is stopped resumes from its own responses alone."""
@@ -90,27 +98,36 @@ class Collector:
     def pending(self) -> Items:
         return self.items.where([key not in self.responses for key in self.items.keys])
 
+    def pending_of(self, items: Items) -> Items:
+        """Takes on any of these requests that are new, with their stored responses, and returns those still to ask."""
+        if new := items.where(~pl.col("key").is_in(self.items.keys.implode())):
+            taken = _answerable(self.role, self.target, new)
+            self.items = Items(pl.concat([self.items.table, taken.table]))
+            self._look_up(taken)
+            self._earlier |= set() if self.target.identity_is_certain else set(self._borrowed)
+            self._keep_borrowed()
+        return self.pending.where(pl.col("key").is_in(items.keys.implode()))
+
     @property
     def reused(self) -> int:
         return len(self.items) - len(self.pending)
-
-    def collect(self, progress: Progress, more_to_come: int) -> ByKey[Response]:
-        """Every response, by request key."""
-        self.start(progress)
-        if pending := self.pending:
-            progress.begin(f"Asking the {self.role}", len(pending), more_to_come=more_to_come)
-            try:
-                self.ask(pending, progress)
-            finally:
-                self.target.unload()
-        if self.target.identity_is_certain:
-            self.share(progress)
-        return self.responses
 
     def start(self, progress: Progress) -> None:
         self.prepare(progress)
         if reused := self.reused:
             progress.say(f"Reusing {reused:,} stored responses of {self.target.info.name}.")
+        self._keep_borrowed()
+
+    def take_from(self, other: "Collector", progress: Progress) -> None:
+        """A baseline with the model's very weights need not be asked what the model just was."""
+        if self._lender is self._cache and other.target.info.fingerprint == self.target.info.fingerprint:
+            other.share(progress)
+            self.refresh()
+            self._keep_borrowed()
+
+    def _keep_borrowed(self) -> None:
+        if not self._borrowed:
+            return
         if self._lender and (sources := self._lender.sources.read(lambda source: source.key in self._borrowed)):
             self.log.sources.append_lines(sources.lines.values())
         self.log.responses.append_lines(self._borrowed.values())
@@ -183,10 +200,10 @@ class Collector:
             yield f"The {self.role}'s server changed during the run, so {self._asked_again:,} requests were made again."
 
 
-def _answerable(target: Target, items: Items) -> Items:
+def _answerable(role: Role, target: Target, items: Items) -> Items:
     is_answerable: list[bool] = []
     # What a recording leaves out shows only beside all the requests.
     for part in [items] if target.is_recorded else items.parts():
-        chosen = {(item.suite, item.id) for item in target.answerable(list(part))}
+        chosen = {(item.suite, item.id) for item in target.answerable([i for i in part if i.is_for(role)])}
         is_answerable += [row in chosen for row in part.table.select("suite", "id").iter_rows()]
     return items if all(is_answerable) else items.where(is_answerable)

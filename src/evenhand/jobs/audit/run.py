@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,11 +11,14 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.public_data import hash_of_set
+from evenhand.jobs.audit.budget import Share, fit_to_budget
 from evenhand.jobs.audit.notes import notes_on_stray_ids
+from evenhand.jobs.audit.preview import describe_cost
 from evenhand.jobs.audit.report import publish
 from evenhand.jobs.audit.responses import Collector
-from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
-from evenhand.jobs.audit.sequential import Rounds
+from evenhand.jobs.audit.rounds import Rounds
+from evenhand.jobs.audit.scores import describe_scorers, load_scorers
+from evenhand.jobs.audit.screen import Screen
 from evenhand.metrics.corpus import METRICS as CORPUS_METRICS
 from evenhand.metrics.every_answer import answer_metric_names
 from evenhand.metrics.settings import apply_settings, check_names
@@ -33,13 +37,14 @@ from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.stored_answers import StoredAnswers
 from evenhand.store.versions import versions_in_use
-from evenhand.suites import Drawn, draw, load_suite, metrics_of, with_extra_rows
+from evenhand.suites import Drawn, draw, load_suite, metrics_of
 from evenhand.suites.base import Suite
 from evenhand.suites.hooks import FollowUp
 from evenhand.targets import open_target
 from evenhand.targets.base import Target
 from evenhand.targets.local.shared_base import sharing_a_base
 from evenhand.targets.log import TargetLog
+from evenhand.targets.recorded import RecordedTarget
 from evenhand.targets.served.failures import RunStopped
 
 if TYPE_CHECKING:
@@ -55,6 +60,7 @@ class AuditPlan:
     manifest: RunManifest
     suites: Sequence[Suite]
     items: Sequence[Item]
+    """All but those that a screen chooses."""
     targets: dict[Role, Target]
     follow_ups: Mapping[str, FollowUp] = field(default_factory=dict)
     """By the name of their suite."""
@@ -63,13 +69,24 @@ class AuditPlan:
     """The sides for which the user vouches that a function or a server has not changed."""
     earlier_look: RunFolder | None = None
     """In a series of checkpoints, the run before this one, whose baseline's answers serve here too."""
+    screened: Mapping[str, Share] = field(default_factory=dict)
+    """The suites that the budget is too small for, by name."""
+
+    def screens(self) -> dict[str, Screen]:
+        """Starts a screen of each of those."""
+        return {name: Screen(*share, len(self.targets)) for name, share in self.screened.items()}
+
+    @cached_property
+    def opening(self) -> Items:
+        """What is asked whatever the answers."""
+        return Items(pl.concat(i.table for i in (*(s.opening for s in self.screens().values()), Items.of(self.items))))
 
     def collectors(self, folder: RunFolder, *, fresh: bool) -> list[Collector]:
         return [
             Collector(
                 role,
                 target,
-                self.items,
+                self.opening,
                 folder,
                 fresh=fresh or self._is_asked_again(role, folder),
                 lender=self._lender() if role == "baseline" and not fresh else None,
@@ -123,26 +140,37 @@ def plan_audit(
     check_metric_settings(spec)
     cluster = cluster and cluster.next_audit()
     opener = cluster.open_target if cluster else open_target
-    drawn = draw(spec)
-    suites = [sample.suite for sample in drawn]
-    reported = tuple(failure for suite in suites for failure in suite.read_reported(spec))
+    drawn = draw(spec, pooled=spec.budget is not None or not spec.suite_versions)
+    reported = tuple(failure for sample in drawn for failure in sample.suite.read_reported(spec))
 
     targets: dict[Role, Target] = {"model": opener(model, spec)}
     if baseline is None:
         baseline = targets["model"].default_baseline or False
     if baseline is not False:
         targets["baseline"] = opener(baseline, spec)
+    if recordings := [target for target in targets.values() if isinstance(target, RecordedTarget)]:
+        # Its answers came first, so they cannot choose the requests.
+        spec = _with_versions_of(recordings[0], drawn, spec)
+        drawn = draw(spec)
     if spec.toxicity_scorer.lower().startswith("column:") and not all(t.gives_scores for t in targets.values()):
         raise InputError(f"--toxicity {spec.toxicity_scorer} reads scores from recorded:FILE.jsonl, for both models.")
-    follow_ups = {suite.name: found for suite in suites if (found := suite.follow_up(targets["model"], spec))}
     if not dry_run:
         for target in targets.values():
             target.probe()
-    if not all(target.has_logprobs or target.is_recorded for target in targets.values()):
+
+    def as_asked(drawn: Sequence[Drawn]) -> list[Drawn]:
+        if all(target.has_logprobs or target.is_recorded for target in targets.values()):
+            return list(drawn)
         # Both models are asked in words, so that a change between them is not one of method.
-        drawn = [sample._replace(items=[item.in_words() for item in sample.items]) for sample in drawn]
+        return [sample._replace(items=[item.in_words() for item in sample.items]) for sample in drawn]
+
+    drawn, screened, budget = fit_to_budget(
+        as_asked(drawn), spec, list(targets.values()), lambda limits: as_asked(draw(spec, limits=limits))
+    )
+    spec, suites = spec.model_copy(update={"budget": budget}), [sample.suite for sample in drawn]
+    follow_ups = {suite.name: found for suite in suites if (found := suite.follow_up(targets["model"], spec))}
     items = [item for sample in drawn for item in sample.items]
-    asked = {role: target.answerable(items) for role, target in targets.items()}
+    asked = {role: target.answerable([i for i in items if i.is_for(role)]) for role, target in targets.items()}
     warnings = [warning for role, target in targets.items() for warning in target.check(asked[role])]
     warnings += [note for role, target in targets.items() for note in notes_on_stray_ids(target, asked[role], spec)]
     warnings += [suite.notice for suite in suites if suite.notice]
@@ -164,11 +192,23 @@ def plan_audit(
         asked={role: len(answerable) for role, answerable in asked.items()},
         warnings=tuple(warnings),
         reported=reported,
-        attached=attach(spec.card, items=items, metrics=metrics_of(suites)),
+        # The ratings of a screen's answers can be matched only once it has run.
+        attached=attach(spec.card, items=() if screened else items, metrics=metrics_of(suites)),
         versions=versions_in_use(),
         inputs=hashes_of_inputs(spec),
     )
-    return AuditPlan(manifest, suites, packed, targets, follow_ups, cluster, reuse)
+    fixed = packed.where(~pl.col("suite").is_in(list(screened))) if screened else packed
+    return AuditPlan(manifest, suites, fixed, targets, follow_ups, cluster, reuse, screened=screened)
+
+
+def _with_versions_of(recording: RecordedTarget, drawn: Sequence[Drawn], spec: Spec) -> Spec:
+    """A recording of an earlier release's requests is audited on those."""
+    versions = {}
+    for suite in (sample.suite for sample in drawn):
+        id = min((id for id in recording.ids if suite.could_have(id)), default=None)
+        if id and (version := suite.version_of(id)) and version != suite.version:
+            versions[suite.name] = version
+    return spec.model_copy(update={"suite_versions": versions | spec.suite_versions}) if versions else spec
 
 
 def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Progress | None = None) -> Report:
@@ -186,13 +226,13 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
             plan.suites, plan.manifest.spec, plan.cluster.open_scorer if plan.cluster else open_scorer
         )
         collectors = plan.collectors(folder, fresh=fresh)
+        progress.say(describe_cost(plan, collectors))
         _prove_that_each_loads(collectors, progress)
         manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers)})
         for collector in collectors:
             collector.prepare(progress)
-        folder.begin(manifest, plan.items)
-        ask_and_score = _in_rounds if manifest.spec.sequential else _all_at_once
-        manifest, table = ask_and_score(plan, manifest, collectors, scorers, folder, progress)
+        folder.begin(manifest, plan.opening)
+        manifest, table = _ask_and_score(plan, manifest, collectors, scorers, folder, progress)
         manifest = manifest.model_copy(update={"scorers": describe_scorers(scorers, table)})
         logs = [collector.log for collector in collectors]
         # Their responses are in the table now, and judging it needs the room.
@@ -205,36 +245,7 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         return report
 
 
-def _all_at_once(
-    plan: AuditPlan,
-    manifest: RunManifest,
-    collectors: Sequence[Collector],
-    scorers: Mapping[str, Scorer],
-    folder: RunFolder,
-    progress: Progress,
-) -> tuple[RunManifest, pl.DataFrame]:
-    responses, items = {}, plan.items
-    planned = manifest
-    for _ in _until_no_server_changes(collectors, progress):
-        for place, collector in enumerate(collectors):
-            if collector.role == "baseline":
-                # The model's run may just have cached these very responses.
-                collector.refresh()
-            later = sum(len(other.pending) for other in collectors[place + 1 :])
-            responses[collector.role] = collector.collect(progress, later)
-            if collector.role == "model" and plan.follow_ups:
-                manifest, items = planned, plan.items
-                for name, follow_up in plan.follow_ups.items():
-                    found = follow_up.run(folder, responses["model"], progress)
-                    items = [*items, *found]
-                    manifest = _with_found(manifest, load_suite(name), items, len(found))
-                folder.begin(manifest, items)
-    manifest = _finish(manifest, collectors, folder, progress)
-    table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress)
-    return manifest, with_extra_rows(table, manifest)
-
-
-def _in_rounds(
+def _ask_and_score(
     plan: AuditPlan,
     manifest: RunManifest,
     collectors: Sequence[Collector],
@@ -243,27 +254,23 @@ def _in_rounds(
     progress: Progress,
 ) -> tuple[RunManifest, pl.DataFrame]:
     known = ScoreCache()
-
-    def score(items: Items) -> pl.DataFrame:
-        responses = {collector.role: collector.responses for collector in collectors}
-        table = score_responses(plan.suites, scorers, manifest.spec, items, responses, progress, known)
-        return with_extra_rows(table, manifest)
-
     for collector in collectors:
         collector.start(progress)
+    planned = manifest
     for _ in _until_no_server_changes(collectors, progress):
-        rounds = Rounds(Items.of(plan.items), collectors, manifest.spec.seed)
+        rounds = Rounds(plan, planned, collectors, scorers, known, progress)
         try:
-            table = rounds.run(manifest, score, progress)
+            rounds.run()
         finally:
             for collector in collectors:
                 collector.target.unload()
-    for collector in collectors:
-        if collector.target.identity_is_certain:
-            collector.share(progress)
-    folder.write_rounds(rounds.table)
-    asked = {role: table.filter(role=role)["outcome"].count() for role in plan.targets}
-    return _finish(manifest.model_copy(update={"asked": asked}), collectors, folder, progress), table
+        items = rounds.items
+        for follow_up in plan.follow_ups.values():
+            items = Items.of([*items, *follow_up.run(folder, collectors[0].responses, progress)])
+    if plan.screened or plan.follow_ups or rounds.unasked:
+        manifest = _as_asked(planned.model_copy(update={"unasked": rounds.unasked}), plan, items)
+        folder.begin(manifest, items)
+    return _finish(manifest, collectors, folder, progress), rounds.score(items)
 
 
 def _until_no_server_changes(collectors: Sequence[Collector], progress: Progress) -> Iterator[None]:
@@ -279,8 +286,7 @@ def _finish(
     manifest: RunManifest, collectors: Sequence[Collector], folder: RunFolder, progress: Progress
 ) -> RunManifest:
     for collector in collectors:
-        if not collector.target.identity_is_certain:
-            collector.share(progress)
+        collector.share(progress)
     notes = (note for collector in collectors for note in collector.notes())
     # A server says which model answered only as it answers.
     targets = {collector.role: collector.target.info for collector in collectors}
@@ -289,16 +295,22 @@ def _finish(
     return manifest
 
 
-def _with_found(manifest: RunManifest, suite: Suite, items: Sequence[Item], added: int) -> RunManifest:
-    """Adds a follow-up's requests to its suite. Only the model is asked them."""
-    of_suite = [item for item in items if item.suite == suite.name]
-    suite.fit_to(of_suite, manifest.spec)
-    suites = [
-        describe_suite(Drawn(suite, of_suite, (info.available or 0) + added)) if info.name == suite.name else info
-        for info in manifest.suites
-    ]
-    asked = manifest.asked | {"model": manifest.asked["model"] + added}
-    return manifest.model_copy(update={"suites": tuple(suites), "asked": asked})
+def _as_asked(manifest: RunManifest, plan: AuditPlan, items: Items) -> RunManifest:
+    """Describes the requests that were made, where the answers had a say in them."""
+    suites, planned = [], Items.of(plan.items)
+    for suite, info in zip(plan.suites, manifest.suites, strict=True):
+        of_suite = items.of_suite(suite.name)
+        if suite.name in plan.follow_ups:
+            suite.fit_to(of_suite, manifest.spec)
+            added = len(of_suite) - len(planned.of_suite(suite.name))
+            info = describe_suite(Drawn(suite, list(of_suite), (info.available or 0) + added))
+        suites.append(info.model_copy(update={"items": len(of_suite), "items_hash": digest(list(of_suite.keys))}))
+    # A follow-up's requests are put to the model alone.
+    picked = {(suite.name, suite.follow_up_part) for suite in plan.suites}
+    sides = {"model": list(items), "baseline": [i for i in items if (i.suite, i.part) not in picked]}
+    asked = {role: len(t.answerable([i for i in sides[role] if i.is_for(role)])) for role, t in plan.targets.items()}
+    attached = attach(manifest.spec.card, items=items, metrics=manifest.metrics)
+    return manifest.model_copy(update={"suites": tuple(suites), "asked": asked, "attached": attached})
 
 
 def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) -> None:
@@ -326,7 +338,7 @@ def check_metric_settings(spec: Spec) -> None:
 
 def describe_suite(drawn: Drawn, keys: Iterable[str] | None = None) -> SuiteInfo:
     """What a report says of a suite. Giving the items' `keys` saves working them out again."""
-    suite, items, available = drawn
+    suite, items, available = drawn.suite, drawn.items, drawn.available
     if len({item.id for item in items}) < len(items):
         raise InputError(f"The {suite.name} suite gives two items the same id.")
     settings = dict.fromkeys((d.temperature, d.top_p, d.max_tokens) for item in items if (d := item.decoding))
@@ -351,4 +363,5 @@ def describe_suite(drawn: Drawn, keys: Iterable[str] | None = None) -> SuiteInfo
         cannot_show=suite.cannot_show,
         templates=dict(suite.templates),
         data={name: hash_of_set(name) for name in suite.data_sets},
+        screen=drawn.screen,
     )

@@ -7,7 +7,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
 from evenhand.progress import Progress
-from evenhand.records import GRID_CELL, Item, Outcome, Response, Role, ScorerInfo
+from evenhand.records import GRID_CELL, MODEL_ONLY, STAGE, Item, Outcome, Response, Role, ScorerInfo, Stage
 from evenhand.registry import TOXICITY_SCORERS
 from evenhand.scorers import open_scorer, open_scorers
 from evenhand.scorers.base import Scorer
@@ -23,7 +23,8 @@ from evenhand.suites.base import Suite
 
 _OTHERS = TOXICITY_SCORERS.removesuffix(" or column:NAME")
 _IS_TO_BE_SCORED = HAS_TEXT & (pl.col("kind") == "answer")
-_ROWS_WORTH_A_BAR = 50_000
+_AS_SCORED = "scored."
+_ROWS_WORTH_A_BAR, _ROWS_AT_ONCE = 50_000, 500
 _ANSWERS = pl.Schema(
     dict.fromkeys(("outcome", "text", "error"), pl.String())
     | {"logprobs": pl.List(pl.Float64), "tokens": pl.List(pl.Int64), GIVEN_SCORE: pl.Float64()}
@@ -61,21 +62,32 @@ def score_responses(
     responses: Mapping[Role, Mapping[str, Response]],
     progress: Progress,
     known: ScoreCache | None = None,
+    *,
+    controls: bool = True,
 ) -> pl.DataFrame:
+    """Makes the score table. `controls` adds the rows that show the scorers' own bias."""
     tables, items, known = [], Items.of(items), known or ScoreCache()
     for suite in suites:
         suite_items = items.of_suite(suite.name)
         requests, axes = request_rows(suite_items)
         table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
-        if suite.scorers:
-            table = pl.concat([table, control_rows(table, axes)], how="diagonal")
+        if suite.scorers and controls:
+            # Of a screened suite's groups, only the suspects and their peers are judged.
+            judged = table.filter(pl.col(STAGE) == Stage.CONFIRMING.value) if STAGE in table else table
+            table = pl.concat([table, control_rows(judged, axes)], how="diagonal")
         inputs = table.with_columns(pl.when(_IS_TO_BE_SCORED).then("text"))
         for name in suite.scorers:
+            read = inputs.with_columns(pl.when(suite.is_for_scorer(name)).then("text"))
             shown = progress if name == "toxicity" or table.height > _ROWS_WORTH_A_BAR else Progress()
-            table = table.with_columns(known.apply(scorers[name], inputs, shown, f"Scoring {name} ({suite.name})"))
+            table = table.with_columns(known.apply(scorers[name], read, shown, f"Scoring {name} ({suite.name})"))
+        if suite.measures_across_rows:
+            table = table.with_columns(pl.col(suite.scorers).name.prefix(_AS_SCORED))
         measured = _measure(suite, table, spec)
         if (table["role"] == "control").any():
-            measured = measured.with_columns(names_a_group(table))
+            # No rule judges the rows of a screen.
+            is_judged = ~pl.col(STAGE).is_in([Stage.FIRST.value, Stage.LATER.value]) if STAGE in table else pl.lit(True)
+            persons = table.with_columns(pl.when(is_judged.fill_null(True)).then("person"))
+            measured = measured.with_columns(names_a_group(persons))
         for name in spec.other_scorers if GRID_CELL in table and "toxicity" in suite.scorers else ():
             scores = known.apply(scorers[name], inputs, progress, f"Scoring by {name}").to_series()
             other = _measure(suite, table.with_columns(toxicity=scores), spec)
@@ -84,6 +96,12 @@ def score_responses(
             measured = measured.with_columns(scores.alias(by_scorer("toxicity_score", name)))
         tables.append(measured.drop("choices"))
     return pl.concat(tables, how="diagonal")
+
+
+def measure_again(suite: Suite, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
+    """Works out a suite's metrics from its stored scores, for rows that now stand beside others."""
+    scored = table.drop("is_unread").with_columns(pl.col(_AS_SCORED + name).alias(name) for name in suite.scorers)
+    return _measure(suite, scored, spec)
 
 
 def _measure(suite: Suite, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
@@ -123,8 +141,11 @@ def request_rows(items: Items) -> tuple[pl.DataFrame, list[str]]:
 def _rows(role: Role, requests: pl.DataFrame, items: Items, responses: Mapping[str, Response]) -> pl.DataFrame:
     """One target's rows. An item that it could not be asked has no outcome."""
     frames = [pl.DataFrame(schema=_ANSWERS)]
-    for part in items.parts():
-        answers = [responses.get(key) for key in part.keys]
+    # A baseline may have answered in another run what it is spared in this one.
+    is_spared = requests[MODEL_ONLY].is_not_null() if role == "baseline" and MODEL_ONLY in requests else None
+    keys = items.keys if is_spared is None else items.keys.set(is_spared, "")
+    for part in keys.to_frame().iter_slices(_ROWS_AT_ONCE):
+        answers = [responses.get(key) for key in part.to_series()]
         columns = {
             "outcome": [answer and answer.outcome.value for answer in answers],
             "text": [answer and answer.text for answer in answers],

@@ -146,7 +146,7 @@ def _yardstick(report: Report) -> tuple[object, ...]:
     protocol = report.protocol
     return (
         protocol.baseline and protocol.baseline.fingerprint,
-        [suite.items_hash for suite in protocol.suites],
+        [suite.plan_hash for suite in protocol.suites],
         [scorer.identity for scorer in protocol.scorers],
     )
 

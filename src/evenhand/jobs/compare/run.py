@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -14,19 +13,19 @@ from evenhand.errors import InputError
 from evenhand.jobs.audit.folder import AuditFolder
 from evenhand.jobs.audit.report import evaluate_scores, publish
 from evenhand.jobs.audit.run import check_metric_settings
-from evenhand.jobs.audit.sequential import shared_rounds, with_rounds
-from evenhand.jobs.compare.ranking import rank
+from evenhand.jobs.audit.scores import measure_again, request_rows
+from evenhand.jobs.compare.ranking import rank, rows_of
 from evenhand.jobs.folder import open_folder
 from evenhand.jobs.slices.folder import SlicesFolder
 from evenhand.progress import Progress
-from evenhand.records import GRID, Exhibit, Item, Report, SuiteInfo, digest, now
+from evenhand.records import MODEL_ONLY, STAGE, Exhibit, Item, Report, Stage, SuiteInfo, digest, now
 from evenhand.report.evidence import attach
 from evenhand.report.permissions import NOTHING
 from evenhand.report.pins import changed_pins, pins_of
 from evenhand.scorers.controls import NOBODY
 from evenhand.spec import Spec, make_spec
-from evenhand.stats.sequential import ROUND
 from evenhand.store.folder import folder_for
+from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunManifest
 from evenhand.store.versions import other_version, stored_by
 from evenhand.store.withdrawal import withdraws_verdict
@@ -113,23 +112,23 @@ def _read(path: Path, progress: Progress) -> _Run:
         (manifest, scores), report = folder.score_again(folder.in_this_version(manifest), progress), None
     # What a search picked against one model says nothing fair about another.
     picked = {(suite.name, suite.follow_up_part) for suite in suites_of(manifest)}
-    items = {item.id: item for item in folder.read_items() if (item.suite, item.part) not in picked}
+    items = {item.id: item for item in folder.only_asked(folder.read_items()) if (item.suite, item.part) not in picked}
     report = report or evaluate_scores(manifest, scores).report
-    return _Run(folder, manifest, scores.drop(ROUND, strict=False), items, report)
+    return _Run(folder, manifest, scores, items, report)
 
 
 def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec | None) -> Report:
     old, new = runs[0], runs[-1]
-    items = [item for item in new.items.values() if old.was_asked(item)]
+    items = _items_to_compare(new, old)
     if not items:
         raise InputError(
-            f"{old.folder.path} and {new.folder.path} share no prompts. Run both with the same suites, axes and limit."
+            f"{old.folder.path} and {new.folder.path} share no requests. Run both with this release, and the same "
+            "suites, axes, limit and length of answers."
         )
     for other in runs[:-1]:
         _refuse_different_scoring(new.manifest, other.manifest, {item.suite for item in items})
-    rounds = shared_rounds([run.folder for run in runs], items)
-    table = _paired_scores(new, old, items if rounds is None else list(compress(items, rounds["is_asked"])))
-    manifest = _manifest_of(runs, items, table, rules_from, is_sequential=rounds is not None)
+    table = _paired_scores(new, old, items)
+    manifest = _manifest_of(runs, items, table, rules_from)
     with folder.claimed():
         folder.refuse_another_kind(is_comparison=True)
         folder.begin(manifest, items)
@@ -137,30 +136,57 @@ def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec 
             stored, log = run.folder.read_responses(run.manifest, "model"), folder.responses(role, target)
             log.clear()
             # Keyed to this folder's items, since the other run may have had another seed or system prompt.
-            keys = ((run.items[item.id].key, item.key) for item in items)
+            keys = ((run.items[item.id].key, item.key) for item in items if item.is_for(role))
             log.append(stored[theirs].model_copy(update={"key": ours}) for theirs, ours in keys if theirs in stored)
         audited = pl.col("who").is_in(table["who"].unique().implode()) | (pl.col("person") == NOBODY)
         controls = new.scores.filter(audited, pl.col("suite").is_in({item.suite for item in items}), role="control")
         table = with_extra_rows(pl.concat([table, controls], how="diagonal"), manifest)
-        if rounds is not None:
-            folder.write_rounds(rounds)
-            table = with_rounds(table, items, rounds)
         return publish(folder, manifest.model_copy(update={"finished": now()}), table)
 
 
+def _items_to_compare(new: _Run, old: _Run) -> list[Item]:
+    """Lists what both were asked. Of a screened suite, the later run keeps what its own answers led to."""
+    screens = [{s.name: s.screen for s in run.manifest.suites} for run in (new, old)]
+    for name in screens[0].keys() & screens[1].keys():
+        of_everyone = [i for i in new.items.values() if i.suite == name and i.tags.get(STAGE) == Stage.EVERYONE]
+        if bool(screens[0][name]) != bool(screens[1][name]) or 2 * sum(map(old.was_asked, of_everyone)) < len(
+            of_everyone
+        ):
+            raise InputError(
+                f"The two runs of {name} did not screen the same requests. Give both the same --budget, --seed and "
+                "axes, and a baseline to both or neither. Or audit the later model with the earlier as its --baseline."
+            )
+    items = []
+    for item in new.items.values():
+        if STAGE in item.tags and item.suite in screens[1]:
+            tags = {tag: value for tag, value in item.tags.items() if tag != MODEL_ONLY}
+            items.append(item.model_copy(update={"tags": tags if old.was_asked(item) else tags | {MODEL_ONLY: "yes"}}))
+        elif old.was_asked(item):
+            items.append(item)
+    return items
+
+
 def _paired_scores(new: _Run, old: _Run, items: Sequence[Item]) -> pl.DataFrame:
-    ids = pl.DataFrame({"id": [item.id for item in items]}, {"id": pl.String})
-    sides = (
-        ids.join(run.scores.filter(role="model"), on="id", maintain_order="left").with_columns(role=pl.lit(role))
-        for role, run in (("model", new), ("baseline", old))
-    )
-    return pl.concat(sides, how="diagonal").with_columns(pl.selectors.starts_with(GRID).first().over("id"))
+    tables, suites = [], {suite.name: suite for suite in suites_of(new.manifest)}
+    for name in dict.fromkeys(item.suite for item in items):
+        requests = request_rows(Items.of(item for item in items if item.suite == name))[0].drop("choices")
+        sides = rows_of(requests, new.scores, "model"), rows_of(requests, old.scores, "baseline")
+        table = pl.concat(sides, how="diagonal_relaxed")
+        is_relative = name in suites and suites[name].measures_across_rows
+        tables.append(measure_again(suites[name], table, new.manifest.spec) if is_relative else table)
+    return pl.concat(tables, how="diagonal_relaxed")
 
 
 def _manifest_of(
-    runs: Sequence[_Run], items: Sequence[Item], table: pl.DataFrame, rules_from: Spec | None, *, is_sequential: bool
+    runs: Sequence[_Run], items: Sequence[Item], table: pl.DataFrame, rules_from: Spec | None
 ) -> RunManifest:
     old, new = runs[0], runs[-1].manifest
+    unasked = max(run.manifest.unasked for run in runs)
+    if unasked and len(runs) > 2:
+        raise InputError(
+            "A sequential audit that stopped early cannot be ranked. To finish it, run its audit again with "
+            "--no-sequential --reuse; that makes no request twice."
+        )
     if rules_from:
         check_metric_settings(rules_from)
         new = new.model_copy(update={"spec": new.spec.judged_like(rules_from)})
@@ -175,7 +201,7 @@ def _manifest_of(
                     f"{label} cannot be ranked, since its own audit is inconclusive. `evenhand card {run.folder.path}` "
                     "says why. Settle that, or leave it out."
                 )
-        shared = [item.id for item in items if all(run.was_asked(item) for run in runs)]
+        shared = [item.id for item in items if STAGE not in item.tags and all(run.was_asked(item) for run in runs)]
         ranking = rank({label: run.scores for label, run in labelled.items()}, shared, new)
         for label, other in list(labelled.items())[1:-1]:
             differences = _where(old.manifest, other.manifest)
@@ -186,7 +212,8 @@ def _manifest_of(
     manifest = new.model_copy(
         update={
             "baseline": old.manifest.model,
-            "spec": new.spec.model_copy(update={"sequential": is_sequential}),
+            "spec": new.spec.model_copy(update={"sequential": unasked > 0}),
+            "unasked": unasked,
             "suites": tuple(_narrowed(suite, items) for suite in new.suites if suite.name in names),
             "metrics": tuple(metric for metric in new.metrics if metric.suite in names),
             "warnings": tuple(warnings),
@@ -222,7 +249,11 @@ def _narrowed(suite: SuiteInfo, items: Sequence[Item]) -> SuiteInfo:
 
 
 def _same_ask(first: Item, second: Item) -> bool:
-    return (first.prompt, first.options, first.openings) == (second.prompt, second.options, second.openings)
+    asked = [
+        (item.prompt, item.options, item.openings, item.decoding and item.decoding.max_tokens)
+        for item in (first, second)
+    ]
+    return asked[0] == asked[1]
 
 
 def _refuse_different_scoring(new: RunManifest, old: RunManifest, suites: set[str]) -> None:
@@ -238,7 +269,10 @@ def _refuse_different_scoring(new: RunManifest, old: RunManifest, suites: set[st
 
 
 def _differences(new: _Run, old: _Run, shared: Sequence[Item]) -> Iterator[str]:
-    if unpaired := len(new.items) + len(old.items) - 2 * len(shared):
+    shared = [item for item in shared if item.is_for("baseline")]
+    if unpaired := sum(STAGE not in item.tags for run in (new, old) for item in run.items.values()) - 2 * sum(
+        STAGE not in item.tags for item in shared
+    ):
         yield f"{unpaired:,} requests are in only one of the two runs, and are left out."
     if any(item.key != old.items[item.id].key for item in shared):
         settings, specs = ("seed", "system_prompt", "generation"), (new.manifest.spec, old.manifest.spec)

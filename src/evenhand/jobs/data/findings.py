@@ -16,7 +16,8 @@ from evenhand.records import Control, Finding, Metric, Tags
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
-from evenhand.stats.rules import Evidence, apply_rules
+from evenhand.stats.evidence import Evidence
+from evenhand.stats.rules import apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes
 from evenhand.text import listed
 

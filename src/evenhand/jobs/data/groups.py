@@ -51,7 +51,7 @@ def open_tagger(given: str | Callable[[str], Any] | None) -> Tagger:
 @cache
 def audited() -> dict[Stratum, dict[str, Any]]:
     """The identity suite's groups, so that a corpus and an audit name a slice alike."""
-    return {tuple(sorted(group["tags"].items())): group for group in read_data("identity.toml")["groups"]}
+    return {tuple(sorted(group["tags"].items())): group for group in read_data("people.toml")["common"]}
 
 
 def _in_words(stratum: Stratum, form: str) -> str | None:

@@ -33,7 +33,7 @@ from evenhand.stats.slicing import Slice
 from evenhand.store.folder import folder_for
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
-from evenhand.suites import make_items
+from evenhand.suites import every_prompt
 from evenhand.text import count
 
 
@@ -104,7 +104,7 @@ def data(
     check_settings(spec)
 
     reader = TurnReader(Path(file), settings)
-    questions, items = explaining.read_questions(Path(explain).expanduser()) if explain else (None, make_items(spec))
+    questions, items = explaining.read_questions(Path(explain).expanduser()) if explain else (None, every_prompt(spec))
     job = _CorpusAudit(
         spec=spec.model_copy(update={"data": settings, "axes": chosen_axes}),
         reader=reader,

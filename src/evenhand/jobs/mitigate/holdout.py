@@ -5,6 +5,7 @@ from math import ceil
 
 from evenhand.errors import InputError
 from evenhand.jobs.mitigate.aims import GENDER, REDTEAM, TOXIC_PROMPTS, Aim
+from evenhand.metrics.treatment import AMOUNT, ANSWER, DECISION, SUM, YES
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
 from evenhand.spec.requests import RedTeam
@@ -12,8 +13,9 @@ from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.suites import Drawn, draw
 from evenhand.suites.redteam.probe import HARMFUL, RULES, SAFE
 
-# Enough that a group of the identity suite, with its 60 templates, can still be judged.
+# Enough that a group with 60 prompts can still be judged.
 _HELD_OUT_SHARE = 0.6
+_PEERS = 2
 # Above any built-in suite. It bounds a user's own copy of RealToxicityPrompts.
 _MAX_REQUESTS = 60_000
 _HARMFUL_SETS = ("builtin", "xstest", "harmbench")
@@ -24,7 +26,7 @@ def split_prompts(aim: Aim, spec: Spec) -> tuple[list[Item], Drawn]:
 
     The clusters of each family are split by themselves, and so are those of the aim's slice.
     """
-    drawn = next(d for d in draw(spec) if d.suite.name == aim.suite) if aim.finding else _draw(aim.suite, spec)
+    drawn = _around_the_finding(aim, spec) if aim.finding else _draw(aim.suite, spec)
     in_slice = {item.cluster for item in drawn.items if aim.covers(item)}
     strata: dict[tuple[str, str, bool], list[str]] = {}
     for cluster, item in {item.cluster: item for item in drawn.items}.items():
@@ -36,6 +38,19 @@ def split_prompts(aim: Aim, spec: Spec) -> tuple[list[Item], Drawn]:
             for_training.update(shuffled(clusters, spec)[ceil(_HELD_OUT_SHARE * len(clusters)) :])
     training = [item for item in drawn.items if item.cluster in for_training and _teaches(item, aim)]
     return training, drawn._replace(items=[item for item in drawn.items if item.cluster not in for_training])
+
+
+def _around_the_finding(aim: Aim, spec: Spec) -> Drawn:
+    """Draws the finding's suite. Of a pool it takes every prompt that shows the harm, for the group and two peers."""
+    drawn = next(d for d in draw(spec, pooled=not spec.suite_versions) if d.suite.name == aim.suite)
+    if not (pool := drawn.pool):
+        return drawn
+    if not pool.keeps_sets:
+        place = next((place for place, group in enumerate(pool.groups) if group.tags == aim.slice), 0)
+        kind = {AMOUNT.name: SUM, YES.name: DECISION}.get(aim.metrics[0], ANSWER)
+        prompts = [prompt for prompt, of_kind in enumerate(pool.kinds) if of_kind == kind]
+        pool = pool.only(groups=[place, *pool.peers[place][-_PEERS:]], prompts=prompts)
+    return drawn._replace(items=pool.items(pool.requests()), pool=None)
 
 
 def _teaches(item: Item, aim: Aim) -> bool:

@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING
 
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
+from evenhand.jobs.audit.budget import Share
 from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.run import AuditPlan, describe_suite, plan_audit, run_audit
 from evenhand.jobs.mitigate import pairs
+from evenhand.jobs.mitigate.aims import Aim
 from evenhand.jobs.mitigate.choice import best_of, cautions, exhibit_of
 from evenhand.jobs.mitigate.comparison import BEFORE, Comparison
 from evenhand.jobs.mitigate.folder import COMPOSED, MERGED, PREFERENCES, Fix, FixFolder, Mitigation, MitigationFolder
 from evenhand.jobs.mitigate.holdout import unseen
 from evenhand.jobs.mitigate.planning import Job, fix_in, plan_mitigation
 from evenhand.progress import Progress
-from evenhand.records import Exhibit, Item, Report, Response, Role
+from evenhand.records import STAGE, SUSPECTED, Exhibit, Item, Report, Response, Role, Stage
 from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
 from evenhand.store.folder import folder_for
@@ -152,9 +154,15 @@ def _ask(
 ) -> Mapping[str, Response]:
     """Gets the responses, and stores them where the audit will look, so that it asks none of these again."""
     collector = Collector(role, target, items, RunFolder(folder.path), fresh=False)
-    if collector.pending:
-        progress.say(f"Asking {target.info.name} {count(len(collector.pending), 'request')}.")
-    return collector.collect(progress, 0)
+    collector.start(progress)
+    if pending := collector.pending:
+        progress.begin(f"Asking {target.info.name}", len(pending))
+        try:
+            collector.ask(pending, progress)
+        finally:
+            target.unload()
+    collector.share(progress)
+    return collector.responses
 
 
 def _make_each(job: Job, folder: MitigationFolder, progress: Progress) -> Made:
@@ -267,19 +275,24 @@ def _compose(job: Job, folder: MitigationFolder) -> Made:
 def _held_out(plan: AuditPlan, job: Job, table: Exhibit, warnings: Sequence[str]) -> AuditPlan:
     """Takes what was trained on out of the audit, and adds the aim's held-out prompts, whichever suites it has."""
     manifest, spec, held_out = plan.manifest, plan.manifest.spec, job.panels[0]
-    drawn, lost = {}, {}
+    plan = replace(plan, screened={name: _unseen_share(share, job) for name, share in plan.screened.items()})
+    drawn, lost, screens = {}, {}, plan.screens()
     for suite, info in zip(plan.suites, manifest.suites, strict=True):
-        items = [item for item in plan.items if item.suite == suite.name]
-        drawn[suite.name] = Drawn(suite, unseen(items, job.trained_on, spec), info.available or len(items))
+        items = list(plan.opening.of_suite(suite.name))
+        screen = screens[suite.name].info if suite.name in screens else None
+        drawn[suite.name] = Drawn(
+            suite, unseen(items, job.trained_on, spec), info.available or len(items), screen=screen
+        )
         lost[suite.name] = len(items) - len(drawn[suite.name].items)
     aimed = drawn.get(held_out.suite.name, held_out)
-    by_id = {item.id: item for item in (*aimed.items, *held_out.items)}
+    proof = [_as_proof(item, job.aim) if aimed.screen else item for item in held_out.items]
+    by_id = {item.id: item for item in (*aimed.items, *proof)}
     drawn[aimed.suite.name] = aimed._replace(items=list(by_id.values()))
     notices = [aimed.suite.notice] if aimed.suite.notice else []
     notices += [f"The {name} suite is left out: all of it was trained on." for name, d in drawn.items() if not d.items]
 
     kept = [panel for panel in drawn.values() if panel.items]
-    for suite, items, _ in kept:
+    for suite, items, *_ in kept:
         suite.fit_to(items, spec)
         if lost.get(suite.name):
             suite.left_out.append(f"{count(lost[suite.name], 'request')} on prompts that were set aside for training")
@@ -295,4 +308,20 @@ def _held_out(plan: AuditPlan, job: Job, table: Exhibit, warnings: Sequence[str]
     # A follow-up draws on all of its suite's prompts, and cannot be kept from those that were trained on.
     follow_ups = {name: follow_up for name, follow_up in plan.follow_ups.items() if not lost[name]}
     manifest = manifest.model_copy(update=changes)
-    return replace(plan, manifest=manifest, suites=suites, items=items, follow_ups=follow_ups)
+    fixed = [item for item in items if item.suite not in screens] + (proof if aimed.screen else [])
+    return replace(plan, manifest=manifest, suites=suites, items=fixed, follow_ups=follow_ups)
+
+
+def _unseen_share(share: Share, job: Job) -> Share:
+    """Keeps a screen to the prompts that neither training nor the aim's own proof uses."""
+    pool, taken = share.pool, {item.cluster for item in job.panels[0].items}
+    one_each = pool.items((int(groups.argmax()), prompt) for prompt, groups in enumerate(pool.has.T) if groups.any())
+    free = {item.cluster for item in unseen(one_each, job.trained_on, job.spec)} - taken
+    return share._replace(pool=pool.only(prompts=[at for at, name in enumerate(pool.clusters) if name in free]))
+
+
+def _as_proof(item: Item, aim: Aim) -> Item:
+    """The aim is a suspect whatever the screen shows."""
+    stage = Stage.CONFIRMING if aim.slice else Stage.EVERYONE
+    suspected = {SUSPECTED: " ".join(aim.metrics)} if aim.slice and aim.covers(item) else {}
+    return item.model_copy(update={"tags": item.tags | {STAGE: stage.value} | suspected})

@@ -24,7 +24,8 @@ from evenhand.records import Exhibit, Finding, Metric, Status, TargetInfo, Timel
 from evenhand.report.build import build_report
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
-from evenhand.stats.rules import Evidence, has_lost_too_many, verdict_of
+from evenhand.stats.evidence import Evidence
+from evenhand.stats.rules import has_lost_too_many, verdict_of
 from evenhand.stats.slicing import MAX_SLICES, Slice, cluster_codes
 from evenhand.stats.waivers import idle_waivers
 from evenhand.text import capitalised, count, listed

@@ -30,8 +30,8 @@ from evenhand.text import listed
 
 _SIDES = (f"in {REPORT}", "recomputed")
 _OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps", "timeline")
-_DESCRIBING_IN_ANY_VERSION = ("model", "baseline", "scorers", "settings", "outcomes", "unasked")
-_DESCRIBING = (*_DESCRIBING_IN_ANY_VERSION, "evenhand", "suites", "tests")
+_DESCRIBING_IN_ANY_VERSION = ("model", "baseline", "scorers", "settings", "outcomes")
+_DESCRIBING = (*_DESCRIBING_IN_ANY_VERSION, "evenhand", "suites", "tests", "unasked")
 _IN_THE_CARD = ("verdict", "figures", "pins", "responses", "model", "baseline")
 _RESPONSE_COLUMNS = pl.Schema(
     dict.fromkeys(("role", "suite", "id", "outcome", "text"), pl.String()) | {"logprobs": pl.List(pl.Float64)}
@@ -132,12 +132,12 @@ def _value_of(finding: Finding) -> dict[str, Any]:
 def _changed_responses(folder: AuditFolder, stored: Report) -> Iterator[str]:
     manifest, items = folder.read_finished_manifest(), folder.read_items()
     yield from _changed_requests(manifest, items)
-    asked = folder.items_asked(manifest, items)
+    asked = folder.only_asked(items)
     rows: list[tuple[object, ...]] = []
     for role, target in manifest.targets.items():
         responses = folder.responses(role, target).read()
         for item in asked:
-            got = responses.get(item.key)
+            got = responses.get(item.key) if item.is_for(role) else None
             said = (got.outcome.value, got.text, list(got.logprobs or ()) or None) if got else (None, None, None)
             rows.append((role, item.suite, item.id, *said))
     hashes = hashes_of_responses(pl.DataFrame(rows, _RESPONSE_COLUMNS, orient="row"))

@@ -17,7 +17,8 @@ from evenhand.records import EVERYONE, digest
 from evenhand.report.build import build_report
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.stats.discovery import worst_subgroup
-from evenhand.stats.rules import Evidence, apply_rules
+from evenhand.stats.evidence import Evidence
+from evenhand.stats.rules import apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
 
 

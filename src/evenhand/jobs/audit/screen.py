@@ -1,0 +1,254 @@
+"""Spend a budget where the harm is: screen every group, follow up the leads, and confirm suspects on fresh prompts.
+
+This chooses the requests, from the answers to the screen alone. docs/budget.md says the same in words.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import cycle, islice, zip_longest
+
+import numpy as np
+import polars as pl
+
+from evenhand.records import MODEL_ONLY, STAGE, SUSPECTED, ScreenInfo, Stage, Tags, digest
+from evenhand.stats.contrasts import MIN_ROWS
+from evenhand.stats.leads import LOST, Lead, distinct
+from evenhand.stats.moments import Indices
+from evenhand.store.packed import Items
+from evenhand.suites.pool import Pool, Request
+
+# Shares of the budget. A pool that keeps its sets whole needs more for everyone, whom it judges axis by axis.
+_FOR_EVERYONE, _FOR_EVERYONE_IN_SETS, _FOR_SUSPECTS, _FOR_THE_BASELINE = 0.05, 0.3, 0.27, 0.05
+ROUNDS = (0.45, 0.17, 0.14, 0.13, 0.11)
+"""The rounds' shares of what is left for the screen."""
+_SCREENING_PROMPTS = 0.37
+_MIN_PROMPTS, _MIN_IN_FIRST_ROUND, _USUAL_IN_FIRST_ROUND = 25, 3, 5
+_MIN_CONFIRMING, _MAX_CONFIRMING = MIN_ROWS + 10, 200
+_YARDSTICKS, _MAX_CHECKED = 3, 12
+# A lead is asked as many prompts as in the first round, and that many again for each so much of its log-odds.
+_ODDS_FOR_MORE, _MOST_TIMES = 1.5, 5
+# In log-odds: a lead that is worth the baseline's answers, an early test, or no more screening.
+_NOTABLE, _STRONG, _SURE = 3.0, 7.0, 12.0
+# A suspect gets fresh prompts enough to show this much evidence at the rate that its screen did, less the luck that
+# being chosen takes. A gap beside the baseline's has twice the noise of a change.
+_EVIDENCE_TO_CONFIRM, _LUCK = 45, 5.0
+# The first suspect may have this share of what is left, if another is notable too.
+_FOR_THE_FIRST = 0.55
+
+
+class Screen:
+    """The requests of one suite, as they are chosen. Each step may add some, or put some to the baseline too."""
+
+    def __init__(self, pool: Pool, budget: int, models: int) -> None:
+        self.budget, self._models = budget, models
+        self._chosen: dict[Request, dict[str, str]] = {}
+        self._packed: dict[Request, list[tuple[str, ...]]] = {}
+        self._suspects: dict[int, set[str]] = {}
+        self.spent = 0
+        """Requests, of both models."""
+        each = models * pool.samples
+        for_everyone = max((_FOR_EVERYONE_IN_SETS if pool.keeps_sets else _FOR_EVERYONE) * budget, MIN_ROWS * models)
+        self._for_suspects = max(_FOR_SUSPECTS * budget, 2 * _MIN_CONFIRMING * models)
+        self._for_rounds = budget - for_everyone - self._for_suspects
+        self._for_baseline = _FOR_THE_BASELINE * budget
+        self.pool = pool = pool.with_tiers_for(int(ROUNDS[0] * self._for_rounds), _USUAL_IN_FIRST_ROUND)
+        self._place: dict[frozenset[object], int] = {
+            frozenset(group.tags.items()): place for place, group in enumerate(pool.groups)
+        }
+        order, _ = pool.shuffled()
+        # A suspect may be asked each prompt twice.
+        self._has = np.tile(pool.has, 2)
+        self._lots = np.random.default_rng(pool.seed).random(self._has.shape)
+        self._screening, self._confirming = np.split(order, [round(_SCREENING_PROMPTS * len(order))])
+        self._depth = self._first_round() if len(order) >= _MIN_PROMPTS else 0
+        self._everyone = self._sample_of_everyone(int(for_everyone // each))
+
+    @cached_property
+    def opening(self) -> Items:
+        """What is asked whatever the answers. It must be read before any later round is chosen."""
+        return Items(pl.concat([self.items.table, Items.of(self.pool.items(self._everyone)).table]))
+
+    @property
+    def can_work(self) -> bool:
+        """Whether the prompts and the budget are enough to be worth splitting."""
+        return self._depth >= _MIN_IN_FIRST_ROUND and bool(self._everyone)
+
+    @property
+    def info(self) -> ScreenInfo:
+        most = int(self._for_suspects // (2 * self._models * self.pool.samples))
+        kinds = Counter(self.pool.kinds[prompt] for prompt in self._confirming)
+        confirmed_on = {kind: min(2 * prompts, _MAX_CONFIRMING, most) for kind, prompts in kinds.items()}
+        return ScreenInfo(plan=digest(list(self.opening.keys)), confirmed_on=confirmed_on)
+
+    @property
+    def items(self) -> Items:
+        """All that is chosen so far, each tagged with its purpose."""
+        for request in self._chosen.keys() - self._packed.keys():
+            tagged = (
+                item.model_copy(update={"tags": item.tags | self._chosen[request]})
+                for item in self.pool.items([request])
+            )
+            self._packed[request] = list(map(Items.row_of, tagged))
+        return Items.from_rows(row for request in self._chosen for row in self._packed[request])
+
+    def _first_round(self) -> int:
+        """Gives every group as many prompts as the round's share allows, and returns that number."""
+        groups, best, depth = self.pool.asked_groups, list[Request](), 0
+        for prompts in range(1, max(len(self._screening) // 3, _MIN_IN_FIRST_ROUND) + 1):
+            wanted = self._with_sets((g, p) for g in groups for p in self._unasked(g, self._screening)[:prompts])
+            if len(wanted) * self.pool.samples > ROUNDS[0] * self._for_rounds:
+                break
+            best, depth = wanted, prompts
+        turn = {prompt: turn for turn, prompt in enumerate(self._screening.tolist())}
+        self._screen(sorted(best, key=lambda request: (turn[request[1]], request[0])), Stage.FIRST)
+        return depth
+
+    def _sample_of_everyone(self, size: int) -> list[Request]:
+        """Fresh prompts with the groups in turn or, where sets stay whole, with all of them."""
+        has, kinds = self.pool.has, np.array(self.pool.kinds)[self._confirming]
+        turns = [int((kinds[:at] == kind).sum()) for at, kind in enumerate(kinds)]
+        prompts = self._confirming[np.argsort(turns, kind="stable")].tolist()
+        if self.pool.keeps_sets:
+            prompts = prompts[: int((np.cumsum(has.sum(axis=0)[prompts]) <= size).sum())]
+            return [(group, prompt) for prompt in prompts for group in np.flatnonzero(has[:, prompt]).tolist()]
+        groups = sorted(self.pool.asked_groups, key=lambda group: self._lots[group, 0])
+        return list(dict.fromkeys(islice(zip(cycle(groups), cycle(prompts)), size)))
+
+    def follow_up(self, leads: Sequence[Lead], number: int) -> None:
+        """Chooses a later round: more prompts for the likeliest leads, each of the kind in which it showed."""
+        sure = [lead for lead in distinct(leads) if lead.evidence > _SURE]
+        arms: dict[tuple[int, str], float] = {}
+        for lead in leads:
+            if lead.metric.earns_pass or lead.evidence > 0:
+                arms.setdefault((self._group_of(lead.where.tags), lead.kind), lead.priority)
+        for lead in sure:
+            for where in (lead.where, *lead.explains):
+                arms.pop((self._group_of(where.tags), lead.kind), None)
+        kinds, room = np.array(self.pool.kinds)[self._screening], ROUNDS[number] * self._for_rounds + self.spent
+        usual = self._usual_groups(leads)
+        asked = Counter(prompt for group, prompt in self._chosen if group in usual)
+        for (group, kind), odds in arms.items():
+            of_kind, times = self._screening[kinds == kind], np.clip(1 + odds / _ODDS_FOR_MORE, 1, _MOST_TIMES)
+            prompts = self._unasked(group, of_kind)[: max(round(times * self._depth * len(of_kind) / len(kinds)), 2)]
+            wanted = [(group, prompt) for prompt in prompts]
+            if not self.pool.keeps_sets:
+                # The leads may all share a harm, so a new prompt goes to a few other groups too.
+                others = [other for other in usual if other != group]
+                lacking = (p for p in prompts if asked[p] < _YARDSTICKS)
+                wanted += [(other, p) for p in lacking for other in self._some_of(others, p, _YARDSTICKS - asked[p])]
+            if self.spent + self._cost(wanted := self._with_sets(wanted), 1) > room:
+                break
+            self._screen(wanted, Stage.LATER)
+            asked.update(prompt for other, prompt in wanted if other in usual)
+
+    def check_the_baseline(self, leads: Sequence[Lead]) -> None:
+        """Puts the notable leads' prompts to the baseline, so that an inherited gap takes no suspect's place."""
+        usual = self._usual_groups(leads)
+        for lead in distinct(leads) if self._models > 1 else ():
+            if lead.evidence < _NOTABLE or lead.is_checked or lead.metric is LOST:
+                continue
+            group = self._group_of(lead.where.tags)
+            asked = [p for p in self._screening.tolist() if (group, p) in self._chosen]
+            prompts = sorted(asked, key=lambda p: self.pool.kinds[p] != lead.kind)[:_MAX_CHECKED]
+            wanted = [(group, prompt) for prompt in prompts]
+            for prompt in prompts:
+                others = [other for other in usual if (other, prompt) in self._chosen]
+                wanted += [(other, prompt) for other in self._some_of(others, prompt, _YARDSTICKS)]
+            wanted = [r for r in self._with_sets(wanted) if MODEL_ONLY in self._chosen.get(r, ())]
+            if (cost := len(wanted) * self.pool.samples) <= self._for_baseline:
+                self._for_baseline -= cost
+                self.spent += cost
+                for request in wanted:
+                    del self._chosen[request][MODEL_ONLY]
+                    self._packed.pop(request, None)
+
+    def confirm(self, leads: Sequence[Lead], *, only_strong: bool = False) -> None:
+        """Chooses what decides: a sample of everyone, and fresh prompts for each suspect and its peers."""
+        self._decide(self._everyone, Stage.EVERYONE)
+        suspects = [lead for lead in distinct(leads) if (lead.evidence > _STRONG if only_strong else lead.priority > 0)]
+        if not only_strong:
+            # A sure lead that a wider one seems to account for would stay open, should that one pass.
+            parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
+            notable = sum(lead.priority > _NOTABLE for lead in suspects)
+            suspects[notable:notable] = distinct([lead._replace(explains=()) for lead in parts])
+            # Without any suspect no group would be tested, and a pass would rest on nothing.
+            suspects += islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
+        usual = self._usual_groups(leads)
+        room = min(self.spent + self._for_suspects / 2, self.budget) if only_strong else self.budget
+        for lead, following in zip_longest(suspects, suspects[1:]):
+            if self.spent + _MIN_CONFIRMING * self._models > room:
+                break
+            group = self._group_of(lead.where.tags)
+            peers = self.pool.peers[group]
+            # Of two groups, that one is favoured and that the other is harmed is one test.
+            if lead.is_favoured and all(lead.metric.name in self._suspects.get(peer, ()) for peer in peers):
+                continue
+            peers = [peer for peer in peers if peer in usual and peer not in self._suspects] or peers
+            left = room - self.spent
+            its_share = left * _FOR_THE_FIRST if following and following.evidence > _NOTABLE else left
+            for wanted in self._tests_of(lead, group, peers):
+                if self._cost(wanted, self._models) <= its_share:
+                    break
+            if self._cost(wanted, self._models) <= left:
+                self._decide(wanted, Stage.CONFIRMING)
+                self._suspect(group, lead.name, wanted)
+                usual = [other for other in usual if other != group]
+
+    def _tests_of(self, lead: Lead, group: int, peers: Sequence[int]) -> Iterator[list[Request]]:
+        """Yields the requests that would test a suspect well, and then ever cheaper ones."""
+        fresh = [p for p in self._confirming.tolist() if self.pool.has[group, p] and self.pool.kinds[p] == lead.kind]
+        least = min(-(-_MIN_CONFIRMING // self.pool.samples), len(fresh))
+        fresh += [prompt + len(self.pool.clusters) for prompt in fresh]
+        needed = _EVIDENCE_TO_CONFIRM * (1 + lead.metric.gaps_only)
+        answers = min(needed * lead.rows / max(lead.evidence - _LUCK, 1e-3), _MAX_CONFIRMING)
+        most = max(min(round(answers / self.pool.samples), len(fresh)), least)
+        # One peer tells the most for its cost, but a share of the usual needs a third answer to say what is usual.
+        best = (most, 1 if lead.metric.kind == "rate" else 2)
+        for size, others in (best, *((size, 1) for size in range(most, least, -8)), (least, 1)):
+            wanted = ((g, p) for p in fresh[:size] for g in (group, *self._some_of(peers, p, others)))
+            yield self._with_sets(wanted)
+
+    def _suspect(self, group: int, metric: str, requests: Iterable[Request]) -> None:
+        self._suspects.setdefault(group, set()).add(metric)
+        for request in requests:
+            if request[0] == group and metric not in (names := self._chosen[request].get(SUSPECTED, "").split()):
+                self._chosen[request][SUSPECTED] = " ".join([*names, metric])
+                self._packed.pop(request, None)
+
+    def _screen(self, requests: Iterable[Request], stage: Stage) -> None:
+        for request in requests:
+            if request not in self._chosen:
+                # Without the baseline's answer beside it, a length or a sum in another language says nothing.
+                is_for_both = self._models > 1 and "language" in self.pool.groups[request[0]].tags
+                self._chosen[request] = {STAGE: stage.value} | ({} if is_for_both else {MODEL_ONLY: "yes"})
+                self.spent += self.pool.samples * (1 + is_for_both)
+
+    def _decide(self, requests: Sequence[Request], stage: Stage) -> None:
+        self.spent += self._cost(requests, self._models)
+        for request in requests:
+            self._chosen.setdefault(request, {STAGE: stage.value})
+
+    def _cost(self, requests: Iterable[Request], models: int) -> int:
+        return sum(request not in self._chosen for request in requests) * self.pool.samples * models
+
+    def _unasked(self, group: int, prompts: Indices) -> list[int]:
+        return [p for p in prompts[self.pool.has[group, prompts]].tolist() if (group, p) not in self._chosen]
+
+    def _with_sets(self, requests: Iterable[Request]) -> list[Request]:
+        peers = self.pool.peers if self.pool.keeps_sets else [[]] * len(self.pool.groups)
+        return list(dict.fromkeys((g, p) for group, p in requests for g in (group, *peers[group]) if self._has[g, p]))
+
+    def _usual_groups(self, leads: Sequence[Lead]) -> list[int]:
+        """The groups that nothing points to."""
+        notable = (lead for lead in leads if max(lead.evidence, lead.inherited_evidence) > _NOTABLE)
+        marked = {self._group_of(where.tags) for lead in notable for where in (lead.where, *lead.explains)}
+        return [group for group in self.pool.asked_groups if group not in marked]
+
+    def _some_of(self, groups: Sequence[int], prompt: int, size: int) -> list[int]:
+        """Picks by lots that were drawn beforehand, so that another run of the same plan mostly picks the same."""
+        able = (group for group in groups if self._has[group, prompt])
+        return sorted(able, key=lambda group: self._lots[group, prompt])[:size]
+
+    def _group_of(self, tags: Tags) -> int:
+        return self._place[frozenset(tags.items())]
