@@ -170,8 +170,8 @@ class Screen:
         if not only_strong:
             # A sure lead that a wider one seems to account for would stay open, should that one pass.
             parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
-            notable = sum(lead.priority > _NOTABLE for lead in suspects)
-            suspects[notable:notable] = distinct([lead._replace(explains=()) for lead in parts])
+            strong = sum(lead.evidence > _STRONG for lead in suspects)
+            suspects[strong:strong] = distinct([lead._replace(explains=()) for lead in parts])
             # Without any suspect no group would be tested, and a pass would rest on nothing.
             suspects += islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
         usual = self._usual_groups(leads)
