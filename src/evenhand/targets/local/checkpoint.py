@@ -11,14 +11,14 @@ from evenhand.files import hash_of_file
 from evenhand.inputs.hub import Snapshot
 from evenhand.records import digest
 
-_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt")
-# In order of preference. Transformers reads the second kind with torch's weights-only loader.
-_WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
-_DECIDING_FILES = (
+_SETTINGS = (
     *("*config.json", "*.index.json", "*token*.json", "vocab.*", "merges.txt", "chat_template.*", "*.model"),
     "tekken.json",
-    *(pattern for patterns in _WEIGHTS for pattern in patterns),
 )
+_SMALL_FILES = (*_SETTINGS, "*.jinja", "*.tiktoken")
+# In order of preference. Transformers reads the second kind with torch's weights-only loader.
+_WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
+_DECIDING_FILES = (*_SETTINGS, *(pattern for patterns in _WEIGHTS for pattern in patterns))
 
 
 @dataclass(frozen=True)
