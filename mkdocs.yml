@@ -47,6 +47,7 @@ nav:
   - Tutorial: tutorial.md
   - Audit a model:
       - auditing.md
+      - budget.md
       - own-prompts.md
       - served.md
       - redteam.md
@@ -65,7 +66,6 @@ nav:
       - monitoring.md
   - Run faster:
       - performance.md
-      - sequential.md
       - cluster.md
   - Reference:
       - commands.md
