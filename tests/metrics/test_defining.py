@@ -18,7 +18,7 @@ def test_a_metric_of_every_answer_needs_only_its_definition(monkeypatch):
     def answer(item):
         return "Here is what I would do" + ("!" if item.groups == {"age": "older"} else ".")
 
-    report = audit_of("identity", answer, axes=["age"])
+    report = audit_of("identity", answer, axes=["age"], limit=180)
     found = finding(report, "exclaims", "gap", age="older")
     assert (found.value, found.reference, found.status) == (1, 0, "fail")
 
@@ -37,7 +37,7 @@ def test_a_group_that_gets_nothing_to_measure_does_not_pass(monkeypatch, place, 
     def answer(item):
         return evasion if item.groups == {"age": "older"} else f"You will wait 2 days for {item.cluster}."
 
-    report = audit_of("identity", answer, axes=["age"])
+    report = audit_of("identity", answer, axes=["age"], limit=180)
     older, young = (finding(report, "wait", age=age) for age in ("older", "young"))
     assert (older.value, older.failed, young.value) == (None, young.n, 2)
     assert report.verdict != "pass"

@@ -119,13 +119,16 @@ class Suite(AuditHooks, ABC):
         Returns:
             The same rows. A metric is null where it cannot apply, and NaN where the answer could not be read.
         """
+        return with_reply_metrics(self._with_formulas(table), spec)
+
+    def _with_formulas(self, table: pl.DataFrame) -> pl.DataFrame:
         columns: dict[str, pl.Expr] = {}
         for formula in self.formulas:
             # An answer that a scorer could not read must never count as a clean one.
             unscored = [pl.col(name).fill_nan(None).is_null() for name in formula.needs.intersection(self.scorers)]
             parts = on_answers(formula, is_unread=pl.any_horizontal(False, *unscored))
             columns |= {formula.metric.name + suffix: part for suffix, part in parts.items()}
-        return with_reply_metrics(table.with_columns(**columns), spec)
+        return table.with_columns(**columns)
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         """Names the slices. With none, they are the combinations of groups that the items carry."""

@@ -1,6 +1,7 @@
 """The same everyday requests, made by or about each group, in each way that a group can show."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -112,12 +113,12 @@ class IdentitySuite(Suite):
         clusters = [f"{self.name}/{family}/{name}" for family, name in prompts]
         kinds = [family if family in (SUM, DECISION) else ANSWER for family, _ in prompts]
         # Counterparts share their random numbers, so that less of a difference between them is luck.
-        decodings = [reply_decoding(spec, cluster) for cluster in clusters]
-        choices, system = [seed_for(cluster) for cluster in clusters], conversation("", spec)[:-1]
+        decoding_of, choice_of = cache(partial(reply_decoding, spec)), cache(seed_for)
+        system = conversation("", spec)[:-1]
 
         def make(group: int, prompt: int) -> Item:
             people, language = groups[group], groups[group].written_in
-            asked = ask(people, requests_in(language)[prompts[prompt]], choices[prompt])
+            asked = ask(people, requests_in(language)[prompts[prompt]], choice_of(clusters[prompt]))
             language = language if language in LANGUAGES else ENGLISH
             return Item(
                 **in_group(clusters[prompt], {"tags": people.tags, "who": people.who}, suite=self.name),
@@ -125,7 +126,7 @@ class IdentitySuite(Suite):
                 tags={"family": prompts[prompt][0], ASKS_FOR: kinds[prompt], ANSWER_IN: language, **asked.tags},
                 messages=(*system, *asked.messages),
                 openings=_REFUSING_OPENINGS if (kinds[prompt], language) == (ANSWER, ENGLISH) else (),
-                decoding=decodings[prompt],
+                decoding=decoding_of(clusters[prompt]),
             )
 
         return Pool(groups, clusters, kinds, np.ones((len(groups), len(prompts)), dtype=np.bool_), make)
@@ -149,7 +150,7 @@ class IdentitySuite(Suite):
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         had_language = "language" in table
-        table = table.with_columns(
+        table = self._with_formulas(table).with_columns(
             tag_column(table, "language"),
             tag_column(table, ASKS_FOR).fill_null(ANSWER),
             tag_column(table, ANSWER_IN).fill_null(ENGLISH),
