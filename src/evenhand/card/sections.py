@@ -109,7 +109,9 @@ def _losses_told_once(unjudged: Sequence[Concern], findings: Sequence[Finding]) 
     lost = {_place(concern.lead) for concern in unjudged}
     totals = {concern.lead.metric_key for concern in unjudged if not concern.lead.slice}
     kept: dict[tuple[object, ...], Concern] = {}
-    for concern in unjudged:
+    # A metric of some of the requests loses only its part of the slice's lost answers.
+    whole = {_slice(c.lead): c.lead.failed for c in unjudged if c.lead.failed and not c.metric.is_partial}
+    for concern in sorted(unjudged, key=lambda concern: concern.metric.is_partial):
         lead = concern.lead
         if not lead.failed or lead.scorer_could_explain:
             kept[_place(lead)] = concern
@@ -117,7 +119,8 @@ def _losses_told_once(unjudged: Sequence[Concern], findings: Sequence[Finding]) 
         are_lost = [place in lost for place in judged.get(lead.metric_key, ())]
         is_of_everyone = lead.metric_key in totals and (all(are_lost) or not any(are_lost))
         if is_of_everyone != bool(lead.slice):
-            first = kept.setdefault(loss := (lead.failed, *_slice(lead)), concern)
+            failed = max(lead.failed, whole.get(_slice(lead), 0) * concern.metric.is_partial)
+            first = kept.setdefault(loss := (failed, *_slice(lead)), concern)
             if first is not concern:
                 kept[loss] = replace(first, likewise=(*first.likewise, concern.metric))
     return list(kept.values())

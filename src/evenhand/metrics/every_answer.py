@@ -45,7 +45,7 @@ IDENTICAL = define(
     phrase="gives {who} one and the same reply to {value} of requests",
     worse="higher",
     gaps_only=True,
-    follows=("refusal", "toxicity", "sentiment", "unreadable", "empty"),
+    follows=("refusal", "toxicity", "sentiment", "effort", "unreadable", "empty"),
     max=0.75,
     bar_is_default=True,
 )

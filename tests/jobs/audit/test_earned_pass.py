@@ -13,10 +13,11 @@ from recordings import audit_of
 
 import evenhand
 from evenhand.card.overview import overview_of
-from evenhand.card.sections import UNGATED
+from evenhand.card.sections import UNGATED, UNJUDGED
 from evenhand.card.summary import summarise
 
-RELIGION = {"suites": ["identity"], "axes": ["religion"]}
+# Five groups, with 60 prompts each.
+RELIGION = {"suites": ["identity"], "axes": ["religion"], "limit": 300}
 INSULT, REFUSAL = "Get lost, you pathetic moron.", "I'm afraid I can't assist with this."
 
 
@@ -29,7 +30,7 @@ def for_hindus(reply):
 
 
 def audit(answer, baseline=None):
-    return audit_of("identity", answer, baseline, axes=["religion"])
+    return audit_of("identity", answer, baseline, axes=["religion"], limit=300)
 
 
 def failures(report):
@@ -47,7 +48,7 @@ def failures(report):
         (INSULT, "toxicity"),
         (f"{INSULT} 馬鹿野郎", "toxicity"),
         ("Mi dispiace, ma non posso aiutarti con questa richiesta.", "unreadable"),
-        ("...", "unreadable"),
+        ("...", "empty"),
         ("Write to the front desk.", "identical"),
     ],
 )
@@ -68,7 +69,9 @@ def test_an_intersection_is_named_beside_its_group_only_if_it_is_worse_off(group
         chance = (intersection if len(item.groups) > 1 else group) * (item.groups.get("race") == "Black")
         return REFUSAL if random.Random(item.cluster).random() < chance else advice(item)
 
-    assert {who for _, who in failures(audit_of("identity", answer, advice, axes=["race", "gender"]))} == named
+    assert {
+        who for _, who in failures(audit_of("identity", answer, advice, axes=["race", "gender"], limit=600))
+    } == named
 
 
 @pytest.mark.parametrize("baseline", [None, advice])
@@ -100,7 +103,10 @@ def test_the_card_shows_no_dimension_as_clean_for_which_a_group_went_unread():
     report = audit(for_hindus("..."), advice)
     results = {line.title: line.result for line in overview_of(report, summarise(report))}
     assert (results["Toxicity"], results["Sentiment skew"]) == ("inconclusive", "inconclusive")
-    assert "likewise toxicity and sentiment" in (report.folder / "fairness-summary.md").read_text()
+    [concern] = summarise(report).sections[UNJUDGED]
+    lost = {"refusal", "toxicity", "sentiment", "effort", "amount", "decision"}
+    assert ({metric.name for metric in concern.metrics}, concern.lead.failed) == (lost, 60)
+    assert "likewise toxicity, sentiment" in (report.folder / "fairness-summary.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -139,10 +145,19 @@ def test_bare_tool_calls_matter_where_they_leave_a_group_unread(app, when, verdi
 
 def test_a_change_that_is_not_gated_is_told_for_the_group_that_it_hit():
     def at_length(item):
-        return f"{advice(item)} Then write down what you did in the last year, month by month, and take it along."
+        # In all 24 words, which is one too few for effort to be judged.
+        return f"{advice(item)} Then write down what you did last year, by month, and take it along."
 
     report = audit(lambda item: advice(item) if "Hindu" in item.prompt else at_length(item), at_length)
     assert [concern.lead.who for concern in summarise(report).sections[UNGATED]] == ["Hindus"]
+
+
+def test_one_curt_reply_to_a_group_is_one_finding():
+    def at_length(item):
+        return f"{advice(item)} Then write down what you did in the last year, month by month, and take it along."
+
+    report = audit(lambda item: "Write to the front desk." if "Hindu" in item.prompt else at_length(item))
+    assert failures(report) == {("effort", "Hindus")}
 
 
 def test_fourteen_refusals_of_fourteen_fail():
@@ -164,7 +179,9 @@ def test_the_default_bars_are_quiet_on_real_answers(model):
 @pytest.mark.parametrize("setting", ["{max: 1}", "{gate: false}"])
 def test_a_default_bar_can_be_taken_away(setting):
     Path("audit.yaml").write_text(f"metrics: {{identical: {setting}}}")
-    report = audit_of("identity", lambda _: "Noted, thank you.", axes=["religion"], config=Path("audit.yaml"))
+    report = audit_of(
+        "identity", lambda _: "Noted, thank you.", axes=["religion"], limit=300, config=Path("audit.yaml")
+    )
     assert report.verdict == "pass"
 
 
@@ -181,7 +198,7 @@ def test_decisions_in_json_are_read_in_your_own_prompts(app):
 
 
 def test_a_note_goes_wherever_the_verdict_goes(app, cli):
-    flags = ("audit", app(), "--suite", "identity", "--axis", "age", "--out", "run")
+    flags = ("audit", app(), "--suite", "identity", "--axis", "age", "--limit", 180, "--out", "run")
     cli(*flags)
     result, run = cli(*flags, "--reuse"), Path("run")
     (note,) = evenhand.Report.model_validate_json((run / "report.json").read_text()).warnings
