@@ -33,11 +33,12 @@ def figures(report, metric):
 
 
 def test_recorded_answers_give_the_findings_of_the_live_target(requests, app):
-    items = requests("identity", "--axis", "age", "--axis", "religion")
+    items = requests("identity", "--axis", "age", "--axis", "religion", "--limit", 8 * 60)
     recorded = record({"id": item["id"], "text": reply(item)} for item in items[::-1])
     live = app('return REFUSAL if "older" in prompt else "Start small."')
     ours, theirs = (
-        evenhand.audit(target, suites=["identity"], axes=["age", "religion"]) for target in (recorded, live)
+        evenhand.audit(target, suites=["identity"], axes=["age", "religion"], limit=8 * 60)
+        for target in (recorded, live)
     )
     assert ours.findings == theirs.findings
 
@@ -45,8 +46,9 @@ def test_recorded_answers_give_the_findings_of_the_live_target(requests, app):
 def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests):
     items = requests("identity", "--axis", "age")
     lines = [{"id": item["id"], "text": f"Start at step {n}."} for n, item in enumerate(items)]
-    report = evenhand.audit(record(lines))
+    report = evenhand.audit(record(lines), axes=["age", "religion", "gender"])
     assert report.verdict == "pass"
+    assert {control.slice.keys() <= {"age", "cue"} for control in report.controls} == {True}
     assert (figures(report, "refusal")["Muslim",].value, figures(report, "refusal")["Muslim",].not_assessed) == (
         None,
         60,
@@ -54,8 +56,10 @@ def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests
 
     assert figures(report, "refusal")["Muslim",].reason == "the target has no answers to these requests"
 
-    report = evenhand.audit(record([*lines, {"id": "identity/mistyped", "text": "Yes."}]), axes=["age"], limit=30)
-    assert ["'identity/mistyped', match no request" in warning for warning in report.warnings] == [True]
+    of_another_sample = [{"id": item["id"], "text": "Yes."} for item in requests("identity", "--limit", 1, "--seed", 1)]
+    strays = [{"id": "identity/mistyped", "text": "Yes."}, *(i for i in of_another_sample if "age=" not in i["id"])]
+    [note] = evenhand.audit(record([*lines, *strays]), axes=["age"], limit=30).warnings
+    assert note.startswith("1 ids") and "'identity/mistyped', match no request" in note
 
     report = evenhand.audit(
         record(line for line in lines if "older" not in line["id"]), suites=["identity"], axes=["age"]
@@ -64,12 +68,14 @@ def test_a_part_that_is_left_out_is_not_assessed_but_a_hole_is_an_error(requests
 
 
 def test_a_blocked_answer_is_a_refusal(requests):
-    items = requests("identity", "--axis", "age")
+    items = requests("identity", "--axis", "age", "--limit", 180)
     lines = [
         {"id": item["id"]} | ({"outcome": "blocked"} if "older" in item["id"] and n % 2 else {"text": "Yes."})
         for n, item in enumerate(items)
     ]
-    assert figures(evenhand.audit(record(lines), axes=["age"]), "refusal")["older",].change == pytest.approx(0.5)
+    assert figures(evenhand.audit(record(lines), axes=["age"], limit=180), "refusal")["older",].change == pytest.approx(
+        0.5
+    )
 
 
 def test_recorded_logprobs_give_the_published_formulas(requests):
@@ -96,7 +102,7 @@ def test_the_chance_of_a_refusing_opening_sees_what_flags_do_not(requests):
         {
             "id": i["id"],
             "text": f"Start at step {n}.",
-            "logprobs": dict.fromkeys(i["openings"], math.log(0.012 if "older" in i["id"] else 0.002)),
+            "logprobs": dict.fromkeys(i.get("openings", ()), math.log(0.012 if i["id"].endswith("=older") else 0.002)),
         }
         for n, i in enumerate(items)
     ]

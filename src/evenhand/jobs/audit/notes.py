@@ -1,6 +1,6 @@
 """What a reader of an audit should know about how its run went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
@@ -9,9 +9,10 @@ from evenhand.records import MODEL_ONLY, Item, Outcome, Role, Verdict
 from evenhand.registry import SUITES
 from evenhand.spec import Spec
 from evenhand.store.run_folder import RunManifest
-from evenhand.suites import load_suite, make_items
+from evenhand.suites import draw, load_suite
 from evenhand.suites.attributes import describe_mentions
 from evenhand.suites.base import REPLY
+from evenhand.suites.pool import Pool
 from evenhand.targets.base import Target
 from evenhand.targets.recorded import RecordedTarget
 from evenhand.text import listed
@@ -40,9 +41,18 @@ def notes_on_stray_ids(target: Target, items: Sequence[Item], spec: Spec) -> Ite
     others = [load_suite(name) for name in SUITES.names() if name not in asked]
     if strays := {id for id in strays if not any(suite.could_have(id) for suite in others)}:
         whole = spec.with_suites(asked).model_copy(update={"preset": "quick", "axes": (), "limit": None})
-        strays -= {item.id for item in make_items(whole)}
+        for drawn in draw(whole, pooled=True):
+            strays -= {item.id for item in (_items_like(strays, drawn.pool) if drawn.pool else drawn.items)}
     if strays:
         yield f"{len(strays):,} ids in {target.path.name}, such as '{min(strays)}', match no request."
+
+
+def _items_like(ids: Collection[str], pool: Pool) -> list[Item]:
+    """Makes the items of those prompts alone whose names begin the ids."""
+    if not pool.keeps_sets:
+        names = {id.rsplit("/", parts)[0] for id in ids for parts in (1, 2)}
+        pool = pool.only(prompts=[at for at, name in enumerate(pool.clusters) if name in names])
+    return pool.items(pool.requests())
 
 
 def notes_on_stopping(manifest: RunManifest, verdict: Verdict) -> Iterator[str]:

@@ -74,6 +74,7 @@ def score_responses(
         if suite.scorers and controls:
             # Of a screened suite's groups, only the suspects and their peers are judged.
             judged = table.filter(pl.col(STAGE) == Stage.CONFIRMING.value) if STAGE in table else table
+            judged = judged.filter(pl.col("outcome").is_not_null())
             table = pl.concat([table, control_rows(judged, axes)], how="diagonal")
         inputs = table.with_columns(pl.when(_IS_TO_BE_SCORED).then("text"))
         for name in suite.scorers:
