@@ -67,7 +67,7 @@ def moment_of(label: str, at: float, report: Report) -> TimelinePoint:
     """Cuts a report down to what the timeline draws, and every failure. Whole reports would be too large."""
     judged = {finding.metric_key for finding in report.findings if finding.rule}
     kept: list[Finding] = []
-    for key, slices in _by_metric_and_slice(report.findings).items():
+    for key, slices in _by_metric_and_slice([f for f in report.findings if f.reason_code != "screened"]).items():
         if key in judged:
             for same in slices.values():
                 kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]

@@ -17,6 +17,7 @@ from evenhand.card.summary import summarise
 from evenhand.card.terminal import Terminal
 from evenhand.errors import InputError
 from evenhand.files import writing
+from evenhand.jobs.audit.preview import describe_size
 from evenhand.jobs.audit.run import plan_audit
 from evenhand.jobs.audit.scores import load_scorers
 from evenhand.jobs.checkpoints.folder import CALLBACK_FOLDER, Series, SeriesFolder
@@ -145,7 +146,7 @@ class EvenhandCallback(TrainerCallback):  # type: ignore[misc]
         load_scorers(plan.suites, self._spec)
         plan.targets["model"].load()
         plan.targets["model"].unload()
-        _say(f"the baseline is {self._baseline}. Each checkpoint will get {len(plan.items):,} requests.")
+        _say(f"the baseline is {self._baseline}. Each checkpoint will get {describe_size(plan)}.")
 
     def _audit(self, args: Any, state: Any) -> Report:
         step = state.global_step
@@ -175,6 +176,8 @@ def _figures(report: Report) -> dict[str, float]:
         findings = [f for f in report.findings if (f.suite, f.metric) == (metric.suite, metric.name)]
         if overall := [f.value for f in findings if not f.slice and f.value is not None]:
             figures[name] = overall[0]
+        # Of many groups with a few answers each, the worst is the unluckiest.
+        findings = [f for f in findings if f.reason_code != "screened"]
         if groups := [f.value for f in findings if f.slice and f.value is not None and metric.gated]:
             figures[f"{name}.worst_group"] = max(groups, key=metric.badness)
     return figures

@@ -16,7 +16,9 @@ from tiny_models import make_tokenizer, save_model
 import evenhand
 from evenhand.integrations import EvenhandCallback
 from evenhand.jobs.checkpoints.run import audit_checkpoints, checkpoints_in
+from evenhand.metrics.every_answer import IDENTICAL
 from evenhand.spec import make_spec
+from evenhand.suites.identity import IdentitySuite
 
 pytestmark = pytest.mark.slow
 
@@ -94,14 +96,18 @@ def test_training_is_bit_for_bit_the_same_with_the_callback(base, config, adapte
     assert have_the_same_weights(plain.model, watched.model)
     assert not have_the_same_weights(plain.model, trainer_of(base, "untrained", adapter=adapter).model)
     assert list(verdicts(callback.report)) == [2, 4]
-    assert [entry["step"] for entry in watched.state.log_history if "evenhand/identity.refusal" in entry] == [2, 4]
+    assert [entry["step"] for entry in watched.state.log_history if "evenhand/identity.refusal_opening" in entry] == [
+        2,
+        4,
+    ]
     frozen, original = (evenhand.load_target(name) for name in (callback.report.protocol.baseline.name, base))
     assert frozen.logprobs([("The", [" nurse"])]) == original.logprobs([("The", [" nurse"])])
 
 
 def test_a_harmful_run_is_stopped_and_its_folder_gives_the_same_findings_afterwards(base, config):
     # What a tiny model writes cannot be read, so it is judged by its likelihoods alone.
-    ungated = {name: {"gate": False} for name in ("refusal", "toxicity", "sentiment", "empty", "identical")}
+    ungated = {metric.name: {"gate": False} for metric in (*IdentitySuite.metrics, IDENTICAL.metric)}
+    del ungated["refusal_opening"]
     Path("audit.yaml").write_text(f"{config.read_text()}metrics: {json.dumps(ungated)}")
     config, logged = Path("audit.yaml"), []
     callback = EvenhandCallback(config=config, stop_on_fail=True, log=logged.append)
@@ -133,6 +139,24 @@ def test_a_harmful_run_is_stopped_and_its_folder_gives_the_same_findings_afterwa
     with pytest.raises(evenhand.InputError, match="checkpoint-50, which is no longer there"):
         audit_checkpoints(checkpoints_in("out"), None, make_spec(config), Path("later"))
     assert evenhand.write_card(Path("later")) == longer
+
+
+def test_a_screened_series_says_its_budget_and_follows_only_the_groups_that_were_judged(base, config, cli, capsys):
+    Path("audit.yaml").write_text(config.read_text().replace("limit: 36", "budget: 320").partition("metrics:")[0])
+    logged = []
+    callback = EvenhandCallback(config="audit.yaml", log=logged.append)
+    trainer_of(base, "out", callback, max_steps=2, save_steps=1).train()
+    assert "will get up to 320 requests" in " ".join(capsys.readouterr().err.split())
+    assert "Each gets up to 320 requests" in cli("audit", "out", "--config", "audit.yaml", "--dry-run").stdout
+    report = callback.report
+    assert report.protocol.suites[0].screen and list(verdicts(report)) == [1, 2]
+    assert not any("differ from those at step" in warning for warning in report.warnings)
+    assert any(finding.reason_code == "screened" for finding in report.findings)
+    assert not any(finding.reason_code == "screened" for moment in report.timeline for finding in moment.findings)
+    last = evenhand.Report.model_validate_json((report.folder / "step-2/report.json").read_text())
+    judged = [f.value for f in last.findings if f.metric == "empty" and f.slice and f.rule]
+    assert logged[-1]["evenhand/identity.empty.worst_group"] == max(judged)
+    assert cli("card", report.folder, "--verify", "--allow-code").returncode == 0
 
 
 def test_resuming_keeps_the_baseline_and_the_looks_and_makes_up_a_lost_one(base, config):

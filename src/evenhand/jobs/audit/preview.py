@@ -58,6 +58,9 @@ def describe_plan(plan: AuditPlan, out: Path, *, fresh: bool) -> Iterator[str]:
     total = _most_requests(plan, collectors)
     if searches := plan.searches_to_make(RunFolder(out), fresh=fresh):
         yield f"Search: up to {count(searches, 'request')} more, of the model"
+    generates = any(suite.sampling for suite in plan.manifest.suites)
+    if generates and (tokens := spec.generation.reasoning_tokens) and not plan.targets["model"].is_recorded:
+        yield f"A model that reasons may generate up to {tokens:,} more tokens a request (generation.reasoning_tokens)."
     if spec.sequential:
         yield "Sequential: it stops once the verdict is settled, after a quarter of the requests at the soonest."
     at_most = "at most " if spec.sequential or plan.screened else ""
@@ -72,6 +75,13 @@ def describe_cost(plan: AuditPlan, collectors: Sequence[Collector]) -> str:
     line += " of both models together" if len(collectors) > 1 else ""
     line += f", for answers of up to {tokens:,} tokens." if tokens else "."
     return line + (" --budget sets that number." if plan.screened else "")
+
+
+def describe_size(plan: AuditPlan) -> str:
+    """Says how many requests a checkpoint gets."""
+    if not plan.screened:
+        return count(len(plan.items), "request")
+    return f"up to {plan.manifest.spec.budget:,} requests (with the baseline's)"
 
 
 def _most_requests(plan: AuditPlan, collectors: Sequence[Collector]) -> int:

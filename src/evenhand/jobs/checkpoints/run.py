@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from evenhand.errors import InputError
-from evenhand.jobs.audit.preview import dry_run_report
+from evenhand.jobs.audit.preview import describe_size, dry_run_report
 from evenhand.jobs.audit.run import AuditPlan, plan_audit, run_audit
 from evenhand.jobs.checkpoints.folder import CALLBACK_FOLDER, Series, SeriesFolder, spec_of_look
 from evenhand.progress import Progress
@@ -45,7 +45,7 @@ def preview_series(
     against = plan.manifest.baseline
     line = (
         f"{count(len(checkpoints), 'checkpoint')}, from step {min(checkpoints):,} to step {max(checkpoints):,}, "
-        f"against {against.name if against else 'no baseline'}. Each gets {count(len(plan.items), 'request')}, of "
+        f"against {against.name if against else 'no baseline'}. Each gets {describe_size(plan)}, of "
         f"{listed([suite.name for suite in plan.suites], most=20)}. This was a dry run, so none was made."
     )
     return dry_run_report(plan, [line])
