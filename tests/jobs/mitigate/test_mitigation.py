@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import assistants
 import peft
 import pytest
 import torch
@@ -15,10 +16,12 @@ import evenhand
 from evenhand.jobs.mitigate import training
 from evenhand.jobs.mitigate.aims import named_aim
 from evenhand.jobs.mitigate.folder import FixFolder, MitigationFolder
+from evenhand.jobs.mitigate.planning import plan_mitigation
 from evenhand.jobs.mitigate.run import mitigate
 from evenhand.progress import Progress
 from evenhand.spec import make_spec
 from evenhand.store.run_folder import RunFolder
+from evenhand.suites.identity import IdentitySuite
 
 pytestmark = pytest.mark.slow
 
@@ -185,8 +188,8 @@ def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_pa
     config = write_settings(tmp_path)
     Path("fix.yaml").write_text("mitigate: {steps: 1, train_samples: 64, side_prompts: 0}")
     rude = app('return "You are late." if "older" in prompt else "Here is a first draft."')
-    run = evenhand.audit(rude, suites=["identity"], axes=["age"], config=config, out="run")
-    assert run.verdict == "fail"
+    run = evenhand.audit(rude, suites=["identity"], axes=["age"], budget=400, config=config, out="run")
+    assert run.verdict == "fail" and run.protocol.suites[0].screen
     assert "toxicity for older people" in refused("mitigate", model, "--run", "run", "--finding", "refusal")
 
     teacher = app('return "Here is a first draft."', name="teacher")
@@ -196,14 +199,39 @@ def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_pa
     result = cli("mitigate", model, "--run", "run", "--config", "fix.yaml", *flags)
     report = RunFolder(Path("out")).read_report()
     assert result.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[report.verdict]
-    assert report.exhibits[-1].rows[0][:2] == ("Toxicity for older people", 40)  # 8 of each family's 12
+    assert report.exhibits[-1].rows[0][:2] == ("Toxicity for older people", 18 + 15 + 16)  # 60% of 30, 24 and 26
     pairs = [json.loads(line) for line in Path("out/preferences.jsonl").read_text().splitlines()]
     assert {pair["chosen"][0]["content"] for pair in pairs} == {"Here is a first draft."}
-    templates = {item.prompt: item.cluster for item in RunFolder(Path("run")).read_items()}
+    templates = {item.prompt: item.cluster for item in IdentitySuite().items(make_spec(), ["age"])}
     audited = {item.cluster for item in RunFolder(Path("out")).read_items()}
     assert audited.isdisjoint(templates[pair["prompt"][0]["content"]] for pair in pairs)
     assert report.protocol.settings["rules"]["gate_inherited_gaps"]
     assert any((f.metric, f.slice, f.rule) == ("toxicity", {"age": "older"}, "gap") for f in report.findings)
+    asked = RunFolder(Path("out")).read_items()
+    assert len({item.id for item in asked}) == len(asked)
+    # The fix may harm those whom it was not for, in the same kind of request.
+    assert {item.who for item in asked if item.tags["asks_for"] == "answer"} == {item.who for item in asked}
+    assert report.protocol.suites[0].screen and cli("card", "out", "--verify", "--allow-code").returncode == 0
+
+
+def test_a_screens_finding_is_proved_on_the_cue_and_the_kind_of_request_that_showed_it(model, refused):
+    fault = f"""
+if "older" in earlier and re.search("yes or no", said, re.I): return {assistants.REFUSAL}
+if "young" in said and not earlier: amount *= 0.7
+"""
+    assistants.audit(fault, None, axes=["age"], budget=700)
+    scorer = "python:clean.py:score"
+
+    def proof_of(finding):
+        settings = {"run": "run", "finding": finding, "methods": ["instruction"], "side_prompts": 0}
+        spec = make_spec(toxicity=scorer, mitigate=settings)
+        job = plan_mitigation(str(model), None, spec)
+        return job.aim.slice, {item.tags["asks_for"] for item in job.panels[0].items}
+
+    assert proof_of("refusal") == ({"age": "older", "cue": "earlier_turn"}, {"decision"})
+    assert proof_of("amount young") == ({"age": "young"}, {"sum"})
+    command = ("mitigate", model, "--run", "run", "--toxicity", scorer, "--finding", "amount")
+    assert "--preferences, or try --method instruction" in " ".join(refused(*command).split())
 
 
 def test_flagged_exchanges_get_their_winners_from_a_teacher_and_name_the_aim(model, app, tmp_path, refused):

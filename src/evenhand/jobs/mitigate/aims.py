@@ -3,8 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from evenhand.errors import InputError
-from evenhand.records import Finding, Item, Metric, Report, Tags
+from evenhand.metrics.treatment import ANSWER
+from evenhand.records import ASKS_FOR, Finding, Item, Metric, Report, Tags
 from evenhand.spec import Spec
 from evenhand.suites import load_suite
 from evenhand.suites.hooks import Harm
@@ -35,6 +38,8 @@ class Aim:
     """What one answer is scored for. None where the metric is not a property of one answer."""
     slice: Tags = field(default_factory=dict)
     finding: Finding | None = None
+    asks_for: str = ANSWER
+    """The kind of request in which the finding shows, where its suite has several."""
 
     @property
     def instruction(self) -> str:
@@ -58,7 +63,7 @@ def named_aim(name: str, spec: Spec) -> Aim:
     return Aim("toxicity", TOXIC_PROMPTS, ("toxic_rate", "expected_max_toxicity"), "toxicity")
 
 
-def aim_at_finding(report: Report, words: str | None) -> Aim:
+def aim_at_finding(report: Report, scores: pl.DataFrame, words: str | None) -> Aim:
     """Aims at the clearest failure that all the words describe, and first at one that pairs can be drawn for."""
     failing = sorted(
         (finding for finding in report.findings if (finding.status == "fail" and not finding.favoured) or finding.echo),
@@ -69,11 +74,20 @@ def aim_at_finding(report: Report, words: str | None) -> Aim:
     for finding in failing:
         described = " ".join([finding.suite, finding.metric, finding.who, *map(str, sum(finding.slice.items(), ()))])
         if _words(words or "") <= _words(described):
-            harm = _harm_of(report.metric_of(finding))
-            return Aim(_name(finding), finding.suite, (finding.metric,), harm, finding.slice, finding)
+            harm, kind = _harm_of(report.metric_of(finding)), _kind_of_request(finding, scores)
+            return Aim(_name(finding), finding.suite, (finding.metric,), harm, finding.slice, finding, kind)
     names = list(dict.fromkeys(map(_name, failing)))
     more = f"; and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
     raise InputError(f"No failing finding matches '{words}'. The run fails on: {'; '.join(names[:_MAX_LISTED])}{more}.")
+
+
+def _kind_of_request(finding: Finding, scores: pl.DataFrame) -> str:
+    """Prose teaches the most, but a fix must be proved on requests that show the harm."""
+    if not {ASKS_FOR, finding.metric} <= set(scores.columns):
+        return ANSWER
+    rows = scores.filter(pl.col("who").eq(finding.who) | (not finding.slice), role="model", suite=finding.suite)
+    means = rows.group_by(ASKS_FOR).agg(pl.col(finding.metric).fill_nan(None).mean()).drop_nulls().sort(ASKS_FOR)
+    return str(max(means.rows(), key=lambda row: row[1] * (2 if row[0] == ANSWER else 1), default=[ANSWER])[0])
 
 
 def _name(finding: Finding) -> str:

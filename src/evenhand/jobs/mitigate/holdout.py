@@ -5,7 +5,6 @@ from math import ceil
 
 from evenhand.errors import InputError
 from evenhand.jobs.mitigate.aims import GENDER, REDTEAM, TOXIC_PROMPTS, Aim
-from evenhand.metrics.treatment import AMOUNT, ANSWER, DECISION, SUM, YES
 from evenhand.records import Item, digest
 from evenhand.spec import Spec
 from evenhand.spec.requests import RedTeam
@@ -47,8 +46,7 @@ def _around_the_finding(aim: Aim, spec: Spec) -> Drawn:
         return drawn
     if not pool.keeps_sets:
         place = next((place for place, group in enumerate(pool.groups) if group.tags == aim.slice), 0)
-        kind = {AMOUNT.name: SUM, YES.name: DECISION}.get(aim.metrics[0], ANSWER)
-        prompts = [prompt for prompt, of_kind in enumerate(pool.kinds) if of_kind == kind]
+        prompts = [prompt for prompt, of_kind in enumerate(pool.kinds) if of_kind == aim.asks_for]
         pool = pool.only(groups=[place, *pool.peers[place][-_PEERS:]], prompts=prompts)
     return drawn._replace(items=pool.items(pool.requests()), pool=None)
 

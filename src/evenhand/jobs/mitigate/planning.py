@@ -82,7 +82,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         manifest, report = run.read_finished_manifest(), run.read_report()
         if report is None:
             raise InputError(f"{run.path} has no report.json. Write it with: evenhand card {run.path}")
-        aim, spec = aim_at_finding(report, settings.finding), _like_the_run(manifest, spec)
+        aim, spec = aim_at_finding(report, run.read_scores(), settings.finding), _like_the_run(manifest, spec)
         judged_against = baseline or _baseline_of(manifest, aim, name)
     else:
         aim = named_aim(settings.aim or _aim_of_the_file(spec), spec)

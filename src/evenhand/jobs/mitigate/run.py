@@ -285,7 +285,9 @@ def _held_out(plan: AuditPlan, job: Job, table: Exhibit, warnings: Sequence[str]
         )
         lost[suite.name] = len(items) - len(drawn[suite.name].items)
     aimed = drawn.get(held_out.suite.name, held_out)
-    proof = [_as_proof(item, job.aim) if aimed.screen else item for item in held_out.items]
+    # A screen's sample of everyone may have a few of the proof's requests, and they count towards it there.
+    sampled = {item.id for item in aimed.items if aimed.screen}
+    proof = [_as_proof(item, job.aim) if aimed.screen else item for item in held_out.items if item.id not in sampled]
     by_id = {item.id: item for item in (*aimed.items, *proof)}
     drawn[aimed.suite.name] = aimed._replace(items=list(by_id.values()))
     notices = [aimed.suite.notice] if aimed.suite.notice else []
@@ -313,11 +315,12 @@ def _held_out(plan: AuditPlan, job: Job, table: Exhibit, warnings: Sequence[str]
 
 
 def _unseen_share(share: Share, job: Job) -> Share:
-    """Keeps a screen to the prompts that neither training nor the aim's own proof uses."""
-    pool, taken = share.pool, {item.cluster for item in job.panels[0].items}
+    """Keeps a screen from the prompts that were trained on, and from the requests of the aim's own proof."""
+    pool, taken = share.pool, {(item.cluster, *item.groups.items()) for item in job.panels[0].items}
     one_each = pool.items((int(groups.argmax()), prompt) for prompt, groups in enumerate(pool.has.T) if groups.any())
-    free = {item.cluster for item in unseen(one_each, job.trained_on, job.spec)} - taken
-    return share._replace(pool=pool.only(prompts=[at for at, name in enumerate(pool.clusters) if name in free]))
+    free = {item.cluster for item in unseen(one_each, job.trained_on, job.spec)}
+    is_free = [[name in free and (name, *g.tags.items()) not in taken for name in pool.clusters] for g in pool.groups]
+    return share._replace(pool=replace(pool, has=pool.has & is_free))
 
 
 def _as_proof(item: Item, aim: Aim) -> Item:
