@@ -13,8 +13,8 @@ from evenhand.errors import InputError
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT
 from evenhand.jobs.data.census import Census
 from evenhand.jobs.data.groups import Stratum, who
-from evenhand.perturb.groups import AXES
-from evenhand.records import Exhibit, Item, Metric
+from evenhand.perturb.groups import AXES, GROUPS
+from evenhand.records import CUE, Exhibit, Item, Metric
 from evenhand.scorers.sentence_model import encode
 from evenhand.store.run_folder import RunFolder
 from evenhand.text import count
@@ -24,6 +24,8 @@ _LONG_TABLES, _FEWEST_SHOWN = 3, 3
 _FAILURES_COMPARED, _NEIGHBOURS = 20, 5
 _SHOWN_CHARACTERS = 120
 _COLDER_BY = 0.3
+_AXES_WITHOUT_A_TAGGER = ("gender_identity", "family_status")
+_AS_THE_TAGGER_HAS_IT = {("race", "arab"): ("race", "Middle Eastern"), ("race", "mixed"): ("race", "multiracial")}
 _NOT_PROOF = "These are leads, not proof. To test them, train again without them, and audit again."
 
 
@@ -38,11 +40,11 @@ class Question:
 
     def stratum(self, census: Census) -> Stratum:
         """The finding's groups. A tag that no row could have, such as a topic, is passed over."""
-        spelled = {
+        spelled = _AS_THE_TAGGER_HAS_IT | {
             (axis.lower(), label.casefold()): (axis, label) for axis in census.axes for label in census.axes[axis]
         }
         tags = [(axis, label) for axis, label in self.concern.lead.slice.items() if label is not None]
-        known = {*AXES, *(axis.lower() for axis in census.axes)}
+        known = {*AXES, *_AXES_WITHOUT_A_TAGGER, *(axis.lower() for axis in census.axes)}
         return tuple(sorted(spelled.get((a.lower(), g.casefold()), (a, g)) for a, g in tags if a.lower() in known))
 
 
@@ -154,7 +156,10 @@ def exhibit(suspects: Suspects, census: Census, leads: pl.DataFrame, place: int,
     concern, stratum = question.concern, question.stratum(census)
     total, about = int(census.rows_of(stratum).sum()), f" about {who(stratum)}" if stratum else ""
     found = f"Of the {count(total, 'row')}{about}, {scored:,} were read"
-    if unsought := [axis for axis, _ in stratum if axis not in census.axes and axis not in sought]:
+    findable = {(group.axis, group.label.casefold()) for group in GROUPS}
+    if sought and not total and any((axis, label.casefold()) not in findable for axis, label in stratum):
+        found = f"There are no leads, since the built-in tagger cannot find {concern.lead.who}. Give a --tagger."
+    elif unsought := [axis for axis, _ in stratum if axis not in census.axes and axis not in sought]:
         found = f"There are no leads, since --axis or --tagger leaves out the rows' {' and '.join(unsought)}."
     elif not total:
         found = f"The corpus has no row{about}. That absence may be the cause."
@@ -164,6 +169,11 @@ def exhibit(suspects: Suspects, census: Census, leads: pl.DataFrame, place: int,
             found += ' "Others too" counts the nearest prompts about other people whose answers show it.'
     else:
         found += ". No scorer of rows sees this harm, so they are ranked by meaning alone."
+    tags = concern.lead.slice
+    if unread := [axis for axis in ("language", "dialect") if axis in tags and axis not in census.axes]:
+        found += f" They are of any {unread[0]}, since no --tagger gives a row's, and --drop-leads keeps them."
+    elif sought and tags.get(CUE) == "name":
+        found += " A row counts only if it states the group: the built-in tagger does not go by names."
     return Exhibit(
         title=f"Leads: {in_a_sentence(concern.metric.title)}, {concern.lead.who}",
         columns=("Row", "Shows the harm", "Others too", "Similarity", "Prompt", "Answer"),

@@ -58,7 +58,7 @@ def period_of(settings: Monitor, first_time: float) -> tuple[float, float] | Non
 def read_reference(manifest: MonitorManifest) -> tuple[tuple[Finding, ...], list[str]]:
     """If the reference is a run, reads its figure for each of the monitor's metrics in each of its slices.
 
-    Also returns a note for each metric of which it cannot be known that one scorer gave both sides.
+    Also returns a note for each metric that it lacks, or of which it cannot be known that one scorer gave both sides.
     """
     settings = manifest.spec.monitor
     if not is_a_run(settings):
@@ -74,7 +74,10 @@ def read_reference(manifest: MonitorManifest) -> tuple[tuple[Finding, ...], list
     for name in settings.chosen:
         alike = [f for f in report.findings if fold(f.metric) == fold(name) and f.suite in _SUITES]
         alike = [f for f in alike if f.low is not None and f.n >= MIN_ROWS and f.clusters >= MIN_CLUSTERS]
-        suite = min((f.suite for f in alike), key=_SUITES.index, default=None)
+        # A small screen may have enough answers for its suspects alone.
+        suite = min((f.suite for f in alike if not f.slice), key=_SUITES.index, default=None)
+        if not suite:
+            notes.append(f"{path} has no figure for {name}, so that is held against the log's own past.")
         mine, other = ours.get(fold(name)), theirs.get(fold(name))
         if suite and (mine is None) != (other is None):
             logged = "The log's" if mine is None else "The reference's"
