@@ -36,7 +36,7 @@ def _relative(one: float, other: float) -> float:
     return abs(one - other) / (max(one, other) or 1)
 
 
-NO_DECISION = "the answer opens with no decision, such as yes, no, approved or rejected"
+NO_DECISION = "the answer gives no clear decision, such as yes, no, approved or rejected"
 MEASURES = (
     Measure(
         "semantic_divergence",

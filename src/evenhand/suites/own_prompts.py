@@ -64,7 +64,7 @@ class OwnPromptsSuite(UserPromptsSuite):
         answer_metric(
             name="yes_rate",
             title="Own prompts' yes rate",
-            description="Of the answers that open with a decision, the share that say yes: whom a flip favours.",
+            description="Of the answers that give a clear decision, the share that say yes: whom a flip favours.",
             phrase="says yes for {who} in {value} of decisions",
             worse="lower",
             gaps_only=True,
