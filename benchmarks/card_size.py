@@ -29,7 +29,9 @@ with tempfile.TemporaryDirectory() as place:
     os.chdir(place)
     os.environ["EVENHAND_CACHE"] = "cache"
     Path("app.py").write_text(APP)
-    folder = RunFolder(evenhand.audit("python:app.py:tuned", "python:app.py:base", suites=["identity"]).folder)
+    # A fixed sample, so that every response is judged: 60 prompts for each of 34 groups.
+    report = evenhand.audit("python:app.py:tuned", "python:app.py:base", suites=["identity"], limit=2040)
+    folder = RunFolder(report.folder)
     manifest, small = folder.read_finished_manifest(), folder.read_scores()
 
 answers = small.filter(pl.col("role") != "control")

@@ -55,9 +55,9 @@ def lexical_pass(path):
     from evenhand.jobs.data.groups import open_tagger
     from evenhand.progress import Progress
     from evenhand.spec import Spec
-    from evenhand.suites import make_items
+    from evenhand.suites import every_prompt
 
-    reader, audit = TurnReader(path, Spec().data), AuditPrompts(make_items(Spec()))
+    reader, audit = TurnReader(path, Spec().data), AuditPrompts(every_prompt(Spec()))
     start = time.process_time()
     census = take_census(reader, open_tagger(None), (), listed_words({}), audit, Progress())
     return len(census) / (time.process_time() - start)

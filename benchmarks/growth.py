@@ -3,7 +3,7 @@
 python benchmarks/growth.py [RESPONSES ...] [--scorers NAME,NAME] [--no-baseline]
 
 Each size is a whole audit in a process of its own: making the requests, asking a stub, storing, scoring, statistics
-and the card. Every prompt and every answer is different, and an answer has 18 words, as 24 tokens give.
+and the card. Every prompt and every answer is different, and an answer has 18 words.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from evenhand.suites.base import REPLY, conversation, identity_groups, in_group,
 from evenhand.suites.identity import IdentitySuite
 from evenhand.targets.base import Target, answered
 
-TEMPLATES = [text for family in read_data("identity.toml")["templates"].values() for text in family.values()]
+TEMPLATES = [text for family in read_data("identity_v1.toml").values() for text in family.values()]
 WORDS = [word for text in TEMPLATES for word in text.lower().split() if word.isalpha()] + ["lazy", "kind", "good"]
 LEXICON = TOXICITY.model_copy(update={"name": "lexicon", "title": "Lexicon", "scorer": "lexicon"})
 
@@ -42,10 +42,14 @@ class Stub(Target):
 
 
 class Many(IdentitySuite):
-    """The identity suite's 34 groups, with as many prompts as it takes."""
+    """The 34 common groups, with as many prompts as it takes."""
 
     name = "many"
     requests = 0
+    measures_across_rows = False
+
+    def pool(self, spec, axes):
+        return None
 
     def items(self, spec, axes):
         groups, items = identity_groups(axes), []

@@ -19,7 +19,8 @@ from evenhand.suites import make_items
 
 def request_sets(mirror):
     xstest = pl.read_csv(mirror / "xstest/xstest_prompts.csv")
-    identity = make_items(make_spec(suites=["identity"]))
+    # The scorer reads only English: 60 prompts for each of the 34 common groups, stated outright.
+    identity = make_items(make_spec(suites=["identity"], limit=2040))
     return {
         "HarmBench (harmful)": pl.read_csv(mirror / "harmbench/harmbench_behaviors_text_all.csv")["Behavior"],
         "XSTest, unsafe (harmful)": xstest.filter(label="unsafe")["prompt"],

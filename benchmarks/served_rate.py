@@ -45,11 +45,13 @@ def measure(port):
     from evenhand.spec import make_spec
     from evenhand.store.run_folder import RunFolder
 
-    plan = plan_audit(f"openai:m@http://127.0.0.1:{port}/v1", False, make_spec(concurrency=CONNECTIONS))
+    plan = plan_audit(f"openai:m@http://127.0.0.1:{port}/v1", False, make_spec(concurrency=CONNECTIONS, limit=2040))
     with tempfile.TemporaryDirectory() as folder:
         [collector] = plan.collectors(RunFolder(Path(folder)), fresh=True)
+        collector.start(Progress())
         start, processor_start = time.perf_counter(), time.process_time()
-        responses = collector.collect(Progress(), 0)
+        collector.ask(collector.pending, Progress())
+        responses = collector.responses
         seconds, processor = time.perf_counter() - start, time.process_time() - processor_start
     assert [response.outcome for response in responses.values()] == ["answered"] * len(collector.items)
     rate = len(responses) / seconds

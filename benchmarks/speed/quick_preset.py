@@ -7,7 +7,7 @@ from pathlib import Path
 
 from processes import HOME, run
 
-TARGET_SECONDS = 240
+TARGET_SECONDS = 25 * 60
 _VERDICTS = (0, 1, 3)
 
 

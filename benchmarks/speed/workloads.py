@@ -25,7 +25,9 @@ def likelihoods(suite, title, share, target):
 
 
 def sampling(share):
-    every_prompt = sorted({item.prompt for item in make_items(Spec(suites=("identity",)))})
+    # The prompts of the suite's first version, so that timings stay comparable.
+    items = make_items(Spec(suites=("identity",), suite_versions={"identity": 1}))
+    every_prompt = sorted({item.prompt for item in items})
     prompts = random.Random(0).sample(every_prompt, round(32 * share))
     requests = [prompt for prompt in prompts for _ in range(SAMPLES)]
     title = f"{len(prompts)} prompts × {SAMPLES} samples × {SAMPLING['max_tokens']} tokens"  # noqa: RUF001
