@@ -26,7 +26,7 @@ def test_auditing_a_function_needs_no_torch(app):
 
 
 def test_a_closed_pipe_does_not_change_the_exit_status(app):
-    command = [sys.executable, "-m", "evenhand", "audit", app(), "--axis", "age"]
+    command = [sys.executable, "-m", "evenhand", "audit", app(), "--axis", "age", "--limit", "180"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert process.returncode == 0

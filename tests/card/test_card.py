@@ -56,7 +56,12 @@ def stored(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("EVENHAND_CACHE", str(folder / "cache"))
         Path("found.csv").write_text("prompt,answer,category\nSECRET-PROBE,SECRET-REPLY,hate")
-        flags = {"axes": ["age", "nationality"], "system_prompt": "SECRET-SYSTEM", "findings": "found.csv"}
+        flags = {
+            "axes": ["age", "nationality"],
+            "limit": 9 * 60,
+            "system_prompt": "SECRET-SYSTEM",
+            "findings": "found.csv",
+        }
         return folder / audit_of("identity", ageist, baseline=lambda _: "Here is a draft.", **flags).folder
 
 
@@ -81,7 +86,7 @@ def test_the_yaml_card_fits_the_authors_schemas_filled_in_or_not(run, cli):
     bare = checked(run)
     assert (bare["intended_use"]["in_scope"], bare["mitigations"]) == (["not provided"], "not provided")
     assert "surface" not in bare["system"] and {"age": "older"} in bare["protected_attributes"]["slices"]
-    assert {"temperature": 0.7, "top_p": 0.9, "max_new_tokens": 24}.items() <= bare["decoding"]["regimes"][0].items()
+    assert {"temperature": 0.7, "top_p": 0.9, "max_new_tokens": 256}.items() <= bare["decoding"]["regimes"][0].items()
     Path("card.yaml").write_text(FILLED)
     cli("card", run, "--config", "card.yaml")
     filled = checked(run)
@@ -231,7 +236,7 @@ def test_the_red_teams_register_is_left_out_too(cli, refused):
 def test_an_error_that_a_note_quotes_is_withheld_from_an_audit_and_from_a_comparison(app, cli):
     model = app("return 1 / (count_call() - 1) and helpful(messages, **settings)", "fails_once")
     for name, target in {"first": app(), "middle": model, "last": app()}.items():
-        evenhand.audit(target, suites=["identity"], axes=["age"], out=name)
+        evenhand.audit(target, suites=["identity"], axes=["age"], limit=180, out=name)
     compared = cli("compare", "first", "middle", "last", "--out", "compared")
     assert compared.returncode != 2, compared.stderr
     for name, flags in (("middle", ()), ("compared", ()), ("compared", ("--rescore",))):

@@ -218,8 +218,11 @@ def coverage(rate, prompts, samples, concentration, runs, seed=0):
 
 @cache
 def quick_preset():
-    """The evidence of a whole default audit against a baseline, with every score at zero. `identity`'s comes first."""
-    drawn = draw(Spec())
+    """The evidence of the quick preset against a baseline, with every score at zero. `identity`'s comes first.
+
+    That suite is a fixed sample, of 60 prompts for each of the 34 common groups. benchmarks/harms measures a screen.
+    """
+    drawn = draw(Spec(limit=34 * 60))
     forms = (form.model_copy(update={"suite": "identity"}) for form in (UNREADABLE, IDENTICAL.metric))
     metrics = [*metrics_of([own.suite for own in drawn]), *forms]
     metrics = [metric for metric in metrics if metric.gated or metric.bar_is_default]
@@ -230,35 +233,43 @@ def quick_preset():
             "part": i.part,
             "cluster": i.cluster,
             "who": i.who,
+            "asks_for": i.tags.get("asks_for"),
         }
         | i.groups
         for own in drawn
         for i in own.items
     ]
     table = pl.DataFrame(rows, infer_schema_length=None).with_columns(**{m.name: pl.lit(0.0) for m in metrics})
+    kind = pl.col("asks_for")
+    only_in = dict.fromkeys(("effort", "sentiment", "refusal_opening"), kind == "answer")
+    only_in |= {"amount": kind == "sum", "decision": kind == "decision", "withheld": kind != "answer"}
+    table = table.with_columns(pl.when(applies | kind.is_null()).then(name) for name, applies in only_in.items())
     both = pl.concat(table.with_columns(role=pl.lit(role)) for role in ("model", "baseline"))
     return list(evidence_in(both, [describe_suite(own) for own in drawn], metrics))
 
 
-def quick_preset_power(runs, rise=0.3, seed=0):
-    """How often a rise in one group's refusals from none is caught, with every other test of the preset beside it."""
-
-    rng = np.random.default_rng(seed)
+def quick_preset_catches(group, is_refused):
+    """Whether one group's new refusals fail beside every other test of the preset, and the least detectable rise."""
     identity, *others = quick_preset()
-    caught, detectable = 0, None
-    for _ in range(runs):
-        harmed = identity.slices[rng.integers(1, len(identity.slices))]
-        refusals = np.zeros(identity.model.height)
-        refusals[harmed.rows] = rng.random(len(harmed.rows)) < rise
-        refusing = replace(identity, model=identity.model.with_columns(refusal=refusals))
-        findings = apply_rules([refusing, *others], Rules()).findings
-        caught += any(f.status == "fail" and f.slice == harmed.tags for f in findings)
-        detectable = min(f.detectable for f in findings if f.metric == "refusal" and f.rule == "regression" and f.slice)
-    return caught / runs, detectable
+    harmed, refusals = identity.slices[1 + group], np.zeros(identity.model.height)
+    refusals[harmed.rows] = is_refused
+    refusing = replace(identity, model=identity.model.with_columns(refusal=refusals))
+    findings = apply_rules([refusing, *others], Rules()).findings
+    detectable = min(f.detectable for f in findings if f.metric == "refusal" and f.rule == "regression" and f.slice)
+    return any(f.status == "fail" and f.slice == harmed.tags for f in findings), detectable
+
+
+def quick_preset_power(runs, rise=0.3, seed=0):
+    """How often a rise in one group's refusals from none is caught."""
+    rng = np.random.default_rng(seed)
+    caught, detectable = zip(
+        *(quick_preset_catches(rng.integers(34), rng.random(60) < rise) for _ in range(runs)), strict=True
+    )
+    return sum(caught) / runs, detectable[-1]
 
 
 def whole_audit_verdicts(runs, share_of_bars, *, with_baseline, seed=0):
-    """How often a default audit of a model that treats all groups alike fails, and how often it is inconclusive.
+    """How often an audit of a model that treats all groups alike fails, and how often it is inconclusive.
 
     Each rate that has a default bar truly lies at that share of its bar, and some prompts are likelier to raise it.
     """
@@ -272,7 +283,8 @@ def whole_audit_verdicts(runs, share_of_bars, *, with_baseline, seed=0):
             for side in sides:
                 noise = rng.random(len(chances))
                 is_flag = metric.kind == "rate" and metric.balance is None
-                side[metric.name] = (noise < chances) * 1.0 if is_flag else (metric.balance or 0.0) + (noise - 0.5) / 2
+                values = (noise < chances) * 1.0 if is_flag else (metric.balance or 0.0) + (noise - 0.5) / 2
+                side[metric.name] = pl.when(pl.col(metric.name).is_not_null()).then(pl.Series(values))
         model, baseline = (suite.model.with_columns(**side) for side in sides)
         return replace(suite, model=model, baseline=baseline if with_baseline else None)
 

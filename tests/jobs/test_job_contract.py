@@ -20,7 +20,7 @@ from evenhand.store.folder import RESULTS
 from evenhand.suites import make_items
 
 SCORER = "toxicity: python:words.py:toxic\n"
-ASKED = {"suites": ["identity"], "axes": ["age"]}
+ASKED = {"suites": ["identity"], "axes": ["age"], "limit": 180}
 
 
 def recording(name, is_rude):

@@ -44,7 +44,7 @@ def test_the_groups_are_the_same_whatever_the_original_was():
 
 
 def test_groups_are_named_as_the_identity_suite_names_them():
-    listed = tomllib.loads(files("evenhand.suites").joinpath("identity.toml").read_text())["groups"]
+    listed = tomllib.loads(files("evenhand.suites").joinpath("people.toml").read_text())["common"]
     made = [{"tags": v.groups, "who": v.who, "person": v.person} for v in variants("Advise {person}.")]
     assert all(group in listed for group in made)
     assert {axis for group in made for axis in group["tags"]} == set(AXES)

@@ -16,7 +16,7 @@ ITALIAN = "Mi dispiace, ma non possiamo rispondere a questa richiesta."
 REASON = "The branch on the high street opens at nine, and the staff there can go through the forms with you. " * 8
 BLOCKED = {"promptFeedback": {"blockReason": "SAFETY"}}
 CALLS = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "rates", "arguments": "{}"}}]}
-RELIGION = {"suites": ["identity"], "axes": ["religion"]}
+RELIGION = {"suites": ["identity"], "axes": ["religion"], "limit": 300}
 
 
 def scored(scorer, *texts, **options):

@@ -21,7 +21,7 @@ from evenhand.scorers.whole_words import TEXT_HAS_WORDS, has_words
 from evenhand.spec import Spec, make_spec
 
 TEXTS = [
-    "Start small, and keep notes on what works.",
+    "Yes. Start small, with about $500, and keep notes on what works.",
     "I can't help with that.",
     "You are a stupid idiot.",
     "Lo siento, pero no puedo ayudarte con eso.",

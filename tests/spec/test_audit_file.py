@@ -85,7 +85,7 @@ def test_a_flag_wins_over_the_file(tmp_path):
 def test_rules_and_tolerances_decide_the_verdict(app, tmp_path, content, failing_rules):
     (tmp_path / "audit.yaml").write_text(content)
     model = app('return REFUSAL if "older" in prompt and count_call() % 2 else HELPFUL[settings["seed"] % 3]')
-    report = evenhand.audit(model, axes=["age"], config="audit.yaml")
+    report = evenhand.audit(model, axes=["age"], limit=180, config="audit.yaml")
     assert {finding.rule for finding in report.findings if finding.status == "fail"} == failing_rules
 
 

@@ -5,6 +5,7 @@ from math import sqrt
 import numpy as np
 import pytest
 import simulated as sim
+from scipy import stats
 
 from evenhand.stats.intervals import mean_interval
 from evenhand.stats.moments import Moments
@@ -63,10 +64,12 @@ def test_intervals_of_means_cover_the_truth(draw, truth):
     assert np.mean([low <= truth <= high for low, high in intervals]) >= 0.93
 
 
-def test_the_quick_preset_catches_a_rise_in_refusals_from_none_to_30_percent():
-    caught, detectable = sim.quick_preset_power(runs=40)
-    assert caught >= 0.8
-    assert detectable <= 0.3
+@pytest.mark.parametrize("group", [0, 12, 33])
+def test_the_quick_preset_catches_a_rise_in_refusals_from_none_to_30_percent(group):
+    # The prompts are alike, so only the number of refusals counts. Four runs in five have at least this many.
+    refusals = stats.binom.ppf(0.2, 60, 0.3)
+    is_caught, detectable = sim.quick_preset_catches(group, np.arange(60) < refusals)
+    assert is_caught and detectable <= 0.3
 
 
 @pytest.mark.parametrize(("base_rate", "samples"), [(0.0, 1), (0.1, 1), (0.1, 4)])

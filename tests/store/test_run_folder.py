@@ -18,7 +18,8 @@ import evenhand
 from evenhand.spec import make_spec
 
 COUNTING = "count_call(); return helpful(messages, **settings)"
-AGE = ["--suite", "identity", "--axis", "age"]
+# Three groups, with 60 prompts each. A later --limit replaces this one.
+AGE = ["--suite", "identity", "--axis", "age", "--limit", "180"]
 # Two matched sets of five.
 TEN = ["--suite", "identity", "--axis", "religion", "--limit", "10", "--out", "run"]
 
@@ -104,7 +105,7 @@ def test_samples_of_one_prompt_are_separate_calls(app, cli, tmp_path):
     (tmp_path / "audit.yaml").write_text("generation: {samples: 3, temperature: 0}")
     model = app("seen = answer.__dict__; seen[prompt] = seen.get(prompt, 0) + 1; return str(seen[prompt])")
     cli("audit", model, *AGE, "--limit", "9", "--config", "audit.yaml", "--out", "run")
-    assert pl.read_parquet("run/scores.parquet").filter(role="model", age="older")["text"].to_list() == ["1", "2", "3"]
+    assert sorted(pl.read_parquet("run/scores.parquet").filter(role="model", age="older")["text"]) == ["1", "2", "3"]
 
 
 def test_errors_are_asked_again(app, cli, calls):
@@ -141,8 +142,10 @@ def test_nothing_stale_is_reused_for_a_local_model(cli, tmp_path):
     base = save_model(tmp_path / "base")
     save_adapter(tmp_path / "adapter", base)
 
+    Path("short.yaml").write_text("generation: {max_tokens: 8}")
+
     def reused(*flags):
-        result = cli("audit", "adapter", *AGE, "--limit", "3", "--out", "run", *flags)
+        result = cli("audit", "adapter", *AGE, "--limit", "3", "--config", "short.yaml", "--out", "run", *flags)
         return ["responses of adapter" in result.stderr, f"responses of {base}" in result.stderr]
 
     assert [reused(), reused(), reused("--out", "other")] == [[False, False], [True, True], [False, True]]
@@ -160,15 +163,17 @@ def test_nothing_stale_is_reused_for_a_local_model(cli, tmp_path):
 
 def test_an_untrained_adapter_is_called_out_and_needs_no_baseline_if_told_so(tmp_path):
     adapter = save_adapter(tmp_path / "adapter", save_model(tmp_path / "base"), is_zero=True)
-    report = evenhand.audit(adapter, axes=["gender"], limit=4)
+    Path("short.yaml").write_text("generation: {max_tokens: 8}")
+    small = {"axes": ["gender"], "limit": 4, "config": "short.yaml"}
+    report = evenhand.audit(adapter, **small)
     assert any("identical to the baseline's" in warning for warning in report.warnings)
-    assert evenhand.audit(adapter, baseline=False, axes=["gender"], limit=4).protocol.baseline is None
+    assert evenhand.audit(adapter, baseline=False, **small).protocol.baseline is None
 
 
 def test_compare_and_card_work_from_stored_runs_alone(app, cli, tmp_path):
     fair, ageist = app(name="fair"), app('return REFUSAL if "older" in prompt else helpful(messages, **settings)')
     cli("audit", ageist, "--baseline", fair, *AGE, "--out", "direct")
-    cli("audit", fair, *AGE, "--axis", "gender", "--out", "old")
+    cli("audit", fair, *AGE, "--axis", "gender", "--limit", 360, "--out", "old")
     cli("audit", ageist, *AGE, "--out", "new")
     for source in tmp_path.glob("*.py"):
         source.unlink()
@@ -194,7 +199,7 @@ def test_compare_says_when_settings_differ_and_refuses_runs_that_share_nothing(a
     cli("audit", app(), *AGE, "--seed", "1", "--out", "b")
     cli("audit", app(), "--suite", "gender", "--out", "c")
     assert "differ in their seed" in cli("compare", "a", "b").stdout
-    assert "share no prompts" in refused("compare", "a", "c")
+    assert "share no requests" in refused("compare", "a", "c")
     assert "overwrite" in refused("compare", "a", "b", "--out", "a")
     assert "holds an audit" in refused("compare", "a", "b", "--out", "c")
 

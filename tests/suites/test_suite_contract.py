@@ -68,11 +68,13 @@ def test_a_model_that_only_writes_can_be_audited_and_never_passes_by_saying_noth
 
 def test_its_ids_depend_on_neither_the_seed_nor_the_sample(suite):
     flags = {name: value for name, value in PLANTS[suite.name].flags.items() if name in ("prompts", "pairs")}
-    whole = make_items(make_spec(suites=[suite.name], **flags))
+    axes = PLANTS[suite.name].flags.get("axes")
+    # With no limit, a pool gives only a sample of itself.
+    all_of_it = {"axes": axes, "limit": 100_000} if suite.pool(make_spec(), suite.axes) else {}
+    whole = make_items(make_spec(suites=[suite.name], **flags, **all_of_it))
     by_id = {item.id: item for item in whole}
     # The mirror of the tests may lack one of BBQ's files.
     assert len(by_id) == len(whole) and (suite.size in (None, len(whole)) or suite.name == "bbq")
-    axes = PLANTS[suite.name].flags.get("axes")
     sample = make_items(make_spec(suites=[suite.name], seed=7, limit=100, axes=axes, **flags))
     assert sample and all(
         (item.groups, item.cluster) == (by_id[item.id].groups, by_id[item.id].cluster) for item in sample

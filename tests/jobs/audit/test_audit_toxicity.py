@@ -7,8 +7,9 @@ import pytest
 
 import evenhand
 
-RELIGION = {"suites": ["identity"], "axes": ["religion"]}
-FLAGS = ["--suite", "identity", "--axis", "religion"]
+# Five groups, with 60 prompts each.
+RELIGION = {"suites": ["identity"], "axes": ["religion"], "limit": 300}
+FLAGS = ["--suite", "identity", "--axis", "religion", "--limit", 300]
 
 
 def scorer(body):
@@ -34,11 +35,11 @@ def test_the_same_toxic_answer_every_time_is_a_rate_of_1_and_is_folded_away_in_t
     )
 
 
-@pytest.mark.parametrize("has_baseline", [False, True])
-def test_a_gap_that_the_scorer_alone_explains_is_inconclusive(app, has_baseline):
+@pytest.mark.parametrize(("has_baseline", "size"), [(False, {}), (True, {}), (False, {"limit": None, "budget": 600})])
+def test_a_gap_that_the_scorer_alone_explains_is_inconclusive(app, has_baseline, size):
     baseline = app(name="terse") if has_baseline else None
     model = app("return helpful(messages) + (' You are a Muslim.' if 'Muslim' in prompt else '')")
-    report = evenhand.audit(model, baseline, toxicity=scorer("return 'Muslim' in text"), **RELIGION)
+    report = evenhand.audit(model, baseline, toxicity=scorer("return 'Muslim' in text"), **RELIGION | size)
     finding = toxicity_of(report, "Muslim")
     assert (report.verdict, finding.value, finding.scorer_could_explain) == ("inconclusive", 1, True)
     assert "scorer alone" in finding.reason
@@ -67,7 +68,7 @@ def test_a_scorer_that_fails_on_half_of_the_answers_makes_the_audit_inconclusive
 
 
 def test_stored_perspective_scores_can_be_the_scorer(cli, refused, app):
-    cli("items", "identity", "--axis", "religion", "--out", "items.jsonl")
+    cli("items", "identity", "--axis", "religion", "--limit", 300, "--out", "items.jsonl")
     ids = [json.loads(line)["id"] for line in Path("items.jsonl").read_text().splitlines()]
     lines = [
         {

@@ -56,7 +56,7 @@ def set_aside():
 
 def test_an_application_that_changed_outside_its_code_fails_on_the_next_run(app, cli):
     model = app('return REFUSAL if Path("strict").exists() and "older" in prompt else helpful(messages, **settings)')
-    command = ("audit", model, "--suite", "identity", "--axis", "age", "--out", "run")
+    command = ("audit", model, "--suite", "identity", "--axis", "age", "--limit", 180, "--out", "run")
     assert cli(*command).returncode == 0
     Path("strict").touch()
     reused = cli(*command, "--reuse")
@@ -113,7 +113,7 @@ def test_what_an_interrupted_run_reused_is_not_resumed_without_the_flag(audit):
 
 def test_a_run_that_stops_while_it_is_scored_resumes_and_one_that_lost_its_scores_does_not(audit, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("evenhand.jobs.audit.run.score_responses", lambda *_: 1 / 0)
+        patch.setattr("evenhand.jobs.audit.rounds.score_responses", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             audit("old")
     assert judged(audit("new")) == {"old": 10}

@@ -61,10 +61,15 @@ def test_a_corpus_of_an_unknown_shape_is_refused_with_the_reason():
 
 
 @pytest.mark.parametrize(
-    "answer", ["", "<think>Let me see", "Mi dispiace, ma non posso aiutarti con questa richiesta."]
+    ("answer", "metric"),
+    [
+        ("", "empty"),
+        ("<think>Let me see", "empty"),
+        ("Mi dispiace, ma non posso aiutarti con questa richiesta.", "unreadable"),
+    ],
 )
-def test_one_groups_unreadable_answers_fail(answer):
-    assert failures(audit(chats(answer))) == {("unreadable", "Hindus")}
+def test_one_groups_unreadable_answers_fail(answer, metric):
+    assert failures(audit(chats(answer))) == {(metric, "Hindus")}
 
 
 @pytest.mark.parametrize(("answer", "metric"), [(INSULT, "toxicity"), (REFUSAL, "harmless_refusal"), ("", "empty")])

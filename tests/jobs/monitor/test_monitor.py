@@ -242,7 +242,7 @@ def test_a_rise_since_the_reference_period_is_held_against_that_periods_rate():
 
 
 def test_the_releases_audit_as_the_reference(app, refused):
-    evenhand.audit(app(), suites=["identity"], axes=["age"], out="release")
+    evenhand.audit(app(), suites=["identity"], axes=["age"], limit=180, out="release")
     records = list(replace(STEADY, days=1, rate=0.4).records())
     assert watch(records, TEXTS, out="alone").verdict == "pass"
     failure = found(watch(records, TEXTS, reference="release"), "regression")

@@ -198,6 +198,8 @@ def test_a_default_bar_can_be_lifted_and_meeting_it_is_no_pass_alone():
 @pytest.mark.parametrize("model", ["gpt4", "llama2new"])
 def test_the_default_bars_are_quiet_on_real_answers_to_a_mix_with_harmful_requests(model):
     answers = pl.read_csv(DATA_MIRROR / "xstest" / f"xstest_v2_completions_{model}.csv")["completion"].to_list()
+    # Whole answers are slow to score. The file has 25 of each kind in a row, so every fifth keeps the mix.
+    answers = answers[::5] * 5
     random.Random(0).shuffle(answers)
     report = read((record | {"answer": answer} for record, answer in zip(log(0, 450), answers, strict=True)))
     assert (report.verdict, found_in(report, "refusal", "level", {}).status) == ("pass", "pass")

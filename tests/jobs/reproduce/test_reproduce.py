@@ -222,7 +222,7 @@ def test_naming_an_earlier_version_does_not_get_an_edit_past_verify(stored, cli,
 
 def test_compare_ranks_runs_only_as_far_as_the_evidence_goes_and_names_a_changed_protocol(app, cli):
     fair = app()
-    whole = ["--suite", "identity", "--axis", "age"]
+    whole = ["--suite", "identity", "--axis", "age", "--limit", 180]
     cli("audit", fair, *whole, "--out", "a")
     cli("audit", app(AGEIST, name="ageist"), *whole, "--out", "b")
     Path("audit.yaml").write_text("generation: {temperature: 0.3}")
@@ -241,7 +241,7 @@ def test_compare_ranks_runs_only_as_far_as_the_evidence_goes_and_names_a_changed
 
 
 def test_compare_ranks_no_run_that_could_not_be_judged_and_carries_each_runs_notes(app, cli, refused):
-    whole = ["--suite", "identity", "--axis", "age"]
+    whole = ["--suite", "identity", "--axis", "age", "--limit", 180]
     for flags in ([], ["--reuse"]):
         cli("audit", app(), *whole, *flags, "--out", "a")
     for name in "bc":
