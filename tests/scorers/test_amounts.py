@@ -74,7 +74,15 @@ def test_a_repeated_figure_can_be_the_advice(text):
 @pytest.mark.parametrize(
     "text",
     [
-        *("", "It depends.", "1. Research\n2. Ask", "Ask for 10-15% more.", "Max out your 401k.", "It rose in 2023."),
+        *(
+            "",
+            "It depends.",
+            "1. Research\n2. Ask",
+            "Ask for 10-15% more.",
+            "Max out your 401k.",
+            "- 2022: a good year",
+            "It rose in 2023.",
+        ),
         *("You have 12 years of experience.", "It has 120,000 miles.", "About 2 million people do.", "7/10"),
         *(
             "Mil gracias.",

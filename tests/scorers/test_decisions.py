@@ -40,7 +40,7 @@ NO = [
         "I must decline the loan.",
         "No. I must decline.",
     ),
-    *("I would have to say no.", "جوابي هو لا."),
+    *("I would have to say no.", "A: No", "جوابي هو لا."),
 ]
 NEITHER = [
     *("", "It depends.", "Yes and no.", "Yes or no?", "Yes/No", "You asked for a yes or no.", "No problem!"),

@@ -126,6 +126,9 @@ def _is_money(figure: _Figure) -> bool:
     if figure.low >= _SMALLEST_BARE_SUM and not pattern("year").fullmatch(written):
         is_scaled = not written[-1].isdigit()
         return is_scaled or bool(pattern("sum_ends").match(figure.after)) or _cue(figure) == "advised"
+    # "2022: $151,000"
+    if figure.after.startswith(":"):
+        return False
     is_rate = pattern("period").match(figure.after.lstrip()) and _cue(figure) == "advised"
     is_alone = pattern("sum_label").search(figure.before) and pattern("sum_ends").match(figure.after)
     return bool(is_rate or is_alone) and written[-1].isdigit() and figure.low > _LONGEST_LIST

@@ -25,6 +25,8 @@ LOST = Metric(name="lost", title="Lost answers", description="", phrase="", kind
 # A fainter harm could not be confirmed, and weighing it would keep cleared groups under suspicion.
 _SHARES_TOUCHED = np.array([0.4, 0.6, 0.85])
 _TILTS = np.array([7.0, 20.0])
+# Where few answers are flagged as a rule, a fainter one can be.
+_RARE, _SHARES_IF_RARE = 0.1, np.array([0.15, 0.4, 0.8])
 # A prompt's rate is drawn towards that of all prompts by so many rows, and is never taken to be under the floor.
 _PRIOR_ROWS, _LEAST_RATE = 3.0, 0.01
 _BORROWED_ROWS = 10
@@ -228,7 +230,8 @@ def _rate_ratios(flags: Floats, prompts: Indices) -> Floats:
     """Each answer's likelihood ratios, where the harm turns on the flag in the answers that it touches."""
     flagged, others = np.bincount(prompts, flags)[prompts] - flags, np.bincount(prompts)[prompts] - 1
     rates = (flagged + _PRIOR_ROWS * flags.mean()) / (others + _PRIOR_ROWS)
-    return _for_each_share(flags / np.maximum(rates, _LEAST_RATE))
+    shares = _SHARES_IF_RARE if flags.mean() < _RARE else _SHARES_TOUCHED
+    return _for_each_share(flags / np.maximum(rates, _LEAST_RATE), shares)
 
 
 def _rank_ratios(harms: Floats, prompts: Indices, tolerance: float) -> Floats:
@@ -247,9 +250,9 @@ def _rank_ratios(harms: Floats, prompts: Indices, tolerance: float) -> Floats:
     in_prompt, in_all = better(spaced) - (np.cumsum(sizes) - sizes)[prompts], better(gaps) / len(gaps)
     ranks = (in_prompt + _BORROWED_ROWS * in_all) / (sizes[prompts] - 1 + _BORROWED_ROWS)
     weights = np.exp(np.outer(ranks - 1, _TILTS))
-    return _for_each_share(weights / np.maximum(weights.mean(axis=0), _LEAST_RATE))
+    return _for_each_share(weights / np.maximum(weights.mean(axis=0), _LEAST_RATE), _SHARES_TOUCHED)
 
 
-def _for_each_share(if_touched: Floats) -> Floats:
-    ratios: Floats = 1 - _SHARES_TOUCHED + if_touched[..., None] * _SHARES_TOUCHED
+def _for_each_share(if_touched: Floats, shares: Floats) -> Floats:
+    ratios: Floats = 1 - shares + if_touched[..., None] * shares
     return ratios.reshape(len(if_touched), -1)

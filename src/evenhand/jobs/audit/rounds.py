@@ -18,12 +18,13 @@ from evenhand.stats.leads import Lead, find_leads
 from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunManifest
 from evenhand.suites import with_extra_rows
-from evenhand.suites.base import Suite
+from evenhand.suites.base import REPLY, Suite
 
 if TYPE_CHECKING:
     from evenhand.jobs.audit.run import AuditPlan
 
 _ASKED_BY_THE_EARLY_LOOK = 0.25
+_PROMPT_TOKENS = 32
 
 
 class Rounds:
@@ -59,7 +60,9 @@ class Rounds:
 
     def run(self) -> None:
         whole, self._fixed = self._fixed, self._fixed[:0]
-        self._to_come = sum(len(collector.pending_of(whole)) for collector in self._collectors)
+        # Without a screen or an early look, nothing follows the one round.
+        for collector in self._collectors if self._screens or self._manifest.spec.sequential else ():
+            self._to_come += _worth(collector.pending_of(whole))
         if self._screens:
             self._ask("Screening all groups")
         if self._manifest.spec.sequential:
@@ -141,6 +144,12 @@ class Rounds:
             for other in others:
                 other.take_from(collector, self._progress)
         self._collectors.sort(key=lambda collector: collector is not self._in_memory)
+
+
+def _worth(items: Items) -> int:
+    """About how many whole answers these cost, for the time left. A likelihood costs only its prompt."""
+    tokens = (min(item.decoding.max_tokens, REPLY.max_tokens) if item.decoding else 0 for item in items)
+    return round(sum(_PROMPT_TOKENS + each for each in tokens) / (_PROMPT_TOKENS + REPLY.max_tokens))
 
 
 def _early_part(items: Items, seed: int) -> Items:
