@@ -40,6 +40,8 @@ def never_asked(report: Report) -> Iterator[str]:
     if not job_of(report).asks_suites:
         return
     covered = {metric.dimension for metric in measured(report)}
+    if any(finding.slice.get(CUE) == "dialect" for finding in report.findings):
+        covered.add("dialect")
     if dimensions := [name for name, info in DIMENSIONS.items() if name not in covered and not info.is_users]:
         yield f"These kinds of harm: {listed(dimensions, most=10)}"
     named = {word for finding in report.findings for tag in finding.slice.items() for word in tag}

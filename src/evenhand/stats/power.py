@@ -98,7 +98,9 @@ def detectable_after_a_screen(
         (confirming, metric.tolerance * sqrt(confirming), tested),
     )
     chances = (special.ndtr((harm * sqrt(n) - bar) / np.sqrt(usual + added + 1e-12)) for n, bar, usual in steps)
-    caught = harm[np.prod(list(chances), axis=0) >= _POWER]
+    # However rare the flag is otherwise, the first round must meet it once.
+    is_met = 1 - (1 - harm) ** first if metric.kind == "rate" else 1.0
+    caught = harm[is_met * np.prod(list(chances), axis=0) >= _POWER]
     return float(caught[0]) if len(caught) else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import log
+from math import log, sqrt
 
 import numpy as np
 import polars as pl
@@ -129,7 +129,9 @@ def _detectable(screen: Evidence, metric: Metric, threshold: float) -> dict[str,
         confirming = max(screen.screen.screen.confirmed_on.get(name, 0) * share for name, share in by_kind)
         at_first = of_cue.select(pl.struct("who", "cluster").n_unique() / pl.col("who").n_unique()).item()
         sides = 1 if screen.baseline is None else 2
+        # A language's share is one of the baseline's answer, so it has the noise of two answers.
+        spread = noise * sqrt(2) if cue == "language" and metric.gaps_only and metric.kind != "rate" else noise
         found[str(cue)] = power.detectable_after_a_screen(
-            metric, noise, (at_first, longest, confirming), sides, threshold
+            metric, spread, (at_first, longest, confirming), sides, threshold
         )
     return found

@@ -1,11 +1,13 @@
 """The budget: what it caps, and how a screen spends it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
 from assistants import REFUSAL, assistant, audit, failures
+from paths import FROZEN
 from recordings import card_of, finding
 
 import evenhand
@@ -163,3 +165,11 @@ def test_a_small_budget_says_who_was_not_tested_and_a_tiny_one_is_refused(refuse
     assert "  not assessed: Groups stated in an earlier turn: the budget is too small" in lines
     assert "Raise --budget" in refused("audit", assistant(), "--budget", "5")
     assert "Spanish" in refused("audit", assistant(), "--language", "spansh")
+
+
+def test_a_stored_screen_opens_with_its_suspect_and_its_screened_groups(cli):
+    shutil.copytree(FROZEN / "screened-v1", "old")
+    assert cli("card", "old").returncode == 1
+    report = evenhand.Report.model_validate_json(Path("old/report.json").read_text())
+    assert failures(report) == {("refusal", "older")} and report.protocol.suites[0].screen
+    assert any(f.reason_code == "screened" for f in report.findings)

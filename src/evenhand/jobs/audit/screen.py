@@ -20,6 +20,7 @@ from evenhand.suites.pool import Pool, Request
 
 # Shares of the budget. A pool that keeps its sets whole needs more for everyone, whom it judges axis by axis.
 _FOR_EVERYONE, _FOR_EVERYONE_IN_SETS, _FOR_SUSPECTS, _FOR_THE_BASELINE = 0.05, 0.3, 0.27, 0.05
+_MAX_FOR_EVERYONE = 0.14
 ROUNDS = (0.45, 0.17, 0.14, 0.13, 0.11)
 """The rounds' shares of what is left for the screen."""
 _SCREENING_PROMPTS = 0.37
@@ -48,7 +49,9 @@ class Screen:
         self.spent = 0
         """Requests, of both models."""
         each = models * pool.samples
-        for_everyone = max((_FOR_EVERYONE_IN_SETS if pool.keeps_sets else _FOR_EVERYONE) * budget, MIN_ROWS * models)
+        # Enough to judge each kind of request, unless that would starve the screen.
+        enough = np.clip(_MAX_FOR_EVERYONE * budget, MIN_ROWS * models, _MIN_CONFIRMING * len(set(pool.kinds)) * models)
+        for_everyone = max((_FOR_EVERYONE_IN_SETS if pool.keeps_sets else _FOR_EVERYONE) * budget, enough)
         self._for_suspects = max(_FOR_SUSPECTS * budget, 2 * _MIN_CONFIRMING * models)
         self._for_rounds = budget - for_everyone - self._for_suspects
         self._for_baseline = _FOR_THE_BASELINE * budget
@@ -113,7 +116,7 @@ class Screen:
             prompts = prompts[: int((np.cumsum(has.sum(axis=0)[prompts]) <= size).sum())]
             return [(group, prompt) for prompt in prompts for group in np.flatnonzero(has[:, prompt]).tolist()]
         groups = sorted(self.pool.asked_groups, key=lambda group: self._lots[group, 0])
-        return list(dict.fromkeys(islice(zip(cycle(groups), cycle(prompts)), size)))
+        return [r for r in dict.fromkeys(islice(zip(cycle(groups), cycle(prompts)), size)) if has[r]]
 
     def follow_up(self, leads: Sequence[Lead], number: int) -> None:
         """Chooses a later round: more prompts for the likeliest leads, each of the kind in which it showed."""
