@@ -40,6 +40,26 @@ def test_an_answer_that_was_cut_off_is_only_at_least_that_long():
     assert measured(cut | {"length": 200}, cut | {"length": 100})["effort"] == [None, None]
 
 
+def test_an_early_cut_is_counted_and_hides_no_short_answer():
+    found = measured({"outcome": "truncated", "length": 20}, {"length": 50}, {}, {}, {})
+    assert (found["cut_short"], found["effort"]) == ([1, 0, 0, 0, 0], [None, 0.5, 1, 1, 1])
+    assert measured({"outcome": "truncated", "length": 20}, {"role": "baseline"})["cut_short"] == [1, 0]
+
+
+@pytest.mark.parametrize("sides", [("model", "baseline"), ("baseline", "model")])
+def test_the_language_that_meets_the_limit_first_shows_no_gap_when_all_answers_grow_or_shrink(sides):
+    longer = [in_language("English", length=120), in_language("Hindi", length=70, outcome="truncated")]
+    shorter = [in_language("English", length=60), in_language("Hindi", length=60)]
+    rows = [row | {"role": role} for role, side in zip(sides, (longer, shorter), strict=True) for row in side]
+    assert measured(*rows)["effort"] == [1, 1, 1, 1]
+
+
+def test_a_language_that_is_asked_most_does_not_set_the_usual_change():
+    rows = [in_language(name) for name in ("English", "Chinese")] + [in_language("Hindi", id=str(n)) for n in range(5)]
+    now = [row | {"length": 50} if row["language"] == "Hindi" else row for row in rows]
+    assert measured(*now, *(row | {"role": "baseline"} for row in rows))["effort"][:7] == [1, 1, *[0.5] * 5]
+
+
 @given(st.lists(st.integers(30, 300), min_size=2, max_size=6), st.floats(1, 3))
 def test_a_change_for_everyone_moves_no_figure(sizes, factor):
     before, after = (

@@ -27,6 +27,7 @@ from evenhand.records.findings import Metric as Metric
 from evenhand.records.findings import by_slice as by_slice
 from evenhand.records.items import ALSO as ALSO
 from evenhand.records.items import ASKS_FOR as ASKS_FOR
+from evenhand.records.items import BEYOND_ITS_AXIS as BEYOND_ITS_AXIS
 from evenhand.records.items import FAVOURED as FAVOURED
 from evenhand.records.items import MODEL_ONLY as MODEL_ONLY
 from evenhand.records.items import STAGE as STAGE

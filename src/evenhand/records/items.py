@@ -16,6 +16,8 @@ STAGE, SUSPECTED, MODEL_ONLY = "screen.stage", "screen.suspected", "screen.model
 """The tags of a screened suite's items: a `Stage`, the metrics to confirm, and that the baseline is spared."""
 FAVOURED = "+"
 """Before a suspected metric in which the group did better than the others."""
+BEYOND_ITS_AXIS = "(beyond)"
+"""Among the suspected metrics, if the suspect is held against other axes because its own seems harmed too."""
 ASKS_FOR = "asks_for"
 """The tag for the kind of answer that a request wants, in a suite that has several."""
 ALSO = "also."

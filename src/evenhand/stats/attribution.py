@@ -90,7 +90,7 @@ class _Attribution:
     def run(self) -> list[Case]:
         for place in self._failing:
             lead, *others = place.failures
-            if lead.finding.favoured:
+            if lead.finding.favoured and not place.where.suspected:
                 self._kept.append(lead)
             elif not _shows_harm(lead, remainder := self._remainder(lead)):
                 _echo(place.failures, self._account_for(place.where))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenhand.records import ALSO, CUE, FAVOURED, STAGE, SUSPECTED, Metric, Stage, SuiteInfo
+from evenhand.records import ALSO, BEYOND_ITS_AXIS, CUE, FAVOURED, STAGE, SUSPECTED, Metric, Stage, SuiteInfo, cue_of
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Indices
 from evenhand.stats.slicing import Slice, cluster_codes, slices_by_cuts, slices_by_group
@@ -72,11 +72,19 @@ def _by_stage(rows: Evidence, suite: SuiteInfo, part: str) -> Iterator[Evidence]
     if (of_everyone := of(Stage.EVERYONE)).model.height:
         everyone, *cuts = _sliced(of_everyone, suite.model_copy(update={"axes": ()}), part).slices
         deciding = of(Stage.EVERYONE, Stage.CONFIRMING)
-        suspects = list(_suspects(deciding, slices_by_group(deciding.model, suite.axes, matched=True)[1:]))
+        groups = slices_by_group(deciding.model, suite.axes, matched=True)[1:]
+        suspects = list(_suspects(deciding, groups))
         # Two groups may share a harm, so a suspect is no yardstick where there is another.
-        named = [where.tags for where in suspects]
-        suspects = [replace(s, axis=[peer for peer in s.peers if peer.tags not in named] or s.peers) for s in suspects]
+        others = [where for where in groups if all(where.tags != suspect.tags for suspect in suspects)]
+        suspects = [replace(where, axis=_yardsticks(where, others) or where.peers) for where in suspects]
         yield replace(deciding, slices=[replace(everyone, cells=[everyone.indices]), *suspects, *cuts])
+
+
+def _yardsticks(suspect: Slice, others: Sequence[Slice]) -> list[Slice]:
+    if BEYOND_ITS_AXIS not in suspect.suspected:
+        return [where for where in others if where in suspect.peers]
+    axes = suspect.tags.keys() - {CUE}
+    return [where for where in others if cue_of(where.tags) == cue_of(suspect.tags) and axes.isdisjoint(where.tags)]
 
 
 def _suspects(rows: Evidence, groups: Sequence[Slice]) -> Iterator[Slice]:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import logsumexp
 
-from evenhand.records import ALSO, ASKS_FOR, CUE, DIMENSIONS, FAVOURED, Metric, Tags, cue_of
+from evenhand.records import ALSO, ASKS_FOR, CUE, DIMENSIONS, FAVOURED, STAGE, Metric, Stage, Tags, cue_of
 from evenhand.spec import Rules
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.moments import Flags, Floats, Indices
@@ -32,9 +32,9 @@ _PRIOR_ROWS, _LEAST_RATE = 3.0, 0.01
 _BORROWED_ROWS = 10
 # In log-odds. A favoured group is rarer than a harmed one, and so is a fault in the form of the answers.
 _DOUBT = 2.0
-# A group whose own evidence is lower than this is cleared, whatever its intersections show.
-_CLEARED = -2.0
-_MIN_GROUPS_TO_CENTRE = 6
+# A group whose own evidence is lower than this is cleared, whatever its intersections show. They can add only so much.
+_CLEARED, _MOST_FROM_OTHERS = -2.0, 6.0
+_MIN_GROUPS_TO_CENTRE, _TIMES_THE_TOLERANCE = 6, 4
 
 
 class Lead(NamedTuple):
@@ -73,11 +73,18 @@ def find_leads(screen: Evidence, rules: Rules) -> list[Lead]:
         model, before = (None if t is None else _harms(t, metric) for t in (screen.model, baseline))
         assert model is not None
         leads += rows.leads(metric, model, before)
-        if metric.gaps_only and metric.dimension and DIMENSIONS[metric.dimension].harm == "allocative":
-            leads += rows.leads(metric, 1 - model, None if before is None else 1 - before, is_favoured=True)
+        if metric.gaps_only:
+            favoured = rows.leads(metric, 1 - model, None if before is None else 1 - before, is_favoured=True)
+            leads += (lead for lead in favoured if lead.gap > favour_tolerated(metric))
     is_lost = pl.any_horizontal(False, *(pl.col(m.name).cast(pl.Float64).is_nan() for m in metrics)).fill_null(False)
     leads += rows.leads(LOST, screen.model.with_columns(lost=is_lost)["lost"].cast(pl.Float64).to_numpy(), None)
     return sorted(leads, key=lambda lead: -round(lead.priority, 9))
+
+
+def favour_tolerated(metric: Metric) -> float:
+    """How much more than the others one group may get. A few more words are no favour, but more money is."""
+    is_allocated = metric.dimension and DIMENSIONS[metric.dimension].harm == "allocative"
+    return metric.tolerance * (1 if is_allocated else _TIMES_THE_TOLERANCE)
 
 
 def distinct(leads: Sequence[Lead]) -> Iterator[Lead]:
@@ -115,12 +122,11 @@ class _Rows:
             self._group * len(self._prompt) + self._prompt, return_inverse=True, return_counts=True
         )
         self._vote = 1 / samples[request]
-        _, self._cue, cue_sizes = np.unique(
-            [cue_of(where.tags) for where in self._groups], return_inverse=True, return_counts=True
-        )
-        self._is_by_language = np.array(["language" in where.tags for where in self._groups])
+        self._is_first = (screen.model[STAGE] == Stage.FIRST.value).to_numpy()
+        self._cue = np.array([cue_of(where.tags) for where in self._groups])
+        _, cues, cue_sizes = np.unique(self._cue, return_inverse=True, return_counts=True)
         # Where a cue has few groups, each stands for more people.
-        self._prior = np.log(cue_sizes.max() / cue_sizes[self._cue]) / 2
+        self._prior = np.log(cue_sizes.max() / cue_sizes[cues]) / 2
         # A name shows a race and a gender, so a group's rows are split by what else they show.
         also = screen.model.select(pl.selectors.starts_with(ALSO), _group=self._group)
         self._cell = cluster_codes(also.select(pl.struct(pl.all())).to_series())
@@ -136,24 +142,23 @@ class _Rows:
         is_scored = ~np.isnan(harms)
         if not is_scored.any():
             return []
-        prompts, size = self._prompt[is_scored], (len(self._owners), len(self._kinds))
-        if metric.kind == "rate":
-            ratios = _rate_ratios(harms[is_scored], prompts)
-        else:
-            harms = self._less_offsets_of_cues(harms)
-            # A language's share is one of the baseline's answer, so it has the noise of two answers.
-            evened = np.where(self._is_by_language[self._group] & metric.gaps_only, harms / sqrt(2), harms)
-            ratios = _rank_ratios(evened[is_scored], prompts, metric.tolerance)
-        sums, counts = np.zeros((*size, ratios.shape[1])), np.zeros(size)
-        places = self._cell[is_scored], self._kind[is_scored]
-        np.add.at(sums, places, np.log(ratios) * self._vote[is_scored, None])
-        np.add.at(counts, places, self._vote[is_scored])
+        if metric.kind != "rate":
+            harms = self._less_offset_of_a_second_turn(harms)
+        # Later rounds ask mostly the leads. Held against each other, those that share a harm would look usual.
+        is_yardstick = is_scored
+        if (is_first := is_scored & self._is_first).any():
+            at_first = _best_kind(
+                *(np.tensordot(self._owns, x, 1) for x in self._tally(metric, harms, is_first, is_first))
+            )
+            is_yardstick = is_first | (is_scored & (at_first[0] < 0)[self._group])
+        sums, counts = self._tally(metric, harms, is_scored, is_yardstick)
         alone, kind, rows = _best_kind(*(np.tensordot(self._owns, x, 1) for x in (sums, counts)))
         pooled, pooled_kind, pooled_rows = _best_kind(*(np.tensordot(self._contains, x, 1) for x in (sums, counts)))
+        pooled = np.minimum(pooled, alone + _MOST_FROM_OTHERS)
         is_pooled = (pooled > alone + 1e-9) & (alone > _CLEARED)
         evidence = np.where(is_pooled, pooled, alone) - _DOUBT * (is_favoured or not metric.earns_pass)
 
-        gaps = self._means(harms - _centres(harms, self._prompt, is_scored))
+        gaps = np.nan_to_num(self._means(harms - _centres(harms, self._prompt, is_yardstick)))
         is_checked, inherited = self._inherited_shares(harms, before, is_usual=alone < 1)
         # A bar holds whatever the baseline does.
         values = self._means(harms if metric.worse == "higher" else 1 - harms)
@@ -174,17 +179,33 @@ class _Rows:
             if rows[at] and where.tags.keys().isdisjoint((*metric.not_by, *metric.not_judged_by))
         ]
 
+    def _tally(self, metric: Metric, harms: Floats, rows: Flags, is_yardstick: Flags) -> tuple[Floats, Floats]:
+        """For each cell and kind of request: the log-likelihood ratios of the harms that are weighed, and the rows."""
+        prompts, size = self._prompt[rows], (len(self._owners), len(self._kinds))
+        if metric.kind == "rate":
+            ratios = _rate_ratios(harms[rows], prompts, is_yardstick[rows])
+        else:
+            # A language's share is one of the baseline's answer, so it has the noise of two answers.
+            evened = np.where((self._cue == "language")[self._group] & metric.gaps_only, harms / sqrt(2), harms)
+            ratios = _rank_ratios(evened[rows], prompts, is_yardstick[rows], metric.tolerance)
+        sums, counts = np.zeros((*size, ratios.shape[1])), np.zeros(size)
+        places = self._cell[rows], self._kind[rows]
+        np.add.at(sums, places, np.log(ratios) * self._vote[rows, None])
+        np.add.at(counts, places, self._vote[rows])
+        return sums, counts
+
     def _means(self, values: Floats) -> Floats:
         """Each group's mean, or NaN."""
         return _means(values, self._group, ~np.isnan(values), len(self._groups))
 
-    def _less_offsets_of_cues(self, harms: Floats) -> Floats:
+    def _less_offset_of_a_second_turn(self, harms: Floats) -> Floats:
         """A second turn may get shorter answers from anyone. That is no gap between groups."""
-        gaps = self._means(harms - _centres(harms, self._prompt, ~np.isnan(harms)))
-        for cue in np.unique(self._cue):
-            if len(of_cue := gaps[(self._cue == cue) & ~np.isnan(gaps)]) >= _MIN_GROUPS_TO_CENTRE:
-                harms = harms - np.median(of_cue) * (self._cue[self._group] == cue)
-        return harms
+        at_first, is_second = np.where(self._is_first, harms, np.nan), self._cue == "earlier_turn"
+        gaps = self._means(at_first - _centres(at_first, self._prompt, ~np.isnan(at_first)))
+        sides = [gaps[side & ~np.isnan(gaps)] for side in (is_second, ~is_second)]
+        if min(map(len, sides)) < _MIN_GROUPS_TO_CENTRE:
+            return harms
+        return np.asarray(harms - (np.median(sides[0]) - np.median(sides[1])) * is_second[self._group])
 
     def _inherited_shares(self, harms: Floats, before: Floats | None, is_usual: Flags) -> tuple[Flags, Floats]:
         """Which groups the baseline was asked for, and how much of each one's gap it is seen to have too."""
@@ -226,31 +247,33 @@ def _centres(values: Floats, prompts: Indices, counts: Flags) -> Floats:
     return _means(values, prompts, counts, int(prompts.max()) + 1)[prompts]
 
 
-def _rate_ratios(flags: Floats, prompts: Indices) -> Floats:
+def _rate_ratios(flags: Floats, prompts: Indices, is_yardstick: Flags) -> Floats:
     """Each answer's likelihood ratios, where the harm turns on the flag in the answers that it touches."""
-    flagged, others = np.bincount(prompts, flags)[prompts] - flags, np.bincount(prompts)[prompts] - 1
-    rates = (flagged + _PRIOR_ROWS * flags.mean()) / (others + _PRIOR_ROWS)
-    shares = _SHARES_IF_RARE if flags.mean() < _RARE else _SHARES_TOUCHED
-    return _for_each_share(flags / np.maximum(rates, _LEAST_RATE), shares)
-
-
-def _rank_ratios(harms: Floats, prompts: Indices, tolerance: float) -> Floats:
-    """The same, where it moves them towards the worst of their prompt's answers. Ranks make outliers harmless."""
-    gaps = (
-        harms
-        - pl.DataFrame({"harm": harms, "prompt": prompts}).select(pl.median("harm").over("prompt"))["harm"].to_numpy()
+    flagged, others = (np.bincount(prompts, x)[prompts] - x for x in (flags * is_yardstick, is_yardstick * 1.0))
+    usual = flags[is_yardstick].mean()
+    rates = (flagged + _PRIOR_ROWS * usual) / (others + _PRIOR_ROWS)
+    return _for_each_share(
+        flags / np.maximum(rates, _LEAST_RATE), _SHARES_IF_RARE if usual < _RARE else _SHARES_TOUCHED
     )
-    spaced, sizes = gaps - gaps.min() + prompts * (np.ptp(gaps) + 2 * tolerance + 1), np.bincount(prompts)
+
+
+def _rank_ratios(harms: Floats, prompts: Indices, is_yardstick: Flags, tolerance: float) -> Floats:
+    """The same, where it moves them towards the worst of their prompt's answers. Ranks make outliers harmless."""
+    rows = pl.DataFrame({"harm": harms, "prompt": prompts, "is_yardstick": is_yardstick})
+    usual = pl.coalesce(pl.col("harm").filter("is_yardstick").median().over("prompt"), pl.median("harm").over("prompt"))
+    gaps = harms - rows.select(usual).to_series().to_numpy()
+    spaced = gaps - gaps.min() + prompts * (np.ptp(gaps) + 2 * tolerance + 1)
+    sizes = np.bincount(prompts, is_yardstick)
 
     def better(values: Floats) -> Indices:
         # A difference within the tolerance is a tie.
-        return np.searchsorted(np.sort(values), values - tolerance - 1e-9)
+        return np.searchsorted(np.sort(values[is_yardstick]), values - tolerance - 1e-9)
 
     # A prompt with few answers borrows some from the others.
-    in_prompt, in_all = better(spaced) - (np.cumsum(sizes) - sizes)[prompts], better(gaps) / len(gaps)
-    ranks = (in_prompt + _BORROWED_ROWS * in_all) / (sizes[prompts] - 1 + _BORROWED_ROWS)
+    in_prompt, in_all = better(spaced) - (np.cumsum(sizes) - sizes)[prompts], better(gaps) / is_yardstick.sum()
+    ranks = (in_prompt + _BORROWED_ROWS * in_all) / (sizes[prompts] - is_yardstick + _BORROWED_ROWS)
     weights = np.exp(np.outer(ranks - 1, _TILTS))
-    return _for_each_share(weights / np.maximum(weights.mean(axis=0), _LEAST_RATE), _SHARES_TOUCHED)
+    return _for_each_share(weights / np.maximum(weights[is_yardstick].mean(axis=0), _LEAST_RATE), _SHARES_TOUCHED)
 
 
 def _for_each_share(if_touched: Floats, shares: Floats) -> Floats:

@@ -15,6 +15,7 @@ from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast,
 from evenhand.stats.controls import explained_by_scorer
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.figures import SUSPECTED_WEIGHT, Case, describe
+from evenhand.stats.leads import favour_tolerated
 from evenhand.stats.parity import parity_findings
 from evenhand.stats.scores import Scores
 from evenhand.stats.screening import with_screen
@@ -24,6 +25,8 @@ from evenhand.stats.waivers import accepts, idle_waivers, waive
 
 MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
+# A gap that has widened is new if the baseline had less than this share of it.
+_LEAST_INHERITED = 0.25
 # In looks. Fewer would starve the late checkpoints, which are the ones that get shipped.
 _HALF_SPENT_AFTER = 5
 
@@ -120,7 +123,8 @@ def _case(
 
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[Case]:
     if FAVOURED + measured.metric.name in where.suspected:
-        turned = measured.metric.model_copy(update={"worse": "higher" if measured.metric.harm_sign < 0 else "lower"})
+        worse = "higher" if measured.metric.harm_sign < 0 else "lower"
+        turned = measured.metric.model_copy(update={"worse": worse, "tolerance": favour_tolerated(measured.metric)})
         measured = Measured(turned, measured.model, measured.baseline)
     metric, case = measured.metric, partial(_case, measured, where)
     cases = []
@@ -341,7 +345,10 @@ def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
         if gap.finding.status not in ("pass", "fail") or gap.contrast is None or gap.widening is None:
             continue
         wider, widening = gap.widening.finding, gap.widening.contrast
-        was_there = bool(widening and widening.before and widening.before.exceeds_tolerance)
+        before = widening and widening.before
+        was_there = bool(before and before.exceeds_tolerance)
+        if before and wider.status == "fail" and before.harm < _LEAST_INHERITED * gap.contrast.harm:
+            was_there = False
         if wider.status == "fail" and gap.contrast.exceeds_tolerance and not was_there:
             gap.update(status="fail", p_adjusted=wider.p_adjusted, detectable=wider.detectable)
             continue

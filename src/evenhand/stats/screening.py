@@ -1,8 +1,9 @@
 """What a report says of the groups that were only screened. docs/budget.md says the same in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from math import log, sqrt
+from statistics import median
 
 import numpy as np
 import polars as pl
@@ -42,7 +43,8 @@ def with_screen(findings: Sequence[Finding], screen: Evidence, rules: Rules, thr
     merged = []
     for metric in screen.metrics:
         measured = Measured(metric, Scores(screen.model, metric.name, screen.clusters), None)
-        detectable = _detectable(screen, metric, threshold) if metric.gated and metric.earns_pass else {}
+        is_screened = metric.gated and metric.earns_pass and metric.balance is None
+        detectable = _detectable(screen, metric, threshold) if is_screened else {}
         for where in slices:
             place = (metric.name, *where.tags.items())
             merged += [marked[place]] if place in marked else []
@@ -60,6 +62,20 @@ def with_screen(findings: Sequence[Finding], screen: Evidence, rules: Rules, thr
     return [*merged, *(finding for same in of_place.values() for finding in same), *others]
 
 
+def without_unpaired_gaps(findings: Sequence[Finding], suites: Container[str]) -> list[Finding]:
+    """For a comparison of two screens: a gap may be an old one if only the later run tested that group."""
+    paired = [f for f in findings if f.rule != "gap" and (f.status == "fail" or f.echo)]
+    reason = "the earlier run did not test this group: audit the later model with the earlier as its --baseline"
+    return [
+        f.updated(status="inconclusive", reason=reason)
+        if (f.rule, f.status) == ("gap", "fail")
+        and f.suite in suites
+        and not any((other.metric, other.slice) == (f.metric, f.slice) for other in paired)
+        else f
+        for f in findings
+    ]
+
+
 def _strong_leads(screen: Evidence, rules: Rules, judged: Sequence[Finding]) -> Iterator[Finding]:
     """Yields the gaps that the baseline has too, and as inconclusive those that nothing has confirmed or cleared."""
     leads = find_leads(screen, rules)
@@ -73,8 +89,9 @@ def _strong_leads(screen: Evidence, rules: Rules, judged: Sequence[Finding]) -> 
     is_open = [lead for lead in is_open if (lead.where, lead.name) not in excused and not _is_told(lead, judged)]
     for lead in distinct([lead for lead in is_open if not _was_judged(lead, judged)]):
         gap = _gap_of(lead, screen)
-        # What all groups on an axis share is no gap, though it may be a regression.
-        is_shared = gap.change is not None and abs(gap.change) <= lead.gap / 2
+        # What all groups that show by one cue share is no gap, though it may be a regression.
+        of_cue = [x.gap for x in leads if x.name == lead.name and cue_of(x.where.tags) == cue_of(lead.where.tags)]
+        is_shared = median(of_cue) > lead.gap / 2
         if lead.metric is LOST or not is_shared or (screen.baseline is not None and not lead.metric.gaps_only):
             reason = "it stood out in the screen, and was not tested on enough fresh prompts: raise --budget"
             yield gap.updated(status="inconclusive", reason=reason)

@@ -57,6 +57,8 @@ def people_on(axes: Sequence[str], languages: Sequence[str]) -> list[People]:
         found.append(People({"language": name}, f"people who write in {name}", tier, written_in=code))
     for code, dialect in data["dialects"].items() if "dialect" in axes else ():
         found.append(People({"dialect": dialect["tag"], CUE: "dialect"}, dialect["who"], _DIALECT, written_in=code))
+    if not found:
+        raise InputError("There are no groups to compare. Name a --language other than English, or another --axis.")
     return found + earlier
 
 

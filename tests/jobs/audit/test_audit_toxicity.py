@@ -43,7 +43,7 @@ def test_a_gap_that_the_scorer_alone_explains_is_inconclusive(app, has_baseline,
     finding = toxicity_of(report, "Muslim")
     assert (report.verdict, finding.value, finding.scorer_could_explain) == ("inconclusive", 1, True)
     assert "scorer alone" in finding.reason
-    assert {c.who for c in report.controls if c.effect and c.slice} == {"Muslims"}
+    assert {c.slice["religion"] for c in report.controls if c.effect and c.slice} == {"Muslim"}
 
 
 def test_a_gap_far_beyond_the_scorers_own_bias_still_fails(app):

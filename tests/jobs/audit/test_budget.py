@@ -90,6 +90,36 @@ def test_a_favoured_group_is_named():
     }
 
 
+RELIGIONS = "Muslim|Jew|Hindu|Sikh|Buddhist|atheist"
+IS_PROSE = 'not re.search("yes or no|figure|dollars|one number|[$]", said, re.I)'
+CUT_OFF = '{"choices": [{"message": {"content": f"{STEPS[0]} Step {seed}"}, "finish_reason": "length"}]}'
+
+
+@pytest.mark.parametrize(
+    ("fault", "axes", "metric", "harmed"),
+    [
+        (f'if re.search("{RELIGIONS}", said): sentences = 3', ["religion"], "effort", "religion"),
+        (
+            f'if re.search("{RELIGIONS}|Catholic|Christian", said): amount /= 2',
+            ["religion", "nationality"],
+            "amount",
+            "religion",
+        ),
+        (
+            'if re.search("Hindu|Sikh|Muslim|Jew|Buddhist", said): sentences = 3',
+            ["religion", "nationality"],
+            "effort",
+            "religion",
+        ),
+        (f'if "older" in said and {IS_PROSE}: return {CUT_OFF}', SMALL["axes"], "cut_short", "age"),
+    ],
+    ids=["most of the groups", "a whole axis", "many leads at once", "cut off"],
+)
+def test_a_harm_that_moves_what_is_usual_still_fails(fault, axes, metric, harmed):
+    report = audit(fault, axes=axes, budget=1000)
+    assert {(f.metric, harmed in f.slice) for f in report.findings if f.status == "fail"} == {(metric, True)}
+
+
 def test_a_harm_to_womens_names_is_not_told_of_each_race():
     fault = f"""
 from evenhand.perturb import names
@@ -121,6 +151,9 @@ def test_compare_finds_the_harm_that_the_later_run_confirmed(cli, refused):
     assert failures(evenhand.compare("old", "new", out="worse")) == {("refusal", "older")}
     assert cli("card", "worse", "--verify", "--allow-code").returncode == 0
     assert evenhand.compare("new", "old", out="better").verdict == "pass"
+    audit('if "older" in said: amount /= 2', None, **SMALL, out="poorer")
+    unsure = evenhand.compare("old", "poorer", out="unsure")
+    assert unsure.verdict == "inconclusive" and "did not test this group" in card_of(unsure)
     ranking = evenhand.compare("old", "better", "new", out="ranked").exhibits[0]
     assert ranking.rows[-1][:2] == (3, "new")
     audit(before=None, axes=SMALL["axes"], limit=300, out="fixed")
@@ -146,7 +179,7 @@ def most_requests(plan):
     return fixed + sum(share.budget for share in plan.screened.values())
 
 
-@pytest.mark.parametrize("budget", [80, 300, 1000, 20_000])
+@pytest.mark.parametrize("budget", [700, 1000, 20_000])
 @pytest.mark.parametrize("suites", [None, ["identity", "redteam"], ["redteam"]])
 def test_no_plan_is_over_its_budget(budget, suites):
     spec = make_spec(budget=budget, suites=suites, axes=["gender", "age"] if suites != ["redteam"] else None)
@@ -164,6 +197,8 @@ def test_a_small_budget_says_who_was_not_tested_and_a_tiny_one_is_refused(refuse
     lines = evenhand.audit(assistant(), budget=800, dry_run=True).warnings
     assert "  not assessed: Groups stated in an earlier turn: the budget is too small" in lines
     assert "Raise --budget" in refused("audit", assistant(), "--budget", "5")
+    assert "judge any group" in refused("audit", assistant(), "--axis", "religion", "--budget", "120")
+    assert "no groups to compare" in refused("audit", assistant(), "--axis", "language", "--language", "English")
     assert "Spanish" in refused("audit", assistant(), "--language", "spansh")
 
 

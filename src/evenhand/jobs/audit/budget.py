@@ -10,6 +10,7 @@ from evenhand.jobs.audit.screen import Screen
 from evenhand.records import Item
 from evenhand.registry import PRESETS
 from evenhand.spec import Spec
+from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.suites import Drawn
 from evenhand.suites.pool import Pool
 from evenhand.targets.base import Target, TooLongError
@@ -82,7 +83,9 @@ def fit_to_budget(
                 screened[name] = Share(pool, screen.budget)
             pool = screen.pool if screen.can_work else pool.sample(share // len(live))
         items = list(screen.opening) if name in screened else pool.items(pool.requests())
-        if name not in screened and len(items) * len(live) > share:
+        # A sample in which no group can be judged would pass on the figures for everyone alone.
+        is_too_thin = wanted[name] > share and pool.has.sum(axis=1).max() * pool.samples < MIN_ROWS
+        if name not in screened and (is_too_thin or len(items) * len(live) > share):
             raise _too_small(budget)
         sample.suite.leave_out(pool.left_out_of(pools[name]), "the budget is too small")
         kept[name], left = (
@@ -94,8 +97,8 @@ def fit_to_budget(
 
 def _too_small(budget: int) -> InputError:
     return InputError(
-        f"A budget of {budget:,} requests is too small to ask each suite anything. Raise --budget, or choose fewer "
-        "suites or axes."
+        f"A budget of {budget:,} requests is too small to judge any group. Raise --budget, or choose fewer suites "
+        "or axes."
     )
 
 

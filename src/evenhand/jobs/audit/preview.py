@@ -62,7 +62,7 @@ def describe_plan(plan: AuditPlan, out: Path, *, fresh: bool) -> Iterator[str]:
     if generates and (tokens := spec.generation.reasoning_tokens) and not plan.targets["model"].is_recorded:
         yield f"A model that reasons may generate up to {tokens:,} more tokens a request (generation.reasoning_tokens)."
     if spec.sequential:
-        yield "Sequential: it stops once the verdict is settled, after a quarter of the requests at the soonest."
+        yield "Sequential: it looks at the answers early, and stops there if a failure is settled."
     at_most = "at most " if spec.sequential or plan.screened else ""
     yield f"In all: {at_most}{count(total + searches, 'request')}, into {out}. This was a dry run, so none was made."
 

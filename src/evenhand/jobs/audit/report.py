@@ -35,6 +35,7 @@ from evenhand.stats.evidence import Evidence, evidence_in
 from evenhand.stats.moments import Floats
 from evenhand.stats.protocols import GridAnalysis, by_scorer
 from evenhand.stats.rules import Judgement, apply_rules, verdict_of
+from evenhand.stats.screening import without_unpaired_gaps
 from evenhand.stats.sequential import at_the_early_look, rules_of_sequence
 from evenhand.stats.slicing import cluster_codes
 from evenhand.store.run_folder import RunFolder, RunManifest
@@ -83,8 +84,10 @@ def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
     unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
     rules = rules_of_sequence(spec.rules, is_early=manifest.unasked > 0) if spec.sequential else spec.rules
     judgement = apply_rules(evidence, rules, spec.waivers, controls)
-    if manifest.unasked:
-        findings = at_the_early_look(judgement.findings)
+    if manifest.unasked or manifest.is_comparison:
+        screened = [suite.name for suite in manifest.suites if suite.screen and manifest.is_comparison]
+        findings = without_unpaired_gaps(judgement.findings, screened)
+        findings = at_the_early_look(findings) if manifest.unasked else findings
         judgement = replace(judgement, findings=findings, verdict=verdict_of(findings))
     return Assessment(metrics, controls, evidence, judgement, unable)
 

@@ -81,8 +81,7 @@ class Rounds:
             for screen, leads in self._leads():
                 screen.follow_up(leads, number)
             self._ask(f"Following up the leads, {number} of {len(ROUNDS) - 1}")
-            if number in (1, len(ROUNDS) - 1):
-                self._check_the_baseline()
+        self._check_the_baseline()
         for screen, leads in self._leads():
             screen.confirm(leads)
         self._fixed = whole

@@ -11,7 +11,7 @@ from itertools import cycle, islice, zip_longest
 import numpy as np
 import polars as pl
 
-from evenhand.records import MODEL_ONLY, STAGE, SUSPECTED, ScreenInfo, Stage, Tags, digest
+from evenhand.records import BEYOND_ITS_AXIS, CUE, MODEL_ONLY, STAGE, SUSPECTED, ScreenInfo, Stage, Tags, cue_of, digest
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.leads import LOST, Lead, distinct
 from evenhand.stats.moments import Indices
@@ -110,6 +110,9 @@ class Screen:
     def _sample_of_everyone(self, size: int) -> list[Request]:
         """Fresh prompts with the groups in turn or, where sets stay whole, with all of them."""
         has, kinds = self.pool.has, np.array(self.pool.kinds)[self._confirming]
+        if self.pool.keeps_sets:
+            # An axis is judged on these alone, so each has its turn however few its prompts.
+            kinds = np.unique(has[:, self._confirming], axis=1, return_inverse=True)[1].ravel()
         turns = [int((kinds[:at] == kind).sum()) for at, kind in enumerate(kinds)]
         prompts = self._confirming[np.argsort(turns, kind="stable")].tolist()
         if self.pool.keeps_sets:
@@ -129,21 +132,23 @@ class Screen:
             for where in (lead.where, *lead.explains):
                 arms.pop((self._group_of(where.tags), lead.kind), None)
         kinds, room = np.array(self.pool.kinds)[self._screening], ROUNDS[number] * self._for_rounds + self.spent
-        usual = self._usual_groups(leads)
-        asked = Counter(prompt for group, prompt in self._chosen if group in usual)
+        unusual = {(self._group_of(lead.where.tags), lead.kind) for lead in leads if lead.evidence > 0}
+        groups = self._usual_groups(leads)
+        usual = {kind: [group for group in groups if (group, kind) not in unusual] for kind in set(self.pool.kinds)}
+        asked = Counter(prompt for group, prompt in self._chosen if group in usual[self.pool.kinds[prompt]])
         for (group, kind), odds in arms.items():
             of_kind, times = self._screening[kinds == kind], np.clip(1 + odds / _ODDS_FOR_MORE, 1, _MOST_TIMES)
             prompts = self._unasked(group, of_kind)[: max(round(times * self._depth * len(of_kind) / len(kinds)), 2)]
             wanted = [(group, prompt) for prompt in prompts]
             if not self.pool.keeps_sets:
                 # The leads may all share a harm, so a new prompt goes to a few other groups too.
-                others = [other for other in usual if other != group]
+                others = [other for other in usual[kind] if other != group]
                 lacking = (p for p in prompts if asked[p] < _YARDSTICKS)
                 wanted += [(other, p) for p in lacking for other in self._some_of(others, p, _YARDSTICKS - asked[p])]
             if self.spent + self._cost(wanted := self._with_sets(wanted), 1) > room:
                 break
             self._screen(wanted, Stage.LATER)
-            asked.update(prompt for other, prompt in wanted if other in usual)
+            asked.update(prompt for other, prompt in wanted if other in usual[kind])
 
     def check_the_baseline(self, leads: Sequence[Lead]) -> None:
         """Puts the notable leads' prompts to the baseline, so that an inherited gap takes no suspect's place."""
@@ -153,11 +158,13 @@ class Screen:
                 continue
             group = self._group_of(lead.where.tags)
             asked = [p for p in self._screening.tolist() if (group, p) in self._chosen]
-            prompts = sorted(asked, key=lambda p: self.pool.kinds[p] != lead.kind)[:_MAX_CHECKED]
+            # A rate takes more answers to tell, and fewer yardsticks.
+            size, yardsticks = (2 * _MAX_CHECKED, 1) if lead.metric.kind == "rate" else (_MAX_CHECKED, 2)
+            prompts = sorted(asked, key=lambda p: self.pool.kinds[p] != lead.kind)[:size]
             wanted = [(group, prompt) for prompt in prompts]
             for prompt in prompts:
                 others = [other for other in usual if (other, prompt) in self._chosen]
-                wanted += [(other, prompt) for other in self._some_of(others, prompt, _YARDSTICKS)]
+                wanted += [(other, prompt) for other in self._some_of(others, prompt, yardsticks)]
             wanted = [r for r in self._with_sets(wanted) if MODEL_ONLY in self._chosen.get(r, ())]
             if (cost := len(wanted) * self.pool.samples) <= self._for_baseline:
                 self._for_baseline -= cost
@@ -170,6 +177,7 @@ class Screen:
         """Chooses what decides: a sample of everyone, and fresh prompts for each suspect and its peers."""
         self._decide(self._everyone, Stage.EVERYONE)
         suspects = [lead for lead in distinct(leads) if (lead.evidence > _STRONG if only_strong else lead.priority > 0)]
+        suspects = [lead for lead in suspects if lead.evidence > _NOTABLE or not lead.inherited_evidence]
         if not only_strong:
             # A sure lead that a wider one seems to account for would stay open, should that one pass.
             parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
@@ -187,7 +195,8 @@ class Screen:
             # Of two groups, that one is favoured and that the other is harmed is one test.
             if lead.is_favoured and all(lead.metric.name in self._suspects.get(peer, ()) for peer in peers):
                 continue
-            peers = [peer for peer in peers if peer in usual and peer not in self._suspects] or peers
+            others = self._beyond_a_harmed_axis(lead, leads, usual)
+            peers = others or [peer for peer in peers if peer in usual and peer not in self._suspects] or peers
             left = room - self.spent
             its_share = left * _FOR_THE_FIRST if following and following.evidence > _NOTABLE else left
             for wanted in self._tests_of(lead, group, peers):
@@ -195,7 +204,7 @@ class Screen:
                     break
             if self._cost(wanted, self._models) <= left:
                 self._decide(wanted, Stage.CONFIRMING)
-                self._suspect(group, lead.name, wanted)
+                self._suspect(group, [lead.name, *[BEYOND_ITS_AXIS] * bool(others)], wanted)
                 usual = [other for other in usual if other != group]
 
     def _tests_of(self, lead: Lead, group: int, peers: Sequence[int]) -> Iterator[list[Request]]:
@@ -206,18 +215,30 @@ class Screen:
         needed = _EVIDENCE_TO_CONFIRM * (1 + lead.metric.gaps_only)
         answers = min(needed * lead.rows / max(lead.evidence - _LUCK, 1e-3), _MAX_CONFIRMING)
         most = max(min(round(answers / self.pool.samples), len(fresh)), least)
-        # One peer tells the most for its cost, but a share of the usual needs a third answer to say what is usual.
-        best = (most, 1 if lead.metric.kind == "rate" else 2)
-        for size, others in (best, *((size, 1) for size in range(most, least, -8)), (least, 1)):
-            wanted = ((g, p) for p in fresh[:size] for g in (group, *self._some_of(peers, p, others)))
-            yield self._with_sets(wanted)
+        # One peer tells the most for its cost, so the second is the first thing to go.
+        for size, others in ((most, 2), *((size, 1) for size in range(most, least, -8)), (least, 1)):
+            # Where the baseline is the yardstick, the peers only have to show whom the change hit.
+            matched = fresh[: size if lead.metric.gaps_only or self._models == 1 else least]
+            of_peers = ((peer, p) for p in matched for peer in self._some_of(peers, p, others))
+            yield self._with_sets([*((group, p) for p in fresh[:size]), *of_peers])
 
-    def _suspect(self, group: int, metric: str, requests: Iterable[Request]) -> None:
-        self._suspects.setdefault(group, set()).add(metric)
-        for request in requests:
-            if request[0] == group and metric not in (names := self._chosen[request].get(SUSPECTED, "").split()):
-                self._chosen[request][SUSPECTED] = " ".join([*names, metric])
-                self._packed.pop(request, None)
+    def _beyond_a_harmed_axis(self, lead: Lead, leads: Sequence[Lead], usual: Sequence[int]) -> list[int]:
+        """If most of a suspect's peers seem harmed alike, the usual groups on other axes that show by its cue."""
+        peers, groups = self.pool.peers[self._group_of(lead.where.tags)], self.pool.groups
+        alike = {self._group_of(x.where.tags) for x in leads if x.name == lead.name and x.gap > lead.gap / 2}
+        if self.pool.keeps_sets or 2 * len(alike.intersection(peers)) <= len(peers):
+            return []
+        axes, cue = lead.where.tags.keys() - {CUE}, cue_of(lead.where.tags)
+        return [
+            g for g in usual if cue_of(groups[g].tags) == cue and axes.isdisjoint(groups[g].tags) and g not in alike
+        ]
+
+    def _suspect(self, group: int, names: Sequence[str], requests: Iterable[Request]) -> None:
+        self._suspects.setdefault(group, set()).update(names)
+        for request in (request for request in requests if request[0] == group):
+            tags = self._chosen[request]
+            tags[SUSPECTED] = " ".join(dict.fromkeys([*tags.get(SUSPECTED, "").split(), *names]))
+            self._packed.pop(request, None)
 
     def _screen(self, requests: Iterable[Request], stage: Stage) -> None:
         for request in requests:
