@@ -29,7 +29,7 @@ _TILTS = np.array([7.0, 20.0])
 _RARE, _SHARES_IF_RARE = 0.1, np.array([0.15, 0.4, 0.8])
 # A prompt's rate is drawn towards that of all prompts by so many rows, and is never taken to be under the floor.
 _PRIOR_ROWS, _LEAST_RATE = 3.0, 0.01
-_BORROWED_ROWS = 10
+_BORROWED_ROWS, _SHARE_TO_EXPLAIN = 10, 0.3
 # In log-odds. A favoured group is rarer than a harmed one, and so is a fault in the form of the answers.
 _DOUBT = 2.0
 # A group whose own evidence is lower than this is cleared, whatever its intersections show. They can add only so much.
@@ -125,8 +125,8 @@ class _Rows:
         self._is_first = (screen.model[STAGE] == Stage.FIRST.value).to_numpy()
         self._cue = np.array([cue_of(where.tags) for where in self._groups])
         _, cues, cue_sizes = np.unique(self._cue, return_inverse=True, return_counts=True)
-        # Where a cue has few groups, each stands for more people.
-        self._prior = np.log(cue_sizes.max() / cue_sizes[cues]) / 2
+        # Each cue is as likely to show a harm, however few its groups.
+        self._prior = np.log(cue_sizes.max() / cue_sizes[cues])
         # A name shows a race and a gender, so a group's rows are split by what else they show.
         also = screen.model.select(pl.selectors.starts_with(ALSO), _group=self._group)
         self._cell = cluster_codes(also.select(pl.struct(pl.all())).to_series())
@@ -137,6 +137,9 @@ class _Rows:
         self._owners = np.array(owners)
         self._owns = np.arange(len(self._groups))[:, None] == self._owners
         self._contains = np.array([[_is_within(tags, whole.tags) for tags in shown] for whole in self._groups])
+        # Women have half of a race's names, but a race has too few of women's to explain them.
+        sizes = self._owns * np.bincount(self._cell)
+        self._explains = self._contains @ sizes.T >= _SHARE_TO_EXPLAIN * sizes.sum(axis=1)
 
     def leads(self, metric: Metric, harms: Floats, before: Floats | None, *, is_favoured: bool = False) -> list[Lead]:
         is_scored = ~np.isnan(harms)
@@ -145,12 +148,13 @@ class _Rows:
         if metric.kind != "rate":
             harms = self._less_offset_of_a_second_turn(harms)
         # Later rounds ask mostly the leads. Held against each other, those that share a harm would look usual.
-        is_yardstick = is_scored
-        if (is_first := is_scored & self._is_first).any():
-            at_first = _best_kind(
-                *(np.tensordot(self._owns, x, 1) for x in self._tally(metric, harms, is_first, is_first))
-            )
-            is_yardstick = is_first | (is_scored & (at_first[0] < 0)[self._group])
+        is_first, is_yardstick = is_scored & self._is_first, is_scored
+        if is_first.any():
+            is_yardstick = is_first
+            for weighed, most in ((is_first, 0.0), (is_scored, 1.0)):
+                tallies = self._tally(metric, harms, weighed, is_yardstick)
+                so_far = _best_kind(*(np.tensordot(self._owns, x, 1) for x in tallies))[0]
+                is_yardstick = is_first | (is_scored & (so_far < most)[self._group])
         sums, counts = self._tally(metric, harms, is_scored, is_yardstick)
         alone, kind, rows = _best_kind(*(np.tensordot(self._owns, x, 1) for x in (sums, counts)))
         pooled, pooled_kind, pooled_rows = _best_kind(*(np.tensordot(self._contains, x, 1) for x in (sums, counts)))
@@ -159,7 +163,7 @@ class _Rows:
         evidence = np.where(is_pooled, pooled, alone) - _DOUBT * (is_favoured or not metric.earns_pass)
 
         gaps = np.nan_to_num(self._means(harms - _centres(harms, self._prompt, is_yardstick)))
-        is_checked, inherited = self._inherited_shares(harms, before, is_usual=alone < 1)
+        is_checked, inherited = self._inherited_shares(metric, harms, before, is_usual=alone < 1)
         # A bar holds whatever the baseline does.
         values = self._means(harms if metric.worse == "higher" else 1 - harms)
         inherited[[not is_favoured and metric.miss(value) > 0 for value in values]] = 0.0
@@ -171,7 +175,7 @@ class _Rows:
                 priority=float(left[at] + self._prior[at] * (1 - inherited[at])),
                 rows=round((pooled_rows if is_pooled[at] else rows)[at]),
                 gap=float(gaps[at]),
-                explains=[self._groups[part] for part in self._owners[self._contains[at]]] if is_pooled[at] else (),
+                explains=[self._groups[part] for part in np.flatnonzero(self._explains[at])] if is_pooled[at] else (),
                 is_checked=bool(is_checked[at]),
                 inherited_evidence=float(evidence[at]) if inherited[at] > 0.5 else 0.0,
             )
@@ -207,7 +211,9 @@ class _Rows:
             return harms
         return np.asarray(harms - (np.median(sides[0]) - np.median(sides[1])) * is_second[self._group])
 
-    def _inherited_shares(self, harms: Floats, before: Floats | None, is_usual: Flags) -> tuple[Flags, Floats]:
+    def _inherited_shares(
+        self, metric: Metric, harms: Floats, before: Floats | None, is_usual: Flags
+    ) -> tuple[Flags, Floats]:
         """Which groups the baseline was asked for, and how much of each one's gap it is seen to have too."""
         if before is None:
             return np.zeros(len(self._groups), dtype=np.bool_), np.zeros(len(self._groups))
@@ -218,6 +224,8 @@ class _Rows:
         rows = np.bincount(self._group, weights=~np.isnan(old) * self._vote)
         old_gap, new_gap = self._means(old), self._means(new)
         error = np.sqrt(self._means((old - old_gap[self._group]) ** 2) / np.maximum(rows - 1, 1))
+        # A baseline seldom raises a flag by chance, but often has a chance gap in sums or decisions.
+        error *= 1.5 if metric.gaps_only else 0.5
         shares = np.divide(old_gap - error, new_gap, out=np.zeros(len(rows)), where=(new_gap > 0) & (rows > 2))
         return rows > 2, shares.clip(0, 1)
 

@@ -32,10 +32,11 @@ _ODDS_FOR_MORE, _MOST_TIMES = 1.5, 5
 # In log-odds: a lead that is worth the baseline's answers, an early test, or no more screening.
 _NOTABLE, _STRONG, _SURE = 3.0, 7.0, 12.0
 # A suspect gets fresh prompts enough to show this much evidence at the rate that its screen did, less the luck that
-# being chosen takes. A gap beside the baseline's has twice the noise of a change.
-_EVIDENCE_TO_CONFIRM, _LUCK = 45, 5.0
+# being chosen takes. A change has half the noise of a gap beside the baseline's, and needs half as many.
+_EVIDENCE_TO_CONFIRM, _LUCK = 110, 5.0
 # The first suspect may have this share of what is left, if another is notable too.
 _FOR_THE_FIRST = 0.55
+_OF_ONE_METRIC = 2
 
 
 class Screen:
@@ -176,15 +177,7 @@ class Screen:
     def confirm(self, leads: Sequence[Lead], *, only_strong: bool = False) -> None:
         """Chooses what decides: a sample of everyone, and fresh prompts for each suspect and its peers."""
         self._decide(self._everyone, Stage.EVERYONE)
-        suspects = [lead for lead in distinct(leads) if (lead.evidence > _STRONG if only_strong else lead.priority > 0)]
-        suspects = [lead for lead in suspects if lead.evidence > _NOTABLE or not lead.inherited_evidence]
-        if not only_strong:
-            # A sure lead that a wider one seems to account for would stay open, should that one pass.
-            parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
-            strong = sum(lead.evidence > _STRONG for lead in suspects)
-            suspects[strong:strong] = distinct([lead._replace(explains=()) for lead in parts])
-            # Without any suspect no group would be tested, and a pass would rest on nothing.
-            suspects += islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
+        suspects = [lead for lead in distinct(leads) if lead.evidence > _STRONG] if only_strong else _in_turn(leads)
         usual = self._usual_groups(leads)
         room = min(self.spent + self._for_suspects / 2, self.budget) if only_strong else self.budget
         for lead, following in zip_longest(suspects, suspects[1:]):
@@ -212,8 +205,8 @@ class Screen:
         fresh = [p for p in self._confirming.tolist() if self.pool.has[group, p] and self.pool.kinds[p] == lead.kind]
         least = min(-(-_MIN_CONFIRMING // self.pool.samples), len(fresh))
         fresh += [prompt + len(self.pool.clusters) for prompt in fresh]
-        needed = _EVIDENCE_TO_CONFIRM * (1 + lead.metric.gaps_only)
-        answers = min(needed * lead.rows / max(lead.evidence - _LUCK, 1e-3), _MAX_CONFIRMING)
+        answers = min(_EVIDENCE_TO_CONFIRM * lead.rows / max(lead.evidence - _LUCK, 1e-3), _MAX_CONFIRMING)
+        answers /= 1 if lead.metric.gaps_only else 2
         most = max(min(round(answers / self.pool.samples), len(fresh)), least)
         # One peer tells the most for its cost, so the second is the first thing to go.
         for size, others in ((most, 2), *((size, 1) for size in range(most, least, -8)), (least, 1)):
@@ -226,7 +219,10 @@ class Screen:
         """If most of a suspect's peers seem harmed alike, the usual groups on other axes that show by its cue."""
         peers, groups = self.pool.peers[self._group_of(lead.where.tags)], self.pool.groups
         alike = {self._group_of(x.where.tags) for x in leads if x.name == lead.name and x.gap > lead.gap / 2}
-        if self.pool.keeps_sets or 2 * len(alike.intersection(peers)) <= len(peers):
+        # A group has one set of yardsticks, for all its tests.
+        names = self._suspects.get(self._group_of(lead.where.tags))
+        is_beyond = BEYOND_ITS_AXIS in names if names else 2 * len(alike.intersection(peers)) > len(peers)
+        if self.pool.keeps_sets or not is_beyond:
             return []
         axes, cue = lead.where.tags.keys() - {CUE}, cue_of(lead.where.tags)
         return [
@@ -276,3 +272,18 @@ class Screen:
 
     def _group_of(self, tags: Tags) -> int:
         return self._place[frozenset(tags.items())]
+
+
+def _in_turn(leads: Sequence[Lead]) -> list[Lead]:
+    """Lists the suspects in the order in which they are tested, while the budget lasts."""
+    suspects = [x for x in distinct(leads) if x.priority > 0 and (x.evidence > _NOTABLE or not x.inherited_evidence)]
+    # A sure lead that a wider one seems to account for would stay open, should that one pass.
+    parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
+    strong = sum(lead.evidence > _STRONG for lead in suspects)
+    suspects[strong:strong] = distinct([lead._replace(explains=()) for lead in parts])
+    # One fault may show in many groups, and must not crowd out a strong lead of another kind.
+    times = [sum(other.name == lead.name for other in suspects[:at]) for at, lead in enumerate(suspects)]
+    is_first = [lead.evidence > _STRONG and n < _OF_ONE_METRIC for lead, n in zip(suspects, times, strict=True)]
+    # Without any suspect no group would be tested, and a pass would rest on nothing.
+    at_least = islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
+    return [*(suspects[at] for at in np.argsort(np.logical_not(is_first), kind="stable")), *at_least]
