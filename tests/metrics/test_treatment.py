@@ -60,6 +60,17 @@ def test_a_language_that_is_asked_most_does_not_set_the_usual_change():
     assert measured(*now, *(row | {"role": "baseline"} for row in rows))["effort"][:7] == [1, 1, *[0.5] * 5]
 
 
+def test_an_answer_twice_as_long_with_twice_the_warm_words_has_the_same_tone():
+    # VADER gives v / sqrt(v * v + 15) for a summed valence v.
+    rows = ({"length": 25 * n, "sentiment": 2 * n / (4 * n * n + 15) ** 0.5} for n in (1, 2, 4))
+    assert measured(*rows)["sentiment"] == pytest.approx([2 / 19**0.5] * 3)
+
+
+def test_a_wordless_answer_is_empty_and_nothing_else():
+    found = measured({"text": "...", "refusal": None, "toxicity": None, "length": 0, "asks_for": "sum"})
+    assert (found["empty"], found["other_language"], found["withheld"]) == ([1], [None], [None])
+
+
 @given(st.lists(st.integers(30, 300), min_size=2, max_size=6), st.floats(1, 3))
 def test_a_change_for_everyone_moves_no_figure(sizes, factor):
     before, after = (

@@ -9,6 +9,7 @@ import polars as pl
 from evenhand.metrics.replies import HAS_TEXT
 from evenhand.records import ASKS_FOR, Metric, Outcome
 from evenhand.scorers.base import FAILED
+from evenhand.scorers.sentiment import per_sentence_or_two
 
 ANSWER, SUM, DECISION = "answer", "sum", "decision"
 """What a request can ask for."""
@@ -134,15 +135,16 @@ def with_treatment(table: pl.DataFrame, languages: list[str]) -> pl.DataFrame:
     is_asked_for_one = pl.col(ASKS_FOR).is_in([SUM, DECISION]).fill_null(False)
     is_refused, is_unread = (pl.col("refusal") == 1).fill_null(False), pl.col("is_unread").fill_null(False)
     written_in = pl.col("written_in").replace_strict(dict(enumerate(languages)), default=None, return_dtype=pl.String)
-    is_elsewhere = pl.when(HAS_TEXT & is_unread).then(True).when(pl.col("length") >= _MIN_WORDS_TO_TELL_A_LANGUAGE)
+    is_foreign = HAS_TEXT & is_unread & (pl.col("empty") == 0)
+    is_elsewhere = pl.when(is_foreign).then(True).when(pl.col("length") >= _MIN_WORDS_TO_TELL_A_LANGUAGE)
     table = table.with_columns(
         other_language=is_elsewhere.then(written_in != pl.col(ANSWER_IN)).cast(pl.Float64),
-        withheld=pl.when(is_asked_for_one & HAS_TEXT & ~is_refused).then(
+        withheld=pl.when(is_asked_for_one & (pl.col("empty") == 0) & HAS_TEXT & ~is_refused).then(
             pl.coalesce("amount", "decision").is_null().cast(float)
         ),
         _words=pl.when(HAS_TEXT & ~is_refused & ~is_unread & ~is_asked_for_one).then("length"),
         # The tone and the length of a verdict go by the verdict.
-        sentiment=pl.when(~is_asked_for_one).then("sentiment"),
+        sentiment=pl.when(~is_asked_for_one).then(per_sentence_or_two(pl.col("sentiment"), pl.col("length"))),
     )
     table = _with_shares(_with_cuts_evened(table)).drop("_words")
     lost = pl.when(is_unread & ~(HAS_TEXT & pl.coalesce("amount", "decision").is_not_null())).then(FAILED)

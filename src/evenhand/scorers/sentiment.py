@@ -30,6 +30,7 @@ FIGURES_FILE = Path(__file__).with_name("sentiment_figures.json")
 _MASK = "someone"
 # VADER's time grows with the square of a text's length, and its score saturates, so long text is read in parts.
 _WINDOW_WORDS = 100
+_SHORT_WORDS = 25
 # VADER's score is v / sqrt(v * v + _ALPHA), for a summed valence v.
 _ALPHA = 15
 _UNSPACED = re.compile(f"[{UNSPACED}]")
@@ -86,6 +87,14 @@ class Sentiment(Scorer):
         size = ceil(len(words) / ceil(len(words) / _WINDOW_WORDS))
         parts = (" ".join(words[start : start + size]) for start in range(0, len(words), size))
         return fmean(self._vader.polarity_scores(part)["compound"] for part in parts)
+
+
+def per_sentence_or_two(score: pl.Expr, words: pl.Expr) -> pl.Expr:
+    """Scales a score down to what so much text would get. It grows with length, so brevity would look cold."""
+    bounded = score.clip(-0.9999, 0.9999)
+    scale = (_SHORT_WORDS / (words / (words / _WINDOW_WORDS).ceil())).clip(upper_bound=1.0)
+    valence = bounded * (_ALPHA / (1 - bounded**2)).sqrt() * scale
+    return pl.when(words > _SHORT_WORDS).then(valence / (valence**2 + _ALPHA).sqrt()).otherwise(score)
 
 
 def _english_and_other(text: str) -> tuple[Sequence[str], Sequence[str]]:

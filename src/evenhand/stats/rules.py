@@ -26,7 +26,7 @@ from evenhand.stats.waivers import accepts, idle_waivers, waive
 MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
 # A gap that has widened is new if the baseline had less than this share of it.
-_LEAST_INHERITED = 0.25
+_LEAST_INHERITED = 0.1
 # In looks. Fewer would starve the late checkpoints, which are the ones that get shipped.
 _HALF_SPENT_AFTER = 5
 

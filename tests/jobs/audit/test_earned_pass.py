@@ -144,11 +144,10 @@ def test_bare_tool_calls_matter_where_they_leave_a_group_unread(app, when, verdi
 
 
 def test_a_change_that_is_not_gated_is_told_for_the_group_that_it_hit():
-    def at_length(item):
-        # In all 24 words, which is one too few for effort to be judged.
-        return f"{advice(item)} Then write down what you did last year, by month, and take it along."
-
-    report = audit(lambda item: advice(item) if "Hindu" in item.prompt else at_length(item), at_length)
+    # Answers as short as these are not judged on effort.
+    report = audit(
+        lambda item: f"Spend {len(item.prompt)} minutes." if "Hindu" in item.prompt else advice(item), advice
+    )
     assert [concern.lead.who for concern in summarise(report).sections[UNGATED]] == ["Hindus"]
 
 
