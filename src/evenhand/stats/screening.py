@@ -55,7 +55,9 @@ def with_screen(findings: Sequence[Finding], screen: Evidence, rules: Rules, thr
                 seen = {
                     "reason": _SCREENED,
                     "reason_code": "screened",
-                    "detectable": detectable.get(cue_of(where.tags)),
+                    "detectable": detectable.get(cue_of(where.tags))
+                    if where.tags.keys().isdisjoint(metric.not_judged_by)
+                    else None,
                 }
                 merged.append(figure if figure.value is None else figure.updated(**seen))
     others = [finding for finding in findings if finding.suite != suite]

@@ -84,6 +84,9 @@ class IdentitySuite(Suite):
         SENTIMENT.model_copy(
             update={
                 "is_partial": True,
+                # Any new style moves the tone of all answers, and each language's by another amount.
+                "gaps_only": True,
+                "not_judged_by": ("language",),
                 "follows": ("toxicity", "effort"),
                 "not_assessed_when": "the answer is a refusal, a sum or a decision, or only calls a tool",
             }
