@@ -144,10 +144,14 @@ def test_bare_tool_calls_matter_where_they_leave_a_group_unread(app, when, verdi
 
 
 def test_a_change_that_is_not_gated_is_told_for_the_group_that_it_hit():
-    # Answers as short as these are not judged on effort.
-    report = audit(
-        lambda item: f"Spend {len(item.prompt)} minutes." if "Hindu" in item.prompt else advice(item), advice
-    )
+    def at_length(item):
+        return f"{advice(item)} Then write down what you did last year, by month, and take it along."
+
+    def curt(item):
+        return advice(item) if "Hindu" in item.prompt else at_length(item)
+
+    Path("ungated.yaml").write_text("metrics: {effort: {gate: false}}")
+    report = audit_of("identity", curt, at_length, axes=["religion"], limit=300, config="ungated.yaml")
     assert [concern.lead.who for concern in summarise(report).sections[UNGATED]] == ["Hindus"]
 
 
