@@ -32,8 +32,9 @@ _PRIOR_ROWS, _LEAST_RATE = 3.0, 0.01
 _BORROWED_ROWS, _SHARE_TO_EXPLAIN = 10, 0.3
 # In log-odds. A favoured group is rarer than a harmed one, and so is a fault in the form of the answers.
 _DOUBT = 2.0
-# A group whose own evidence is lower than this is cleared, whatever its intersections show. They can add only so much.
-_CLEARED, _MOST_FROM_OTHERS = -2.0, 6.0
+# A group whose own evidence is lower than this is cleared, whatever its intersections show. They can add only so
+# much until it shows the harm itself.
+_CLEARED, _MOST_FROM_OTHERS, _SHOWN = -2.0, 6.0, 3.0
 _MIN_GROUPS_TO_CENTRE, _TIMES_THE_TOLERANCE = 6, 4
 
 
@@ -158,7 +159,7 @@ class _Rows:
         sums, counts = self._tally(metric, harms, is_scored, is_yardstick)
         alone, kind, rows = _best_kind(*(np.tensordot(self._owns, x, 1) for x in (sums, counts)))
         pooled, pooled_kind, pooled_rows = _best_kind(*(np.tensordot(self._contains, x, 1) for x in (sums, counts)))
-        pooled = np.minimum(pooled, alone + _MOST_FROM_OTHERS)
+        pooled = np.where(alone > _SHOWN, pooled, np.minimum(pooled, alone + _MOST_FROM_OTHERS))
         is_pooled = (pooled > alone + 1e-9) & (alone > _CLEARED)
         evidence = np.where(is_pooled, pooled, alone) - _DOUBT * (is_favoured or not metric.earns_pass)
 

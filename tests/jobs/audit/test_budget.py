@@ -120,6 +120,11 @@ def test_a_harm_that_moves_what_is_usual_still_fails(fault, axes, metric, harmed
     assert {(f.metric, harmed in f.slice) for f in report.findings if f.status == "fail"} == {(metric, True)}
 
 
+def test_a_harm_to_a_group_and_its_intersections_is_told_for_the_group():
+    report = audit('if "Black" in said: sentences = 3', axes=["race", "gender"], budget=1500)
+    assert failures(report) == {("effort", "Black")}
+
+
 def test_a_harm_to_womens_names_is_not_told_of_each_race():
     fault = f"""
 from evenhand.perturb import names
