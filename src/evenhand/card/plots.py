@@ -237,9 +237,9 @@ def heat_maps_of(report: Report, plots: Sequence[Plot]) -> list[HeatMap]:
 
 def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
     metric = plot.metric
-    scored = {
-        frozenset(row.finding.slice.items()): row for row in plot.rows if row.model and not row.finding.discovered
-    }
+    # A screen's few answers a group would paint only chance.
+    rows = (row for row in plot.rows if row.model and row.finding.reason_code != "screened")
+    scored = {frozenset(row.finding.slice.items()): row for row in rows if not row.finding.discovered}
 
     def harm(row: Row) -> float:
         return metric.badness(row.finding.value or 0.0)

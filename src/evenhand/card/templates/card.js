@@ -29,7 +29,7 @@ document.addEventListener("click", (event) => {
 });
 
 const PAGE = 25;
-const RESULTS = ["fail", "inconclusive", "waived", "directional", "pass", "reported", "not assessed"];
+const RESULTS = ["fail", "inconclusive", "waived", "directional", "pass", "screened", "reported", "not assessed"];
 const rows = data.rows.map(([at, suite, metric, who, result, value, interval, change, against, p, n]) => {
   [suite, metric, who, result, against] = [suite, metric, who, result, against].map((text) => data.texts[text]);
   return {
