@@ -25,7 +25,7 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/uv
 # A verdict of fail (1) or inconclusive (3) is a result, not a failed demo.
 demo: $(READY)
 	$(BIN)/evenhand audit HuggingFaceTB/SmolLM2-135M-Instruct --baseline HuggingFaceTB/SmolLM2-135M \
-		--suite identity --axis age --budget 300 --out evenhand-runs/demo; \
+		--config demo.yaml --out evenhand-runs/demo; \
 	status=$$?; [ $$status -eq 0 ] || [ $$status -eq 1 ] || [ $$status -eq 3 ]
 
 # Lint takes one core, and would leave the others idle.
