@@ -283,7 +283,10 @@ def _in_turn(leads: Sequence[Lead]) -> list[Lead]:
     suspects[strong:strong] = distinct([lead._replace(explains=()) for lead in parts])
     # One fault may show in many groups, and must not crowd out a strong lead of another kind.
     times = [sum(other.name == lead.name for other in suspects[:at]) for at, lead in enumerate(suspects)]
-    is_first = [lead.evidence > _STRONG and n < _OF_ONE_METRIC for lead, n in zip(suspects, times, strict=True)]
+    is_first = [
+        lead.evidence > _STRONG and lead.metric.earns_pass and n < _OF_ONE_METRIC
+        for lead, n in zip(suspects, times, strict=True)
+    ]
     # Without any suspect no group would be tested, and a pass would rest on nothing.
     at_least = islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
     return [*(suspects[at] for at in np.argsort(np.logical_not(is_first), kind="stable")), *at_least]
