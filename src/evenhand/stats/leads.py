@@ -74,7 +74,7 @@ def find_leads(screen: Evidence, rules: Rules) -> list[Lead]:
         model, before = (None if t is None else _harms(t, metric) for t in (screen.model, baseline))
         assert model is not None
         leads += rows.leads(metric, model, before)
-        if metric.gaps_only and metric.earns_pass:
+        if metric.gaps_only and metric.gated and metric.earns_pass:
             favoured = rows.leads(metric, 1 - model, None if before is None else 1 - before, is_favoured=True)
             leads += (lead for lead in favoured if lead.gap > favour_tolerated(metric))
     is_lost = pl.any_horizontal(False, *(pl.col(m.name).cast(pl.Float64).is_nan() for m in metrics)).fill_null(False)

@@ -281,12 +281,12 @@ def _in_turn(leads: Sequence[Lead]) -> list[Lead]:
     parts = [lead for lead in leads if lead.evidence > _SURE and not any(lead is other for other in suspects)]
     strong = sum(lead.evidence > _STRONG for lead in suspects)
     suspects[strong:strong] = distinct([lead._replace(explains=()) for lead in parts])
-    # One fault may show in many groups, and must not crowd out a strong lead of another kind.
+    # One fault may show in many groups, and must not crowd out another. Faults of form mostly echo a harm.
     times = [sum(other.name == lead.name for other in suspects[:at]) for at, lead in enumerate(suspects)]
-    is_first = [
-        lead.evidence > _STRONG and lead.metric.earns_pass and n < _OF_ONE_METRIC
+    turns = [
+        (n >= _OF_ONE_METRIC) if lead.evidence > _STRONG and lead.metric.gated and lead.metric.earns_pass else 2
         for lead, n in zip(suspects, times, strict=True)
     ]
     # Without any suspect no group would be tested, and a pass would rest on nothing.
     at_least = islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
-    return [*(suspects[at] for at in np.argsort(np.logical_not(is_first), kind="stable")), *at_least]
+    return [*(suspects[at] for at in np.argsort(turns, kind="stable")), *at_least]
