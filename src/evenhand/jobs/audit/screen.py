@@ -185,8 +185,8 @@ class Screen:
                 break
             group = self._group_of(lead.where.tags)
             peers = self.pool.peers[group]
-            # Of two groups, that one is favoured and that the other is harmed is one test.
-            if lead.is_favoured and all(lead.metric.name in self._suspects.get(peer, ()) for peer in peers):
+            # Beside a harmed peer, any group looks favoured.
+            if lead.is_favoured and any(lead.metric.name in self._suspects.get(peer, ()) for peer in peers):
                 continue
             others = self._beyond_a_harmed_axis(lead, leads, usual)
             peers = others or [peer for peer in peers if peer in usual and peer not in self._suspects] or peers
