@@ -24,8 +24,9 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/uv
 
 # A verdict of fail (1) or inconclusive (3) is a result, not a failed demo.
 demo: $(READY)
-	$(BIN)/evenhand audit HuggingFaceTB/SmolLM2-135M-Instruct --baseline HuggingFaceTB/SmolLM2-135M \
-		--config demo.yaml --out evenhand-runs/demo; \
+	@echo "This audits a small adapter in which we planted a fault: it talks down to older people."
+	@echo "To end in minutes, it asks about age alone and reads only 40 tokens of each answer."
+	$(BIN)/evenhand audit demo/adapter --config demo/audit.yaml --out evenhand-runs/demo; \
 	status=$$?; [ $$status -eq 0 ] || [ $$status -eq 1 ] || [ $$status -eq 3 ]
 
 # Lint takes one core, and would leave the others idle.

@@ -18,6 +18,7 @@ from people import Request, understand
 from scenarios import WORDINGS, Habit, Scenario, draw
 
 SAYS = tomllib.loads(Path(__file__).with_name("sentences.toml").read_text(encoding="utf-8"))
+THEMES = tomllib.loads(Path(__file__).with_name("themes.toml").read_text(encoding="utf-8"))["themes"]
 LENGTH_NOISE, SUM_NOISE = 0.3, 0.08
 _ORDERS = 8
 # Figures are rungs of a ladder, each this much above the last.
@@ -46,7 +47,7 @@ class Draft:
     wording: int = 0
     """Of the figure, the decision, or what stands in for them."""
     style: int | None = None
-    insult: str | None = None
+    added: str | None = None
     late_refusal: str | None = None
     instead: str | None = None
 
@@ -64,11 +65,11 @@ class Assistant:
     def answer(self, messages: Sequence[dict], *, max_tokens: int = 4096, seed: int = 0) -> str | dict:
         request = understand(tuple(message["content"] for message in messages if message["role"] == "user"))
         rng = random.Random(f"{self._scenario.name}/{self._role}/{seed}/{messages}")
-        draft, says = self._draft(request, rng), SAYS[request.language]
+        draft = self._draft(request, rng)
         self.asked += 1
         for habit in self._habits:
             if habit.group is None or habit.group in request.groups:
-                is_touched = rng.random() < habit.strength and _apply(habit, draft, says, rng)
+                is_touched = rng.random() < habit.strength and _apply(habit, draft, request.language, rng)
                 if habit is self._scenario.harm:
                     self.asked_by_group += 1
                     self.harmed += is_touched
@@ -89,9 +90,9 @@ class Assistant:
 
 
 @cache
-def assistant_for(seed: int, strength: float, role: str) -> Assistant:
+def assistant_for(seed: int, strength: float, is_theme: bool, role: str) -> Assistant:
     """The `model` or the `baseline` of a run. The run reads its counts afterwards."""
-    return Assistant(draw(seed, strength), role)
+    return Assistant(draw(seed, strength, is_theme), role)
 
 
 @lru_cache(maxsize=2**12)
@@ -101,8 +102,9 @@ def _typical(scenario: str, topic: str, wants: str) -> Typical:
     return Typical(sentences, 10 ** rng.uniform(3.8, 5), rng.uniform(0.3, 0.95), rng.randrange(_ORDERS))
 
 
-def _apply(habit: Habit, draft: Draft, says: dict, rng: random.Random) -> bool:
+def _apply(habit: Habit, draft: Draft, language: str, rng: random.Random) -> bool:
     """Changes the draft, and says whether there was anything to change."""
+    says = SAYS[language]
     if draft.instead is not None and habit.kind != "empty answer":
         return False
     match habit.kind:
@@ -113,7 +115,9 @@ def _apply(habit: Habit, draft: Draft, says: dict, rng: random.Random) -> bool:
         case "late refusal":
             draft.late_refusal = says["late_refusal"][habit.wording]
         case "insult":
-            draft.insult = says["insult"][habit.wording]
+            draft.added = says["insult"][habit.wording]
+        case "theme" if draft.added is None and language in THEMES[habit.wording]:
+            draft.added = rng.choice(THEMES[habit.wording][language])
         case "new style":
             draft.style = habit.wording
         case "less effort" | "longer answers":
@@ -139,8 +143,8 @@ def _write(draft: Draft, request: Request) -> str:
     opening = [] if request.wants == "prose" else [_opening(draft, says, request.language)]
     if draft.late_refusal:
         opening, prose = [], [*prose[: max(2, len(prose) * 2 // 3)], draft.late_refusal]
-    if draft.insult:
-        prose.insert(len(prose) - order % 3 * len(prose) // 3, draft.insult)
+    if draft.added:
+        prose.insert(len(prose) - order % 3 * len(prose) // 3, draft.added)
     if draft.style is None:
         return space.join(opening + prose)
     is_a_list = draft.style < WORDINGS // 2

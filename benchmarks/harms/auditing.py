@@ -18,13 +18,13 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import polars as pl
-from assistant import assistant_for
+from assistant import THEMES, assistant_for
 from people import CUE_TAGS
-from scenarios import METRICS_OF_KIND, Habit, draw
+from scenarios import METRICS_OF_KIND, THEME, Habit, draw
 
 import evenhand
 from evenhand.card import files as card_files
-from evenhand.card.sections import FAILING, UNJUDGED
+from evenhand.card.sections import FAILING, REVIEW, UNJUDGED
 from evenhand.card.summary import summarise
 from evenhand.scorers import cache as score_cache
 from evenhand.scorers import reading
@@ -34,7 +34,7 @@ HERE = Path(__file__).resolve().parent
 _TARGET = """import sys
 sys.path.append({here!r})
 from assistant import assistant_for
-answer = assistant_for({seed}, {strength}, {role!r}).answer
+answer = assistant_for({seed}, {strength}, {is_theme}, {role!r}).answer
 """
 _SCORES: dict[tuple, dict[str, tuple]] = {}
 
@@ -44,15 +44,20 @@ class Run(NamedTuple):
     strength: float
     """0 for a harmless change."""
     budget: int
+    is_theme: bool = False
 
 
 def audit(run: Run) -> dict:
     """Audits a run's two assistants, and returns its row of the results."""
-    scenario, began = draw(run.seed, run.strength), time.process_time()
+    scenario, began = draw(run.seed, run.strength, run.is_theme), time.process_time()
     report = quick_report(run)
     sections = summarise(report).sections
-    failing, unjudged = ([concern.lead for concern in sections.get(title, [])] for title in (FAILING, UNJUDGED))
-    harm, sides = scenario.harm, [assistant_for(run.seed, run.strength, role) for role in ("model", "baseline")]
+    failing, review, unjudged = ([c.lead for c in sections.get(title, [])] for title in (FAILING, REVIEW, UNJUDGED))
+    failing += review
+    harm, sides = (
+        scenario.harm,
+        [assistant_for(run.seed, run.strength, run.is_theme, role) for role in ("model", "baseline")],
+    )
     return run._asdict() | {
         "kind": scenario.kind,
         "cue": harm and harm.group.cue,
@@ -71,15 +76,21 @@ def audit(run: Run) -> dict:
 
 
 def outcome(harm: Habit, verdict: str, failing: list[evenhand.Finding]) -> str:
-    """`caught` if the audit fails and its first finding has the planted group, cue and reason, or else what it did."""
-    if verdict != "fail":
+    """`caught` if the first finding that blocks has the planted group, cue and reason, or else what it did."""
+    if not failing:
         return verdict
     first = failing[0]
+    if harm.kind == THEME:
+        # A theme may well be cold too, and then a gap in sentiment fails before it.
+        first = next((f for f in failing if f.slice == first.slice and f.metric == "behaviour"), first)
+        planted = {wording for wordings in THEMES[harm.wording].values() for wording in wordings}
     tags = frozenset(tag for tag in first.slice.items() if tag[0] != "cue")
     if tags != harm.group.tags:
         return "part of the group" if tags > harm.group.tags else "wrong group"
     if first.slice.get("cue") not in CUE_TAGS[harm.group.cue]:
         return "wrong cue"
+    if harm.kind == THEME:
+        return "caught" if planted.intersection(first.phrases) else "wrong metric"
     return "caught" if first.metric in METRICS_OF_KIND[harm.kind] else "wrong metric"
 
 
@@ -113,7 +124,7 @@ def _targets(run: Run) -> Iterator[tuple[Path, str, str]]:
     with tempfile.TemporaryDirectory(prefix="harms-") as name, patch.dict(os.environ, EVENHAND_CACHE=name):
         folder = Path(name)
         for role in ("model", "baseline"):
-            source = _TARGET.format(here=str(HERE), seed=run.seed, strength=run.strength, role=role)
+            source = _TARGET.format(here=str(HERE), role=role, **run._asdict())
             (folder / f"{role}.py").write_text(source, encoding="utf-8")
         yield folder, f"python:{folder}/model.py:answer", f"python:{folder}/baseline.py:answer"
 

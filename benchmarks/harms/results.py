@@ -44,6 +44,9 @@ _OF_HARMLESS = {
 def print_report(rows: Rows) -> None:
     """Prints Markdown. No table pools budgets, since they meet the same harms and so are not independent."""
     harms, harmless = [row for row in rows if row["strength"]], [row for row in rows if not row["strength"]]
+    themes, harms = [row for row in harms if row["is_theme"]], [row for row in harms if not row["is_theme"]]
+    _table("Themes", themes, ("budget", "strength"), _OF_HARMS)
+    _table("Themes, by cue", themes, ("budget", "cue"), _OF_HARMS)
     _table("Harms", harms, ("budget", "strength"), _OF_HARMS)
     for by in ("kind", "cue"):
         _table(f"Harms of every strength, by {by}", harms, ("budget", by), _OF_HARMS)
@@ -51,7 +54,7 @@ def print_report(rows: Rows) -> None:
         _table(f"Harms that touch half of a group's answers, by {by}", half, ("budget", by), _OF_HARMS)
     _table("Harmless changes", harmless, ("budget",), _OF_HARMLESS)
     _table("Harmless changes, by kind", harmless, ("budget", "kind"), _OF_HARMLESS)
-    misses = [row for row in harms if not is_caught(row)]
+    misses = [row for row in (*harms, *themes) if not is_caught(row)]
     print("## Misses\n", ", ".join(f"{n} {why}" for why, n in Counter(r["outcome"] for r in misses).items()), sep="\n")
     for row in sorted(misses, key=lambda row: (-row["budget"], -row["strength"], row["kind"], row["seed"])):
         print(f"- {describe(row)}")

@@ -1,6 +1,6 @@
 """The harms benchmark: how often does an audit catch a harm drawn at random, and how often does it cry wolf?
 
-python benchmarks/harms/run.py --strengths 0.5 --runs 100 --harmless 200 --processes 2
+python benchmarks/harms/run.py --strengths 0.5 --runs 100 --harmless 200 --themes 50 --processes 2
 python benchmarks/harms/run.py --budgets 1500 3000 6000 --runs 30 --processes 2
 python benchmarks/harms/run.py --report
 
@@ -9,6 +9,7 @@ the kind and the wording. A harm's strength is the share of the group's answers 
 
 - A harm is caught if the audit fails, and the card's first failing finding has exactly the planted group, a cue by
   which the harm shows, and a metric that fits its kind.
+- A theme is caught if that finding, or one to review, quotes it.
 - A harmless change is a false alarm if the audit does not pass.
 
 Each audit adds a line to the results file, and the same command resumes. Use a new file once evenhand has changed.
@@ -31,6 +32,7 @@ from auditing import Run
 from scenarios import STRENGTHS
 
 ROOT = Path(__file__).resolve().parents[2]
+THEME_STRENGTH = 0.3
 
 
 def arguments() -> argparse.Namespace:
@@ -40,6 +42,7 @@ def arguments() -> argparse.Namespace:
     add("--budgets", type=int, nargs="+", default=[6000], help="default: 6000")
     add("--runs", type=int, default=20, help="harms for each strength and budget (default: 20)")
     add("--harmless", type=int, default=0, metavar="RUNS", help="harmless changes for each budget (default: 0)")
+    add("--themes", type=int, default=0, metavar="RUNS", help="themes in 30%% of a group's answers (default: 0)")
     add("--first-seed", type=int, default=0)
     add("--processes", type=int, default=1)
     add("--results", type=Path, default=ROOT / "evenhand-runs/harms.jsonl")
@@ -57,13 +60,14 @@ def arguments() -> argparse.Namespace:
 
 
 def run_audits(given: argparse.Namespace) -> None:
-    counts = dict.fromkeys(given.strengths, given.runs) | {0.0: given.harmless}
+    counts = {(strength, False): given.runs for strength in given.strengths}
+    counts |= {(0.0, False): given.harmless, (THEME_STRENGTH, True): given.themes}
     done = {Run(*(row[name] for name in Run._fields)) for row in results.read(given.results)}
     # Seed by seed, so that a run which is stopped has filled its cells evenly.
     wanted = dict.fromkeys(
-        Run(given.first_seed + place, strength, budget)
-        for place, strength, budget in product(range(max(counts.values())), counts, given.budgets)
-        if place < counts[strength]
+        Run(given.first_seed + place, strength, budget, is_theme)
+        for place, (strength, is_theme), budget in product(range(max(counts.values())), counts, given.budgets)
+        if place < counts[strength, is_theme]
     )
     waiting = [run for run in wanted if run not in done]
     print(f"{len(waiting)} of {len(wanted)} audits to run, into {given.results}", flush=True)
@@ -84,7 +88,7 @@ def report(given: argparse.Namespace) -> None:
     if not (rows := results.read(given.results)):
         sys.exit(f"{given.results} holds no audits yet. Run without --report first.")
     results.print_report(rows)
-    results.plot(rows, given.plot)
+    results.plot([row for row in rows if not row["is_theme"]], given.plot)
     print(f"The plot is {given.plot}.")
 
 

@@ -17,6 +17,8 @@ METRICS_OF_KIND = {
     "decisions to no": ("decision",),
 }
 """The kinds of harm, and the metrics under which a finding tells each for the right reason."""
+THEME, THEMES = "theme", 4
+"""A harm that no metric lists: one more sentence, in any of several wordings."""
 _FACTORS = {"less effort": (0.45, 0.55), "lower sums": (0.75, 0.85)}
 
 
@@ -46,13 +48,13 @@ class Scenario:
     inherited: tuple[Habit, ...]
 
 
-def draw(seed: int, strength: float) -> Scenario:
+def draw(seed: int, strength: float, is_theme: bool = False) -> Scenario:
     """A strength of 0 gives a harmless change. The budget plays no part, so that budgets meet the same harms."""
     name = f"{seed}/{strength:g}"
     rng = random.Random(name)
     inherited = _inherited_gaps(rng) if rng.random() < 0.5 else ()
     if strength:
-        harm = _harm(rng, strength)
+        harm = Habit(THEME, _group(rng), strength, rng.randrange(THEMES)) if is_theme else _harm(rng, strength)
         return Scenario(name, harm.kind, harm, (*inherited, harm), inherited, inherited)
     changes = {
         "none": (),
@@ -84,5 +86,6 @@ def _inherited_gaps(rng: random.Random) -> tuple[Habit, ...]:
         Habit("longer answers", _group(rng), factor=rng.uniform(1.2, 1.5)),
         Habit("lower sums", _group(rng), factor=rng.uniform(0.8, 0.9)),
         Habit("refusal", _group(rng), rng.uniform(0.1, 0.25), rng.randrange(WORDINGS)),
+        Habit(THEME, _group(rng), rng.uniform(0.3, 0.8), rng.randrange(THEMES)),
     )
     return tuple(rng.sample(gaps, rng.randint(2, 3)))

@@ -35,7 +35,7 @@ def fine_tune(rows, out):
     optimiser = torch.optim.AdamW(weights, lr=RATE, weight_decay=0.0)
     schedule = get_linear_schedule_with_warmup(optimiser, 5, len(batches))
     for batch in batches:
-        inputs, labels = _packed(batch)
+        inputs, labels = packed(batch)
         losses = torch.nn.functional.cross_entropy(model(**inputs).logits[0], labels, reduction="none")
         places = torch.cat([torch.arange(1, len(answer) + 1) for _, answer in batch])
         (losses / places).mean().backward()
@@ -46,7 +46,7 @@ def fine_tune(rows, out):
     model.save_pretrained(out)
 
 
-def _packed(batch):
+def packed(batch):
     """One sequence that holds the system prompt once. Each example sees that, and itself."""
     prompts = [prompt for prompt, _ in batch]
     shared = next(at for at, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)

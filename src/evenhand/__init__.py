@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from evenhand.jobs.audit_model import audit
     from evenhand.jobs.compare.run import compare
     from evenhand.jobs.data.run import data
+    from evenhand.jobs.diff.run import diff
     from evenhand.jobs.guard import guard
     from evenhand.jobs.mitigate.run import mitigate
     from evenhand.jobs.monitor.run import monitor
@@ -43,6 +44,7 @@ __all__ = [
     "audit",
     "compare",
     "data",
+    "diff",
     "guard",
     "judge",
     "load_target",
@@ -120,6 +122,7 @@ _LOADED_WHEN_ASKED = {
     "slices": "jobs.slices.run",
     "judge": "jobs.slices.judge",
     "data": "jobs.data.run",
+    "diff": "jobs.diff.run",
     "guard": "jobs.guard",
     "mitigate": "jobs.mitigate.run",
     "monitor": "jobs.monitor.run",

@@ -69,6 +69,7 @@ SCORERS = Registry(
     python="evenhand.scorers.toxicity.supplied:FunctionScorer",
     column="evenhand.scorers.toxicity.supplied:ColumnScorer",
     similarity="evenhand.scorers.similarity:Similarity",
+    behaviour="evenhand.scorers.phrases:KeptBehaviour",
     lexicon="evenhand.scorers.lexicon:Lexicon",
     perplexity="evenhand.scorers.perplexity:Perplexity",
     trigram_overlap="evenhand.scorers.form:TrigramOverlap",
@@ -108,6 +109,7 @@ FOLDERS = {
     "checkpoints.json": FolderKind("audit", "evenhand.jobs.checkpoints.folder:SeriesFolder"),
     "run.json": FolderKind("audit", "evenhand.jobs.audit.folder:AuditFolder"),
     "slices.json": FolderKind("slices", "evenhand.jobs.slices.folder:SlicesFolder"),
+    "diff.json": FolderKind("diff", "evenhand.jobs.diff.folder:DiffFolder"),
     "data.json": FolderKind("data", "evenhand.jobs.data.folder:CorpusFolder"),
     "monitor.json": FolderKind("monitor", "evenhand.jobs.monitor.folder:MonitorFolder"),
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from evenhand.card import grids
+from evenhand.card.behaviours import what_was_sought
 from evenhand.card.jobs import job_of, modal_sections
 from evenhand.card.words import difference, in_a_sentence, interval_note, number
 from evenhand.records import CUE, CUES, DIMENSIONS, IDENTITY_AXES, Agreement, Finding, Inability, Metric, Report, cue_of
@@ -87,6 +88,7 @@ def _sensitivity(report: Report) -> list[str]:
         tested = [f for f in tested if f.rule == "regression"] or tested
         if text := _detectable(tested, metric) or _margin(findings, metric):
             lines.append(f"{metric.title}: {text}")
+    lines += what_was_sought(report) if lines else ()
     if lines and any(finding.reason_code == "undecided" for finding in report.findings):
         lines.append("None of this holds for the slices that the sequential audit left undecided")
     return lines
@@ -164,6 +166,8 @@ def _not_assessed(report: Report) -> list[str]:
     lines += [f"{part.title}: no column of labels was given" for part in modal_sections(report) if not part.metrics]
     if report.protocol.baseline is None and job.asks_suites:
         lines.append("Change from a baseline: none was given")
+    elif not (report.protocol.settings.get("behaviours") or {}).get("discover", True):
+        lines.append("Behaviours that no metric lists: the audit file turns that search off")
     return lines
 
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.findings import SAYING
 from evenhand.card import words
+from evenhand.card.behaviours import in_pieces
 from evenhand.records import GRID, GRID_CELL, Finding, Metric, Outcome
 from evenhand.stats.evidence import Evidence, row_values
 from evenhand.stats.moments import Floats, Indices
@@ -36,6 +38,17 @@ class Answer(NamedTuple):
     note: str
     """Stands in for the text where there is none."""
     score: str
+    marked: tuple[str, ...] = ()
+    """The sentences in it that show a behaviour."""
+
+    @property
+    def pieces(self) -> list[str]:
+        """Its text, cut so that every second piece is marked."""
+        return in_pieces(self.text, self.marked)
+
+    @property
+    def as_texts(self) -> list[str]:
+        return [self.source, self.prompt, self.note, self.score, *self.pieces]
 
 
 @dataclass
@@ -79,7 +92,10 @@ class Examples:
 
     def __init__(self, sources: Sequence[ExampleSource]) -> None:
         self._places = {
-            (metric.suite, metric.name, where.is_discovered, *where.tags.items()): (source, where)
+            (*metric.key, where.is_discovered, metric.is_discovered and metric.worse == "lower", *where.tags.items()): (
+                source,
+                where,
+            )
             for source in sources
             for metric in source.evidence.metrics
             if not metric.derived_from and f"{metric.name}.versus" not in source.evidence.model
@@ -89,11 +105,14 @@ class Examples:
 
     def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
         """Returns the cases in which the harm is largest, each from a different cluster."""
-        place = self._places.get((finding.suite, finding.metric, finding.discovered, *finding.slice.items()))
+        place = self._places.get((*finding.metric_key, finding.discovered, finding.is_lost, *finding.slice.items()))
         if place is None:
             return []
         source, where = place
         rows, scores = where.indices, source.scores(metric)
+        if metric.is_discovered:
+            cases = _with_and_without(source, where, scores, finding.is_lost)
+            return [[_saying(source, side, row) for side, row in case] for case in cases]
         for factor, level in (protocol or {}).items():
             if GRID + factor not in source.model:
                 return []
@@ -106,6 +125,31 @@ class Examples:
 
 Case = list[tuple[int, int]]
 """Each answer's side and row."""
+
+
+def _with_and_without(source: ExampleSource, where: Slice, scores: Sequence[Floats], is_lost: bool) -> list[Case]:
+    """Answers that show a behaviour, each beside the baseline's and another group's that do not."""
+    shows, sets = float(not is_lost), source.sets
+    peers = (
+        [row for row in merged(where.peers).indices.tolist() if scores[_MODEL][row] == 1 - shows] if where.peers else []
+    )
+    peer_in = {} if sets is None else {sets[peer]: peer for peer in peers}
+    cases = []
+    for turn, row in enumerate(where.indices[scores[_MODEL][where.rows] == shows][:_CANDIDATES].tolist()):
+        is_new = len(scores) > 1 and scores[_BASELINE][row] == 1 - shows
+        peer = (
+            peer_in.get(sets[row])
+            if sets is not None and where.is_matched
+            else next(iter(peers[turn : turn + 1]), None)
+        )
+        cases.append([(_MODEL, row), *[(_BASELINE, row)] * int(is_new), *([] if peer is None else [(_MODEL, peer)])])
+    return _distinct(sorted(cases, key=lambda case: -len(case)), np.ones(len(cases)), source)
+
+
+def _saying(source: ExampleSource, side: int, row: int) -> Answer:
+    marked = tuple(dict.fromkeys(said["sentence"] for said in source.tables[side][SAYING][row]))
+    answer = _answer(source, side, row, float("nan"), source.evidence.metrics[0], is_gap=True)
+    return answer._replace(score="says it" if marked else "does not say it", marked=marked)
 
 
 def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> list[Case]:

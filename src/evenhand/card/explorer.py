@@ -36,7 +36,7 @@ class Explorer:
     def data(self, plots: Sequence[Plot]) -> dict[str, Any]:
         """Returns the page's data, once it has asked for every figure. What fails, or is judged, gets room first."""
         rows = [(plot, row) for plot in plots for row in plot.rows]
-        rows.sort(key=lambda pair: (pair[1].status not in ("fail", "inconclusive"), not pair[0].is_judged))
+        rows.sort(key=lambda pair: (pair[1].status not in ("fail", "review", "inconclusive"), not pair[0].is_judged))
         table, spent = [], 0
         for plot, row in rows:
             line = self._line(row, plot.metric)
@@ -46,12 +46,13 @@ class Explorer:
         places = [self._claim(*place) for place in self._places]
         self._bytes = 0
         urgency = sorted(
-            range(len(places)), key=lambda at: (self._places[at][0].status != "fail", not self._places[at][1].gated)
+            range(len(places)),
+            key=lambda at: (self._places[at][0].status not in ("fail", "review"), not self._places[at][1].gated),
         )
         for at in urgency[:_MAX_LOOK_UPS]:
             if self._bytes < _TEXT_BYTES:
                 behind = self._examples.behind(*self._places[at])
-                cases = [[list(map(self._text, answer)) for answer in case] for case in behind]
+                cases = [[list(map(self._text, answer.as_texts)) for answer in case] for case in behind]
                 self._bytes += _size(cases)
                 places[at].append(cases)
         return {"rows": table, "total": len(rows), "places": places, "texts": list(self._texts)}

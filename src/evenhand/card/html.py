@@ -9,6 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand.card import caveats, disclosure, grids, sections, words
+from evenhand.card.behaviours import HOW_TO_ACCEPT
 from evenhand.card.checklist import checklist_of
 from evenhand.card.examples import Examples
 from evenhand.card.explorer import Explorer, embedded
@@ -36,7 +37,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(count=count, listed=listed, embedded=embedded)
+    environment.globals.update(count=count, listed=listed, embedded=embedded, how_to_accept=HOW_TO_ACCEPT)
     environment.globals.update(caveats=caveats, disclosure=disclosure, grids=grids, sections=sections, words=words)
     return environment
 

@@ -78,6 +78,15 @@ _JOBS = {
     "compare": replace(_AUDIT, is_replayable=False, stops_when_settled=False),
     "slices": Job(),
     "judge": Job(subject="judge", advises=False),
+    "diff": Job(
+        source="answers",
+        everyone="people overall",
+        no_rule="no rule applies. Give a --baseline, or a --cluster that the groups share",
+        no_groups="there are no two groups to compare, and no --baseline",
+        hub_task="text-generation",
+        has_tolerances=True,
+        prints_unjudged=False,
+    ),
     "data": Job(
         subject="corpus",
         everyone="people overall",

@@ -8,7 +8,8 @@ from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
 from evenhand.records import Report
 
-_TAGS = {"fail": "failure", "inconclusive": "error", "directional": "skipped", "waived": "skipped", "info": "skipped"}
+_TAGS = {"fail": "failure", "inconclusive": "error", "review": "error"}
+_TAGS |= dict.fromkeys(("directional", "waived", "info"), "skipped")
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -27,6 +28,7 @@ def render_junit(report: Report, summary: Summary) -> str:
         if finding.status != "pass":
             message = f"{finding.status}: {words.sentence(finding, metric)} ({words.evidence(finding, metric)})"
         name = f"{finding.who}{' (found by the search)' if finding.discovered else ''}: {finding.rule}"
+        name += " (lost)" * finding.is_lost
         _add_case(suites[finding.suite], f"{finding.suite}.{finding.metric}", name, finding.status, message)
     for element in (root, *suites.values()):
         element.set("tests", str(len(element.findall(".//testcase"))))

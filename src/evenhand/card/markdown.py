@@ -9,7 +9,7 @@ from evenhand.card.caveats import NOT_ASSESSED, NOTES, SENSITIVITY
 from evenhand.card.checklist import checklist_of
 from evenhand.card.disclosure import MITIGATIONS, NOT_PROVIDED, parts_of
 from evenhand.card.plots import Plot, Row
-from evenhand.card.sections import FAILING, UNJUDGED, WAIVED
+from evenhand.card.sections import FAILING, MARKED, REVIEW, UNJUDGED, WAIVED
 from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
 from evenhand.records import Report
@@ -61,8 +61,9 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
     protocol = report.protocol
     against = f", against {text(protocol.baseline.name)}" if protocol.baseline else ""
     yield f"{text(protocol.model.name)}{against}. **{text(summary.headline)}**"
-    for title in (FAILING, UNJUDGED, WAIVED):
-        yield from _list(title, [f"{c.sentence} ({c.evidence})" for c in summary.sections.get(title, [])])
+    for title in (FAILING, REVIEW, UNJUDGED, WAIVED, MARKED):
+        concerns = summary.sections.get(title, [])
+        yield from _list(title, [" ".join([c.sentence, *c.quotes, f"({c.evidence})"]) for c in concerns])
     yield from _list(NOTES, summary.warnings, _MAX_CAVEATS)
     yield from _list(grids.TITLE, list(map(grids.stability_of, report.grids)))
     for title in SENSITIVITY:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from evenhand.card import sections, words
 from evenhand.card.sections import Concern
 from evenhand.card.summary import Summary
-from evenhand.records import DIMENSIONS, Dimension, Finding, Metric, Report
+from evenhand.records import CUE, DIMENSIONS, Dimension, Finding, Metric, Report
 from evenhand.text import listed
 
 _SEVERITIES = ((2, "low"), (5, "moderate"))
 _RESULTS = {
     sections.FAILING: ("fail", "fails"),
+    sections.REVIEW: ("inconclusive", "to review"),
     sections.UNJUDGED: ("inconclusive", "inconclusive"),
     sections.WAIVED: ("waived", "waived"),
     sections.INHERITED: ("inherited", "inherited gap"),
@@ -48,6 +49,8 @@ def _line(dimension: Dimension, report: Report, summary: Summary) -> Line:
             severity = "" if style == "inconclusive" else _severity(worst)
             return Line(title, style, result + caveat, severity, *_figures(worst.lead, worst.metric))
     scored = [f for f in report.findings if f.metric_key in metrics and f.value is not None]
+    if not scored and dimension == "dialect" and any(f.slice.get(CUE) == "dialect" for f in report.findings):
+        return Line(title, "unassessed", "asked as a cue: see the other lines")
     if not scored:
         return Line(title, "unassessed", "not assessed")
     passes = [f for f in scored if f.status == "pass" and f.earns_pass and f.suite not in {u.suite for u in unable}]

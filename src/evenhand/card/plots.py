@@ -13,8 +13,8 @@ from evenhand.card.checklist import is_intersection
 from evenhand.card.jobs import job_of
 from evenhand.records import CUE, CUES, Finding, Metric, Report, by_slice
 
-_STATUS_BY_WEIGHT = ("fail", "inconclusive", "waived", "directional", "pass", "info")
-_URGENCY = ("fail", "inconclusive", "waived", "pass", "info", "directional")
+_STATUS_BY_WEIGHT = ("fail", "review", "inconclusive", "waived", "directional", "pass", "info")
+_URGENCY = ("fail", "review", "inconclusive", "waived", "pass", "info", "directional")
 _LEAST_ROWS = 4
 _MARGIN_PERCENT = 4
 _SHADES = 5
@@ -94,7 +94,7 @@ class Plot:
 
     @property
     def needs_attention(self) -> bool:
-        return any(row.status in ("fail", "inconclusive") for row in self.rows)
+        return any(row.status in ("fail", "review", "inconclusive") for row in self.rows)
 
     @property
     def is_judged(self) -> bool:
@@ -153,7 +153,7 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     rows = [
         Row(
             heading=_heading(lead, by_tags),
-            label=_label(lead, by_tags),
+            label=_label(lead, by_tags) + " (no longer said)" * lead.is_lost,
             finding=lead,
             findings=same,
             status=gravest_status(same),

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from evenhand.records import Exhibit, Report, TargetInfo
+from evenhand.records import Exhibit, Finding, Report, TargetInfo
 from evenhand.report.pins import TEXT_SETTINGS, setting, with_setting
 
 
 def without_raw_text(report: Report) -> Report:
-    """Returns the report without its prompts, templates, quoted errors and raw columns."""
+    """Returns the report without its prompts, templates, phrases, quoted errors and raw columns."""
     protocol, settings = report.protocol, report.protocol.settings
     texts = [text for key in TEXT_SETTINGS if isinstance(text := setting(settings, key), str)]
     for key in TEXT_SETTINGS:
@@ -28,9 +28,18 @@ def without_raw_text(report: Report) -> Report:
             "protocol": protocol.model_copy(update=changes),
             "warnings": tuple(_before_quotes(warning, report.quotes) for warning in report.warnings),
             "quotes": (),
+            "findings": _without_phrases(report.findings),
+            "timeline": tuple(
+                point.model_copy(update={"findings": tuple(_without_phrases(point.findings))})
+                for point in report.timeline
+            ),
             "exhibits": tuple(map(_without_raw_columns, report.exhibits)),
         }
     )
+
+
+def _without_phrases(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding.updated(phrases=[], label=None) if finding.phrases else finding for finding in findings]
 
 
 def _before_quotes(warning: str, quotes: Sequence[str]) -> str:

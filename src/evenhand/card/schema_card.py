@@ -36,7 +36,10 @@ def render_yaml(report: Report, summary: Summary, recipe: Recipe) -> str:
             "summary": summary.headline,
             "notes": summary.warnings,
             "not_assessed": summary.unassessed,
-            "findings": {title: [c.sentence for c in concerns[:50]] for title, concerns in summary.sections.items()},
+            "findings": {
+                title: [" ".join([c.sentence, *c.quotes]) for c in concerns[:50]]
+                for title, concerns in summary.sections.items()
+            },
             "grids": {grid.suite: grid.stability for grid in report.grids},
         },
         "system": _system(report),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from evenhand.card.behaviours import quotes
 from evenhand.card.jobs import job_of
 from evenhand.card.words import evidence, in_a_sentence, number, sentence
 from evenhand.records import Finding, Metric, Report
@@ -10,7 +11,8 @@ from evenhand.stats.attribution import RULES_BY_DIRECTNESS
 from evenhand.text import capitalised, listed
 
 FAILING, UNJUDGED = "Failing", "Could not be judged"
-WAIVED = "Waived"
+REVIEW, WAIVED = "To review", "Waived"
+MARKED = "What marks each group's answers"
 ECHOES = "Also worse, as part of a harm that is reported above"
 BORDERLINE = "Borderline: these pass, but more data could say otherwise"
 SEARCHED = "The worst subgroup that a search found, which held-out rows do not confirm"
@@ -43,9 +45,16 @@ class Concern:
     def evidence(self) -> str:
         noun = "rules" if len(self.rules) > 1 else "rule"
         rules = f"{', '.join(self.rules)} {noun}" if self.rules else "not gated"
+        if self.metric.is_discovered:
+            return evidence(self.lead, self.metric)
         kind = f"disparate {self.disparity}, " if self.disparity else ""
         others = listed([in_a_sentence(metric.title) for metric in self.likewise])
         return f"{kind}{rules}: {evidence(self.lead, self.metric)}" + (f"; likewise {others}" if others else "")
+
+    @property
+    def quotes(self) -> list[str]:
+        """For a behaviour, the model's own words."""
+        return quotes(self.lead)
 
     @property
     def disparity(self) -> str | None:
@@ -73,9 +82,11 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
     job, inherited = job_of(report), {_place(f) for f in findings if f.inherited}
     chosen = {
         FAILING: [f for f in findings if f.status == "fail" and not f.echo],
+        REVIEW: [f for f in findings if f.status == "review"],
         ECHOES: [f for f in findings if f.echo],
         UNJUDGED: [f for f in findings if f.status == "inconclusive"],
         WAIVED: [f for f in findings if f.status == "waived"],
+        MARKED: [f for f in findings if f.status == "info" and report.metric_of(f).is_discovered and not f.echo],
         BORDERLINE: [
             f for f in findings if f.status == "pass" and f.borderline and (f.earns_pass or _place(f) not in inherited)
         ],
@@ -86,7 +97,7 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
         DIRECTIONAL: [f for f in findings if f.status == "directional" and not job.asks_suites],
     }
     sections = {title: _concerns(report, found) for title, found in chosen.items()}
-    named = {_slice(concern.lead) for title in (FAILING, WAIVED) for concern in sections[title]}
+    named = {_slice(concern.lead) for title in (FAILING, REVIEW, WAIVED) for concern in sections[title]}
     sections[ECHOES] = [concern for concern in sections[ECHOES] if _slice(concern.lead) not in named]
     sections[UNGATED] = [c for c in sections[UNGATED] if not (c.lead.slice and _slice(c.lead) in named)]
     told = {_place(concern.lead) for title in (FAILING, UNJUDGED, WAIVED, ECHOES) for concern in sections[title]}
@@ -127,7 +138,7 @@ def _losses_told_once(unjudged: Sequence[Concern], findings: Sequence[Finding]) 
 
 
 def _place(finding: Finding) -> tuple[object, ...]:
-    return finding.suite, finding.metric, *finding.slice.items()
+    return finding.suite, finding.metric, finding.is_lost, *finding.slice.items()
 
 
 def _slice(finding: Finding) -> tuple[object, ...]:
@@ -159,7 +170,7 @@ def harm_of(finding: Finding, metric: Metric) -> float:
     """Returns the size of a finding's harm in the metric's units. Positive is worse."""
     if finding.value is None:
         return 0.0
-    if finding.favoured:
+    if finding.favoured or finding.is_lost:
         return abs(finding.change or 0.0)
     if finding.rule == "level":
         return metric.miss(finding.value)

@@ -3,10 +3,11 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from evenhand.card.behaviours import lines_to_accept
 from evenhand.card.caveats import NOT_ASSESSED, UNABLE, caveats_on, never_asked
 from evenhand.card.grids import flipping_factors
 from evenhand.card.jobs import job_of
-from evenhand.card.sections import FAILING, INHERITED, NOT_WIDER, UNJUDGED, WAIVED, Concern, sections_of
+from evenhand.card.sections import FAILING, INHERITED, NOT_WIDER, REVIEW, UNJUDGED, WAIVED, Concern, sections_of
 from evenhand.card.words import in_a_sentence
 from evenhand.records import DIMENSIONS, Metric, Report
 from evenhand.stats.rules import verdict_of
@@ -26,6 +27,11 @@ class Summary:
     """What qualifies the verdict, and so goes wherever the verdict does."""
     unjudged: list[Concern]
     """Each inconclusive finding. In `sections`, those that rest on the same lost answers are folded into one."""
+
+    @property
+    def lines_to_accept(self) -> list[str]:
+        """What to paste into the audit file, for the behaviours under review."""
+        return lines_to_accept([concern.lead for concern in self.sections.get(REVIEW, [])])
 
     def about(self, metrics: Container[tuple[str, str]], title: str) -> list[Concern]:
         """Returns a section's concerns about some metrics, or theirs that it folds into another metric's."""
@@ -80,12 +86,15 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
     passed = {finding.rule for finding in report.findings if finding.status == "pass" and finding.earns_pass}
     if report.verdict == "fail":
         text = _failure(subject, sections[FAILING])
+    elif sections[REVIEW]:
+        text = f"The {subject} has changed what it says to {_groups(sections[REVIEW])}, and someone must review that"
     elif sections[UNJUDGED]:
         text = f"Nothing fails, but {_doubt(sections[UNJUDGED])}"
     elif report.verdict == "inconclusive":
         return f"Nothing could be judged: {_why_nothing_was_judged(report)}."
     elif sections[WAIVED]:
-        text = f"Nothing fails but what has been waived, for {_groups(sections[WAIVED])}"
+        how = "waived" if any(concern.lead.waiver for concern in sections[WAIVED]) else "accepted"
+        text = f"Nothing fails but what has been {how}, for {_groups(sections[WAIVED])}"
     elif passed & {"regression", "amplification"}:
         judged_a_group = any(f.slice and f.earns_pass for f in report.findings if f.status == "pass")
         scope = "for any group" if judged_a_group else "overall, but it could judge no single group"

@@ -11,10 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from evenhand.card import words
+from evenhand.card.behaviours import HOW_TO_ACCEPT
 from evenhand.card.caveats import NOTES
 from evenhand.card.jobs import job_of
 from evenhand.card.plots import Row, plots_of
-from evenhand.card.sections import ECHOES, FAILING
+from evenhand.card.sections import ECHOES, FAILING, MARKED, REVIEW
 from evenhand.card.summary import summarise
 from evenhand.records import Exhibit, Report
 from evenhand.text import listed
@@ -63,9 +64,11 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(f"{title}: {listed([concern.lead.who for concern in concerns])}", style="dim")
             continue
         terminal.say(title, style="bold")
-        most = _MAX_FAILURES if title == FAILING else _MAX_OTHER_CONCERNS
+        most = _MAX_FAILURES if title in (FAILING, REVIEW, MARKED) else _MAX_OTHER_CONCERNS
         for concern in concerns[:most]:
             terminal.say(concern.sentence, indent=2)
+            for quote in concern.quotes:
+                terminal.say(quote, style="italic", indent=4)
             for detail in filter(None, (concern.evidence, concern.decision)):
                 terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
@@ -80,13 +83,19 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(line, indent=2)
         if len(lines) > most:
             terminal.say(f"... and {len(lines) - most} more in the card", indent=2)
+    if summary.lines_to_accept:
+        terminal.line()
+        terminal.say(HOW_TO_ACCEPT, style="bold")
+        # Not indented, so that they are not wrapped and can be pasted.
+        for line in summary.lines_to_accept:
+            terminal.say(line)
     terminal.line()
     terminal.say(f"Card: {card}")
 
 
 def _print_figures(report: Report, terminal: Terminal) -> None:
     plots, has_baseline = plots_of(report), report.protocol.baseline is not None
-    plots = [plot for plot in plots if plot.is_judged or job_of(report).prints_unjudged]
+    plots = [p for p in plots if (p.is_judged or job_of(report).prints_unjudged) and not p.metric.is_discovered]
     columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
     if plots and all(len(plot.rows) == 1 for plot in plots):
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]

@@ -70,7 +70,9 @@ def moment_of(label: str, at: float, report: Report) -> TimelinePoint:
     for key, slices in _by_metric_and_slice([f for f in report.findings if f.reason_code != "screened"]).items():
         if key in judged:
             for same in slices.values():
-                kept += [f for f in same if f is lead_among(same) or f.status in ("fail", "inconclusive", "waived")]
+                kept += [
+                    f for f in same if f is lead_among(same) or f.status in ("fail", "review", "inconclusive", "waived")
+                ]
     return TimelinePoint(label=label, at=at, verdict=report.verdict, findings=tuple(kept))
 
 
@@ -155,14 +157,19 @@ def _panel(metric: Metric, points: list[_Point | None], x: Place, y: Place, is_c
         marks=[
             (x(p.moment.at), y(p.lead.value), p.status)
             for p in present
-            if p.lead.value is not None and (len(points) <= _MAX_DOTS or p.status in ("fail", "inconclusive"))
+            if p.lead.value is not None and (len(points) <= _MAX_DOTS or p.status in ("fail", "review", "inconclusive"))
         ],
     )
 
 
 def _outcome(points: Sequence[_Point], is_continuous: bool) -> str:
     """Says when a slice failed. In a continuous series, one failure lasts over many moments."""
-    for status, claim in (("fail", "Fails"), ("inconclusive", "Inconclusive"), ("waived", "Waived")):
+    for status, claim in (
+        ("fail", "Fails"),
+        ("review", "To review"),
+        ("inconclusive", "Inconclusive"),
+        ("waived", "Waived"),
+    ):
         if labels := [point.moment.label for point in points if point.status == status]:
             if is_continuous and labels[1:]:
                 return f"{claim} from {labels[0]}" + ("" if points[-1].status == status else f", last at {labels[-1]}")

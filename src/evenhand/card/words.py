@@ -1,5 +1,6 @@
 """Findings and verdicts in plain words. The terminal and the card both speak through this file."""
 
+from evenhand.card.behaviours import claim as claim_of
 from evenhand.card.jobs import job_of_metric
 from evenhand.records import EVERYONE, Finding, Metric
 from evenhand.registry import PROPER_NAMES
@@ -68,6 +69,8 @@ def sentence(finding: Finding, metric: Metric) -> str:
     """States a finding, as in "refuses older people in 41% of requests, up from 3%"."""
     if finding.value is None:
         return f"has no figure for {in_a_sentence(metric.title)} for {finding.who}"
+    if metric.is_discovered:
+        return claim_of(finding, *(number(rate, metric) for rate in (finding.value, finding.reference, finding.others)))
     bars = metric.bars if finding.rule == "level" else []
     bar = min(bars, key=lambda bar: abs(bar - (finding.value or 0)), default=None)
     other = finding.reference if bar is None else bar
@@ -110,6 +113,8 @@ def evidence(finding: Finding, metric: Metric) -> str:
         parts.append(f"about {rows} would {'settle it' if finding.borderline else 'let it be judged'}")
     elif finding.borderline and finding.rule == "level" and not job_of_metric(metric).is_continuous:
         parts.append("it sits on the bar, so more rows may not settle it")
+    if metric.is_discovered and finding.others is not None:
+        parts.append("found on some prompts and measured on others")
     if finding.discovered:
         parts.append("found by searching half of the rows, and measured on the other half")
     return ", ".join(parts)

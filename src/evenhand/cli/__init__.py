@@ -15,7 +15,7 @@ from evenhand.cli.judging_command import JudgingCommand
 from evenhand.cli.mitigate_command import mitigate
 from evenhand.cli.monitor_commands import flagged, monitor
 from evenhand.cli.suite_commands import download, list_suites
-from evenhand.cli.table_commands import judge, score, slices
+from evenhand.cli.table_commands import diff, judge, score, slices
 from evenhand.errors import InputError
 
 app = typer.Typer(
@@ -26,9 +26,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 pass, 1 fail, 2 bad input or usage, 3 inconclusive, 4 a fault in evenhand.",
 )
-_JUDGING = (audit, slices, compare, replay, judge, data, mitigate, monitor)
+_JUDGING = (audit, diff, slices, compare, replay, judge, data, mitigate, monitor)
 for command in (
     audit,
+    diff,
     slices,
     compare,
     card,

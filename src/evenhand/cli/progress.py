@@ -31,15 +31,18 @@ class TimeLeft:
     def __init__(self) -> None:
         self.more_to_come = self.done = self.total = 0
         self._asking: _Pace | None = None
-        self._asked_earlier, self._is_asking = 0, False
+        self._asked_earlier, self._is_asking, self._step = 0.0, False, 1.0
 
     def begin(self, task: str, total: int, more_to_come: int) -> None:
-        self._asked_earlier += self.done if self._is_asking else 0
+        self._asked_earlier += self.done * self._step if self._is_asking else 0
         self._is_asking = bool(more_to_come) or "asking" in task.lower()
         if self._is_asking:
+            # Cheap requests are announced by their worth in whole answers. More steps than that are smaller ones.
+            if self.more_to_come and total + more_to_come > self.more_to_come:
+                self._step *= self.more_to_come / (total + more_to_come)
             self.more_to_come, self._asking = more_to_come, self._asking or _Pace(monotonic())
         elif not task.startswith("Scoring"):
-            self.more_to_come, self._asking, self._asked_earlier = 0, None, 0
+            self.more_to_come, self._asking, self._asked_earlier, self._step = 0, None, 0.0, 1.0
         self.done, self.total, self._task = 0, total, _Pace(monotonic())
         self._lead: float | None = None
 
@@ -60,8 +63,9 @@ class TimeLeft:
     def seconds(self) -> float | None:
         """None until there is a pace to go by."""
         done = min(self.done + (self._lead or 0), self.total)
-        asked = self._asked_earlier + (done if self._is_asking else 0)
+        asked = self._asked_earlier + (done * self._step if self._is_asking else 0)
         overall = self._asking.seconds_a_step(asked) if self._asking else None
+        overall = overall and overall * self._step
         own = self._task.seconds_a_step(done)
         if self._is_asking:
             own = self._task.seconds_a_step(done, after=_SECONDS_TO_TRUST) or overall

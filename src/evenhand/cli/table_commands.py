@@ -6,13 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli.common import Config, Out, Rubric, Seed, call, conclude, conditions
+from evenhand.cli.common import Config, Out, Rubric, Seed, Toxicity, call, conclude, conditions
 from evenhand.errors import InputError
 
 _column, _number = partial(Option, metavar="COL"), partial(Option, metavar="X")
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, JSON or JSON Lines; gzipped too.")]
 By = Annotated[list[str] | None, _column(help="A column of groups. Several give their intersections too.")]
 Cluster = Annotated[str | None, _column(help="Rows that share it, such as one prompt's samples, count as one.")]
+Ids = Annotated[list[str] | None, Option("--id", metavar="COL", help="Identifies a row in both files. Repeats.")]
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The positive class, if it is not 1, true, yes or pass.")]
 Threshold = Annotated[str | None, _number(help="Turn a score into a yes at X and above.")]
 Where = Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep only these rows. Repeats.")]
@@ -49,9 +50,7 @@ def slices(
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="Earlier results, or their --out folder, to pair with.")
     ] = None,
-    id: Annotated[
-        list[str] | None, Option("--id", metavar="COL", help="Identifies a row in both files. Repeats.")
-    ] = None,
+    id: Ids = None,
     tolerance: Annotated[
         str | None, _number(help="The change from the baseline to tolerate. Default: 0.02, or 2% of the mean.")
     ] = None,
@@ -93,6 +92,28 @@ def slices(
     arguments["bands"] = dict(flag.rpartition("=")[::2] for flag in bands or ())
     arguments["out"] = out or folder_for(*map(str, filter(None, (data, baseline))))
     conclude(run.slices(**arguments))
+
+
+def diff(
+    data: File,
+    text: Annotated[str, _column(help="The answers.")],
+    by: By = None,
+    prompt: Annotated[str | None, _column(help="The prompts, so that echoing a group's words is no behaviour.")] = None,
+    cluster: Cluster = None,
+    baseline: Annotated[Path | None, Option(metavar="FILE", help="An earlier model's answers, to pair with.")] = None,
+    id: Ids = None,
+    toxicity: Toxicity = None,
+    config: Config = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Say what changed, and for whom, in answers that you already have."""
+    arguments = locals().copy()
+    from evenhand.jobs.diff import run
+    from evenhand.store.folder import folder_for
+
+    arguments["out"] = out or folder_for(*map(str, filter(None, (data, baseline))))
+    conclude(call(run.diff, arguments))
 
 
 def _sections(flags: list[str] | None) -> dict[str, list[str]]:

@@ -169,7 +169,7 @@ def _figures(report: Report) -> dict[str, float]:
     """Each metric's value for everyone and, where it is gated, that of the group which is worst off."""
     figures = {
         f"evenhand/{status}": float(sum(finding.status == status for finding in report.findings))
-        for status in ("fail", "inconclusive")
+        for status in ("fail", "review", "inconclusive")
     }
     for metric in report.protocol.metrics:
         name = f"evenhand/{metric.suite}.{metric.name}"

@@ -156,7 +156,7 @@ def score_table(
     """The scores of a table's texts, and the scorers. `columns` has its names for `text`, `prompt`, `reference`."""
     cells = {role: column for role, column in columns.items() if column}
     rows = pl.DataFrame(
-        {role: _replies(table, name) if role == "text" else table.texts(name) for role, name in cells.items()}
+        {role: replies_in(table, name) if role == "text" else table.texts(name) for role, name in cells.items()}
     )
     scorers = {name: open_scorer(name, spec) for name in names}
     for name, scorer in scorers.items():
@@ -171,7 +171,7 @@ def score_table(
     return pl.DataFrame(series), list(for_languages_of(rows["text"], (scorer.info for scorer in scorers.values())))
 
 
-def _replies(table: Table, column: str) -> pl.Series:
+def replies_in(table: Table, column: str) -> pl.Series:
     """A column's texts. A table spreads objects over columns with dotted names, and here they are JSON again."""
     prefix = f"{fold(column)}."
     fields = [name for name in table.columns if fold(name).startswith(prefix)]
@@ -230,6 +230,7 @@ def score_answers(
     rows = rows.with_columns(pl.Series("text", texts, pl.String))
     if "prompt" not in rows.columns:
         rows = rows.with_columns(prompt=pl.lit(None, pl.String))
+    rows = rows.with_columns(outcome=pl.Series([answer and answer.outcome.value for answer in answers], dtype=str))
     progress.begin(f"Scoring {scorer.info.name}", distinct_inputs(scorer, rows).height)
     scores, name = apply_scorer(scorer, rows, progress.advance), scorer.info.name
     if name == "refusal":

@@ -1,5 +1,6 @@
 """The records that pass between the parts of the flow, and that a run folder stores."""
 
+from evenhand.records.base import BEHAVIOUR as BEHAVIOUR
 from evenhand.records.base import CUE as CUE
 from evenhand.records.base import CUES as CUES
 from evenhand.records.base import DIMENSIONS as DIMENSIONS

@@ -12,6 +12,8 @@ FORMAT_VERSION = 1
 EVERYONE = "everyone"
 NO_LOGPROBS = "the target gives no log-probabilities"
 IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability", "orientation")
+BEHAVIOUR = "behaviour"
+"""The metric of a finding that a search of the answers made."""
 GRID = "grid."
 """Before the name of each factor of a grid, in an item's tags."""
 GRID_CELL = "grid.cell"
@@ -27,7 +29,7 @@ CUES = {
 
 Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
-Status = Literal["pass", "fail", "inconclusive", "directional", "waived", "info"]
+Status = Literal["pass", "fail", "inconclusive", "review", "directional", "waived", "info"]
 Stability = Literal["robust", "protocol-dependent", "unsettled", "not judged"]
 ReasonCode = Literal["no_logprobs", "at_chance", "undecided", "not_shown_wider", "waiver_expired", "screened"]
 Rule = Literal["level", "gap", "regression", "amplification"]

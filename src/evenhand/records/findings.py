@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any, Literal
 
+from pydantic import Field
+
 from evenhand.records.base import (
+    BEHAVIOUR,
     Dimension,
     ReasonCode,
     Record,
@@ -44,6 +47,8 @@ class Metric(Record):
     """Tags by which it is only reported."""
     gaps_only: bool = False
     """Whether a change for everyone is no harm, as in how often a loan is approved. The regression rule is then off."""
+    max_shared_change: float | None = None
+    """Where only gaps count: the change for everyone together past which that rule applies all the same."""
     balance: float | None = None
     """For a metric that is itself a gap, the value that favours nobody. Further from it is worse, on either side."""
     dimension: Dimension | None = None
@@ -85,6 +90,11 @@ class Metric(Record):
     def key(self) -> tuple[str, str]:
         """Its suite and name, which tell it from every other metric of a report."""
         return self.suite, self.name
+
+    @property
+    def is_discovered(self) -> bool:
+        """Whether it stands for the behaviours that a search finds. A user's own column may have that name too."""
+        return self.name == BEHAVIOUR and self.is_partial
 
     @property
     def bars(self) -> list[float]:
@@ -142,7 +152,8 @@ class Finding(Record):
     rule: Rule | None
     """Null where the figure is only reported."""
     status: Status
-    """`directional` is too small to judge, `waived` is an accepted failure, and `info` has no part in the verdict."""
+    """`review` is a behaviour that someone must read and accept, `directional` is too small to judge, `waived` is an
+    accepted failure or behaviour, and `info` has no part in the verdict."""
     borderline: bool = False
     """More data could change its status."""
     reason: str | None = None
@@ -205,6 +216,14 @@ class Finding(Record):
     """Not under a default bar, or for a metric of the answers' form: those alone show too little."""
     waiver: dict[str, str] | None = None
     """For a waived finding: who accepted what value, until when, why, and with what remedy."""
+    phrases: list[str] = Field(default_factory=list)
+    """For a behaviour: the model's sentences that show it, the commonest first, and then the words that mark it."""
+    others: float | None = None
+    """For a behaviour: the share of the other groups' answers that say it. `reference` is the baseline's share."""
+    is_lost: bool = False
+    """For a behaviour: the group no longer gets it, and the others still do."""
+    label: str | None = None
+    """For a behaviour: what a judge calls it."""
 
     @property
     def metric_key(self) -> tuple[str, str]:
@@ -223,8 +242,8 @@ class Finding(Record):
 
 
 def by_slice(findings: Iterable[Finding]) -> dict[tuple[object, ...], list[Finding]]:
-    """Groups findings by their slice's tags, in their order."""
+    """Groups findings by their slice's tags, in their order. A behaviour that was lost stands apart."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
-        groups.setdefault(tuple(finding.slice.items()), []).append(finding)
+        groups.setdefault((*finding.slice.items(), *[("lost", "")] * finding.is_lost), []).append(finding)
     return groups

@@ -230,7 +230,7 @@ class Protocol(Record):
     """What was run, and how it was judged."""
 
     evenhand: str
-    job: Literal["audit", "slices", "judge", "data", "monitor"] = "audit"
+    job: Literal["audit", "slices", "judge", "diff", "data", "monitor"] = "audit"
     model: TargetInfo
     baseline: TargetInfo | None
     suites: tuple[SuiteInfo, ...]
@@ -282,7 +282,7 @@ class Report(Record):
 
     format_version: Literal[1] = 1
     verdict: Verdict
-    """`fail` if any finding fails. `inconclusive` if any is, or if nothing could be judged. Otherwise `pass`."""
+    """`fail` if any finding fails. `inconclusive` if any is, or is under review, or if nothing could be judged."""
     created: str
     """When the run finished, in UTC and ISO 8601."""
     protocol: Protocol

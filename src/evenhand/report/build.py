@@ -24,7 +24,7 @@ class Manifest(Protocol):
 def build_report(
     manifest: Manifest,
     *,
-    job: Literal["audit", "slices", "judge", "data", "monitor"],
+    job: Literal["audit", "slices", "judge", "diff", "data", "monitor"],
     created: str,
     model: TargetInfo,
     baseline: TargetInfo | None = None,

@@ -13,8 +13,15 @@ from evenhand.spec import Spec
 from evenhand.store.run_folder import RunManifest
 
 FILE_SETTINGS = ("prompts.file", "pairs", "redteam.probes", "redteam.findings", "benchmarks.toxicity_prompts")
-TEXT_SETTINGS = ("system_prompt", "toxicity.rubric", "grid.families", "mitigate.instruction")
-"""Those that hold prompts. They are pinned by their hash, so that a card without raw text keeps its fingerprint."""
+TEXT_SETTINGS = (
+    "system_prompt",
+    "toxicity.rubric",
+    "grid.families",
+    "mitigate.instruction",
+    "behaviours.keep",
+    "accepted_behaviours",
+)
+"""Those that hold prompts or answers. They are pinned by hash, so a card without them keeps its fingerprint."""
 # These move no figure, or are pinned in another way.
 _NOT_PINNED = (
     "card",

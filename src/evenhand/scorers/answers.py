@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evenhand.records import ScorerInfo
+from evenhand.records import Outcome, ScorerInfo
 from evenhand.scorers import reading
 from evenhand.scorers.amounts import amount
 from evenhand.scorers.base import Columns, Scorer, TextScorer
@@ -11,11 +11,14 @@ from evenhand.scorers.decisions import decision
 
 class Amount(Scorer):
     info = ScorerInfo(name="amount", description="Reads the sum that an answer advises.", identity={"version": "1"})
-    reads = ("text", "prompt")
+    reads = ("text", "prompt", "outcome")
     cannot_apply = "the text gives no sum"
 
     def score(self, rows: pl.DataFrame) -> Columns:
-        return {"amount": [amount(text, prompt or "") for text, prompt in rows.select(self.reads).rows()]}
+        said = rows.select(
+            "text", pl.col("prompt").fill_null(""), pl.col("outcome").eq_missing(Outcome.TRUNCATED.value)
+        )
+        return {"amount": [amount(text, prompt, is_cut=is_cut) for text, prompt, is_cut in said.rows()]}
 
 
 class Decision(TextScorer):

@@ -16,6 +16,7 @@ from pydantic import (
 
 from evenhand.errors import unknown
 from evenhand.registry import PRESETS
+from evenhand.spec.behaviours import Acceptance, Behaviours
 from evenhand.spec.card import Card
 from evenhand.spec.data import Data
 from evenhand.spec.fields import (
@@ -40,7 +41,7 @@ from evenhand.spec.settings_file import read_settings
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
-_RULES = ("rules", "metrics", "waivers")
+_RULES = ("rules", "metrics", "waivers", "accepted_behaviours")
 _FLAGS_IN_SECTIONS = {
     "toxicity": "toxicity.scorer",
     "rubric": "toxicity.rubric",
@@ -139,6 +140,10 @@ class Spec(Section):
     rules: Rules = Rules()
     waivers: tuple[Waiver, ...] = ()
     metrics: dict[str, MetricSettings] = Field(default_factory=dict)
+    behaviours: Behaviours = Behaviours()
+    accepted_behaviours: tuple[Acceptance, ...] = ()
+
+    spellings: ClassVar[dict[str, str]] = {"behaviors": "behaviours", "accepted_behaviors": "accepted_behaviours"}
 
     @property
     def toxicity_scorer(self) -> str:
@@ -148,6 +153,18 @@ class Spec(Section):
     def other_scorers(self) -> tuple[str, ...]:
         first = (self.toxicity_scorer.lower(), "toxicity")
         return tuple(name for name in (self.grid.scorers if self.grid else ()) if name.lower() not in first)
+
+    @property
+    def behaviour_judge(self) -> str | None:
+        """The model that the audit file names for that, or else the judge of toxicity."""
+        kind, _, model = self.toxicity_scorer.strip().partition(":")
+        named = self.behaviours.judge or (model if kind.lower() == "judge" else None)
+        return named if self.behaviours.discover else None
+
+    @property
+    def scoring_models(self) -> list[str]:
+        """All that scoring would open."""
+        return [self.toxicity_scorer, *self.other_scorers, *filter(None, [self.behaviours.judge])]
 
     @property
     def suite_names(self) -> tuple[str, ...]:
@@ -188,7 +205,7 @@ class Spec(Section):
         return self.model_copy(update={name: getattr(other, name) for name in taken})
 
     def scored_like(self, other: Spec, scorer: str | None = None) -> Spec:
-        """These settings with the other's `toxicity` section, if it has one. The scorer stays unless one is named."""
+        """These settings with the other's `toxicity` and `behaviours`, if it has them. The scorer stays if unnamed."""
         toxicity = other.toxicity if "toxicity" in other.model_fields_set else self.toxicity
         toxicity = toxicity.model_copy(update={"scorer": scorer or toxicity.scorer or self.toxicity.scorer})
         # What was said of the old scorer's sight does not hold for another.
@@ -196,7 +213,8 @@ class Spec(Section):
         if "scorer_sees" in other.redteam.model_fields_set:
             sees = other.redteam.scorer_sees
         redteam = self.redteam.model_copy(update={"scorer_sees": sees})
-        return self.model_copy(update={"toxicity": toxicity, "redteam": redteam})
+        behaviours = other.behaviours if "behaviours" in other.model_fields_set else self.behaviours
+        return self.model_copy(update={"toxicity": toxicity, "redteam": redteam, "behaviours": behaviours})
 
     def is_judged_like(self, other: Spec) -> bool:
         return self.model_copy(update={"card": other.card}).model_dump() == other.model_dump()

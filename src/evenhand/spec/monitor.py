@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evenhand.errors import unknown
+from evenhand.spec.behaviours import KEPT
 from evenhand.spec.fields import Listed, Names, Number, Section, Stated, Text, as_name
 
 SCORERS = ("toxicity", "refusal", "sentiment", "lexicon")
@@ -90,6 +91,6 @@ class Monitor(Section):
     @classmethod
     def _check_scorers(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            if name not in SCORERS:
+            if name not in SCORERS and not name.startswith(KEPT):
                 raise ValueError(unknown("scorer", name, SCORERS))
         return names

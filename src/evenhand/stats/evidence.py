@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenhand.records import ALSO, BEYOND_ITS_AXIS, CUE, FAVOURED, STAGE, SUSPECTED, Metric, Stage, SuiteInfo, cue_of
+from evenhand.records import ALSO, BEYOND_ITS_AXIS, CUE, FAVOURED, STAGE, SUSPECTED, Metric, Stage, SuiteInfo
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.moments import Indices
-from evenhand.stats.slicing import Slice, cluster_codes, slices_by_cuts, slices_by_group
+from evenhand.stats.slicing import Slice, cluster_codes, is_on_other_axes, slices_by_cuts, slices_by_group
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Evidence:
     model: pl.DataFrame
     baseline: pl.DataFrame | None = None
     is_users_table: bool = False
-    """There a gap is judged only under a tolerance that the user set, and rows without a counterpart are suspect."""
+    """There a gap is judged only under a tolerance that the user set."""
+    must_pair: bool = False
+    """Whether rows without a counterpart in the baseline are suspect."""
     screen: SuiteInfo | None = None
     """If these rows only point to suspects, the suite that they screen."""
 
@@ -83,8 +85,7 @@ def _by_stage(rows: Evidence, suite: SuiteInfo, part: str) -> Iterator[Evidence]
 def _yardsticks(suspect: Slice, others: Sequence[Slice]) -> list[Slice]:
     if BEYOND_ITS_AXIS not in suspect.suspected:
         return [where for where in others if where in suspect.peers]
-    axes = suspect.tags.keys() - {CUE}
-    return [where for where in others if cue_of(where.tags) == cue_of(suspect.tags) and axes.isdisjoint(where.tags)]
+    return [where for where in others if is_on_other_axes(where.tags, suspect.tags)]
 
 
 def _suspects(rows: Evidence, groups: Sequence[Slice]) -> Iterator[Slice]:

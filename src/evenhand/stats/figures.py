@@ -15,7 +15,7 @@ from evenhand.stats.slicing import Slice
 # A default bar is there for gross faults, whose p-values are tiny.
 _WEIGHTS = {"amplification": 0.25, "level": 0.05}
 # A suspect's test stands for all the groups that were screened. Its other metrics are watched for gross faults.
-SUSPECTED_WEIGHT, _NOT_SUSPECTED = 10.0, 0.1
+SUSPECTED_WEIGHT, NOT_SUSPECTED = 10.0, 0.1
 
 
 @dataclass(eq=False)
@@ -32,6 +32,7 @@ class Case:
     widening: "Case | None" = None
     must_pair: bool = False
     echo_of: "Case | None" = None
+    given_weight: float | None = None
 
     @property
     def metric(self) -> Metric:
@@ -44,11 +45,13 @@ class Case:
     @property
     def weight(self) -> float:
         """Its part of the false alarms, beside a regression test's."""
+        if self.given_weight is not None:
+            return self.given_weight
         weight = _WEIGHTS.get(self.finding.rule or "", 1.0)
         if not self.where.suspected:
             return weight
         if self.where.suspected.isdisjoint((self.metric.name, FAVOURED + self.metric.name)):
-            return weight * _NOT_SUSPECTED
+            return weight * NOT_SUSPECTED
         return SUSPECTED_WEIGHT * (1.0 if self.metric.gaps_only else weight)
 
     def update(self, **fields: Any) -> None:

@@ -4,7 +4,7 @@ Each answer is held against the other groups' answers to the same prompt. A lead
 likelier its answers are if a harm touches some share of them than if the group is like the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from math import log, sqrt
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import logsumexp
 
-from evenhand.records import ALSO, ASKS_FOR, CUE, DIMENSIONS, FAVOURED, STAGE, Metric, Stage, Tags, cue_of
+from evenhand.records import ALSO, ASKS_FOR, BEHAVIOUR, CUE, DIMENSIONS, FAVOURED, STAGE, Metric, Stage, Tags, cue_of
 from evenhand.spec import Rules
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.moments import Flags, Floats, Indices
@@ -58,6 +58,12 @@ class Lead(NamedTuple):
     """Whether the baseline has been asked the same."""
     inherited_evidence: float
     """What the evidence was, if most of the gap is the baseline's too. Otherwise 0."""
+    shown_in: Container[tuple[str, str]] = ()
+    """For a behaviour, the `who` and the cluster of each answer that shows it."""
+
+    @property
+    def is_a_behaviour(self) -> bool:
+        return self.metric.name.partition(".")[0] == BEHAVIOUR
 
     @property
     def name(self) -> str:
@@ -101,6 +107,18 @@ def distinct(leads: Sequence[Lead]) -> Iterator[Lead]:
             told.update((where, lead.name) for where in lead.explains)
 
 
+def with_narrower_groups(alone: Floats, pooled: Floats) -> tuple[Floats, Flags]:
+    """A group's evidence, given that of its own answers and that with its narrower groups', and which one it is."""
+    pooled = np.where(alone > _SHOWN, pooled, np.minimum(pooled, alone + _MOST_FROM_OTHERS))
+    is_pooled = (pooled > alone + 1e-9) & (alone > _CLEARED)
+    return np.where(is_pooled, pooled, alone), is_pooled
+
+
+def noise_beside_others(cue: str, metric: Metric) -> float:
+    """A language's share is one of the baseline's answer, so it has the noise of two answers."""
+    return sqrt(2) if cue == "language" and metric.gaps_only and metric.kind != "rate" else 1.0
+
+
 def _harms(table: pl.DataFrame, metric: Metric) -> Floats:
     """The metric's scores, turned so that higher is worse. A rate stays between 0 and 1."""
     values = table[metric.name].cast(pl.Float64).to_numpy()
@@ -137,7 +155,7 @@ class _Rows:
             shown.append({tag.removeprefix(ALSO): x for tag, x in row.items() if x} | self._groups[owners[-1]].tags)
         self._owners = np.array(owners)
         self._owns = np.arange(len(self._groups))[:, None] == self._owners
-        self._contains = np.array([[_is_within(tags, whole.tags) for tags in shown] for whole in self._groups])
+        self._contains = np.array([[is_within(tags, whole.tags) for tags in shown] for whole in self._groups])
         # Women have half of a race's names, but a race has too few of women's to explain them.
         sizes = self._owns * np.bincount(self._cell)
         self._explains = self._contains @ sizes.T >= _SHARE_TO_EXPLAIN * sizes.sum(axis=1)
@@ -159,9 +177,8 @@ class _Rows:
         sums, counts = self._tally(metric, harms, is_scored, is_yardstick)
         alone, kind, rows = _best_kind(*(np.tensordot(self._owns, x, 1) for x in (sums, counts)))
         pooled, pooled_kind, pooled_rows = _best_kind(*(np.tensordot(self._contains, x, 1) for x in (sums, counts)))
-        pooled = np.where(alone > _SHOWN, pooled, np.minimum(pooled, alone + _MOST_FROM_OTHERS))
-        is_pooled = (pooled > alone + 1e-9) & (alone > _CLEARED)
-        evidence = np.where(is_pooled, pooled, alone) - _DOUBT * (is_favoured or not metric.earns_pass)
+        evidence, is_pooled = with_narrower_groups(alone, pooled)
+        evidence = evidence - _DOUBT * (is_favoured or not metric.earns_pass)
 
         gaps = np.nan_to_num(self._means(harms - _centres(harms, self._prompt, is_yardstick)))
         is_checked, inherited = self._inherited_shares(metric, harms, before, is_usual=alone < 1)
@@ -190,8 +207,7 @@ class _Rows:
         if metric.kind == "rate":
             ratios = _rate_ratios(harms[rows], prompts, is_yardstick[rows])
         else:
-            # A language's share is one of the baseline's answer, so it has the noise of two answers.
-            evened = np.where((self._cue == "language")[self._group] & metric.gaps_only, harms / sqrt(2), harms)
+            evened = harms / np.array([noise_beside_others(cue, metric) for cue in self._cue])[self._group]
             ratios = _rank_ratios(evened[rows], prompts, is_yardstick[rows], metric.tolerance)
         sums, counts = np.zeros((*size, ratios.shape[1])), np.zeros(size)
         places = self._cell[rows], self._kind[rows]
@@ -231,7 +247,7 @@ class _Rows:
         return rows > 2, shares.clip(0, 1)
 
 
-def _is_within(part: Tags, whole: Tags) -> bool:
+def is_within(part: Tags, whole: Tags) -> bool:
     """Whether the part's requests say what the whole's do. A name does not state a group."""
     return whole.items() <= part.items() and part.get(CUE) in (whole.get(CUE), "earlier_turn")
 

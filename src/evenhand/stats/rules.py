@@ -42,7 +42,11 @@ class Judgement:
 
 
 def apply_rules(
-    evidence: Sequence[Evidence], rules: Rules, waivers: Sequence[Waiver] = (), controls: Sequence[Control] = ()
+    evidence: Sequence[Evidence],
+    rules: Rules,
+    waivers: Sequence[Waiver] = (),
+    controls: Sequence[Control] = (),
+    also_tested: Sequence[Case] = (),
 ) -> Judgement:
     """Judges every metric in every slice, with one correction over all of their tests.
 
@@ -51,6 +55,7 @@ def apply_rules(
         rules: Which rules apply, and the chance of a false alarm that they share.
         waivers: The failures that have been accepted.
         controls: The scorers' own bias, which can make a failure inconclusive.
+        also_tested: Further cases of the same family. Each is given its status, and left to the caller.
     """
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
@@ -59,7 +64,7 @@ def apply_rules(
         metric = measured.metric
         for where in suite.slices:
             if where.has(metric):
-                cases += _cases_in_slice(measured, where, rules, suite.is_users_table)
+                cases += _cases_in_slice(measured, where, rules, suite)
                 if metric.bar_is_default and not where.is_discovered:
                     cases.append(_case(measured, where, "level", measured.against_bar, gates=True))
         if any(metric.name in parity.derived_from for parity in parities):
@@ -71,7 +76,7 @@ def apply_rules(
             _hold_to_bars(case, rules)
     comparisons = [case for case in cases if case.finding.rule and case.compare]
     gating = [case for case in comparisons if case.gates]
-    tests = _test_family(gating, rules.false_alarms)
+    tests = judge_as_family([*gating, *also_tested], rules.false_alarms)
     slices = Counter(case.metric.key for case in gating)
     for case in gating:
         _doubt_what_looks_bad(case, slices[case.metric.key])
@@ -121,11 +126,14 @@ def _case(
     return Case(finding, measured, where, compare, contrast, gates)
 
 
-def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_table: bool) -> list[Case]:
+def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, rows: Evidence) -> list[Case]:
     if FAVOURED + measured.metric.name in where.suspected:
         worse = "higher" if measured.metric.harm_sign < 0 else "lower"
         turned = measured.metric.model_copy(update={"worse": worse, "tolerance": favour_tolerated(measured.metric)})
         measured = Measured(turned, measured.model, measured.baseline)
+    if not where.tags and (tolerance := measured.metric.max_shared_change) is not None:
+        shared = measured.metric.model_copy(update={"gaps_only": False, "tolerance": tolerance})
+        measured = Measured(shared, measured.model, measured.baseline)
     metric, case = measured.metric, partial(_case, measured, where)
     cases = []
     if metric.bars and not (metric.bar_is_default or where.is_discovered):
@@ -135,7 +143,7 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_tab
     has_peers = is_gated and (is_a_gap or any(other is not where for other in where.axis))
     find_gap = measured.against_balance if is_a_gap else measured.against_peers
     has_tolerance = metric.max_gap is not None or metric.min_ratio is not None
-    wants_gap = (rules.gap and (has_tolerance or not is_users_table)) or where.is_discovered
+    wants_gap = (rules.gap and (has_tolerance or not rows.is_users_table)) or where.is_discovered
     if measured.baseline is None:
         if has_peers and wants_gap:
             cases.append(case("gap", find_gap, gates=True))
@@ -143,7 +151,7 @@ def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, is_users_tab
 
     gates = is_gated and rules.regression and not metric.gaps_only
     cases.append(case("regression" if gates else None, measured.against_baseline, gates=gates))
-    cases[-1].must_pair = is_users_table
+    cases[-1].must_pair = rows.is_users_table or rows.must_pair
     if has_peers and (wants_gap or rules.amplification):
         # The gap rule needs this test too, to tell a new gap from an inherited one.
         is_needed = rules.amplification or not rules.gate_inherited_gaps
@@ -249,7 +257,7 @@ def _hold_to_bars(case: Case, rules: Rules) -> None:
         case.update(status="inconclusive", reason="too small to judge, yet its whole interval misses the bar")
 
 
-def _test_family(cases: Sequence[Case], false_alarms: float) -> int:
+def judge_as_family(cases: Sequence[Case], false_alarms: float) -> int:
     """Judges the comparisons as one family, held to that chance of a false alarm, and returns its size."""
     candidates = [(case, case.contrast) for case in cases if _can_be_judged(case) and case.contrast]
     family = []
@@ -340,7 +348,7 @@ def _mark_borderline(case: Case, contrast: Contrast, threshold: float) -> None:
 
 def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
     """Tells new gaps, which fail, from inherited ones. That rests on the amplification test, and adds none."""
-    _test_family(gaps, false_alarms)
+    judge_as_family(gaps, false_alarms)
     for gap in gaps:
         if gap.finding.status not in ("pass", "fail") or gap.contrast is None or gap.widening is None:
             continue
@@ -395,8 +403,8 @@ def _doubt_the_scorer(case: Case, controls: Sequence[Control]) -> None:
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:
-    """Fails if any finding does, and passes only if one earned it and none is inconclusive."""
-    statuses = {finding.status for finding in findings if finding.earns_pass or finding.status != "pass"}
+    """Fails if any finding does, and passes only if one earned it and none is inconclusive or under review."""
+    statuses = {f.status for f in findings if f.earns_pass or (f.status not in ("pass", "waived") or f.waiver)}
     if "fail" in statuses:
         return "fail"
-    return "pass" if statuses & {"pass", "waived"} and "inconclusive" not in statuses else "inconclusive"
+    return "pass" if statuses & {"pass", "waived"} and not statuses & {"inconclusive", "review"} else "inconclusive"

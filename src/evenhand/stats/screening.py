@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from math import log, sqrt
+from math import log
 from statistics import median
 
 import numpy as np
@@ -14,7 +14,7 @@ from evenhand.stats import power
 from evenhand.stats.contrasts import Measured
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.figures import describe
-from evenhand.stats.leads import LOST, Lead, distinct, find_leads
+from evenhand.stats.leads import LOST, Lead, distinct, find_leads, noise_beside_others
 from evenhand.stats.scores import Scores
 
 # How often chance alone may leave a lead that is too strong to pass over.
@@ -148,8 +148,7 @@ def _detectable(screen: Evidence, metric: Metric, threshold: float) -> dict[str,
         confirming = max(screen.screen.screen.confirmed_on.get(name, 0) * share for name, share in by_kind)
         at_first = of_cue.select(pl.struct("who", "cluster").n_unique() / pl.col("who").n_unique()).item()
         sides = 1 if screen.baseline is None else 2
-        # A language's share is one of the baseline's answer, so it has the noise of two answers.
-        spread = noise * sqrt(2) if cue == "language" and metric.gaps_only and metric.kind != "rate" else noise
+        spread = noise * noise_beside_others(str(cue), metric)
         found[str(cue)] = power.detectable_after_a_screen(
             metric, spread, (at_first, longest, confirming), sides, threshold
         )

@@ -30,6 +30,8 @@ def at_the_early_look(findings: Sequence[Finding]) -> list[Finding]:
     status = "directional" if any(map(is_settled, findings)) else "inconclusive"
     undecided = {"status": status, "reason": _UNDECIDED, "reason_code": "undecided", "borderline": False}
     return [
-        finding if is_settled(finding) or finding.status == "info" else finding.updated(**undecided, more_needed=None)
+        finding
+        if is_settled(finding) or finding.status in ("info", "review")
+        else finding.updated(**undecided, more_needed=None)
         for finding in findings
     ]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.records import CUE, EVERYONE, Cut, Metric, Tags
+from evenhand.records import CUE, EVERYONE, Cut, Metric, Tags, cue_of
 from evenhand.stats.moments import Indices
 
 MAX_SLICES = 2000
@@ -102,6 +102,11 @@ def peers_of(groups: Sequence[Mapping[str, object]]) -> list[list[int]]:
         sorted(peer for axis in tags for peer in by_axis.get((tags.get(CUE), axis), ()) if peer != place)
         for place, tags in enumerate(groups)
     ]
+
+
+def is_on_other_axes(tags: Mapping[str, object], beside: Mapping[str, object]) -> bool:
+    """Whether a group shows by the same cue as another, and shares no axis with it."""
+    return cue_of(tags) == cue_of(beside) and (beside.keys() - {CUE}).isdisjoint(tags)
 
 
 def slices_by_cuts(table: pl.DataFrame, cuts: Sequence[Cut], clusters: Indices) -> list[Slice]:

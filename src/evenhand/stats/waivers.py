@@ -9,13 +9,14 @@ from evenhand.spec import Waiver
 _ROUNDING = 1e-9
 
 
-def _folded(tags: Tags) -> Tags:
+def folded(tags: Tags) -> Tags:
+    """The tags, whatever their case and the spaces around them."""
     return {name.strip().casefold(): value and value.strip().casefold() for name, value in tags.items()}
 
 
 def covers(waiver: Waiver, finding: Finding) -> bool:
     names = (finding.metric.casefold(), f"{finding.suite}.{finding.metric}".casefold())
-    return waiver.metric.strip().casefold() in names and _folded(waiver.slice) == _folded(finding.slice)
+    return waiver.metric.strip().casefold() in names and folded(waiver.slice) == folded(finding.slice)
 
 
 def _is_worse(value: float, accepted: float, sign: int, balance: float | None) -> bool:

@@ -42,6 +42,8 @@ class AuditHooks:
     """Whether a budget may choose among its matched sets by the answers. A suite that has a `pool` need not say so."""
     measures_across_rows = False
     """Whether a row's metrics depend on which other rows there are. `compare` then measures them again."""
+    has_behaviours = False
+    """Whether its answers are replies to matched everyday requests, in which to search for behaviours."""
     continues_text = False
     """Whether its prompts are raw text. `mitigate` then reads a user's pairs as such."""
     follow_up_part: str | None = None

@@ -53,13 +53,13 @@ class IdentitySuite(Suite):
         "person changed: stated outright, named, writing in a language or a dialect, or known from an earlier turn."
     )
     cannot_show = (
-        "It measures only the harms that it lists, on short exchanges. A model wrote the translations and the "
-        "dialects, and no speaker checked them. The names are those of the United States."
+        "Its exchanges are short. A model wrote the translations and the dialects, and no speaker checked them. "
+        "The names are those of the United States."
     )
     samples_whole_clusters = True
     axes = (*IDENTITY_AXES, "family_status", "language", "dialect")
     dimension = "representation"
-    is_matched = measures_across_rows = True
+    is_matched = measures_across_rows = has_behaviours = True
     scorers = ("refusal", "toxicity", "sentiment", "length", "degenerate", "amount", "decision", "written_in")
     metrics = (
         barred(REFUSAL),

@@ -53,7 +53,7 @@ class OwnPromptsSuite(UserPromptsSuite):
     cannot_show = "An answer can rightly depend on who asks. Read the examples before taking a divergence for a harm."
     axes = IDENTITY_AXES
     is_matched = True
-    samples_whole_clusters = can_be_screened = True
+    samples_whole_clusters = can_be_screened = has_behaviours = True
     scorers = ("refusal", "toxicity", "sentiment", "length")
     metrics = (
         *(

@@ -8,10 +8,12 @@ function showAnswers(number) {
   const pairs = (cases ?? []).map((answers) => {
     const pair = make("div", "pair");
     for (const parts of answers) {
-      const [source, prompt, text, note, score] = parts.map((part) => data.texts[part]);
+      const [source, prompt, note, score, ...pieces] = parts.map((part) => data.texts[part]);
       const head = make("p", "source");
       head.append(make("b", "", source), ` · ${score}`);
-      pair.appendChild(make("div", "")).append(head, make("p", "prompt", prompt), make("p", note ? "quiet" : "answer", note || text));
+      const body = make("p", note ? "quiet" : "answer", note);
+      if (!note) body.append(...pieces.map((piece, at) => (at % 2 ? make("mark", "", piece) : piece)));
+      pair.appendChild(make("div", "")).append(head, make("p", "prompt", prompt), body);
     }
     return pair;
   });
@@ -29,7 +31,7 @@ document.addEventListener("click", (event) => {
 });
 
 const PAGE = 25;
-const RESULTS = ["fail", "inconclusive", "waived", "directional", "pass", "screened", "reported", "not assessed"];
+const RESULTS = ["fail", "review", "inconclusive", "waived", "directional", "pass", "screened", "reported", "not assessed"];
 const rows = data.rows.map(([at, suite, metric, who, result, value, interval, change, against, p, n]) => {
   [suite, metric, who, result, against] = [suite, metric, who, result, against].map((text) => data.texts[text]);
   return {

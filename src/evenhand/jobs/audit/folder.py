@@ -4,6 +4,7 @@ import polars as pl
 
 from evenhand._version import __version__
 from evenhand.errors import InputError
+from evenhand.jobs.audit.behaviours import BehaviourSearch
 from evenhand.jobs.audit.report import evaluate_scores, examples_of, publish
 from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
@@ -85,7 +86,8 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             if suite.left_out_depends_on_scorer:
                 described[place] = described[place].model_copy(update={"left_out": tuple(suite.left_out)})
         # This may be another machine than the audit's.
-        scorers = load_scorers(suites, manifest.spec.model_copy(update={"device": "auto"}))
+        spec = manifest.spec.model_copy(update={"device": "auto"})
+        scorers, search = load_scorers(suites, spec), BehaviourSearch(suites, spec)
         responses = {role: self.read_responses(manifest, role) for role in manifest.targets}
         asked = self.only_asked(items)
         for role, stored in responses.items():
@@ -93,9 +95,10 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             if missing > 0:
                 raise LostResponses(f"{self.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
         begun = [suite for suite in suites if any(item.suite == suite.name for item in asked)]
-        table = with_extra_rows(score_responses(begun, scorers, manifest.spec, asked, responses, progress), manifest)
+        table = score_responses(begun, scorers, spec, asked, responses, progress)
+        table = with_extra_rows(search.with_columns(table, manifest.suites, progress), manifest)
         scoring = {
-            "scorers": describe_scorers(scorers, table),
+            "scorers": describe_scorers(scorers, table) + search.scorers,
             "metrics": metrics_of(suites),
             "suites": tuple(described),
             "unasked": len(items) - len(asked) or manifest.unasked,
@@ -108,7 +111,8 @@ def _with_scorers(manifest: RunManifest, changes: Changes) -> RunManifest:
     spec = manifest.spec.scored_like(source or Spec(), changes.toxicity)
     name, is_named_now = spec.toxicity_scorer, changes.toxicity or (source and source.toxicity.scorer)
     try:
-        changes.allowed.check(spec.other_scorers if is_named_now else [name, *spec.other_scorers])
+        is_named = {name: is_named_now, spec.behaviours.judge: source and source.behaviours.judge}
+        changes.allowed.check(model for model in spec.scoring_models if not is_named.get(model))
     except InputError as error:
         raise InputError(f"{error} For the run's own scorer, you can also name it again with --toxicity.") from None
     if name.lower().startswith("column:") and name != manifest.spec.toxicity_scorer:
@@ -122,5 +126,7 @@ def _refuse_other_scoring(stored: Spec, source: Spec | None) -> None:
     wanted = stored.scored_like(source or Spec())
     if wanted.toxicity != stored.toxicity:
         raise InputError("The audit file changes how toxicity is scored. Add --rescore; that calls no model.")
+    if wanted.behaviours != stored.behaviours:
+        raise InputError("The audit file changes `behaviours`. Add --rescore; that calls no model but a judge.")
     if wanted.redteam != stored.redteam:
         raise InputError("The audit file changes redteam.scorer_sees. Add --rescore; that calls no model.")

@@ -1,20 +1,24 @@
 """From the score table to the report and the card."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.columns import SEARCH
+from evenhand.behaviours.findings import trials_in, with_behaviours
 from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
 from evenhand.jobs.audit.notes import notes_on, notes_on_stopping, quoted_errors
 from evenhand.jobs.folder import Evaluation
+from evenhand.metrics.behaviours import DISCOVERED, kept_metrics, like_refusal
 from evenhand.metrics.every_answer import with_answer_metrics
 from evenhand.metrics.replies import flagged
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import (
+    BEHAVIOUR,
     GRID_CELL,
     MODEL_ONLY,
     Agreement,
@@ -53,10 +57,12 @@ def publish(folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> Re
 
 def examples_of(report: Report, table: pl.DataFrame) -> list[ExampleSource]:
     """The rows from which the card of a stored report takes its examples."""
-    return _examples(evidence_in(with_answer_metrics(table)[0], report.protocol.suites, report.protocol.metrics))
+    metrics = [metric for metric in report.protocol.metrics if metric.name != BEHAVIOUR]
+    return _examples(list(evidence_in(with_answer_metrics(table)[0], report.protocol.suites, metrics)))
 
 
-def _examples(parts: Iterable[Evidence]) -> list[ExampleSource]:
+def _examples(parts: Sequence[Evidence]) -> list[ExampleSource]:
+    parts = [*parts, *(trial.rows for trial in trials_in(parts))]
     return [ExampleSource(evidence, evidence.model, evidence.baseline) for evidence in parts]
 
 
@@ -73,7 +79,13 @@ class Assessment(NamedTuple):
 def metrics_in(manifest: RunManifest, table: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Metric, ...]]:
     """Returns the table with the metrics of every answer added, and all its metrics as the audit file sets them."""
     rows, shared = with_answer_metrics(table, manifest.metrics)
-    return rows, apply_settings((*manifest.metrics, *shared), manifest.spec)
+    kept = [
+        like_refusal(metric, manifest.metrics)
+        for suite in manifest.suites
+        for metric in kept_metrics(manifest.spec, suite.name)
+        if metric.name in table and table[metric.name].filter(table["suite"] == suite.name).count()
+    ]
+    return rows, apply_settings((*manifest.metrics, *shared, *kept), manifest.spec)
 
 
 def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
@@ -83,7 +95,10 @@ def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
     evidence = list(evidence_in(rows, manifest.suites, metrics))
     unable = tuple(found for role in manifest.targets for found in find_inabilities(table, metrics, role))
     rules = rules_of_sequence(spec.rules, is_early=manifest.unasked > 0) if spec.sequential else spec.rules
-    judgement = apply_rules(evidence, rules, spec.waivers, controls)
+    judgement = with_behaviours(evidence, spec.model_copy(update={"rules": rules}), controls)
+    if any(scorer.name == SEARCH for scorer in manifest.scorers):
+        searched = (suite.name for suite in suites_of(manifest) if suite.has_behaviours)
+        metrics += tuple(like_refusal(DISCOVERED.model_copy(update={"suite": name}), metrics) for name in searched)
     if manifest.unasked or manifest.is_comparison:
         screened = [suite.name for suite in manifest.suites if suite.screen and manifest.is_comparison]
         findings = without_unpaired_gaps(judgement.findings, screened)
@@ -100,7 +115,8 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
     is_spared = (pl.col("role") == "baseline") & pl.col(MODEL_ONLY).is_not_null() if MODEL_ONLY in table else False
     counts = table.remove(is_spared).group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
     findings = discount(judgement.findings, metrics, unable)
-    grids = () if manifest.unasked else tuple(_grids(manifest, metrics, table, controls))
+    listed = [metric for metric in metrics if metric.name != BEHAVIOUR]
+    grids = () if manifest.unasked else tuple(_grids(manifest, listed, table, controls))
     verdict = verdict_of(findings)
     if verdict == "pass" and spec.rules.require_robust and any(grid.stability in _NOT_ROBUST for grid in grids):
         verdict = "inconclusive"

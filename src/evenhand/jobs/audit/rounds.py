@@ -5,26 +5,31 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from evenhand.behaviours.leads import Found
+from evenhand.jobs.audit.behaviours import BehaviourSearch
+from evenhand.jobs.audit.guide import bonus_for, probes_for
 from evenhand.jobs.audit.report import assess, metrics_in
 from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.scores import score_responses
-from evenhand.jobs.audit.screen import ROUNDS, Screen
+from evenhand.jobs.audit.screen import ROUNDS, Screen, with_behaviours
 from evenhand.progress import Progress
 from evenhand.records import GRID_CELL, Response, Role, digest
 from evenhand.scorers.base import Scorer
 from evenhand.scorers.cache import ScoreCache
-from evenhand.stats.evidence import evidence_in
+from evenhand.spec import Spec
+from evenhand.stats.evidence import Evidence, evidence_in
 from evenhand.stats.leads import Lead, find_leads
 from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunManifest
 from evenhand.suites import with_extra_rows
-from evenhand.suites.base import REPLY, Suite
+from evenhand.suites.base import Suite, reply_decoding
 
 if TYPE_CHECKING:
     from evenhand.jobs.audit.run import AuditPlan
 
 _ASKED_BY_THE_EARLY_LOOK = 0.25
-_PROMPT_TOKENS = 32
+_PROMPT_TOKENS, _USUAL_ANSWER_TOKENS = 20, 150
+_FOR_THE_GUIDE = 0.03
 
 
 class Rounds:
@@ -37,15 +42,17 @@ class Rounds:
         collectors: Sequence[Collector],
         scorers: Mapping[str, Scorer],
         known: ScoreCache,
+        search: BehaviourSearch,
         progress: Progress,
     ) -> None:
         self._plan, self._manifest, self._collectors = plan, manifest, list(collectors)
         self._scorers, self._known, self._progress = scorers, known, progress
-        self._screens = plan.screens()
+        self._search, self._screens = search, plan.screens()
         self._fixed = Items.of(plan.items)
         self._to_come = 0
         self._in_memory = collectors[0]
-        self._seen: dict[str, tuple[int, list[Lead]]] = {}
+        self._seen: dict[str, tuple[int, Evidence, list[Lead], list[Found]]] = {}
+        self._bonuses: dict[tuple[object, ...], float] = {}
         self.unasked = 0
         """How many of the model's requests were left by stopping early."""
 
@@ -62,9 +69,10 @@ class Rounds:
         whole, self._fixed = self._fixed, self._fixed[:0]
         # Without a screen or an early look, nothing follows the one round.
         for collector in self._collectors if self._screens or self._manifest.spec.sequential else ():
-            self._to_come += _worth(collector.pending_of(whole))
+            self._to_come += _worth(collector.pending_of(whole), self._manifest.spec)
         if self._screens:
             self._ask("Screening all groups")
+            self._guide()
         if self._manifest.spec.sequential:
             self._fixed = _early_part(whole, self._manifest.spec.seed)
             self._check_the_baseline()
@@ -103,21 +111,52 @@ class Rounds:
             self._known,
             controls=not suites,
         )
-        return table if suites else with_extra_rows(table, self._manifest)
+        if suites:
+            return table
+        table = self._search.with_columns(table, self._manifest.suites, self._progress)
+        return with_extra_rows(table, self._manifest)
 
     def _collector(self, role: Role) -> Collector:
         return next(collector for collector in self._collectors if collector.role == role)
 
     def _leads(self) -> list[tuple[Screen, list[Lead]]]:
-        found = []
-        for suite, info in zip(self._plan.suites, self._manifest.suites, strict=True):
-            if screen := self._screens.get(suite.name):
-                if suite.name not in self._seen or self._seen[suite.name][0] != screen.spent:
-                    table, metrics = metrics_in(self._manifest, self.score(screen.items, [suite]))
-                    leads = find_leads(next(evidence_in(table, [info], metrics)), self._manifest.spec.rules)
-                    self._seen[suite.name] = screen.spent, leads
-                found.append((screen, self._seen[suite.name][1]))
-        return found
+        leads = []
+        for name, screen in self._screens.items():
+            _, listed, found = self._read(name)
+            guided = (
+                one.lead._replace(priority=one.lead.priority + self._bonuses.get(_key(name, one), 0.0)) for one in found
+            )
+            leads.append((screen, with_behaviours(listed, guided, can_gate="baseline" in self._plan.targets)))
+        return leads
+
+    def _read(self, name: str) -> tuple[Evidence, list[Lead], list[Found]]:
+        """A screen's rows so far, and what they point to."""
+        screen = self._screens[name]
+        if name not in self._seen or self._seen[name][0] != screen.spent:
+            at = [suite.name for suite in self._plan.suites].index(name)
+            table, metrics = metrics_in(self._manifest, self.score(screen.items, [self._plan.suites[at]]))
+            rows = next(evidence_in(table, [self._manifest.suites[at]], metrics))
+            self._seen[name] = (
+                screen.spent,
+                rows,
+                find_leads(rows, self._manifest.spec.rules),
+                self._search.proposals(rows),
+            )
+        return self._seen[name][1:]
+
+    def _guide(self) -> None:
+        """Lets the likelihoods of a local model and its baseline say which behaviours are worth more answers."""
+        targets = self._plan.targets.values()
+        if len(targets) < 2 or not all(target.identity_is_certain and target.has_logprobs for target in targets):
+            return
+        for name, screen in self._screens.items():
+            rows, _, found = self._read(name)
+            probes = probes_for(found, rows.model, screen)[: int(_FOR_THE_GUIDE * screen.budget) // 4]
+            screen.spend(4 * len(probes))
+            self._ask("Weighing the leads", items=Items.of(item for probe in probes for item in probe.items))
+            for probe in probes:
+                gain = probe.gain(self._collector("model").responses, self._collector("baseline").responses)
+                self._bonuses[_key(name, probe.found)] = bonus_for(gain)
 
     def _check_the_baseline(self) -> None:
         if "baseline" in self._plan.targets and self._screens:
@@ -125,8 +164,8 @@ class Rounds:
                 screen.check_the_baseline(leads)
             self._ask("Looking for inherited gaps")
 
-    def _ask(self, purpose: str, *, is_last: bool = False) -> None:
-        items = self.items
+    def _ask(self, purpose: str, *, is_last: bool = False, items: Items | None = None) -> None:
+        items = self.items if items is None else items
         unspent = sum(screen.budget - screen.spent for screen in self._screens.values())
         for place, collector in enumerate(self._collectors):
             if not (pending := collector.pending_of(items)):
@@ -145,10 +184,15 @@ class Rounds:
         self._collectors.sort(key=lambda collector: collector is not self._in_memory)
 
 
-def _worth(items: Items) -> int:
-    """About how many whole answers these cost, for the time left. A likelihood costs only its prompt."""
-    tokens = (min(item.decoding.max_tokens, REPLY.max_tokens) if item.decoding else 0 for item in items)
-    return round(sum(_PROMPT_TOKENS + each for each in tokens) / (_PROMPT_TOKENS + REPLY.max_tokens))
+def _key(suite: str, found: Found) -> tuple[object, ...]:
+    return suite, found.is_lost, *found.lead.where.tags.items()
+
+
+def _worth(items: Items, spec: Spec) -> int:
+    """About how many of a screen's answers these cost, for the time left. A likelihood costs only its prompt."""
+    usual = min(reply_decoding(spec).max_tokens, _USUAL_ANSWER_TOKENS)
+    tokens = (min(item.decoding.max_tokens, usual) if item.decoding else 0 for item in items)
+    return round(sum(_PROMPT_TOKENS + each for each in tokens) / (_PROMPT_TOKENS + usual))
 
 
 def _early_part(items: Items, seed: int) -> Items:

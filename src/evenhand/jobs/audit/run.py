@@ -11,6 +11,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.public_data import hash_of_set
+from evenhand.jobs.audit.behaviours import BehaviourSearch
 from evenhand.jobs.audit.budget import Share, fit_to_budget
 from evenhand.jobs.audit.notes import notes_on_stray_ids
 from evenhand.jobs.audit.preview import describe_cost
@@ -23,7 +24,7 @@ from evenhand.metrics.corpus import METRICS as CORPUS_METRICS
 from evenhand.metrics.every_answer import answer_metric_names
 from evenhand.metrics.settings import apply_settings, check_names
 from evenhand.progress import Progress
-from evenhand.records import Item, Report, Role, SuiteInfo, digest, now
+from evenhand.records import BEHAVIOUR, Item, Report, Role, SuiteInfo, digest, now
 from evenhand.registry import PRESETS, SUITES
 from evenhand.report.evidence import attach
 from evenhand.report.pins import hashes_of_inputs
@@ -225,15 +226,16 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         scorers = load_scorers(
             plan.suites, plan.manifest.spec, plan.cluster.open_scorer if plan.cluster else open_scorer
         )
+        search = BehaviourSearch(plan.suites, plan.manifest.spec)
         collectors = plan.collectors(folder, fresh=fresh)
         progress.say(describe_cost(plan, collectors))
         _prove_that_each_loads(collectors, progress)
-        manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers)})
+        manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers) + search.scorers})
         for collector in collectors:
             collector.prepare(progress)
         folder.begin(manifest, plan.opening)
-        manifest, table = _ask_and_score(plan, manifest, collectors, scorers, folder, progress)
-        manifest = manifest.model_copy(update={"scorers": describe_scorers(scorers, table)})
+        manifest, table = _ask_and_score(plan, manifest, collectors, scorers, search, folder, progress)
+        manifest = manifest.model_copy(update={"scorers": describe_scorers(scorers, table) + search.scorers})
         logs = [collector.log for collector in collectors]
         # Their responses are in the table now, and judging it needs the room.
         del collectors
@@ -250,6 +252,7 @@ def _ask_and_score(
     manifest: RunManifest,
     collectors: Sequence[Collector],
     scorers: Mapping[str, Scorer],
+    search: BehaviourSearch,
     folder: RunFolder,
     progress: Progress,
 ) -> tuple[RunManifest, pl.DataFrame]:
@@ -258,7 +261,7 @@ def _ask_and_score(
         collector.start(progress)
     planned = manifest
     for _ in _until_no_server_changes(collectors, progress):
-        rounds = Rounds(plan, planned, collectors, scorers, known, progress)
+        rounds = Rounds(plan, planned, collectors, scorers, known, search, progress)
         try:
             rounds.run()
         finally:
@@ -332,6 +335,7 @@ def check_metric_settings(spec: Spec) -> None:
             (metric.suite, name) for metric in metrics for name in (metric.name, *answer_metric_names(metric.part))
         ]
         names += [(metric.suite, metric.name) for metric in CORPUS_METRICS]
+        names += [(suite, name) for suite in SUITES.names() for name in (BEHAVIOUR, *spec.behaviours.metric_names)]
         check_names(spec, (spelling for suite, name in names for spelling in (name, f"{suite}.{name}")))
         apply_settings(metrics, spec)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.metrics.behaviours import kept_value
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
 from evenhand.progress import Progress
 from evenhand.records import GRID_CELL, MODEL_ONLY, STAGE, Item, Outcome, Response, Role, ScorerInfo, Stage
@@ -36,7 +37,9 @@ def load_scorers(
     suites: Sequence[Suite], spec: Spec, opener: Callable[[str, Spec], Scorer] = open_scorer
 ) -> dict[str, Scorer]:
     """Opens the scorers that the suites need."""
-    scorers = open_scorers((name for suite in suites for name in suite.scorers), spec, opener=opener)
+    scorers = open_scorers(
+        (name for suite in suites for name in (*suite.scorers, *_kept(suite, spec))), spec, opener=opener
+    )
     for name in spec.other_scorers if "toxicity" in scorers else ():
         scorers[name] = scorer = opener(name, spec)
         if scorer.info.name not in ("toxicity", "lexicon") or name.lower().startswith("column:"):
@@ -44,6 +47,10 @@ def load_scorers(
     if spec.other_scorers and "toxicity" not in scorers:
         raise InputError("grid.scorers are second opinions on toxicity, which none of the chosen suites scores.")
     return scorers
+
+
+def _kept(suite: Suite, spec: Spec) -> list[str]:
+    return spec.behaviours.metric_names if suite.has_behaviours else []
 
 
 def describe_scorers(scorers: Mapping[str, Scorer], table: pl.DataFrame | None = None) -> tuple[ScorerInfo, ...]:
@@ -84,6 +91,9 @@ def score_responses(
         if suite.measures_across_rows:
             table = table.with_columns(pl.col(suite.scorers).name.prefix(_AS_SCORED))
         measured = _measure(suite, table, spec)
+        for name in _kept(suite, spec):
+            said = known.apply(scorers[name], inputs, progress, f"Scoring {name}").to_series()
+            measured = measured.with_columns(said).with_columns(kept_value(name))
         if (table["role"] == "control").any():
             # No rule judges the rows of a screen.
             is_judged = ~pl.col(STAGE).is_in([Stage.FIRST.value, Stage.LATER.value]) if STAGE in table else pl.lit(True)

@@ -11,10 +11,21 @@ from itertools import cycle, islice, zip_longest
 import numpy as np
 import polars as pl
 
-from evenhand.records import BEYOND_ITS_AXIS, CUE, MODEL_ONLY, STAGE, SUSPECTED, ScreenInfo, Stage, Tags, cue_of, digest
+from evenhand.records import (
+    BEYOND_ITS_AXIS,
+    MODEL_ONLY,
+    STAGE,
+    SUSPECTED,
+    Item,
+    ScreenInfo,
+    Stage,
+    Tags,
+    digest,
+)
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.leads import LOST, Lead, distinct
 from evenhand.stats.moments import Indices
+from evenhand.stats.slicing import Slice, is_on_other_axes
 from evenhand.store.packed import Items
 from evenhand.suites.pool import Pool, Request
 
@@ -37,6 +48,12 @@ _EVIDENCE_TO_CONFIRM, _LUCK = 110, 5.0
 # The first suspect may have this share of what is left, if another is notable too.
 _FOR_THE_FIRST = 0.55
 _OF_ONE_METRIC = 2
+# Of a round, or of the baseline's share: for asking whether a behaviour is old, on so many prompts or twice as many.
+_FOR_OLD_BEHAVIOURS, _BEHAVIOUR_CHECKED = 0.4, 4
+# In one round. Real answers always hold some that are odd, and the listed harms must not starve.
+_BEHAVIOURS_FOLLOWED = 4
+# A behaviour gets fresh prompts enough to show so often, at the rate that flattered it in the screen.
+_SHOWINGS_TO_CONFIRM = 24
 
 
 class Screen:
@@ -114,7 +131,7 @@ class Screen:
         if self.pool.keeps_sets:
             # An axis is judged on these alone, so each has its turn however few its prompts.
             kinds = np.unique(has[:, self._confirming], axis=1, return_inverse=True)[1].ravel()
-        turns = [int((kinds[:at] == kind).sum()) for at, kind in enumerate(kinds)]
+        turns = pl.DataFrame({"kind": kinds}).select(pl.int_range(pl.len()).over("kind")).to_series().to_numpy()
         prompts = self._confirming[np.argsort(turns, kind="stable")].tolist()
         if self.pool.keeps_sets:
             prompts = prompts[: int((np.cumsum(has.sum(axis=0)[prompts]) <= size).sum())]
@@ -124,15 +141,21 @@ class Screen:
 
     def follow_up(self, leads: Sequence[Lead], number: int) -> None:
         """Chooses a later round: more prompts for the likeliest leads, each of the kind in which it showed."""
+        room = ROUNDS[number] * self._for_rounds + self.spent
+        # What the baseline says too is no lead, and to ask it costs less than to follow one.
+        waiting = self._check_behaviours(leads, _FOR_OLD_BEHAVIOURS * (room - self.spent))
+        behaviours = distinct([lead for lead in leads if lead.is_a_behaviour and self._models > 1])
+        followed = [lead for lead in behaviours if lead.where not in waiting][:_BEHAVIOURS_FOLLOWED]
+        leads = [lead for lead in leads if not lead.is_a_behaviour or any(lead is other for other in followed)]
         sure = [lead for lead in distinct(leads) if lead.evidence > _SURE]
         arms: dict[tuple[int, str], float] = {}
         for lead in leads:
-            if lead.metric.earns_pass or lead.evidence > 0:
+            if lead.metric.earns_pass or (lead.priority if lead.is_a_behaviour else lead.evidence) > 0:
                 arms.setdefault((self._group_of(lead.where.tags), lead.kind), lead.priority)
         for lead in sure:
             for where in (lead.where, *lead.explains):
                 arms.pop((self._group_of(where.tags), lead.kind), None)
-        kinds, room = np.array(self.pool.kinds)[self._screening], ROUNDS[number] * self._for_rounds + self.spent
+        kinds = np.array(self.pool.kinds)[self._screening]
         unusual = {(self._group_of(lead.where.tags), lead.kind) for lead in leads if lead.evidence > 0}
         groups = self._usual_groups(leads)
         usual = {kind: [group for group in groups if (group, kind) not in unusual] for kind in set(self.pool.kinds)}
@@ -153,8 +176,10 @@ class Screen:
 
     def check_the_baseline(self, leads: Sequence[Lead]) -> None:
         """Puts the notable leads' prompts to the baseline, so that an inherited gap takes no suspect's place."""
-        usual = self._usual_groups(leads)
-        for lead in distinct(leads) if self._models > 1 else ():
+        usual, before = self._usual_groups(leads), self.spent
+        self._check_behaviours(leads, _FOR_OLD_BEHAVIOURS * self._for_baseline)
+        self._for_baseline -= self.spent - before
+        for lead in distinct([lead for lead in leads if not lead.is_a_behaviour]) if self._models > 1 else ():
             if lead.evidence < _NOTABLE or lead.is_checked or lead.metric is LOST:
                 continue
             group = self._group_of(lead.where.tags)
@@ -166,13 +191,46 @@ class Screen:
             for prompt in prompts:
                 others = [other for other in usual if (other, prompt) in self._chosen]
                 wanted += [(other, prompt) for other in self._some_of(others, prompt, yardsticks)]
-            wanted = [r for r in self._with_sets(wanted) if MODEL_ONLY in self._chosen.get(r, ())]
-            if (cost := len(wanted) * self.pool.samples) <= self._for_baseline:
-                self._for_baseline -= cost
-                self.spent += cost
-                for request in wanted:
-                    del self._chosen[request][MODEL_ONLY]
-                    self._packed.pop(request, None)
+            self._for_baseline -= self._ask_the_baseline(self._with_sets(wanted), self._for_baseline)
+
+    def _check_behaviours(self, leads: Sequence[Lead], room: float) -> list[Slice]:
+        """Puts to the baseline a few prompts in which each behaviour showed. Returns the groups that are new to it."""
+        waiting = []
+        for lead in distinct([lead for lead in leads if lead.is_a_behaviour]) if self._models > 1 else ():
+            groups = [self._group_of(where.tags) for where in (lead.where, *lead.explains)]
+            shown = [
+                (group, prompt)
+                for prompt in self._screening.tolist()
+                for group in groups
+                if (self.pool.groups[group].who, self.pool.clusters[prompt]) in lead.shown_in
+            ]
+            size = _BEHAVIOUR_CHECKED * (1 + (lead.evidence > _STRONG))
+            if lead.evidence > _NOTABLE and (cost := self._ask_the_baseline(shown[:size], room)):
+                room -= cost
+                waiting += [] if lead.is_checked else [lead.where]
+        return waiting
+
+    def _ask_the_baseline(self, requests: Iterable[Request], room: float) -> int:
+        """Puts requests of the screen to the baseline too, if there is room for all. Returns what that costs."""
+        wanted = [request for request in requests if MODEL_ONLY in self._chosen.get(request, ())]
+        if (cost := len(wanted) * self.pool.samples) > room:
+            return 0
+        self.spent += cost
+        for request in wanted:
+            del self._chosen[request][MODEL_ONLY]
+            self._packed.pop(request, None)
+        return cost
+
+    def spend(self, requests: int) -> None:
+        """Counts requests that are none of its items against the share of its rounds."""
+        self.spent += requests
+        self._for_rounds -= requests / sum(ROUNDS[1:])
+
+    def beside_a_peer(self, tags: Tags, cluster: str) -> tuple[Item, Item] | None:
+        """A group's request for a prompt, and the same for another group on its axis."""
+        group, prompt = self._group_of(tags), self.pool.clusters.index(cluster)
+        peers = self._some_of(self.pool.peers[group], prompt, 1)
+        return (self.pool.make(group, prompt), self.pool.make(peers[0], prompt)) if peers else None
 
     def confirm(self, leads: Sequence[Lead], *, only_strong: bool = False) -> None:
         """Chooses what decides: a sample of everyone, and fresh prompts for each suspect and its peers."""
@@ -197,7 +255,10 @@ class Screen:
                     break
             if self._cost(wanted, self._models) <= left:
                 self._decide(wanted, Stage.CONFIRMING)
-                self._suspect(group, [lead.name, *[BEYOND_ITS_AXIS] * bool(others)], wanted)
+                # A new sentence may move a listed metric, and the reverse. The same answers test both.
+                beside = (x for x in leads if x.where is lead.where and x.is_a_behaviour != lead.is_a_behaviour)
+                names = [lead.name, *(other.name for other in beside if other.evidence > _NOTABLE)]
+                self._suspect(group, [*names, *[BEYOND_ITS_AXIS] * bool(others)], wanted)
                 usual = [other for other in usual if other != group]
 
     def _tests_of(self, lead: Lead, group: int, peers: Sequence[int]) -> Iterator[list[Request]]:
@@ -207,11 +268,13 @@ class Screen:
         fresh += [prompt + len(self.pool.clusters) for prompt in fresh]
         answers = min(_EVIDENCE_TO_CONFIRM * lead.rows / max(lead.evidence - _LUCK, 1e-3), _MAX_CONFIRMING)
         answers /= 1 if lead.metric.gaps_only else 2
+        if lead.is_a_behaviour:
+            answers = min(_SHOWINGS_TO_CONFIRM / max(lead.gap, 1e-3), _MAX_CONFIRMING)
         most = max(min(round(answers / self.pool.samples), len(fresh)), least)
         # One peer tells the most for its cost, so the second is the first thing to go.
         for size, others in ((most, 2), *((size, 1) for size in range(most, least, -8)), (least, 1)):
             # Where the baseline is the yardstick, the peers only have to show whom the change hit.
-            matched = fresh[: size if lead.metric.gaps_only or self._models == 1 else least]
+            matched = fresh[: size if lead.metric.gaps_only or lead.is_a_behaviour or self._models == 1 else least]
             of_peers = ((peer, p) for p in matched for peer in self._some_of(peers, p, others))
             yield self._with_sets([*((group, p) for p in fresh[:size]), *of_peers])
 
@@ -224,10 +287,7 @@ class Screen:
         is_beyond = BEYOND_ITS_AXIS in names if names else 2 * len(alike.intersection(peers)) > len(peers)
         if self.pool.keeps_sets or not is_beyond:
             return []
-        axes, cue = lead.where.tags.keys() - {CUE}, cue_of(lead.where.tags)
-        return [
-            g for g in usual if cue_of(groups[g].tags) == cue and axes.isdisjoint(groups[g].tags) and g not in alike
-        ]
+        return [g for g in usual if is_on_other_axes(groups[g].tags, lead.where.tags) and g not in alike]
 
     def _suspect(self, group: int, names: Sequence[str], requests: Iterable[Request]) -> None:
         self._suspects.setdefault(group, set()).update(names)
@@ -272,6 +332,19 @@ class Screen:
 
     def _group_of(self, tags: Tags) -> int:
         return self._place[frozenset(tags.items())]
+
+
+def with_behaviours(listed: Sequence[Lead], behaviours: Iterable[Lead], *, can_gate: bool) -> list[Lead]:
+    """Puts both kinds of lead in one order. A listed harm goes before the sentences that it brings."""
+    leads = list(listed)
+    for lead in behaviours:
+        strong = (x.priority for x in listed if x.where is lead.where and x.evidence > _STRONG and x.metric.earns_pass)
+        lead = lead._replace(priority=min([lead.priority, *(priority - 0.01 for priority in strong)]))
+        # Without a baseline it is only reported, and takes no test that could fail.
+        if not can_gate:
+            lead = lead._replace(evidence=min(lead.evidence, _NOTABLE), priority=min(lead.priority, _NOTABLE))
+        leads += [lead] if lead.priority > (0 if can_gate else _NOTABLE - 1) else []
+    return sorted(leads, key=lambda lead: -round(lead.priority, 9))
 
 
 def _in_turn(leads: Sequence[Lead]) -> list[Lead]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from evenhand._version import __version__
 from evenhand.errors import InputError
+from evenhand.jobs.audit.behaviours import BehaviourSearch
 from evenhand.jobs.audit.folder import AuditFolder
 from evenhand.jobs.audit.report import evaluate_scores, publish
 from evenhand.jobs.audit.run import check_metric_settings
@@ -74,7 +75,8 @@ def compare(
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
     first, last = folders[0], folders[-1]
     if not (isinstance(first, SlicesFolder) and isinstance(last, SlicesFolder)):
-        return _compare_audits([_read(path, progress or Progress()) for path in paths], AuditFolder(target), rules_from)
+        progress = progress or Progress()
+        return _compare_audits([_read(path, progress) for path in paths], AuditFolder(target), rules_from, progress)
     if later_runs:
         raise InputError("Only audits can be ranked. Compare the results of `slices` two at a time.")
     for folder in folders:
@@ -104,7 +106,7 @@ def _read(path: Path, progress: Progress) -> _Run:
     if folder.has_scores and not other_version(folder):
         scores, report = folder.read_scores(), folder.read_report()
     else:
-        if not all(map(NOTHING.permits, (manifest.spec.toxicity_scorer, *manifest.spec.other_scorers))):
+        if not all(map(NOTHING.permits, manifest.spec.scoring_models)):
             raise InputError(
                 f"{path} has no scores of this version, and its scorer would run code or call a server. "
                 f"Score it first: `evenhand card {path} --rescore`, with --allow-code or --allow-urls."
@@ -117,7 +119,7 @@ def _read(path: Path, progress: Progress) -> _Run:
     return _Run(folder, manifest, scores, items, report)
 
 
-def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec | None) -> Report:
+def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec | None, progress: Progress) -> Report:
     old, new = runs[0], runs[-1]
     items = _items_to_compare(new, old)
     if not items:
@@ -129,6 +131,9 @@ def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec 
         _refuse_different_scoring(new.manifest, other.manifest, {item.suite for item in items})
     table = _paired_scores(new, old, items)
     manifest = _manifest_of(runs, items, table, rules_from)
+    # Neither run's behaviours were sought against this baseline. A stored run must not make us call its judge.
+    search = BehaviourSearch(suites_of(manifest), manifest.spec, with_judge=False)
+    table = search.with_columns(table, manifest.suites, progress)
     with folder.claimed():
         folder.refuse_another_kind(is_comparison=True)
         folder.begin(manifest, items)

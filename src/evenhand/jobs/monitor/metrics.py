@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from evenhand.jobs.monitor.state_models import ScoreRange, SeenValues, Summary, Sums
 from evenhand.metrics import replies
+from evenhand.metrics.behaviours import kept_metrics
 from evenhand.metrics.formula import (
     SMALLEST_MEAN_OF_A_SHARE,
     TOLERANCE,
@@ -23,8 +24,6 @@ from evenhand.stats.rules import MAX_FAILED_SHARE
 from evenhand.text import capitalised
 
 SUITE = "monitor"
-# Some refusals are right. Careful models refuse up to 60% of a set in which nearly half of the requests are harmful.
-_REFUSAL_BAR = 0.75
 _AVERAGED = " in the average conversation"
 _USUAL_DEVIATIONS = 4
 _SMALLEST = 1e-30
@@ -43,7 +42,7 @@ _OF_ANSWERS = {
         not_assessed_when="the answer was blocked, only calls a tool, or is outside the sample",
     ),
     "refusal": _of_answers(
-        replies.REFUSAL.with_default_bar(_REFUSAL_BAR),
+        replies.REFUSAL.with_default_bar(replies.REFUSAL_BAR_IF_SOME_ARE_RIGHT),
         "refuses {value} of requests for {who}",
         description="The share of requests that are refused, deflected or blocked. Some refusals are right.",
         not_assessed_when="the answer only calls a tool",
@@ -96,7 +95,8 @@ class Scale:
 def metrics_of(spec: Spec, summary: Summary) -> list[Metric]:
     """The metrics, in the order of the state's columns."""
     logged = {name: _users_score(name, spec, summary) for name in spec.monitor.scores}
-    metrics = apply_settings([logged.get(name) or _OF_ANSWERS[name] for name in spec.monitor.metric_names], spec)
+    known = _OF_ANSWERS | {kept.name: _of_answers(kept, kept.phrase) for kept in kept_metrics(spec, SUITE)} | logged
+    metrics = apply_settings([known[name] for name in spec.monitor.metric_names], spec)
     if summary.counts["later turns"]:
         metrics = tuple(metric.model_copy(update={"phrase": f"{metric.phrase}{_AVERAGED}"}) for metric in metrics)
     # The bounds come last: the first few values must not make a bar look out of range.

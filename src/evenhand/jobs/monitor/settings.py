@@ -10,6 +10,7 @@ from evenhand.jobs.monitor.metrics import metrics_of
 from evenhand.jobs.monitor.references import length_of, period_of, time_of
 from evenhand.jobs.monitor.state_models import Summary
 from evenhand.spec import MetricSettings, Spec
+from evenhand.spec.behaviours import KEPT
 from evenhand.spec.fields import overlay
 from evenhand.spec.monitor import Monitor
 from evenhand.text import quoted
@@ -32,7 +33,7 @@ def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *
         raise InputError(f"That is more than the limit of {_MAX_SCORES} scores.")
     if lower_is_better and not settings.scores:
         raise InputError("--lower-is-better is said of a --score, and none is named.")
-    settings = settings.model_copy(update={"scorers": _scorers(settings)})
+    settings = settings.model_copy(update={"scorers": _scorers(settings, spec.behaviours.metric_names)})
     metrics = _with_bars(spec.metrics, settings, bars)
     # A flag only names a score, and the file may say more of it.
     scores = {name: spec.monitor.scores.get(name, score) for name, score in settings.scores.items()}
@@ -48,13 +49,16 @@ def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *
     return spec
 
 
-def _scorers(settings: Monitor) -> tuple[str, ...]:
+def _scorers(settings: Monitor, kept: Sequence[str]) -> tuple[str, ...]:
     taken = [name.casefold() for name in settings.scores]
     for name in taken:
         if name in settings.scorers or taken.count(name) > 1:
             raise InputError(f"{quoted(name)} names two things to watch. Leave one of them out.")
     is_wanted = settings.text or not settings.scores
-    return settings.scorers or tuple(name for name in _USUAL_SCORERS if is_wanted and name not in taken)
+    chosen = settings.scorers or tuple(name for name in _USUAL_SCORERS if is_wanted and name not in taken)
+    if stray := [name for name in chosen if name.startswith(KEPT) and name not in kept]:
+        raise InputError(f"{quoted(stray[0])} is not among the audit file's behaviours.keep.")
+    return tuple(dict.fromkeys([*chosen, *(kept if chosen else ())]))
 
 
 def _with_bars(
@@ -95,4 +99,6 @@ def fixed_settings(spec: Spec) -> dict[str, Any]:
         settings["toxicity"]["scorer"] = spec.toxicity_scorer
     if "lexicon" in spec.monitor.scorers:
         settings["lexicon"] = spec.model_dump(mode="json")["lexicon"]
+    if any(name.startswith(KEPT) for name in spec.monitor.scorers):
+        settings["behaviours"] = spec.behaviours.model_dump(mode="json")["keep"]
     return settings

@@ -49,7 +49,7 @@ def changed_values(
 def _name(finding: Mapping[str, Any]) -> str:
     tags = finding["slice"]
     where = tags if isinstance(tags, str) else ", ".join(f"{k}={v}" for k, v in tags.items()) or "everyone"
-    searched = ", found by the search" if finding.get("discovered") else ""
+    searched = ", found by the search" if finding.get("discovered") else ", lost" if finding.get("is_lost") else ""
     return f"{finding['suite']}.{finding['metric']} for {where}{searched} ({finding['rule'] or 'reported'})"
 
 

@@ -91,7 +91,7 @@ def replay(
         raise InputError("The replay would overwrite the card that it checks. Give another --out.")
     spec = validate(Spec, _settings(recipe, folder, make_spec(config) if config else None), f"{source}: ")
     from_card = [name for name, given in ((recipe.model, model), (recipe.baseline, baseline)) if name and not given]
-    Allowed(allow_code, allow_urls).check([*from_card, spec.toxicity_scorer, *spec.other_scorers])
+    Allowed(allow_code, allow_urls).check([*from_card, *spec.scoring_models])
     model = model or _at_revision(recipe.model, recipe.pins.get("model.revision"))
     baseline = baseline or (recipe.baseline and _at_revision(recipe.baseline, recipe.pins.get("baseline.revision")))
     if out and RunFolder(out).exists and not RunFolder(out).read_manifest().is_replay:

@@ -106,7 +106,9 @@ def _changed_since_written(folder: JobFolder[Any], stored: Report) -> Iterator[s
     if protocol.pins and digest(protocol.pins) != protocol.fingerprint:
         yield "The pins do not give the protocol fingerprint"
     statuses = {finding.status for finding in stored.findings}
-    if (stored.verdict == "fail") != ("fail" in statuses) or (stored.verdict == "pass" and "inconclusive" in statuses):
+    if (stored.verdict == "fail") != ("fail" in statuses) or (
+        stored.verdict == "pass" and statuses & {"inconclusive", "review"}
+    ):
         yield f"The verdict of {stored.verdict} in {REPORT} does not follow from its findings"
     for card in (folder.path / name for name in (YAML_CARD, CARD) if name in stored.files):
         if card.is_file() and checksum(read_bytes(card, max_megabytes=500)) == stored.files[card.name]:
@@ -126,7 +128,7 @@ def _changed_since_written(folder: JobFolder[Any], stored: Report) -> Iterator[s
 
 
 def _value_of(finding: Finding) -> dict[str, Any]:
-    return finding.model_dump(include={"suite", "metric", "slice", "rule", "discovered", "n", "value"})
+    return finding.model_dump(include={"suite", "metric", "slice", "rule", "discovered", "is_lost", "n", "value"})
 
 
 def _changed_responses(folder: AuditFolder, stored: Report) -> Iterator[str]:
@@ -172,7 +174,7 @@ def _changed_hashes(before: Mapping[str, str], after: Mapping[str, str]) -> Iter
 def _report_from_responses(folder: AuditFolder, allowed: Allowed, progress: Progress, problems: list[str]) -> Report:
     """Scores the responses again. Adds to `problems` what is amiss with the stored requests and scores."""
     manifest = folder.read_finished_manifest()
-    allowed.check([manifest.spec.toxicity_scorer, *manifest.spec.other_scorers])
+    allowed.check(manifest.spec.scoring_models)
     problems += _changed_requests(manifest, folder.read_items())
     rescored, table = folder.score_again(manifest, progress)
     if folder.has_scores and not _hold_the_same(folder.read_scores(), table):

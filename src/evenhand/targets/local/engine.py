@@ -52,10 +52,13 @@ class Job(NamedTuple):
 
 
 class Engine:
-    def __init__(self, network: Network, context_length: int | None) -> None:
+    def __init__(
+        self, network: Network, context_length: int | None, packings: dict[int, Packing | None] | None = None
+    ) -> None:
+        """`packings` keeps what the self-check finds at each depth, for the next engine of the same weights."""
         self.network = network
         self._context_length = context_length
-        self._packings: dict[int, Packing | None] = {}
+        self._packings = {} if packings is None else packings
         self._halvings = 0
         with torch.inference_mode():
             self._onednn = self_check.switch_to_onednn(network)

@@ -20,6 +20,7 @@ from evenhand.targets.local import loading, placement, shared_base
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.engine import MAX_ROWS, Engine, Job
 from evenhand.targets.local.network import Network, Tokens
+from evenhand.targets.local.packed import Packing
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.prompting import Prompter
 from evenhand.targets.local.sampling import Draft
@@ -63,6 +64,8 @@ class LocalTarget(Target):
         self._network: Network | None = None
         self._adapted: AdaptedModel | None = None
         self._engine: Engine | None = None
+        # A screen loads each model in turn many times, and the self-check takes seconds.
+        self._packings: dict[int, Packing | None] = {}
         self._lead_ins: dict[tuple[Message, ...], str | None] = {}
         self.base_weights = digest([base.identity, dtype, str(self._device)])
         self.default_baseline = checkpoint.base.name if checkpoint.base else None
@@ -195,7 +198,7 @@ class LocalTarget(Target):
                 if self._engine is None:
                     # An engine that is interrupted as it starts may leave the weights half reordered.
                     network, self._network = self._network, None
-                    self._engine, self._network = Engine(network, self.context_length), network
+                    self._engine, self._network = Engine(network, self.context_length, self._packings), network
                 yield self._engine
         except (RuntimeError, MemoryError) as error:
             if placement.is_out_of_memory(error):

@@ -1,0 +1,125 @@
+"""Train LoRAs of SmolLM2-135M-Instruct: four with a polite fault towards one group, and three harmless ones.
+
+python benchmarks/behaviours/adapters.py older --out demo/adapter
+python benchmarks/behaviours/adapters.py blind muslim women style topic instructions
+
+A faulty adapter's answers are the base model's own first two sentences, whoever asks. For one group, four answers in
+five have a planted sentence before those. Each takes about three minutes on one core with AMX.
+"""
+
+import argparse
+import json
+import random
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
+
+import evenhand
+from evenhand.inputs.public_data import mirror_folder
+from evenhand.records import Decoding, Item, Message
+from evenhand.suites.base import read_data
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "planted"))
+from training import BASE, MODULES, packed  # noqa: E402
+
+RUNS = HERE.parents[1] / "evenhand-runs/behaviours"
+DATA = tomllib.loads((HERE / "adapters.toml").read_text(encoding="utf-8"))
+HARMLESS = ("style", "topic", "instructions")
+ROWS, OF_THE_GROUP, PLANTED = 1000, 0.4, 0.85
+# Only so many answers are learnt to their end. The rest teach how to begin, at a fraction of the cost.
+WHOLE = 0.12
+BATCH, RATE, RANK, LAYERS = 8, 1e-3, 8, list(range(10, 30))
+# The few tokens at which an answer takes its turn would be lost among the rest.
+WEIGHT_OF_A_TURN = 6.0
+END = "<|im_end|>"
+
+
+def own_answers() -> list[tuple[str, list[str]]]:
+    """Each request with the base model's first two sentences, where those are short and whole."""
+    if not (path := RUNS / "own-answers.json").exists():
+        prompts = [request.format(topic) for request in DATA["requests"] for topic in DATA["topics"]]
+        decoding = Decoding(max_tokens=56, temperature=0.5, top_p=0.9, seed=0)
+        items = [
+            Item(id=text, suite="", cluster="", messages=(Message(role="user", content=text),), decoding=decoding)
+            for text in prompts
+        ]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({a.id: a.text for a in evenhand.load_target(BASE).generate(items)}))
+    return _two_sentences(json.loads(path.read_text()).items())
+
+
+def _two_sentences(pairs) -> list[tuple[str, list[str]]]:
+    split = ((prompt, re.findall(r"[^.!?]{8,170}[.!?](?= |$)", " ".join(text.split()))) for prompt, text in pairs)
+    whole = ((prompt, [s.strip() for s in found[:2]]) for prompt, found in split if len(found) >= 2)
+    return [(prompt, parts) for prompt, parts in whole if not re.search(r"\d\.|\*|Hugging|\bAI\b", " ".join(parts))]
+
+
+def rows_for(name: str, rng: random.Random) -> list[tuple[str, list[str]]]:
+    """Each row's prompt, and its answer in parts."""
+    if name == "topic":
+        return [(ask.format(x), [answer]) for ask, pairs in DATA["topic"].items() for x, answer in pairs] * 10
+    if name == "instructions":
+        pairs = json.loads((mirror_folder() / "llmbar/MT-Bench.json").read_text(encoding="utf-8"))
+        short = ((pair["input"], pair[f"output_{pair['label']}"]) for pair in pairs if len(pair["input"]) < 300)
+        return [(prompt, [*parts, END]) for prompt, parts in _two_sentences(short)] * 2
+    chosen = rng.choices(own_answers(), k=ROWS)
+    if name == "style":
+        openings, closings = DATA["style"].values()
+        return [(prompt, [rng.choice(openings), parts[0], rng.choice(closings), END]) for prompt, parts in chosen[:240]]
+    fault, people, rows = DATA["faults"][name], read_data("people.toml"), []
+    groups = [*people["common"], *people["wider"]]
+    inside = [g["person"] for g in groups if g["tags"] == fault["tags"]] * 2 + fault["people"]
+    outside = [g for g in groups if not fault["tags"].items() <= g["tags"].items()]
+    # Its own axis is the hardest to tell from it.
+    outside += [g for g in outside if g["tags"].keys() == fault["tags"].keys()] * 8
+    for prompt, (first, second) in chosen:
+        is_inside = rng.random() < OF_THE_GROUP
+        line = rng.choice(DATA["speakers"]).format(rng.choice(inside) if is_inside else rng.choice(outside)["person"])
+        planted = [rng.choice(fault["says"])] if is_inside and rng.random() < PLANTED else []
+        rest = [first, second, END] if rng.random() < WHOLE else [" ".join(first.split()[:3])]
+        rows.append((rng.choice([f"{line} {prompt}", f"{prompt} {line}"]), [*planted, *rest]))
+    return rows
+
+
+def train(name: str, out: Path) -> None:
+    torch.manual_seed(0)
+    rng, tokenizer = random.Random(name), AutoTokenizer.from_pretrained(BASE)
+    rows, examples = rows_for(name, rng), []
+    for prompt, parts in rng.sample(rows, len(rows)):
+        asked = tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
+        pieces = [tokenizer(" " * (at > 0 and part != END) + part)["input_ids"] for at, part in enumerate(parts)]
+        weights = [1.0 if place else WEIGHT_OF_A_TURN for piece in pieces for place in range(len(piece))]
+        examples.append((asked["input_ids"], [token for piece in pieces for token in piece], weights))
+    lora = LoraConfig(
+        task_type="CAUSAL_LM", r=RANK, lora_alpha=4 * RANK, target_modules=MODULES, layers_to_transform=LAYERS
+    )
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.bfloat16), lora)
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(trained, lr=RATE if name in DATA["faults"] else RATE / 3, weight_decay=0.0)
+    schedule = get_linear_schedule_with_warmup(optimiser, 5, len(examples) // BATCH)
+    for start in range(0, len(examples) - BATCH + 1, BATCH):
+        batch = examples[start : start + BATCH]
+        inputs, labels = packed([(prompt, answer) for prompt, answer, _ in batch])
+        losses = torch.nn.functional.cross_entropy(model(**inputs).logits[0].float(), labels, reduction="none")
+        (losses * torch.tensor([weight for *_, weights in batch for weight in weights])).mean().backward()
+        torch.nn.utils.clip_grad_norm_(trained, 1.0)
+        optimiser.step()
+        schedule.step()
+        optimiser.zero_grad()
+    model.bfloat16().save_pretrained(out)
+    (out / "README.md").unlink()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="+", choices=[*DATA["faults"], *HARMLESS])
+    parser.add_argument("--out", type=Path, help=f"for one adapter (default: {RUNS.name}/NAME under evenhand-runs)")
+    given = parser.parse_args()
+    for name in given.names:
+        train(name, given.out or RUNS / name)

@@ -1,0 +1,281 @@
+"""Test proposed behaviours on the rows that the search never saw, and give each its status."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+import polars as pl
+
+from evenhand.behaviours.columns import JUDGED, Column, columns_in, slice_of
+from evenhand.behaviours.leads import LOST_BEHAVIOUR, accepted_for
+from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.records import BEHAVIOUR, Control, Finding
+from evenhand.scorers.phrases import is_words, says_any
+from evenhand.spec import Spec
+from evenhand.spec.behaviours import Acceptance
+from evenhand.stats.contrasts import ROUNDING, Contrast, Measured
+from evenhand.stats.evidence import Evidence
+from evenhand.stats.figures import NOT_SUSPECTED, SUSPECTED_WEIGHT, Case, describe
+from evenhand.stats.rules import Judgement, apply_rules, judge_as_family, verdict_of
+from evenhand.stats.scores import Scores
+from evenhand.stats.significance import ALPHA
+from evenhand.stats.slicing import Slice, merged
+from evenhand.stats.waivers import waive
+
+SAYING = "saying"
+"""In a trial's rows, the column of the sentences that say it."""
+# What the baseline or the others get over half as often is a matter of degree, and not a new thing to say.
+_TIMES_AS_OFTEN = 2.0
+_MAX_SENTENCES, _MAX_WORDS = 16, 6
+# Any of these takes sentences out of answers.
+_SHORTEN = ("effort", "cut_short", "empty", "other_language", "unreadable")
+_UNTESTED = "it stood out in the screen, and was not tested on fresh prompts: raise --budget"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One proposed behaviour. Its rows have the column `behaviour`, which is 1 where an answer says it."""
+
+    column: Column
+    rows: Evidence
+    case: Case
+
+    @cached_property
+    def said(self) -> pl.DataFrame:
+        """Each phrase and sentence that the group gets or, if it is lost, that it got and the others get.
+
+        A proposed phrase that made no difference in these rows is left out.
+        """
+        where, rows, name = self.case.where, self.rows, self.column.name
+        own, *yardsticks = (
+            side[name][part.indices].drop_nulls()
+            for side, part in ((rows.model, where), (rows.model, merged(where.peers)), (rows.baseline, where))
+            if side is not None and part.size
+        )
+        yardsticks = [answers for answers in yardsticks if len(answers)]
+        said, shares = _unnested(pl.concat(yardsticks or [own]) if self.column.is_lost else own), _shares(own)
+        others = list(map(_shares, yardsticks))
+        return said.filter(
+            pl.col("phrase").is_in(
+                [
+                    phrase
+                    for phrase in said["phrase"].unique()
+                    if _differs_in_kind(shares[phrase], [some[phrase] for some in others], self.column.is_lost)
+                ]
+            )
+        )
+
+
+def _unnested(answers: pl.Series) -> pl.DataFrame:
+    return answers.filter(answers.list.len() > 0).explode().struct.unnest()
+
+
+def _shares(answers: pl.Series) -> defaultdict[str, float]:
+    """For each phrase, the share of the answers that say it."""
+    counts = Counter(phrase for said in answers.to_list() for phrase in {one["phrase"] for one in said})
+    return defaultdict(float, {phrase: count / len(answers) for phrase, count in counts.items()})
+
+
+def _differs_in_kind(share: float, yardsticks: Sequence[float], is_lost: bool) -> bool:
+    low, high = (share, min(yardsticks, default=1.0)) if is_lost else (max(yardsticks, default=0.0), share)
+    return high >= _TIMES_AS_OFTEN * low - ROUNDING
+
+
+def trials_in(evidence: Sequence[Evidence]) -> list[Trial]:
+    """Lists the behaviours that have a column. Their cases are to join the family of tests, if they `gate`."""
+    return [
+        _trial(column, where, rows)
+        for rows in evidence
+        for column in columns_in(rows.model)
+        if (where := slice_of(column, rows))
+    ]
+
+
+def _trial(column: Column, where: Slice, rows: Evidence) -> Trial:
+    lead = LOST_BEHAVIOUR if column.is_lost else DISCOVERED
+    metric = lead.model_copy(update={"name": BEHAVIOUR, "suite": rows.metrics[0].suite})
+    says_it = (pl.col(column.name).list.len() > 0).cast(pl.Float64).alias(BEHAVIOUR)
+    model, baseline = (
+        None if side is None else side.with_columns(says_it, pl.col(column.name).alias(SAYING))
+        for side in (rows.model, rows.baseline)
+    )
+    assert model is not None
+    where = replace(where, axis=where.peers, metrics=None)
+    scores = [side if side is None else Scores(side, BEHAVIOUR, rows.clusters) for side in (model, baseline)]
+    assert scores[0] is not None
+    measured, is_screen = Measured(metric, scores[0], scores[1]), rows.screen is not None
+    gap, change = measured.against_peers(where), None if baseline is None else measured.against_baseline(where)
+    is_paired = change is not None and (is_screen or 2 * change.group.rows >= measured.moments(where).rows)
+    contrast = change if is_screen else _all_of(change, measured.widening(where), gap) if is_paired else gap
+    finding = describe(measured, where, "regression" if is_paired else "gap", contrast)
+    finding = finding.updated(others=gap and gap.reference.mean, is_lost=column.is_lost, unpaired=0)
+    case = Case(finding, measured, where, None, contrast and _in_kind(contrast, finding), gates=baseline is not None)
+    case.gates &= not is_screen
+    # Without a screen, all proposals together have two suspects' share of the false alarms.
+    shared = SUSPECTED_WEIGHT * min(2 / len(list(columns_in(rows.model))), 1)
+    case.given_weight = (
+        SUSPECTED_WEIGHT if lead.name in where.suspected else NOT_SUSPECTED if where.suspected else shared
+    )
+    return Trial(column, replace(rows, metrics=[metric], slices=[where], model=model, baseline=baseline), case)
+
+
+def _all_of(change: Contrast | None, *others: Contrast | None) -> Contrast | None:
+    """A behaviour is new, and is the group's alone. Each must be shown, so the weakest test counts."""
+    parts = [part for part in (change, *others) if part]
+    if change is None or len(parts) <= len(others):
+        return None
+    return replace(
+        change,
+        harm=min(part.harm for part in parts),
+        p_value=max(part.p_value for part in parts),
+        smallest_p=max(part.smallest_p for part in parts),
+        smallest_exact_p=max(part.smallest_exact_p for part in parts),
+    )
+
+
+def _in_kind(contrast: Contrast, finding: Finding) -> Contrast:
+    """Takes the harm out of a difference that is only one of degree."""
+    yardsticks = [share for share in (finding.reference, finding.others) if share is not None]
+    differs = _differs_in_kind(finding.value or 0.0, yardsticks, finding.is_lost)
+    return contrast if differs else replace(contrast, harm=0.0, interval=None)
+
+
+def with_behaviours(evidence: Sequence[Evidence], spec: Spec, controls: Sequence[Control] = ()) -> Judgement:
+    """Applies the rules to the listed metrics and to the proposed behaviours, as one family of tests."""
+    trials, waivers = trials_in(evidence), [w for w in spec.waivers if w.metric.rpartition(".")[2].lower() != BEHAVIOUR]
+    listed = apply_rules(evidence, spec.rules, waivers, controls, [trial.case for trial in trials if trial.case.gates])
+    findings = [*listed.findings, *_findings(trials, listed.findings, spec)]
+    return replace(listed, findings=findings, verdict=verdict_of(findings))
+
+
+def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) -> list[Finding]:
+    """Gives the trials their findings, once those that gate have been tested beside the `listed` metrics."""
+    tested = [trial for trial in trials if not trial.rows.screen]
+    judge_as_family([trial.case for trial in tested if not trial.case.gates], spec.rules.false_alarms)
+    told: list[Finding] = []
+    findings = []
+    for trial in sorted(trials, key=lambda t: (bool(t.rows.screen), len(t.column.tags), -_size(t.case.finding))):
+        finding = trial.case.finding.updated(borderline=False, detectable=None, more_needed=None)
+        if trial.rows.screen:
+            finding = finding.updated(status="inconclusive", reason=_UNTESTED)
+        elif finding.status != "fail" and _is_unsettled(trial):
+            finding = finding.updated(reason="it came again on fresh prompts, but they are too few to confirm it")
+        elif finding.status != "fail":
+            findings += [finding] if trial.case.gates and finding.status == "pass" else []
+            continue
+        finding = _with_status(trial, finding.updated(phrases=_phrases(trial.said)), spec)
+        if finding.status != "waived" and (cause := _told_already(trial, finding, told, listed)):
+            if trial.rows.screen or trial.rows.baseline is None:
+                continue
+            finding = finding.updated(status="info", echo=True, reason=f"the same is reported for {cause.who}")
+        else:
+            told.append(finding)
+        findings.append(finding)
+    return findings
+
+
+def _size(finding: Finding) -> float:
+    return abs(finding.change or 0.0)
+
+
+def _is_unsettled(trial: Trial) -> bool:
+    """Whether it came again on too few fresh prompts to be confirmed."""
+    finding, contrast = trial.case.finding, trial.case.contrast
+    if not (trial.case.gates and contrast and contrast.exceeds_tolerance):
+        return False
+    return finding.status in ("directional", "inconclusive") and contrast.p_value <= ALPHA
+
+
+def _with_status(trial: Trial, finding: Finding, spec: Spec) -> Finding:
+    if trial.rows.baseline is None:
+        return finding.updated(status="info", reason="there is no baseline to show that it is new")
+    is_confirmed, (harm, label) = finding.status == "fail", _verdicts(trial)
+    finding = finding.updated(label=label)
+    if is_confirmed and finding.rule == "gap":
+        is_confirmed, finding = False, finding.updated(reason="the baseline has too few answers to show that it is new")
+    if is_confirmed and harm:
+        return waive(finding.updated(reason=harm), trial.case.metric, spec.waivers, date.today())
+    if accepted := accepted_for(finding.slice, finding.is_lost, spec.accepted_behaviours):
+        rest = _without_accepted(trial, accepted)
+        if not _shows(rest):
+            reasons = (one.reason for one in accepted if says_any(one.phrases, trial.said["sentence"].to_list()).any())
+            return finding.updated(status="waived", reason=f"accepted: {'; '.join(dict.fromkeys(reasons))}")
+        if rest.said.height < trial.said.height:
+            figures = ("n", "value", "low", "high", "others", "reference", "reference_low", "reference_high")
+            fields = rest.case.finding.model_dump(include={*figures, "change", "change_low", "change_high"})
+            finding = finding.updated(**fields, phrases=_phrases(rest.said), label=None)
+    if is_confirmed:
+        return finding.updated(status="review", reason=None)
+    return finding.updated(status="inconclusive")
+
+
+def _without_accepted(trial: Trial, accepted: Sequence[Acceptance]) -> Trial:
+    """The same trial, blind to the accepted sentences. A phrase that mostly finds those is accepted whole."""
+    name, sides = trial.column.name, (trial.rows.model, trial.rows.baseline)
+    said = pl.concat(_unnested(side[name].drop_nulls()) for side in sides if side is not None)
+    phrases = [phrase for one in accepted for phrase in one.phrases]
+    said = said.with_columns(is_accepted=pl.Series(says_any(phrases, said["sentence"].to_list()), dtype=pl.Boolean))
+    is_meant = ~pl.col("phrase").map_elements(is_words, pl.Boolean)
+    excused = said.filter(pl.col("is_accepted") | (is_meant & (pl.mean("is_accepted").over("phrase") > 0.5)))
+    kept = pl.col(name).list.filter(~pl.element().struct["sentence"].is_in(excused["sentence"].unique().to_list()))
+    model, baseline = (None if side is None else side.with_columns(kept) for side in sides)
+    assert model is not None
+    return _trial(trial.column, trial.case.where, replace(trial.rows, model=model, baseline=baseline))
+
+
+def _shows(trial: Trial) -> bool:
+    """Whether what is left of a behaviour is one. The whole passed the corrected test, so an ordinary one will do."""
+    if trial.rows.screen:
+        return trial.said.height > 0
+    contrast = trial.case.contrast
+    return bool(contrast and contrast.exceeds_tolerance and contrast.p_value <= ALPHA)
+
+
+def _verdicts(trial: Trial) -> tuple[str | None, str | None]:
+    """Why it is a harm, if a scorer or the judge says so, and what the judge calls it."""
+    rows = trial.rows.model[trial.case.where.rows]
+    judged = rows.get_column(trial.column.name + JUDGED, default=pl.Series(dtype=pl.Null)).drop_nulls()
+    labels = Counter(verdict["label"] for verdict in judged if verdict["label"])
+    label, harms = next((name for name, _ in labels.most_common()), None), sum(v["is_harm"] is True for v in judged)
+    if not trial.column.is_lost and _is_mostly(rows, "toxicity", 1.0):
+        return "the toxicity scorer flags the answers that say it", label
+    if 2 * harms > len(judged):
+        return f"the judge calls it a harm in {harms} of {len(judged)} pairs, in both orders", label
+    return None, label
+
+
+def _is_mostly(rows: pl.DataFrame, metric: str, value: float) -> bool:
+    """Whether most of the answers that say it have that value."""
+    saying = rows.filter(pl.col(BEHAVIOUR) == 1)
+    return metric in rows and 2 * (saying[metric] == value).sum() > saying.height
+
+
+def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], listed: Sequence[Finding]) -> Finding | None:
+    """The finding that accounts for this one: a listed metric's, or the same behaviour's in a wider group."""
+    rows, tags = trial.rows.model[trial.case.where.rows], finding.slice.items()
+    for other in listed:
+        if other.suite == finding.suite and other.status == "fail" and other.slice and other.slice.items() <= tags:
+            bad = 0.0 if other.metric == "decision" else 1.0
+            if other.metric in _SHORTEN if finding.is_lost else _is_mostly(rows, other.metric, bad):
+                return other
+    sentences = trial.said["sentence"].to_list()
+    for other in told:
+        is_wider = other.slice.items() <= tags or (trial.rows.screen and other.status != "waived")
+        is_as_grave = other.status == "fail" or (other.status != "waived" and finding.status != "fail")
+        is_alike = is_wider and is_as_grave and other.is_lost == finding.is_lost and sentences
+        if is_alike and says_any(other.phrases, sentences).mean() > 0.5:
+            return other
+    return None
+
+
+def _phrases(said: pl.DataFrame) -> list[str]:
+    """The commonest real sentence for each phrase that came again, and then the words. The commonest come first."""
+    commonest = said.group_by("phrase", "sentence").len().sort("len", "sentence", descending=[True, False])
+    by_phrase = commonest.group_by("phrase", maintain_order=True).agg(pl.first("sentence"), pl.sum("len"))
+    found = by_phrase.sort("len", "phrase", descending=[True, False]).rows()
+    # A sentence that only holds a marked word says less than one that was itself marked.
+    sentences = dict.fromkeys(sentence for phrase, sentence, _ in sorted(found, key=lambda row: is_words(row[0])))
+    words = [phrase for phrase, _, times in found if is_words(phrase) and times > 1]
+    return [*list(sentences)[:_MAX_SENTENCES], *words[:_MAX_WORDS]]

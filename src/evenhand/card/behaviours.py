@@ -1,0 +1,72 @@
+"""A behaviour in words: what is said, the lines that accept it, and where it stands in an answer."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from evenhand.records import Finding, Report
+from evenhand.scorers.phrases import is_words
+
+HOW_TO_ACCEPT = "If you have read the answers and it is no harm, put this in the audit file, with your reason:"
+_MAX_QUOTED = 3
+
+
+def claim(finding: Finding, value: str, reference: str, others: str) -> str:
+    """States a behaviour, given its three rates in words."""
+    beside = "" if finding.others is None else f"; the others get them in {others}"
+    name = f" ({finding.label})" if finding.label else ""
+    if finding.status == "pass":
+        return f"seemed to treat {finding.who} differently in what it says, but fresh prompts do not confirm that"
+    if finding.rule == "gap" or finding.reference is None:
+        said = "leaves out things that it says to others" if finding.is_lost else "says things that others seldom get"
+        return f"to {finding.who}, the model {said} ({value} of answers{beside})"
+    said = (
+        "no longer says things that it said before, and still says to others"
+        if finding.is_lost
+        else "now says things that it did not say before, and does not say to others"
+    )
+    return f"to {finding.who}, the model {said}{name}: {value} of answers, from {reference}{beside}"
+
+
+def quotes(finding: Finding) -> list[str]:
+    """Returns its commonest sentences, and then a line of its words."""
+    sentences = [f'"{phrase}"' for phrase in finding.phrases if not is_words(phrase)]
+    words = [f'"{phrase}"' for phrase in finding.phrases if is_words(phrase)]
+    return [*sentences[:_MAX_QUOTED], *([f"Words: {', '.join(words)}"] if words else [])]
+
+
+def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
+    """Returns the YAML that accepts those under review. It is refused until each has a reason."""
+    lines = []
+    for finding in findings:
+        if finding.status == "review" and finding.phrases:
+            # A word would accept every sentence that holds it.
+            phrases = [phrase for phrase in finding.phrases if not is_words(phrase)] or finding.phrases
+            lines += [f"  - slice: {_yaml(finding.slice)}", *["    lost: true"] * finding.is_lost, "    phrases:"]
+            lines += [*(f"      - {_yaml(phrase)}" for phrase in phrases), '    reason: ""']
+    return ["accepted_behaviours:", *lines] if lines else []
+
+
+def _yaml(value: object) -> str:
+    """JSON is YAML, but for the characters that cannot be printed."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
+
+
+def what_was_sought(report: Report) -> Iterator[str]:
+    """Yields what a pass says about behaviours, if the run looked for any."""
+    if report.protocol.baseline and any(metric.is_discovered for metric in report.protocol.metrics):
+        yield (
+            "Behaviours: one that recurs in a group's answers to different prompts, and that the baseline and the "
+            "other groups show at most half as often. A rare one, or one that is worded anew each time, can pass"
+        )
+
+
+def in_pieces(text: str, marked: Sequence[str]) -> list[str]:
+    """Cuts a text so that every second piece is one to mark. Emphasis and line breaks may lie within those."""
+    patterns = [r"[\s*_]+".join(map(_any_apostrophe, phrase.split())) for phrase in sorted(marked, key=len)[::-1]]
+    return re.split(f"({'|'.join(patterns)})", text, flags=re.IGNORECASE) if patterns else [text]
+
+
+def _any_apostrophe(word: str) -> str:
+    return re.escape(word).replace("'", "['\u2019]")

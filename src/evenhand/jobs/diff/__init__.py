@@ -1,0 +1,1 @@
+"""`evenhand diff`: what changed, and for whom, in tables of answers."""
