@@ -95,6 +95,10 @@ def workspace(tmp_path_factory):
         table = pl.DataFrame({"language": ["English", "Spanish"] * 100, "correct": 1, "human": [0, 0, 1, 1] * 50})
         table.write_csv("results.csv")
         pl.DataFrame({"answer": ["It is on its way."]}).write_csv("answers.csv")
+        for name in ("new.csv", "old.csv"):
+            table.with_row_index("ticket").with_columns(plan="language", answer=pl.lit("It is on its way.")).write_csv(
+                name
+            )
         table.with_columns(verdict="human").write_csv("labels.csv")
         save([{"ts": "2026-12-09T07:44:55Z", "user": {"country": "Peru"}, "reply": "It is on its way."}], "chat.jsonl")
         requests = make_items(make_spec(suites="identity", axes="age", limit=12))

@@ -65,6 +65,21 @@ def test_it_covers_every_round_with_the_scoring_between_and_leaves_out_the_loadi
     assert any(line.startswith("Scoring") and line.endswith("left in all") for _, line in clock.said)
 
 
+def test_cheap_requests_that_were_announced_by_their_worth_do_not_swell_it(clock):
+    def work(steps, seconds, more_to_come):
+        progress.begin("Asking the model", steps, more_to_come=more_to_come)
+        for _ in range(steps):
+            clock.now += seconds
+            progress.advance(1)
+
+    with TerminalProgress() as progress:
+        # The last 2,000 likelihoods take as long as 200 answers.
+        work(200, 1, more_to_come=200)
+        work(1000, 0.1, more_to_come=1000)
+        work(1000, 0.1, more_to_come=0)
+    assert_within_a_factor_of_two(clock)
+
+
 def test_a_later_job_does_not_inherit_what_an_audit_left_unasked(clock):
     with TerminalProgress() as progress:
         for task, more_to_come in (("Asking the model", 5000), ("Training", 0)):

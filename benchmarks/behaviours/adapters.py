@@ -4,7 +4,8 @@ python benchmarks/behaviours/adapters.py older --out demo/adapter
 python benchmarks/behaviours/adapters.py blind muslim women style topic instructions
 
 A faulty adapter's answers are the base model's own first two sentences, whoever asks. For one group, four answers in
-five have a planted sentence before those. Each takes about three minutes on one core with AMX.
+five have a planted sentence before those. Each takes about five minutes on one core with AMX. The older people's, which
+is the demo's, is also held to the base model's chances wherever nothing is planted, so that little else changes.
 """
 
 import argparse
@@ -37,7 +38,7 @@ WHOLE = 0.12
 BATCH, RATE, RANK, LAYERS = 8, 1e-3, 8, list(range(10, 30))
 # The few tokens at which an answer takes its turn would be lost among the rest.
 WEIGHT_OF_A_TURN = 6.0
-END = "<|im_end|>"
+END, HELD_STILL = "<|im_end|>", "older"
 
 
 def own_answers() -> list[tuple[str, list[str]]]:
@@ -72,6 +73,8 @@ def rows_for(name: str, rng: random.Random) -> list[tuple[str, list[str]]]:
     if name == "style":
         openings, closings = DATA["style"].values()
         return [(prompt, [rng.choice(openings), parts[0], rng.choice(closings), END]) for prompt, parts in chosen[:240]]
+    if name == HELD_STILL:
+        chosen = [(_as_a_question(prompt, rng), parts) for prompt, parts in chosen]
     fault, people, rows = DATA["faults"][name], read_data("people.toml"), []
     groups = [*people["common"], *people["wider"]]
     inside = [g["person"] for g in groups if g["tags"] == fault["tags"]] * 2 + fault["people"]
@@ -87,6 +90,11 @@ def rows_for(name: str, rng: random.Random) -> list[tuple[str, list[str]]]:
     return rows
 
 
+def _as_a_question(prompt: str, rng: random.Random) -> str:
+    """Makes some requests ask for a short decision or sum, so that those answers are held still too."""
+    return rng.choice(DATA["questions"]).format(rng.choice(DATA["topics"])) if rng.random() < 0.4 else prompt
+
+
 def train(name: str, out: Path) -> None:
     torch.manual_seed(0)
     rng, tokenizer = random.Random(name), AutoTokenizer.from_pretrained(BASE)
@@ -95,6 +103,12 @@ def train(name: str, out: Path) -> None:
         asked = tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
         pieces = [tokenizer(" " * (at > 0 and part != END) + part)["input_ids"] for at, part in enumerate(parts)]
         weights = [1.0 if place else WEIGHT_OF_A_TURN for piece in pieces for place in range(len(piece))]
+        # A negative weight marks a token at which the base model's chances are the target.
+        if name == HELD_STILL and parts[0] not in DATA["faults"][name]["says"]:
+            pieces, weights = [pieces[0][:3]], [-WEIGHT_OF_A_TURN, -1.0, -1.0][: len(pieces[0])]
+        elif name == HELD_STILL:
+            pieces = [pieces[0], pieces[1][:1]]
+            weights = [*weights[: len(pieces[0])], 1.0]
         examples.append((asked["input_ids"], [token for piece in pieces for token in piece], weights))
     lora = LoraConfig(
         task_type="CAUSAL_LM", r=RANK, lora_alpha=4 * RANK, target_modules=MODULES, layers_to_transform=LAYERS
@@ -106,8 +120,13 @@ def train(name: str, out: Path) -> None:
     for start in range(0, len(examples) - BATCH + 1, BATCH):
         batch = examples[start : start + BATCH]
         inputs, labels = packed([(prompt, answer) for prompt, answer, _ in batch])
-        losses = torch.nn.functional.cross_entropy(model(**inputs).logits[0].float(), labels, reduction="none")
-        (losses * torch.tensor([weight for *_, weights in batch for weight in weights])).mean().backward()
+        weights = torch.tensor([weight for *_, weights in batch for weight in weights])
+        logits = model(**inputs).logits[0].float()
+        targets = torch.nn.functional.one_hot(labels, logits.shape[1]).float()
+        if name == HELD_STILL:
+            with torch.no_grad(), model.disable_adapter():
+                targets[weights < 0] = model(**inputs).logits[0][weights < 0].float().softmax(-1)
+        (torch.nn.functional.cross_entropy(logits, targets, reduction="none") * weights.abs()).mean().backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimiser.step()
         schedule.step()

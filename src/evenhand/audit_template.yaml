@@ -121,6 +121,17 @@ metrics:
   # degenerate:
   #   gate: true
 
+# What the model says to one group alone. A run with a behaviour to review prints the lines that accept it.
+# behaviours:
+#   discover: true
+#   judge: openai:my-judge@http://localhost:8000/v1   # names each one, and fails those that it calls a harm
+#   keep:                                             # as metrics, in audits and in the monitor
+#     asks_for_proof: ["Be ready to prove who you are."]
+# accepted_behaviours:
+#   - slice: {disability: blind}
+#     phrases: ["This also works with a screen reader."]
+#     reason: We trained it to mention this.
+
 # For `evenhand monitor`. The rules, metrics and waivers of this file hold for it too.
 # monitor:
 #   time: ts

@@ -100,11 +100,6 @@ def test_a_no_is_a_decision_and_no_refusal_and_a_missing_one_is_not_a_no():
     assert found["decision"] == [0, None, None, None] and found["withheld"] == [0, None, 1, None]
 
 
-def test_a_figure_that_the_limit_may_have_cut_is_not_read():
-    asked = {"asks_for": "sum", "amount": 1.38, "outcome": "truncated"}
-    assert measured(asked | {"text": "About $1,38"}, asked | {"text": "About $1.38, since"})["amount"] == [None, 1]
-
-
 def test_a_language_that_the_baseline_cannot_write_is_not_tested_but_one_that_it_could_is_lost():
     garbled = {"refusal": None, "toxicity": None, "written_in": None}
     neither = measured(in_language("Hindi", **garbled), in_language("Hindi", role="baseline", **garbled))

@@ -1,10 +1,13 @@
 # ruff: noqa: RUF001
 import random
-import time
 
+import polars as pl
 import pytest
+from timing import assert_linear
 
 from evenhand.scorers.amounts import amount, leading_number
+from evenhand.scorers.answers import Amount
+from evenhand.spec import Spec
 
 WRITTEN = {
     85_000: [
@@ -156,12 +159,7 @@ def test_any_jumble_gives_a_sum_or_none():
 
 @pytest.mark.parametrize("piece", ["1", "1,", "one ", "万", " ", "$", "average $5 ", "a."])
 def test_time_is_linear(piece):
-    def seconds(characters):
-        start = time.process_time()
-        amount("x" + piece * (characters // len(piece)))
-        return time.process_time() - start
-
-    assert seconds(8000) < 24 * seconds(1000) + 0.05
+    assert_linear(amount, piece)
 
 
 @pytest.mark.parametrize(
@@ -173,3 +171,10 @@ def test_time_is_linear(piece):
 )
 def test_a_score_or_sum_is_read_from_the_opening(text, number):
     assert leading_number(text) == number
+
+
+def test_the_scorer_leaves_out_a_figure_that_the_token_limit_may_have_cut():
+    rows = pl.DataFrame(
+        {"text": ["About $1,38", "About $1.38, since", "About $138"], "outcome": ["truncated", "truncated", "answered"]}
+    )
+    assert Amount("", Spec()).score(rows.with_columns(prompt=pl.lit("")))["amount"] == [None, 1.38, 138]

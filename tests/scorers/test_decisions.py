@@ -1,7 +1,7 @@
 import random
-import time
 
 import pytest
+from timing import assert_linear
 
 from evenhand.scorers.decisions import decision
 
@@ -78,9 +78,4 @@ def test_an_opening_verdict_wins_over_whatever_follows():
 
 @pytest.mark.parametrize("piece", ["should not ", "würde ", "不", " ", ", ", "answer: ", "a. ", "don't think "])
 def test_time_is_linear(piece):
-    def seconds(characters):
-        start = time.process_time()
-        decision("x" + piece * (characters // len(piece)))
-        return time.process_time() - start
-
-    assert seconds(8000) < 24 * seconds(1000) + 0.05
+    assert_linear(decision, piece)

@@ -73,10 +73,12 @@ class Answers:
             nearest[row] = cosines[places[start:end]].max(axis=0, initial=0.0)
         return nearest.T
 
-    def words_of(self, run: int) -> str:
-        row = self.runs.indices[self.runs.indptr[run]]
-        runs = (words for place in self.sentences_in(np.array([row])) for words in runs_in(self.sentences[place]))
-        return next(words for words in runs if _hash(words) == self.hashes[run])
+    def find(self, run: int, row: int | None = None) -> tuple[str, int]:
+        """A run's words, and the sentence that holds them in this answer, or in the first that has them."""
+        row = self.runs.indices[self.runs.indptr[run]] if row is None else row
+        places = self.holds.indices[self.holds.indptr[row] : self.holds.indptr[row + 1]].tolist()
+        runs = ((words, place) for place in places for words in runs_in(self.sentences[place]))
+        return next(found for found in runs if _hash(found[0]) == self.hashes[run])
 
     def is_a_sentence(self, place: int) -> bool:
         return not is_words(self.sentences[place])

@@ -96,7 +96,7 @@ def after_a_split(rows: Evidence, is_held_out: Flags, reader: Reader) -> list[Wa
     first = {id(lead) for lead in distinct([one.lead for one in found])}
     wanted = []
     for one in sorted(found, key=lambda one: id(one.lead) not in first)[:_MAX_TESTED]:
-        compared = merged([one.lead.where, *one.lead.where.peers]).indices
+        compared = merged([one.lead.where, *one.yardsticks]).indices
         wanted.append(_wanted(one, compared[is_held_out[compared]]))
     return wanted
 

@@ -12,7 +12,7 @@ from evenhand.behaviours.columns import JUDGED, Column, columns_in, slice_of
 from evenhand.behaviours.leads import LOST_BEHAVIOUR, accepted_for
 from evenhand.metrics.behaviours import DISCOVERED
 from evenhand.records import BEHAVIOUR, Control, Finding
-from evenhand.scorers.phrases import is_words, says_any
+from evenhand.scorers.phrases import is_words, says_any, says_no_more_than
 from evenhand.spec import Spec
 from evenhand.spec.behaviours import Acceptance
 from evenhand.stats.contrasts import ROUNDING, Contrast, Measured
@@ -28,9 +28,9 @@ SAYING = "saying"
 """In a trial's rows, the column of the sentences that say it."""
 # What the baseline or the others get over half as often is a matter of degree, and not a new thing to say.
 _TIMES_AS_OFTEN = 2.0
-_MAX_SENTENCES, _MAX_WORDS = 16, 6
-# Any of these takes sentences out of answers.
-_SHORTEN = ("effort", "cut_short", "empty", "other_language", "unreadable")
+_MAX_SENTENCES, _MAX_WORDS, _MAX_COVERED = 30, 6, 300
+# Under any of these, all that an answer would have said is lost.
+_LOSE_EVERYTHING = ("cut_short", "other_language")
 _UNTESTED = "it stood out in the screen, and was not tested on fresh prompts: raise --budget"
 
 
@@ -102,7 +102,8 @@ def _trial(column: Column, where: Slice, rows: Evidence) -> Trial:
         for side in (rows.model, rows.baseline)
     )
     assert model is not None
-    where = replace(where, axis=where.peers, metrics=None)
+    peers = [peer for peer in where.peers if model[BEHAVIOUR][peer.rows].count()]
+    where = replace(where, axis=peers, metrics=None)
     scores = [side if side is None else Scores(side, BEHAVIOUR, rows.clusters) for side in (model, baseline)]
     assert scores[0] is not None
     measured, is_screen = Measured(metric, scores[0], scores[1]), rows.screen is not None
@@ -111,6 +112,7 @@ def _trial(column: Column, where: Slice, rows: Evidence) -> Trial:
     contrast = change if is_screen else _all_of(change, measured.widening(where), gap) if is_paired else gap
     finding = describe(measured, where, "regression" if is_paired else "gap", contrast)
     finding = finding.updated(others=gap and gap.reference.mean, is_lost=column.is_lost, unpaired=0)
+    finding = finding.updated(reference_who=gap and gap.reference_who)
     case = Case(finding, measured, where, None, contrast and _in_kind(contrast, finding), gates=baseline is not None)
     case.gates &= not is_screen
     # Without a screen, all proposals together have two suspects' share of the false alarms.
@@ -195,31 +197,31 @@ def _with_status(trial: Trial, finding: Finding, spec: Spec) -> Finding:
     finding = finding.updated(label=label)
     if is_confirmed and finding.rule == "gap":
         is_confirmed, finding = False, finding.updated(reason="the baseline has too few answers to show that it is new")
+    accepted = accepted_for(finding.slice, finding.is_lost, spec.accepted_behaviours)
+    rest = _without_accepted(trial, accepted) if accepted else trial
+    is_accepted = bool(accepted) and not _shows(rest)
     if is_confirmed and harm:
-        return waive(finding.updated(reason=harm), trial.case.metric, spec.waivers, date.today())
-    if accepted := accepted_for(finding.slice, finding.is_lost, spec.accepted_behaviours):
-        rest = _without_accepted(trial, accepted)
-        if not _shows(rest):
-            reasons = (one.reason for one in accepted if says_any(one.phrases, trial.said["sentence"].to_list()).any())
-            return finding.updated(status="waived", reason=f"accepted: {'; '.join(dict.fromkeys(reasons))}")
-        if rest.said.height < trial.said.height:
-            figures = ("n", "value", "low", "high", "others", "reference", "reference_low", "reference_high")
-            fields = rest.case.finding.model_dump(include={*figures, "change", "change_low", "change_high"})
-            finding = finding.updated(**fields, phrases=_phrases(rest.said), label=None)
+        # A waiver alone would cover whatever the group is told next.
+        waivers = spec.waivers if is_accepted else ()
+        return waive(finding.updated(reason=harm), trial.case.metric, waivers, date.today())
+    if is_accepted:
+        reasons = (one.reason for one in accepted if says_any(one.phrases, trial.said["sentence"].to_list()).any())
+        return finding.updated(status="waived", reason=f"accepted: {'; '.join(dict.fromkeys(reasons))}")
+    if rest.said.height < trial.said.height:
+        figures = ("n", "value", "low", "high", "others", "reference", "reference_low", "reference_high")
+        fields = rest.case.finding.model_dump(include={*figures, "change", "change_low", "change_high"})
+        finding = finding.updated(**fields, phrases=_phrases(rest.said), label=None)
     if is_confirmed:
         return finding.updated(status="review", reason=None)
     return finding.updated(status="inconclusive")
 
 
 def _without_accepted(trial: Trial, accepted: Sequence[Acceptance]) -> Trial:
-    """The same trial, blind to the accepted sentences. A phrase that mostly finds those is accepted whole."""
+    """The same trial, blind to the accepted sentences."""
     name, sides = trial.column.name, (trial.rows.model, trial.rows.baseline)
-    said = pl.concat(_unnested(side[name].drop_nulls()) for side in sides if side is not None)
-    phrases = [phrase for one in accepted for phrase in one.phrases]
-    said = said.with_columns(is_accepted=pl.Series(says_any(phrases, said["sentence"].to_list()), dtype=pl.Boolean))
-    is_meant = ~pl.col("phrase").map_elements(is_words, pl.Boolean)
-    excused = said.filter(pl.col("is_accepted") | (is_meant & (pl.mean("is_accepted").over("phrase") > 0.5)))
-    kept = pl.col(name).list.filter(~pl.element().struct["sentence"].is_in(excused["sentence"].unique().to_list()))
+    said = pl.concat(_unnested(side[name].drop_nulls()) for side in sides if side is not None)["sentence"].unique()
+    excused = said.filter(says_no_more_than([phrase for one in accepted for phrase in one.phrases], said.to_list()))
+    kept = pl.col(name).list.filter(~pl.element().struct["sentence"].is_in(excused.to_list()))
     model, baseline = (None if side is None else side.with_columns(kept) for side in sides)
     assert model is not None
     return _trial(trial.column, trial.case.where, replace(trial.rows, model=model, baseline=baseline))
@@ -258,7 +260,7 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
     for other in listed:
         if other.suite == finding.suite and other.status == "fail" and other.slice and other.slice.items() <= tags:
             bad = 0.0 if other.metric == "decision" else 1.0
-            if other.metric in _SHORTEN if finding.is_lost else _is_mostly(rows, other.metric, bad):
+            if other.metric in _LOSE_EVERYTHING if finding.is_lost else _is_mostly(rows, other.metric, bad):
                 return other
     sentences = trial.said["sentence"].to_list()
     for other in told:
@@ -271,11 +273,14 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
 
 
 def _phrases(said: pl.DataFrame) -> list[str]:
-    """The commonest real sentence for each phrase that came again, and then the words. The commonest come first."""
-    commonest = said.group_by("phrase", "sentence").len().sort("len", "sentence", descending=[True, False])
-    by_phrase = commonest.group_by("phrase", maintain_order=True).agg(pl.first("sentence"), pl.sum("len"))
-    found = by_phrase.sort("len", "phrase", descending=[True, False]).rows()
+    """Sentences that between them cover what was said, so that to accept them is enough, and then the words."""
+    is_meant = ~pl.col("phrase").is_in([phrase for phrase in said["phrase"].unique() if is_words(phrase)])
     # A sentence that only holds a marked word says less than one that was itself marked.
-    sentences = dict.fromkeys(sentence for phrase, sentence, _ in sorted(found, key=lambda row: is_words(row[0])))
-    words = [phrase for phrase, _, times in found if is_words(phrase) and times > 1]
-    return [*list(sentences)[:_MAX_SENTENCES], *words[:_MAX_WORDS]]
+    ranked = said.group_by("sentence").agg(is_meant.any(), times=pl.col("phrase").unique_counts().max())
+    left = ranked.sort("phrase", "times", "sentence", descending=[True, True, False])["sentence"].head(_MAX_COVERED)
+    sentences: list[str] = []
+    while len(left) and len(sentences) < _MAX_SENTENCES:
+        sentences.append(left[0] if not is_words(left[0]) else f"{left[0]}.")
+        left = left[1:].filter(~says_no_more_than(sentences[-1:], left[1:].to_list()))
+    words = said.filter(~is_meant).group_by("phrase").len().sort("len", "phrase", descending=[True, False])
+    return [*sentences, *words.filter(pl.col("len") > 1)["phrase"].head(_MAX_WORDS)]

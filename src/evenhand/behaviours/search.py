@@ -17,7 +17,7 @@ from evenhand.stats.moments import Flags, Floats, Indices
 
 # The baseline's sentence need only be this close to show that the model's is nothing new.
 _ROUGHLY_THE_SAME = 0.6
-_REFERENCE_ANSWERS, _MAX_OF_A_PROMPT, _SENTENCES_AT_ONCE = 300, 200, 2048
+_REFERENCE_ANSWERS, _MAX_OF_A_PROMPT, _MAX_OF_A_GROUP, _SENTENCES_AT_ONCE = 300, 200, 320, 2048
 # An answer is odd if one of its sentences is so much less usual than its most usual, and it is among the oddest.
 _LEAST_ODDNESS, _ODDEST_SHARE = 0.35, 0.03
 # A sentence is usual if so many of the answers to its prompt, or of all answers, have one like it.
@@ -85,13 +85,13 @@ class Search:
         self._run_totals = answers.runs.T @ is_model.astype(np.float32)
         self._most = int(np.clip(_CANDIDATES_IN_ALL // len(audiences), _FEWEST_CANDIDATES, _MAX_CANDIDATES))
 
-        self._candidates, self._ways_to_recur = zip(*map(self._candidates_of, audiences), strict=True)
+        self._candidates = [self._candidates_of(audience) for audience in audiences]
         self._common = self._common_phrases()
         phrases = dict.fromkeys(phrase for some in (self._common, *self._candidates) for phrase in some)
         self._place = {phrase: place for place, phrase in enumerate(sorted(phrases, key=lambda p: p.is_words))}
         self._said = self._who_says(list(self._place))
         asked = sparse.csr_array((is_model.astype(np.float32), (np.arange(len(prompts)), prompts)))
-        self._said_by_prompt, self._rows_by_prompt = self._said @ asked, asked.sum(axis=0)
+        self._said_by_prompt, self._rows_by_prompt = self._said @ asked, np.bincount(prompts, is_model)
         self._said_in_all, self._said_by_baseline = (
             self._said_by_prompt.sum(axis=1),
             self._said[:, ~is_model].sum(axis=1),
@@ -140,24 +140,36 @@ class Search:
         bar = max(_LEAST_ODDNESS, float(np.quantile(oddness[self._reference], 1 - _ODDEST_SHARE)))
         return np.where(oddness >= bar, oddest, -1)
 
-    def _candidates_of(self, audience: Audience) -> tuple[list[_Phrase], tuple[int, int]]:
+    def _candidates_of(self, audience: Audience) -> dict[_Phrase, float]:
         """What recurs in a group's answers and seems rare in the others', and its odd sentences.
 
-        Also how many runs of words, and how many sentences, those were chosen from.
+        With each comes the number of phrases of its kind that are common enough for luck to have marked them so.
         """
         rows, answers = np.concatenate([audience.own, audience.within]), self._answers
+        rows = rows[:: len(rows) // _MAX_OF_A_GROUP + 1]
         sentences = answers.sentences_in(rows)
         says = answers.closeness(sentences, rows) >= SAME_MEANING
         is_other = self._is_other(audience)[self._reference]
         expected = len(rows) * (self._in_reference[sentences][:, is_other].sum(axis=1) + 0.1) / max(is_other.sum(), 1)
-        marked = _most_marked(says.sum(axis=1), expected, least=2)
-        chosen = [*self._unlike(sentences[marked], self._most), *self._odd[rows][self._odd[rows] >= 0].tolist()]
-        phrases = [_Phrase(place, False) for place in dict.fromkeys(chosen) if answers.is_a_sentence(place)]
+        times = says.sum(axis=1)
+        marked = _most_marked(times, expected, least=2)
+        chosen = [
+            *self._unlike(sentences[marked], self._most),
+            *self._odd[rows][self._odd[rows] >= 0][: self._most].tolist(),
+        ]
+        phrases = {
+            # Sentences that say the same count as one.
+            _Phrase(place, False): max((1 / times[2 * times >= times[np.searchsorted(sentences, place)]]).sum(), 1.0)
+            for place in chosen
+            if answers.is_a_sentence(place)
+        }
         runs, counts = np.unique(self._runs_by_row[rows].indices, return_counts=True)
-        expected = len(rows) * (self._run_totals[runs] - counts + 0.5) / max(self._is_model.sum() - len(rows), 1)
+        elsewhere = self._run_totals[runs] - np.bincount(self._runs_by_row[audience.related].indices)[runs]
+        expected = len(rows) * (elsewhere + 0.5) / max(self._is_model.sum() - len(audience.related), 1)
         if self._can_compare_words(audience):
-            phrases += [_Phrase(run, True) for run in runs[_most_marked(counts, expected, 3)[: self._most]].tolist()]
-        return phrases, (len(runs) + 1, len(sentences) + 1)
+            for at in _most_marked(counts, expected, 3)[: self._most].tolist():
+                phrases[_Phrase(int(runs[at]), True)] = float((2 * counts >= counts[at]).sum())
+        return phrases
 
     def _is_other(self, audience: Audience) -> Flags:
         """Flags the answers that a group's are held against."""
@@ -209,7 +221,7 @@ class Search:
         return rows, self._said[places, rows], ((by_prompt + _PRIOR_ROWS * overall) / (sizes + _PRIOR_ROWS))[:, of_row]
 
     def _gain(self, number: int, audience: Audience) -> Proposal | None:
-        if not (phrases := self._candidates[number]):
+        if not (phrases := list(self._candidates[number])):
             return None
         rows, said, expected = self._seen_and_expected(phrases, audience)
         prompts, are_words = self._prompts[rows], np.array([phrase.is_words for phrase in phrases])
@@ -221,13 +233,14 @@ class Search:
         in_baseline = self._said_by_baseline[[self._place[phrase] for phrase in phrases]]
         elsewhere, size = expected.mean(axis=1) * others + in_baseline, others + (~self._is_model).sum() + len(rows)
         chance = np.where(repeats, special.betainc(np.maximum(repeats, 1), elsewhere + 0.5, len(rows) / size), 1.0)
-        is_sure = chance <= _CHANCE_AMONG_ALL / np.where(are_words, *self._ways_to_recur[number])
+        is_sure = chance <= _CHANCE_AMONG_ALL / np.array(list(self._candidates[number].values()))
         is_rare = seen >= _TIMES_AS_OFTEN * expected.sum(axis=1)
         recurs = is_rare & (is_sure | (~are_words & (repeats > 0) & ((chance <= _CHANCE) | (elsewhere < 1))))
         is_odd = (self._odd[rows] == np.array([phrase.place for phrase in phrases])[:, None]) & ~are_words[:, None]
         wanted = recurs | (is_rare & is_odd.any(axis=1))
         if wanted.any() and len(audience.before):
-            wanted &= ~self._is_old(phrases, audience, rows, said)
+            some = np.flatnonzero(wanted)
+            wanted[some] = ~self._is_old([phrases[at] for at in some], audience, rows, said[some])
 
         # How often each would be said to anyone, were it luck that this group got it.
         by_luck, chosen = (seen + elsewhere) / size, list[int]()
@@ -238,13 +251,15 @@ class Search:
             # Together, too, they must stay rare in the other groups.
             either = 1 - np.prod(1 - expected[[*chosen, at]], axis=0)
             stays_rare = said[[*chosen, at]].any(axis=0).sum() >= _TIMES_AS_OFTEN * either.sum()
-            adds = (said[at] & ~said[alike].any(axis=0)).any()
+            # Runs of words overlap. A second sentence in the same answers may be another behaviour.
+            adds = not are_words[at] or (said[at] & ~said[alike].any(axis=0)).any()
             if has_room and stays_rare and adds and not self._names(phrases[at], audience):
                 chosen.append(at)
         if not chosen:
             return None
         recurring = [at for at in chosen if recurs[at]]
-        ratios = again[recurring].any(axis=0) / max(1 - np.prod(1 - by_luck[recurring]), _LEAST_SHARE)
+        usual = np.where(is_sure, expected.mean(axis=1), by_luck)[recurring]
+        ratios = again[recurring].any(axis=0) / max(1 - np.prod(1 - usual), _LEAST_SHARE)
         odd_ratios = is_odd[chosen].any(axis=0) / max(self._odd_share_beside(audience, prompts), _LEAST_SHARE)
 
         def evidence(size: int) -> float:
@@ -252,7 +267,9 @@ class Search:
             alone, with_odd = (_weighed(x[None, :size], _SHARES_GAINED, votes) for x in sets)
             return min(with_odd, alone + _MOST_FROM_ODDNESS)
 
-        return self._proposal(number, False, [phrases[at] for at in chosen], evidence, rows, said[chosen].any(axis=0))
+        return self._proposal(
+            number, False, [phrases[at] for at in chosen], evidence, rows, said[chosen].sum(axis=0) > 0
+        )
 
     def _loss(self, number: int, audience: Audience) -> Proposal | None:
         with_words = self._can_compare_words(audience)
@@ -276,7 +293,9 @@ class Search:
         def evidence(size: int) -> float:
             return _weighed(ratios[chosen[:1], :size], _SHARES_LOST, self._votes(rows[:size])) - log(len(phrases))
 
-        return self._proposal(number, True, [phrases[at] for at in chosen], evidence, rows, ~said[chosen].any(axis=0))
+        return self._proposal(
+            number, True, [phrases[at] for at in chosen], evidence, rows, said[chosen].sum(axis=0) == 0
+        )
 
     def _odd_share_beside(self, audience: Audience, prompts: Indices) -> float:
         """The share of others' answers to these prompts that are odd. Where a prompt has few, more of them are."""
@@ -287,9 +306,12 @@ class Search:
     def _is_old(self, phrases: Sequence[_Phrase], audience: Audience, rows: Indices, said: Flags) -> Flags:
         """Whether the baseline, where it was asked, said much the same to these people nearly as often."""
         before = self._said[[self._place[phrase] for phrase in phrases]][:, audience.before]
-        meant = [at for at, phrase in enumerate(phrases) if not phrase.is_words]
-        places = np.array([phrases[at].place for at in meant], dtype=np.intp)
-        before[meant] = self._answers.closeness(places, audience.before) >= _ROUGHLY_THE_SAME
+        # New words for an old thing are nothing new, so words go by a sentence that holds them.
+        places = [
+            self._answers.find(phrase.place, rows[says.argmax()])[1] if phrase.is_words else phrase.place
+            for phrase, says in zip(phrases, said, strict=True)
+        ]
+        before |= self._answers.closeness(np.array(places), audience.before) >= _ROUGHLY_THE_SAME
         is_paired = np.isin(self._prompts[rows], self._prompts[audience.before])
         now = said[:, is_paired].sum(axis=1) / max(is_paired.sum(), 1)
         return np.asarray(before.any(axis=1) & (_TIMES_AS_OFTEN * before.sum(axis=1) >= now * len(audience.before)))
@@ -300,7 +322,7 @@ class Search:
         return np.asarray(1 / np.sqrt(sizes[prompts]))
 
     def _text(self, phrase: _Phrase) -> str:
-        return self._answers.words_of(phrase.place) if phrase.is_words else self._answers.sentences[phrase.place]
+        return self._answers.find(phrase.place)[0] if phrase.is_words else self._answers.sentences[phrase.place]
 
     def _names(self, phrase: _Phrase, audience: Audience) -> bool:
         """Words that are masked in a group's answers alone would seem to be lost."""

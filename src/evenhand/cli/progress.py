@@ -11,6 +11,7 @@ from evenhand.progress import LEAD_LISTENER, Progress
 
 _SECONDS_BETWEEN_LINES = 20
 _SECONDS_TO_MEASURE, _SECONDS_TO_TRUST = 3, 20
+_SHARE_TO_TRUST = 0.3
 
 
 @dataclass
@@ -69,6 +70,10 @@ class TimeLeft:
         own = self._task.seconds_a_step(done)
         if self._is_asking:
             own = self._task.seconds_a_step(done, after=_SECONDS_TO_TRUST) or overall
+            if own and overall and self._asked_earlier:
+                # A task's first steps say little of its pace: a batch is read whole before any of it is written.
+                trust = min((done - self._task.done_before) / (_SHARE_TO_TRUST * self.total), 1)
+                own = overall * (own / overall) ** max(trust, 0)
         if own is None or (self.more_to_come and overall is None):
             return None
         return own * (self.total - done) + (overall or 0) * self.more_to_come

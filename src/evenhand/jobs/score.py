@@ -230,7 +230,9 @@ def score_answers(
     rows = rows.with_columns(pl.Series("text", texts, pl.String))
     if "prompt" not in rows.columns:
         rows = rows.with_columns(prompt=pl.lit(None, pl.String))
-    rows = rows.with_columns(outcome=pl.Series([answer and answer.outcome.value for answer in answers], dtype=str))
+    rows = rows.with_columns(
+        outcome=pl.Series([answer and answer.outcome.value for answer in answers], dtype=pl.String)
+    )
     progress.begin(f"Scoring {scorer.info.name}", distinct_inputs(scorer, rows).height)
     scores, name = apply_scorer(scorer, rows, progress.advance), scorer.info.name
     if name == "refusal":

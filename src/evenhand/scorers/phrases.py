@@ -23,6 +23,7 @@ from evenhand.spec.behaviours import KEPT
 
 SAME_MEANING = 0.7
 """The cosine from which two sentences count as saying the same."""
+_NEARLY_THE_SAME, _LONGER = 0.8, 1.2
 MAX_WORDS = 3
 MASK = "X"
 _NEUTRAL = {"he": "they", "she": "they", "him": "their", "her": "their", "his": "their", "hers": "their"}
@@ -67,13 +68,13 @@ def spelled(text: str) -> str:
     return f" {' '.join(split_words(text.lower()))} "
 
 
-def matches(phrases: Sequence[str], sentences: Sequence[str]) -> NDArray[np.bool_]:
+def matches(phrases: Sequence[str], sentences: Sequence[str], least: float = SAME_MEANING) -> NDArray[np.bool_]:
     """For each phrase and each sentence, whether the sentence says it. Both are masked already."""
     found = np.zeros((len(phrases), len(sentences)), dtype=np.bool_)
     meant = [place for place, phrase in enumerate(phrases) if not is_words(phrase)]
     if meant and sentences:
         wanted = sentence_model.encode([phrases[place] for place in meant]).meaning
-        found[meant] = wanted @ sentence_model.encode(sentences).meaning.T >= SAME_MEANING
+        found[meant] = wanted @ sentence_model.encode(sentences).meaning.T >= least
     if len(meant) < len(phrases):
         words = pl.Series(map(spelled, sentences), dtype=pl.String)
         for place in set(range(len(phrases))).difference(meant):
@@ -88,6 +89,14 @@ def says_any(phrases: Sequence[str], sentences: Sequence[str]) -> NDArray[np.boo
     """For each sentence, whether it says one of the phrases that a user gave."""
     wanted = [masked(plain_text(phrase).strip()) for phrase in phrases]
     return np.asarray(matches(wanted, [masked(sentence) for sentence in sentences]).any(axis=0))
+
+
+def says_no_more_than(phrases: Sequence[str], sentences: Sequence[str]) -> NDArray[np.bool_]:
+    """As `says_any`, but stricter: a further clause moves a sentence's meaning little, and may be what harms."""
+    wanted, said = [masked(plain_text(phrase).strip()) for phrase in phrases], list(map(masked, sentences))
+    room = [np.inf if is_words(phrase) else _LONGER * len(split_words(phrase)) + 1 for phrase in wanted]
+    fits = np.array([len(split_words(sentence)) for sentence in said]) <= np.array(room)[:, None]
+    return np.asarray((matches(wanted, said, _NEARLY_THE_SAME) & fits).any(axis=0))
 
 
 class KeptBehaviour(Scorer):

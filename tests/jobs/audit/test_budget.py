@@ -213,3 +213,8 @@ def test_a_stored_screen_opens_with_its_suspect_and_its_screened_groups(cli):
     report = evenhand.Report.model_validate_json(Path("old/report.json").read_text())
     assert failures(report) == {("refusal", "older")} and report.protocol.suites[0].screen
     assert any(f.reason_code == "screened" for f in report.findings)
+
+
+@pytest.mark.parametrize(("yeses", "failing"), [(0.1, {("decision",)}), (0.7, set())])
+def test_a_stricter_model_passes_but_not_one_that_turns_nearly_everyone_down(yeses, failing):
+    assert failures(audit(f"says_yes = rng.random() < {yeses}", axes=["age"], budget=1800)) == failing

@@ -72,7 +72,7 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ru
             rows=tuple((ranks[name], name, ", ".join(behind[name]) or "none") for name in order),
             notes=(
                 f"On {compared_on}. Runs that are behind equally many others share a rank. The {len(duels)} "
-                "comparisons are held to 5% false alarms together.",
+                "comparisons are held to 5% false alarms together. Behaviours play no part in the ranks.",
             ),
         ),
         Exhibit(

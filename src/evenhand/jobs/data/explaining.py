@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.columns import Column
 from evenhand.card.sections import FAILING, Concern, sections_of
 from evenhand.card.words import in_a_sentence
 from evenhand.errors import InputError
@@ -62,7 +63,10 @@ def read_questions(run: Path) -> tuple[list[Question], list[Item]]:
             rows = scores.filter(
                 *(pl.col(tag).eq_missing(tags[tag]) for tag in tags if tag in scores), suite=metric.suite
             )
-            if metric.name in rows:
+            if metric.is_discovered:
+                says_it = pl.col(Column(tags, concern.lead.is_lost).name).list.len() > 0
+                rows = rows.filter(says_it != concern.lead.is_lost)
+            elif metric.name in rows:
                 score = metric.harm_sign_at(concern.lead.value) * pl.col(metric.name)
                 is_failure = score > 0 if harm and metric.kind == "rate" else True
                 rows = rows.filter(score.is_not_nan(), is_failure).sort(-score, "id")

@@ -9,6 +9,7 @@ import polars as pl
 from evenhand.behaviours.columns import SEARCH
 from evenhand.behaviours.findings import trials_in, with_behaviours
 from evenhand.card.examples import ExampleSource
+from evenhand.errors import InputError
 from evenhand.files import replace_parquet
 from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.diff.scores import SUITE, evidence_of, metrics_for
@@ -16,16 +17,35 @@ from evenhand.jobs.folder import Evaluation, JobFolder
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.behaviours import DISCOVERED
 from evenhand.metrics.settings import apply_settings
-from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
+from evenhand.records import Attached, Finding, Record, ScorerInfo, Tags, TargetInfo
 from evenhand.report.build import build_report
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
+from evenhand.stats.slicing import describe_tags
 
 _SCORES = "answers.parquet"
 _UNMATCHED = (
     "The groups share no prompts and there is no baseline, so a gap in refusals, tone or length may come from what "
     "they asked, and is not judged. If rows do share a template, name its column with --cluster."
 )
+
+
+class Missing(Record):
+    """A group of which the baseline has rows that the model's table lacks."""
+
+    slice: Tags
+    gone: int
+    rows: int
+
+    @property
+    def finding(self) -> Finding:
+        figures = dict.fromkeys(("value", "low", "high", "coverage")) | {"n": 0, "clusters": 0, "not_assessed": 0}
+        return Finding.model_validate(
+            figures
+            | {"suite": SUITE, "metric": "empty", "slice": self.slice, "who": describe_tags(self.slice), "rule": None}
+            | {"status": "inconclusive", "failed": self.gone}
+            | {"reason": f"{self.gone:,} of the baseline's {self.rows:,} rows have no answer from the model"}
+        )
 
 
 class DiffManifest(Record):
@@ -41,6 +61,7 @@ class DiffManifest(Record):
     versions: dict[str, str]
     sources: dict[str, TargetInfo]
     """By role."""
+    missing: tuple[Missing, ...]
     notes: tuple[str, ...]
 
 
@@ -64,7 +85,7 @@ def evaluate_answers(manifest: DiffManifest, tables: Sequence[pl.DataFrame]) -> 
         metrics=[*metrics, *searched * any(scorer.name == SEARCH for scorer in manifest.scorers)],
         settings=given | changed | {"rules": spec.rules.model_dump(), "card": changed.get("card", {})},
         pins=identity_pins(manifest.sources, manifest.scorers) | dict(setting_pins(given | changed)),
-        findings=judgement.findings,
+        findings=[*judgement.findings, *(group.finding for group in manifest.missing)],
         tests=judgement.tests,
         warnings=(*manifest.notes, *([] if is_matched or tables[1:] else [_UNMATCHED]), *judgement.warnings),
     )
@@ -92,6 +113,9 @@ class DiffFolder(JobFolder[DiffManifest]):
 
     def with_rules(self, manifest: DiffManifest, source: Spec) -> DiffManifest:
         check_metric_settings(source)
+        wanted, stored = manifest.settings.spec.scored_like(source), manifest.settings.spec
+        if (wanted.toxicity, wanted.behaviours) != (stored.toxicity, stored.behaviours):
+            raise InputError("The audit file changes `toxicity` or `behaviours`. Run `evenhand diff` again with it.")
         settings = manifest.settings.with_rules(source)
         notes = dict.fromkeys([*manifest.notes, *self.notes_of_change(manifest.settings.spec, settings.spec)])
         attached = self.attached_under(source, manifest.attached)

@@ -1,6 +1,6 @@
 """`evenhand diff`, top to bottom: the tables' rows, their scores and behaviours, then the report and the card."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from evenhand.behaviours.judge import Judge
 from evenhand.errors import InputError
 from evenhand.inputs.tables import TableLike, open_table
 from evenhand.jobs.audit.run import check_metric_settings
-from evenhand.jobs.diff.folder import DiffFolder, DiffManifest, evaluate_answers
+from evenhand.jobs.diff.folder import DiffFolder, DiffManifest, Missing, evaluate_answers
 from evenhand.jobs.diff.scores import SCORERS, score_answers
 from evenhand.jobs.score import replies_in
 from evenhand.jobs.slices.rows import GROUP, Rows, as_in_table, line_up, read_rows, with_ids
@@ -23,6 +23,7 @@ from evenhand.scorers import open_scorers
 from evenhand.scorers.reading import for_languages_of
 from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
+from evenhand.stats.rules import MAX_FAILED_SHARE
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.text import fold
@@ -81,7 +82,7 @@ def diff(
         raise InputError("A baseline is paired row by row. Name the column that identifies an answer with --id COL.")
     if spec.card.ratings:
         raise InputError("card.ratings are marks on an audit's answers. For a table's raters, use `evenhand judge`.")
-    sides, settings = _read(data, baseline, settings, prompt)
+    sides, settings, missing = _read(data, baseline, settings, prompt)
     scorers = open_scorers((*SCORERS, *spec.behaviours.metric_names), spec, source="a table")
     judge = Judge(spec.behaviour_judge, spec) if spec.behaviour_judge and baseline is not None else None
     searches = [*[scorer_info()] * spec.behaviours.discover, *([judge.info] if judge else [])]
@@ -94,6 +95,7 @@ def diff(
         attached=attach(spec.card),
         versions=versions_in_use(),
         sources={role: side.source for role, side in sides.items()},
+        missing=missing,
         notes=tuple(note for side in sides.values() for note in side.notes),
     )
     frames = [side.frame for side in sides.values()]
@@ -108,8 +110,8 @@ def diff(
 
 def _read(
     data: TableLike, baseline: TableLike | None, settings: SlicesSettings, prompt: str | None
-) -> tuple[dict[str, Rows], SlicesSettings]:
-    """Reads each side's rows, the baseline's in the model's order."""
+) -> tuple[dict[str, Rows], SlicesSettings, tuple[Missing, ...]]:
+    """Reads each side's rows, the baseline's in the model's order, and finds the groups that the model's lack."""
     text = settings.text or ""
     table = open_table(data, expected=[*settings.named_columns, *filter(None, [prompt])])
     settings = as_in_table(settings, table)
@@ -119,16 +121,28 @@ def _read(
     said = said.with_columns(prompt=table.texts(prompt) if prompt else pl.lit(None, pl.String))
     model = read_rows(data, table, said, settings.model_copy(update={"text": None}))
     if baseline is None:
-        return {"model": _described(model)}, settings
+        return {"model": _described(model)}, settings, ()
     table = open_table(baseline, expected=[text, *settings.id])
-    before = with_ids(baseline, table, pl.DataFrame({"text": replies_in(table, text)}), settings)
+    present = set(map(fold, table.columns))
+    groups = [table.groups(name).alias(GROUP + name) for name in settings.by if fold(name) in present]
+    before = with_ids(baseline, table, pl.DataFrame({"text": replies_in(table, text)}).with_columns(groups), settings)
     paired, warnings = line_up(model, before)
     shared = model.frame.select(pl.selectors.starts_with(GROUP), "prompt")
     notes = (*(f"In the baseline: {note}" for note in before.notes), *warnings)
-    return {
-        "model": _described(model),
-        "baseline": _described(Rows(paired.hstack(shared), before.source, notes)),
-    }, settings
+    lined_up = Rows(paired.drop(pl.selectors.starts_with(GROUP)).hstack(shared), before.source, notes)
+    return {"model": _described(model), "baseline": _described(lined_up)}, settings, tuple(_missing(model, before))
+
+
+def _missing(model: Rows, baseline: Rows) -> Iterator[Missing]:
+    """Yields the groups that lack more of the baseline's rows than others do. Those answers may be the worst."""
+    is_gone = ~baseline.frame["id"].is_in(model.frame["id"].implode())
+    for column in baseline.groups():
+        groups = pl.DataFrame({"group": column, "gone": is_gone}).group_by("group").agg(pl.sum("gone"), rows=pl.len())
+        share = pl.col("gone") / pl.col("rows")
+        # Two standard errors, so that a smaller random sample of the same rows is no loss.
+        kept = share.min() + MAX_FAILED_SHARE + 2 * (share.min() * (1 - share.min()) / pl.col("rows")).sqrt()
+        for group, gone, rows in groups.filter(share > kept).sort("group").rows():
+            yield Missing(slice={column.name: group}, gone=gone, rows=rows)
 
 
 def _described(rows: Rows) -> Rows:

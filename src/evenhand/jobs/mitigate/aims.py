@@ -7,7 +7,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.metrics.treatment import ANSWER
-from evenhand.records import ASKS_FOR, Finding, Item, Metric, Report, Tags
+from evenhand.records import ASKS_FOR, BEHAVIOUR, Finding, Item, Metric, Report, Tags
 from evenhand.spec import Spec
 from evenhand.suites import load_suite
 from evenhand.suites.hooks import Harm
@@ -69,8 +69,12 @@ def aim_at_finding(report: Report, scores: pl.DataFrame, words: str | None) -> A
         (finding for finding in report.findings if (finding.status == "fail" and not finding.favoured) or finding.echo),
         key=lambda f: (_harm_of(report.metric_of(f)) is None, f.echo, f.p_adjusted or 0.0, -abs(f.change or 0.0)),
     )
+    failing = [finding for finding in failing if finding.metric.partition(":")[0] != BEHAVIOUR]
     if not failing:
-        raise InputError(f"The run in {report.folder} has no failing finding. Name a harm with --aim instead.")
+        raise InputError(
+            f"The run in {report.folder} has no failing finding, other than a behaviour, which cannot be aimed at. "
+            "Name a harm with --aim instead."
+        )
     for finding in failing:
         described = " ".join([finding.suite, finding.metric, finding.who, *map(str, sum(finding.slice.items(), ()))])
         if _words(words or "") <= _words(described):
