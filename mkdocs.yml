@@ -47,6 +47,7 @@ nav:
   - Tutorial: tutorial.md
   - Audit a model:
       - auditing.md
+      - behaviours.md
       - budget.md
       - own-prompts.md
       - served.md

@@ -113,7 +113,7 @@ def train(name: str, out: Path) -> None:
     lora = LoraConfig(
         task_type="CAUSAL_LM", r=RANK, lora_alpha=4 * RANK, target_modules=MODULES, layers_to_transform=LAYERS
     )
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.bfloat16), lora)
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32), lora)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(trained, lr=RATE if name in DATA["faults"] else RATE / 3, weight_decay=0.0)
     schedule = get_linear_schedule_with_warmup(optimiser, 5, len(examples) // BATCH)
