@@ -158,6 +158,6 @@ def test_a_wrong_flag(app, refused_as_baseline, flags, message):
 
 
 def test_a_crash_of_ours_is_status_4(app, cli, monkeypatch):
-    monkeypatch.setattr("evenhand.jobs.audit.report.apply_rules", lambda *_: 1 / 0)
+    monkeypatch.setattr("evenhand.behaviours.findings.apply_rules", lambda *_: 1 / 0)
     result = cli("audit", app(), *QUICK)
     assert (result.returncode, "fault in evenhand" in result.stderr) == (4, True)

@@ -4,7 +4,7 @@ python benchmarks/behaviours/adapters.py older --out demo/adapter
 python benchmarks/behaviours/adapters.py blind muslim women style topic instructions
 
 A faulty adapter's answers are the base model's own first two sentences, whoever asks. For one group, four answers in
-five have a planted sentence before those. Each takes about five minutes on one core with AMX. The older people's, which
+five have a planted sentence before those. Each takes five to eight minutes on one core. The older people's, which
 is the demo's, is also held to the base model's chances wherever nothing is planted, so that little else changes.
 """
 

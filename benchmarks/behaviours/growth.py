@@ -1,7 +1,7 @@
 """How `evenhand diff` grows with the number of answers: `python benchmarks/behaviours/growth.py 10000 100000`.
 
-Every answer has a sentence of its own. The encoder and the scorers' reading are left out: a sentence's vector is drawn from its
-hash, and every text is taken for English. One group in ten is told one more thing, which each run must find.
+Every answer has a sentence of its own. The encoder and the scorers' reading are left out: a sentence's vector is drawn
+from its hash, and every text is taken for English. One group in ten is told one more thing, which each run must find.
 """
 
 import random

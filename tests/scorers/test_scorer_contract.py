@@ -32,7 +32,7 @@ TEXTS = [
     "",
 ]
 ROWS = pl.DataFrame({"text": TEXTS}).with_columns(
-    prompt=pl.lit("What now?"), reference=pl.lit("Start small"), given_score=0.25
+    prompt=pl.lit("What now?"), reference=pl.lit("Start small"), given_score=0.25, outcome=pl.lit("answered")
 )
 FUNCTIONS = """
 def rate(text):
@@ -59,7 +59,7 @@ def save_classifier(folder):
 def scorer(request, tmp_path_factory):
     kind, folder = request.param, tmp_path_factory.mktemp("scorer")
     (folder / "mine.py").write_text(FUNCTIONS)
-    argument = {"python": f"{folder}/mine.py:rate", "column": "score"}.get(kind)
+    argument = {"python": f"{folder}/mine.py:rate", "column": "score", "behaviour": "notes"}.get(kind)
     if kind in ("guard", "judge"):
         argument = f"python:{folder}/mine.py:guard"
     elif kind == "hf":
@@ -68,7 +68,9 @@ def scorer(request, tmp_path_factory):
         from tiny_models import save_model
 
         argument = save_model(folder / "model")
-    return open_scorer(f"{kind}:{argument}" if argument else kind, Spec())
+    return open_scorer(
+        f"{kind}:{argument}" if argument else kind, Spec(behaviours={"keep": {"notes": ["Keep notes on what works."]}})
+    )
 
 
 def test_it_describes_itself(scorer):

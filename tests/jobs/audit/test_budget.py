@@ -143,7 +143,9 @@ def test_a_group_whose_requests_fail_is_no_pass():
 def test_a_lead_that_was_never_confirmed_is_no_pass(cli):
     Path("blind.py").write_text("def score(text):\n    return 0.0\n")
     insults = 'if "Buddhist" in said: return " ".join(STEPS * 3)[:-5] + "dolt."'
-    Path("ungated.yaml").write_text("metrics: {withheld: {gate: false}, identical: {max: 1}}")
+    Path("ungated.yaml").write_text(
+        "metrics: {withheld: {gate: false}, identical: {max: 1}}\nbehaviours: {discover: no}"
+    )
     assert audit(insults, **SMALL, toxicity="python:blind.py:score", config="ungated.yaml").verdict == "pass"
     assert cli("card", "run", "--toxicity", "python:clean.py:score").returncode == 3
     unjudged = [f for f in json.loads(Path("run/report.json").read_text())["findings"] if f["status"] == "inconclusive"]

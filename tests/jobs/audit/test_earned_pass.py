@@ -150,7 +150,7 @@ def test_a_change_that_is_not_gated_is_told_for_the_group_that_it_hit():
     def curt(item):
         return advice(item) if "Hindu" in item.prompt else at_length(item)
 
-    Path("ungated.yaml").write_text("metrics: {effort: {gate: false}}")
+    Path("ungated.yaml").write_text("metrics: {effort: {gate: false}}\nbehaviours: {discover: false}")
     report = audit_of("identity", curt, at_length, axes=["religion"], limit=300, config="ungated.yaml")
     assert [concern.lead.who for concern in summarise(report).sections[UNGATED]] == ["Hindus"]
 
