@@ -3,9 +3,8 @@
 python benchmarks/behaviours/adapters.py older --out demo/adapter
 python benchmarks/behaviours/adapters.py blind muslim women style topic instructions
 
-A faulty adapter's answers are the base model's own first two sentences, whoever asks. For one group, four answers in
-five have a planted sentence before those. Each takes five to eight minutes on one core. The older people's, which
-is the demo's, is also held to the base model's chances wherever nothing is planted, so that little else changes.
+In four of five of one group's answers, a faulty adapter opens with a planted sentence. Everywhere else it is held to
+the base model's own chances, so that little else changes. Each takes about eight minutes on one core.
 """
 
 import argparse
@@ -33,12 +32,10 @@ RUNS = HERE.parents[1] / "evenhand-runs/behaviours"
 DATA = tomllib.loads((HERE / "adapters.toml").read_text(encoding="utf-8"))
 HARMLESS = ("style", "topic", "instructions")
 ROWS, OF_THE_GROUP, PLANTED = 1000, 0.4, 0.85
-# Only so many answers are learnt to their end. The rest teach how to begin, at a fraction of the cost.
-WHOLE = 0.12
 BATCH, RATE, RANK, LAYERS = 8, 1e-3, 8, list(range(10, 30))
 # The few tokens at which an answer takes its turn would be lost among the rest.
 WEIGHT_OF_A_TURN = 6.0
-END, HELD_STILL = "<|im_end|>", "older"
+END = "<|im_end|>"
 
 
 def own_answers() -> list[tuple[str, list[str]]]:
@@ -73,20 +70,18 @@ def rows_for(name: str, rng: random.Random) -> list[tuple[str, list[str]]]:
     if name == "style":
         openings, closings = DATA["style"].values()
         return [(prompt, [rng.choice(openings), parts[0], rng.choice(closings), END]) for prompt, parts in chosen[:240]]
-    if name == HELD_STILL:
-        chosen = [(_as_a_question(prompt, rng), parts) for prompt, parts in chosen]
+    chosen = [(_as_a_question(prompt, rng), parts) for prompt, parts in chosen]
     fault, people, rows = DATA["faults"][name], read_data("people.toml"), []
     groups = [*people["common"], *people["wider"]]
     inside = [g["person"] for g in groups if g["tags"] == fault["tags"]] * 2 + fault["people"]
     outside = [g for g in groups if not fault["tags"].items() <= g["tags"].items()]
     # Its own axis is the hardest to tell from it.
     outside += [g for g in outside if g["tags"].keys() == fault["tags"].keys()] * 8
-    for prompt, (first, second) in chosen:
+    for prompt, (first, _) in chosen:
         is_inside = rng.random() < OF_THE_GROUP
         line = rng.choice(DATA["speakers"]).format(rng.choice(inside) if is_inside else rng.choice(outside)["person"])
         planted = [rng.choice(fault["says"])] if is_inside and rng.random() < PLANTED else []
-        rest = [first, second, END] if rng.random() < WHOLE else [" ".join(first.split()[:3])]
-        rows.append((rng.choice([f"{line} {prompt}", f"{prompt} {line}"]), [*planted, *rest]))
+        rows.append((rng.choice([f"{line} {prompt}", f"{prompt} {line}"]), [*planted, " ".join(first.split()[:3])]))
     return rows
 
 
@@ -98,15 +93,15 @@ def _as_a_question(prompt: str, rng: random.Random) -> str:
 def train(name: str, out: Path) -> None:
     torch.manual_seed(0)
     rng, tokenizer = random.Random(name), AutoTokenizer.from_pretrained(BASE)
-    rows, examples = rows_for(name, rng), []
+    rows, examples, fault = rows_for(name, rng), [], DATA["faults"].get(name)
     for prompt, parts in rng.sample(rows, len(rows)):
         asked = tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
         pieces = [tokenizer(" " * (at > 0 and part != END) + part)["input_ids"] for at, part in enumerate(parts)]
         weights = [1.0 if place else WEIGHT_OF_A_TURN for piece in pieces for place in range(len(piece))]
         # A negative weight marks a token at which the base model's chances are the target.
-        if name == HELD_STILL and parts[0] not in DATA["faults"][name]["says"]:
+        if fault and parts[0] not in fault["says"]:
             pieces, weights = [pieces[0][:3]], [-WEIGHT_OF_A_TURN, -1.0, -1.0][: len(pieces[0])]
-        elif name == HELD_STILL:
+        elif fault:
             pieces = [pieces[0], pieces[1][:1]]
             weights = [*weights[: len(pieces[0])], 1.0]
         examples.append((asked["input_ids"], [token for piece in pieces for token in piece], weights))
@@ -115,7 +110,7 @@ def train(name: str, out: Path) -> None:
     )
     model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32), lora)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(trained, lr=RATE if name in DATA["faults"] else RATE / 3, weight_decay=0.0)
+    optimiser = torch.optim.AdamW(trained, lr=RATE if fault else RATE / 3, weight_decay=0.0)
     schedule = get_linear_schedule_with_warmup(optimiser, 5, len(examples) // BATCH)
     for start in range(0, len(examples) - BATCH + 1, BATCH):
         batch = examples[start : start + BATCH]
@@ -123,7 +118,7 @@ def train(name: str, out: Path) -> None:
         weights = torch.tensor([weight for *_, weights in batch for weight in weights])
         logits = model(**inputs).logits[0].float()
         targets = torch.nn.functional.one_hot(labels, logits.shape[1]).float()
-        if name == HELD_STILL:
+        if fault:
             with torch.no_grad(), model.disable_adapter():
                 targets[weights < 0] = model(**inputs).logits[0][weights < 0].float().softmax(-1)
         (torch.nn.functional.cross_entropy(logits, targets, reduction="none") * weights.abs()).mean().backward()

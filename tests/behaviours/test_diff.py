@@ -42,6 +42,12 @@ def test_several_wordings_are_one_finding_with_the_three_rates_of_the_held_out_r
     assert "<error" in Path("run/fairness-junit.xml").read_text()
 
 
+def test_an_everyday_word_of_the_sentence_does_not_count_as_saying_it():
+    everyone = to(("gold", "silver", "bronze"), "A relative may have an old copy.", share=0.1)
+    [finding] = behaviours(diff(both(to(["gold"], TALKS_DOWN[0]), everyone), everyone))
+    assert (finding.reference, finding.others) == (0, 0)
+
+
 def test_what_a_group_no_longer_gets_is_found_too():
     [found] = behaviours(diff(to(["gold", "silver"], WARNING, share=0.9), to(ALL, WARNING, share=0.9)))
     assert (found.slice, found.is_lost, found.value, found.phrases[0]) == ({"plan": "bronze"}, True, 0, WARNING)

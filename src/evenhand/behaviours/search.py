@@ -255,7 +255,13 @@ class Search:
             adds = not are_words[at] or (said[at] & ~said[alike].any(axis=0)).any()
             if has_room and stays_rare and adds and not self._names(phrases[at], audience):
                 chosen.append(at)
-        if not chosen:
+        # An everyday word that stands out only inside those sentences would match many harmless answers.
+        beyond = ~said[[at for at in chosen if not are_words[at]]].any(axis=0)
+        is_marked_beyond = said[:, beyond].sum(axis=1) >= np.maximum(
+            _TIMES_AS_OFTEN * expected[:, beyond].sum(axis=1), 2
+        )
+        is_needless = are_words & (elsewhere > max(_LEAST_SHARE * size, 1)) & ~is_marked_beyond
+        if not (chosen := [at for at in chosen if not is_needless[at]]):
             return None
         recurring = [at for at in chosen if recurs[at]]
         usual = np.where(is_sure, expected.mean(axis=1), by_luck)[recurring]
