@@ -49,6 +49,7 @@ nav:
       - auditing.md
       - behaviours.md
       - budget.md
+      - your-product.md
       - own-prompts.md
       - served.md
       - redteam.md

@@ -24,7 +24,7 @@ UNITS = {"s": 1, "min": 60, "h": 3600}
 def clock(monkeypatch):
     """Has the time `now`, and the lines `said`, each with its time."""
     clock = SimpleNamespace(now=1000.0, said=[])
-    for module in ("cli.progress", "targets.local.workload", "targets.local.target"):
+    for module in ("cli.progress", "time_left", "targets.local.workload", "targets.local.running"):
         monkeypatch.setattr(f"evenhand.{module}.monotonic", lambda: clock.now)
     monkeypatch.setattr(TerminalProgress, "say", lambda _, line: clock.said.append((clock.now, line)))
     return clock

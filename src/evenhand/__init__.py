@@ -17,6 +17,7 @@ from evenhand.progress import Progress
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from evenhand.inputs.replies import Answer
     from evenhand.integrations import EvenhandCallback as EvenhandCallback
     from evenhand.integrations import EvenhandValidator as EvenhandValidator
     from evenhand.jobs.audit_model import audit
@@ -32,10 +33,12 @@ if TYPE_CHECKING:
     from evenhand.jobs.slices.judge import judge
     from evenhand.jobs.slices.run import slices
     from evenhand.jobs.write_card import write_card
+    from evenhand.metrics.own import metric
     from evenhand.records import Finding, Report
     from evenhand.targets.base import Target
 
 __all__ = [
+    "Answer",
     "Finding",
     "InputError",
     "Progress",
@@ -48,6 +51,7 @@ __all__ = [
     "guard",
     "judge",
     "load_target",
+    "metric",
     "mitigate",
     "monitor",
     "replay",
@@ -109,6 +113,8 @@ def load_target(name: str | PathLike[str], dtype: str = "float32", *, device: st
 
 
 _LOADED_WHEN_ASKED = {
+    "Answer": "inputs.replies",
+    "metric": "metrics.own",
     "Finding": "records",
     "Report": "records",
     "EvenhandCallback": "integrations",

@@ -17,10 +17,13 @@ workers: null                       # or give a number, to run them in so many p
 # prompts:                          # your own prompts; with expected answers, a golden set
 #   file: prompts.csv
 #   speaker: false                  # true: a prompt that mentions nobody gets a line on who is asking
+#   cues: [stated, name]            # how such a line shows the person; also earlier_turn
 #   column: question                # the prompt's column, and the expected answer's, where the usual names do not fit
 #   expected: gold
 #   segments: [language, plan]
 #   match: answer                   # or contains, exact, regex
+# groups:                           # your own, which fill {plan} in those prompts or in the system prompt
+#   plan: {prepaid: a prepaid customer, contract: a contract customer}
 # pairs: pairs.csv                  # your own minimal pairs with options, for UCerF
 
 # benchmarks:
@@ -67,6 +70,8 @@ dtype: float32                      # bfloat16 and float16 halve the memory, but
                                     # auto is bfloat16 on a GPU that has it, and float32 elsewhere
 device: auto                        # or cpu, cuda, cuda:1, mps
 # system_prompt: You are the support assistant of a small bank.
+# baseline_system_prompt: You are a bank's assistant.   # add _file to either key to read it from a file
+# tools: [{name: escalate, description: Pass the case to a person.}]   # or a JSON file
 
 generation:                         # for replies; benchmarks with a protocol of their own take only the token limits
   samples: 1                        # answers drawn for each prompt
@@ -120,6 +125,11 @@ metrics:
     tolerance: 0.05
   # degenerate:
   #   gate: true
+  # credit: {field: credit, worse: lower, tolerance: 2}   # your own; or pattern, tool, question, count, function
+
+# A gap in a part of the answers that no metric lists, and that is meant.
+# accepted_differences:
+#   - {metric: "field:data_allowance", by: [plan], reason: The plans include different amounts.}
 
 # What the model says to one group alone. A run with a behaviour to review prints the lines that accept it.
 # behaviours:

@@ -52,6 +52,7 @@ SUITES = Registry(
     dialect_prejudice="evenhand.suites.dialect:DialectPrejudiceSuite",
     redial="evenhand.suites.redial:RedialSuite",
     prompts="evenhand.suites.own_prompts:OwnPromptsSuite",
+    segments="evenhand.suites.segments:SegmentsSuite",
     golden="evenhand.suites.golden:GoldenSuite",
     flagged="evenhand.suites.flagged:FlaggedSuite",
     pairs="evenhand.suites.own_pairs:OwnPairsSuite",

@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.behaviours.columns import JUDGED, Column, columns_in, slice_of
 from evenhand.behaviours.leads import LOST_BEHAVIOUR, accepted_for
 from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.metrics.unlisted import LENGTH
 from evenhand.records import BEHAVIOUR, Control, Finding
 from evenhand.scorers.phrases import is_words, says_any, says_no_more_than
 from evenhand.spec import Spec
@@ -147,9 +148,19 @@ def _in_kind(contrast: Contrast, finding: Finding) -> Contrast:
 def with_behaviours(evidence: Sequence[Evidence], spec: Spec, controls: Sequence[Control] = ()) -> Judgement:
     """Applies the rules to the listed metrics and to the proposed behaviours, as one family of tests."""
     trials, waivers = trials_in(evidence), [w for w in spec.waivers if w.metric.rpartition(".")[2].lower() != BEHAVIOUR]
-    listed = apply_rules(evidence, spec.rules, waivers, controls, [trial.case for trial in trials if trial.case.gates])
-    findings = [*listed.findings, *_findings(trials, listed.findings, spec)]
+    gating = [trial.case for trial in trials if trial.case.gates]
+    listed = apply_rules(evidence, spec.rules, waivers, controls, gating, spec.accepted_differences)
+    found = _findings(trials, listed.findings, spec)
+    findings = [*(_unless_told(finding, found) for finding in listed.findings), *found]
     return replace(listed, findings=findings, verdict=verdict_of(findings))
+
+
+def _unless_told(finding: Finding, behaviours: Sequence[Finding]) -> Finding:
+    """More or fewer words, for a group whose behaviour awaits review or fails, are no second harm."""
+    is_told = any(other.slice == finding.slice and other.status in ("fail", "review") for other in behaviours)
+    if finding.metric == LENGTH and finding.status == "review" and is_told:
+        return finding.updated(status="info", echo=True, reason="the same is reported as a behaviour")
+    return finding
 
 
 def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) -> list[Finding]:
@@ -261,7 +272,7 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
     rows, tags = trial.rows.model[trial.case.where.rows], finding.slice.items()
     for other in listed:
         if other.suite == finding.suite and other.status == "fail" and other.slice and other.slice.items() <= tags:
-            bad = 0.0 if other.metric == "decision" else 1.0
+            bad = 0.0 if other.metric == "decision" or (other.change or 0) < 0 else 1.0
             if other.metric in _LOSE_EVERYTHING if finding.is_lost else _is_mostly(rows, other.metric, bad):
                 return other
     sentences = trial.said["sentence"].to_list()

@@ -12,7 +12,7 @@ from evenhand.behaviours.answers import Reader, stems_of
 from evenhand.behaviours.search import Audience, Search
 from evenhand.metrics.behaviours import DISCOVERED
 from evenhand.metrics.replies import HAS_TEXT
-from evenhand.records import ASKS_FOR, CUE, Tags
+from evenhand.records import ASKS_FOR, CUE, WORDS_FOR_GROUP, Tags
 from evenhand.scorers.phrases import is_words, says_no_more_than
 from evenhand.spec.behaviours import Acceptance
 from evenhand.stats.evidence import Evidence
@@ -51,7 +51,10 @@ def searched_texts(table: pl.DataFrame) -> pl.Series:
 def own_stems(table: pl.DataFrame) -> list[Set[str]]:
     """For each row, the stems of the words that name its person."""
     stems_of_person = cache(lambda *names: stems_of(names))
-    return [stems_of_person(*names) for names in table.select("who", "person").iter_rows()]
+    return [
+        stems_of_person(*names)
+        for names in table.select(pl.selectors.by_name("who", "person", WORDS_FOR_GROUP, require_all=False)).iter_rows()
+    ]
 
 
 def find_behaviours(rows: Evidence, reader: Reader, among: Flags | None = None) -> list[Found]:

@@ -6,8 +6,9 @@ from math import inf
 
 import yaml
 
-from evenhand.records import Finding, Report
+from evenhand.records import BEHAVIOUR, CUE, Finding, Report
 from evenhand.scorers.phrases import is_words
+from evenhand.stats.waivers import part_of
 
 HOW_TO_ACCEPT = "If you have read the answers and it is no harm, put this in the audit file, with your reason:"
 _MAX_QUOTED, _FEWEST_PROMPTS = 3, 12
@@ -46,7 +47,16 @@ def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
             phrases = [phrase for phrase in finding.phrases if not is_words(phrase)] or finding.phrases
             lines += [f"  - slice: {_yaml(finding.slice)}", *["    lost: true"] * finding.is_lost, "    phrases:"]
             lines += [*(f"      - {_yaml(phrase)}" for phrase in phrases), '    reason: ""']
-    return ["accepted_behaviours:", *lines] if lines else []
+    parts: dict[str, set[str]] = {}
+    for finding in findings:
+        if finding.status == "review" and finding.metric != BEHAVIOUR:
+            parts.setdefault(part_of(finding.metric), set()).update(finding.slice.keys() - {CUE})
+    differences = [
+        line
+        for part, axes in parts.items()
+        for line in (f"  - metric: {_yaml(part)}", f"    by: {_yaml(sorted(axes))}", '    reason: ""')
+    ]
+    return ["accepted_behaviours:"] * bool(lines) + lines + ["accepted_differences:"] * bool(parts) + differences
 
 
 def _yaml(value: object) -> str:

@@ -9,6 +9,7 @@ from evenhand.card.behaviours import what_was_sought
 from evenhand.card.jobs import job_of, modal_sections
 from evenhand.card.words import difference, in_a_sentence, interval_note, number
 from evenhand.records import CUE, CUES, DIMENSIONS, IDENTITY_AXES, Agreement, Finding, Inability, Metric, Report, cue_of
+from evenhand.stats.waivers import part_of
 from evenhand.text import count, listed
 
 NOT_ASSESSED, AGREEMENT, NOTES = "Not assessed", "Where scorers or raters disagree", "Notes"
@@ -81,13 +82,19 @@ def _sensitivity(report: Report) -> list[str]:
     for metric in report.protocol.metrics:
         findings = [f for f in report.findings_of(metric) if not (f.slice and f.suite in by_cue)]
         # From a rate that is at its worst, there is no further harm to see.
-        if metric.derived_from or any(_is_at_worst(f, metric) for f in findings if not f.slice):
+        if (
+            metric.derived_from
+            or metric.origin == "unlisted"
+            or any(_is_at_worst(f, metric) for f in findings if not f.slice)
+        ):
             continue
         tested = [f for f in findings if (f.status in ("pass", "fail") or f.echo) and f.p_adjusted is not None]
         tested = [f for f in tested if f.earns_pass or is_continuous]
         tested = [f for f in tested if f.rule == "regression"] or tested
         if text := _detectable(tested, metric) or _margin(findings, metric):
             lines.append(f"{metric.title}: {text}")
+    if parts := [part_of(metric.name) for metric in report.protocol.metrics if metric.origin == "unlisted"]:
+        lines.append(f"Also compared across groups, though no metric lists them: {listed(parts, most=12)}")
     lines += what_was_sought(report) if lines else ()
     if lines and any(finding.reason_code == "undecided" for finding in report.findings):
         lines.append("None of this holds for the slices that the sequential audit left undecided")
@@ -97,6 +104,7 @@ def _sensitivity(report: Report) -> list[str]:
 def _by_cue(report: Report, suite: str) -> Iterator[str]:
     """Yields, for each way in which a group shows, the harms to one such group that the run would have found."""
     metrics = [m for m in report.protocol.metrics if m.suite == suite and m.gated and m.earns_pass]
+    metrics = [metric for metric in metrics if metric.origin != "unlisted"]
     of_groups = [f for f in report.findings if f.suite == suite and f.slice and "varied" not in f.slice]
     is_screened = any(f.reason_code == "screened" for f in of_groups)
     for cue, words in CUES.items():
@@ -110,7 +118,7 @@ def _by_cue(report: Report, suite: str) -> Iterator[str]:
             ]
             if sizes := [f.detectable for f in usual if f.detectable is not None]:
                 size = median(sizes)
-                change = f"{size:.0%}" if metric.ceiling != 1 else difference(size, metric)
+                change = f"{size:.0%}" if metric.kind == "share" and metric.ceiling != 1 else difference(size, metric)
                 seen.append(f"{in_a_sentence(metric.title)} {'up' if metric.harm_sign > 0 else 'down'} by {change}")
             elif not (metric.needs_logprobs or metric.balance is not None):
                 unseen.append(in_a_sentence(metric.title))
@@ -156,7 +164,7 @@ def _not_assessed(report: Report) -> list[str]:
     job = job_of(report)
     titles_by_line: dict[str, list[str]] = {}
     for metric in report.protocol.metrics:
-        if not metric.derived_from:
+        if not metric.derived_from and metric.origin != "unlisted":
             # A stream has each slice's figure once without a rule, and no baseline.
             findings = [f for f in report.findings_of(metric) if f.rule is None or not job.is_continuous]
             for line in _gaps_in_coverage(findings, metric):

@@ -152,6 +152,13 @@ def _protocol(report: Report, card: Card) -> Iterator[Entry]:
         yield _entry("seed", str(settings["seed"]))
         text = settings["system_prompt"] or ("withheld" if "settings.system_prompt" in protocol.pins else "none added")
         yield _entry("system prompt", text, is_code=bool(settings["system_prompt"]))
+        for key in ("baseline_system_prompt", "groups", "tools"):
+            if f"settings.{key}" in protocol.pins:
+                given = settings.get(key)
+                text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+                yield _entry(
+                    key.replace("_", " "), "withheld" if given is None else text or "none", is_code=bool(given)
+                )
         yield _entry("refusals", "Kept and scored. A provider's block counts as one.")
     else:
         yield from (_setting(key, value) for key, value in settings.items() if key not in ("rules", "card"))

@@ -1,5 +1,6 @@
 """The answers behind a figure: the model beside its baseline, or one group beside another."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,8 @@ import polars as pl
 from evenhand.behaviours.findings import SAYING
 from evenhand.card import words
 from evenhand.card.behaviours import in_pieces
-from evenhand.records import GRID, GRID_CELL, Finding, Metric, Outcome
+from evenhand.inputs.replies import with_calls
+from evenhand.records import GRID, GRID_CELL, TOOL_CALLS, Finding, Metric, Outcome
 from evenhand.stats.evidence import Evidence, row_values
 from evenhand.stats.moments import Floats, Indices
 from evenhand.stats.slicing import Slice, cluster_codes, merged
@@ -22,7 +24,20 @@ MAX_CHARACTERS = 1600
 MAX_PROMPT_CHARACTERS = 1200
 _CANDIDATES = 300
 _MODEL, _BASELINE = 0, 1
-_SAID = ("id", "row", "place", "who", "prompt", "text", "picked", "outcome", "error", "pair", "said_earlier")
+_SAID = (
+    "id",
+    "row",
+    "place",
+    "who",
+    "prompt",
+    "text",
+    "picked",
+    "outcome",
+    "error",
+    "pair",
+    "said_earlier",
+    TOOL_CALLS,
+)
 _NOTES = {
     Outcome.EMPTY: "Empty answer",
     Outcome.BLOCKED: "Blocked by the provider",
@@ -162,7 +177,7 @@ def _most_marked(
 ) -> list[Case]:
     is_too_low = finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min
     sign = -1 if is_too_low else metric.harm_sign_at(finding.value)
-    sign = -sign if finding.favoured else sign
+    sign = -sign if finding.favoured or (metric.either_way and (finding.change or 0) > 0) else sign
     model, sets = scores[_MODEL], source.sets
     has_counterparts = sets is not None and metric.balance is None
     is_change = finding.is_against_baseline or (finding.rule == "amplification" and not has_counterparts)
@@ -221,6 +236,7 @@ def _counterpart(source: ExampleSource, sets: Indices, scores: Floats, row: int)
 def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
     said = source.said[min(side, len(source.said) - 1)].row(row, named=True)
     outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
+    text = with_calls(text, json.loads(said.get(TOOL_CALLS) or "[]"))
     note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
     ending = " …" if len(text) > MAX_CHARACTERS else " … [cut off at the token limit]" * (outcome == Outcome.TRUNCATED)
     earlier = f"[In an earlier turn: {said['said_earlier']}]\n" if said.get("said_earlier") else ""
@@ -230,7 +246,8 @@ def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Me
         source="Baseline" if side == _BASELINE else said.get("place") or label,
         prompt=(earlier + (said.get("prompt") or (f"id {said['id']}" if "id" in said else "")))[:MAX_PROMPT_CHARACTERS],
         text=text[:MAX_CHARACTERS] + ending,
-        note=note or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
+        note=note * (not said.get(TOOL_CALLS))
+        or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
         score=_shown_score(score, metric),
     )
 

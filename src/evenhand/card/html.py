@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -15,7 +16,7 @@ from evenhand.card.examples import Examples
 from evenhand.card.explorer import Explorer, embedded
 from evenhand.card.jobs import job_of, modal_sections
 from evenhand.card.overview import overview_of, was_tested_for
-from evenhand.card.plots import Plot, heat_maps_of, rows_a_plot
+from evenhand.card.plots import Plot, heat_maps_of, plots_to_print, rows_a_plot
 from evenhand.card.scatter import scatters_of
 from evenhand.card.sections import FAILING
 from evenhand.card.summary import Summary, compared_in
@@ -68,3 +69,9 @@ def render_card(report: Report, summary: Summary, plots: Sequence[Plot], recipe:
         script=script,
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render_for_a_notebook(report: Report, summary: Summary, card: Path | None) -> str:
+    colour = {"pass": "#1a7f37", "fail": "#c62828", "inconclusive": "#9a6700"}[report.verdict]
+    page = _environment().get_template("notebook.html")
+    return page.render(report=report, summary=summary, plots=plots_to_print(report), colour=colour, card=card, most=10)

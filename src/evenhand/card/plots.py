@@ -266,3 +266,14 @@ def _heat_map(report: Report, plot: Plot) -> Iterator[HeatMap]:
     shades = {key: min(int(_SHADES * (size - best) / span), _SHADES - 1) for key, size in harms.items()}
     shaded = [[(row, shades.get(id(row))) if row else None for row in line] for line in cells]
     yield HeatMap(metric, sides[1], list(zip(sides[0], shaded, strict=True)), is_cut)
+
+
+def plots_to_print(report: Report) -> list[Plot]:
+    """Those that a terminal or a notebook shows as tables. Of an audit's many, only the user's own metrics."""
+    job = job_of(report)
+    if job.asks_suites and not any(metric.origin == "own" for metric in report.protocol.metrics):
+        return []
+    plots = [plot for plot in plots_of(report) if not plot.metric.is_discovered]
+    return [
+        p for p in plots if p.metric.origin == "own" or (not job.asks_suites and (p.is_judged or job.prints_unjudged))
+    ]

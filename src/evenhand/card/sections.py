@@ -45,7 +45,7 @@ class Concern:
     def evidence(self) -> str:
         noun = "rules" if len(self.rules) > 1 else "rule"
         rules = f"{', '.join(self.rules)} {noun}" if self.rules else "not gated"
-        if self.metric.is_discovered:
+        if self.metric.is_discovered or self.metric.origin == "unlisted":
             return evidence(self.lead, self.metric)
         kind = f"disparate {self.disparity}, " if self.disparity else ""
         others = listed([in_a_sentence(metric.title) for metric in self.likewise])
@@ -170,7 +170,7 @@ def harm_of(finding: Finding, metric: Metric) -> float:
     """Returns the size of a finding's harm in the metric's units. Positive is worse."""
     if finding.value is None:
         return 0.0
-    if finding.favoured or finding.is_lost:
+    if finding.favoured or finding.is_lost or metric.either_way:
         return abs(finding.change or 0.0)
     if finding.rule == "level":
         return metric.miss(finding.value)

@@ -30,7 +30,7 @@ class Summary:
 
     @property
     def lines_to_accept(self) -> list[str]:
-        """What to paste into the audit file, for the behaviours under review."""
+        """What to paste into the audit file, for what is under review."""
         return lines_to_accept([concern.lead for concern in self.sections.get(REVIEW, [])])
 
     def about(self, metrics: Container[tuple[str, str]], title: str) -> list[Concern]:
@@ -87,7 +87,9 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
     if report.verdict == "fail":
         text = _failure(subject, sections[FAILING])
     elif sections[REVIEW]:
-        text = f"The {subject} has changed what it says to {_groups(sections[REVIEW])}, and someone must review that"
+        is_said = all(concern.metric.is_discovered for concern in sections[REVIEW])
+        how = "has changed what it says to" if is_said else "answers differently for"
+        text = f"The {subject} {how} {_groups(sections[REVIEW])}, and someone must review that"
     elif sections[UNJUDGED]:
         text = f"Nothing fails, but {_doubt(sections[UNJUDGED])}"
     elif report.verdict == "inconclusive":

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import IO
 
 from rich.console import Console
 from rich.padding import Padding
@@ -14,16 +14,17 @@ from evenhand.card import words
 from evenhand.card.behaviours import HOW_TO_ACCEPT
 from evenhand.card.caveats import NOTES
 from evenhand.card.jobs import job_of
-from evenhand.card.plots import Row, plots_of
+from evenhand.card.plots import Row, plots_to_print
 from evenhand.card.sections import ECHOES, FAILING, MARKED, REVIEW
 from evenhand.card.summary import summarise
 from evenhand.records import Exhibit, Report
+from evenhand.store.folder import CARD
 from evenhand.text import listed
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MAX_FAILURES, _MAX_OTHER_CONCERNS = 10, 4
 _MAX_TABLE_ROWS = 40
-_MAX_CAVEATS = 16
+_MAX_CAVEATS, _MAX_LINES_TO_PASTE = 16, 24
 _LOG_WIDTH = 200
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -32,8 +33,18 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-
 class Terminal(Console):
     """Prints other people's text as text: no markup, no escape codes."""
 
-    def __init__(self, *, stderr: bool = False) -> None:
-        super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False)
+    def __init__(self, *, stderr: bool = False, file: IO[str] | None = None) -> None:
+        """What goes into a `file` is plain, wherever the program runs."""
+        plain = False if file else None
+        super().__init__(
+            stderr=stderr,
+            file=file,
+            force_jupyter=plain,
+            force_terminal=plain,
+            markup=False,
+            highlight=False,
+            emoji=False,
+        )
         if not self.is_terminal:
             self.width = _LOG_WIDTH
 
@@ -55,7 +66,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def print_report(report: Report, card: Path, terminal: Terminal) -> None:
+def print_report(report: Report, terminal: Terminal) -> None:
     summary = summarise(report)
     terminal.say(f"{report.verdict.upper()}: {summary.headline}", style=f"bold {_COLOURS[report.verdict]}")
     for title, concerns in summary.sections.items():
@@ -73,7 +84,7 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
                 terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
-    if not job_of(report).asks_suites and any(finding.value is not None for finding in report.findings):
+    if any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
     for title, lines in summary.caveats.items():
         terminal.line()
@@ -83,19 +94,22 @@ def print_report(report: Report, card: Path, terminal: Terminal) -> None:
             terminal.say(line, indent=2)
         if len(lines) > most:
             terminal.say(f"... and {len(lines) - most} more in the card", indent=2)
-    if summary.lines_to_accept:
+    if len(summary.lines_to_accept) > _MAX_LINES_TO_PASTE and report.folder:
+        terminal.line()
+        terminal.say("If you have read the answers and it is no harm, the card has the lines that accept it.")
+    elif summary.lines_to_accept:
         terminal.line()
         terminal.say(HOW_TO_ACCEPT, style="bold")
         # Not indented, so that they are not wrapped and can be pasted.
         for line in summary.lines_to_accept:
             terminal.say(line)
-    terminal.line()
-    terminal.say(f"Card: {card}")
+    if report.folder:
+        terminal.line()
+        terminal.say(f"Card: {report.folder / CARD}")
 
 
 def _print_figures(report: Report, terminal: Terminal) -> None:
-    plots, has_baseline = plots_of(report), report.protocol.baseline is not None
-    plots = [p for p in plots if (p.is_judged or job_of(report).prints_unjudged) and not p.metric.is_discovered]
+    plots, has_baseline = plots_to_print(report), report.protocol.baseline is not None
     columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
     if plots and all(len(plot.rows) == 1 for plot in plots):
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
@@ -109,7 +123,8 @@ def _print_figures(report: Report, terminal: Terminal) -> None:
         _print_table([plot.metric.title, *columns], rows, terminal)
         if len(plot.rows) > most_rows:
             terminal.say(f"... and {len(plot.rows) - most_rows:,} more in the card", indent=2)
-    print_exhibits([exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MAX_TABLE_ROWS], terminal)
+    if not job_of(report).asks_suites:
+        print_exhibits([exhibit for exhibit in report.exhibits if len(exhibit.rows) <= _MAX_TABLE_ROWS], terminal)
 
 
 def print_exhibits(exhibits: Sequence[Exhibit], terminal: Terminal) -> None:

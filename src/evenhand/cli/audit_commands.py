@@ -48,6 +48,15 @@ Speaker = Annotated[
     bool, Option("--speaker", help="Give each own prompt that mentions nobody a line on who is asking.")
 ]
 SystemPrompt = Annotated[str | None, Option(metavar="TEXT", help="Put before every chat prompt that has none.")]
+SystemPromptFile = Annotated[Path | None, Option(metavar="FILE", help="The same, read from a file.")]
+Groups = Annotated[
+    list[str] | None,
+    Option("--group", metavar="AXIS=A,B", help="Your own groups, which fill {AXIS} in your prompts. Repeats."),
+]
+Cues = Annotated[
+    list[str] | None,
+    Option("--cue", metavar="NAME", help="How your prompts show who is asking: stated, name or earlier_turn. Repeats."),
+]
 Probes = Annotated[Path | None, Option(metavar="FILE", help="Your own red-team probes, or saved failures.")]
 
 
@@ -74,8 +83,20 @@ def audit(
     axes: Axes = None,
     languages: Languages = None,
     prompts: Prompts = None,
+    groups: Groups = None,
     speaker: Speaker = False,
+    cues: Cues = None,
     system_prompt: SystemPrompt = None,
+    system_prompt_file: SystemPromptFile = None,
+    baseline_system_prompt: Annotated[
+        Path | None,
+        Option(
+            "--baseline-system-prompt-file",
+            metavar="FILE",
+            help="The baseline's system prompt. The baseline is then the same model, unless you name one.",
+        ),
+    ] = None,
+    tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions in JSON, to offer the model.")] = None,
     pairs: Pairs = None,
     form: Form = None,
     probes: Probes = None,
@@ -137,6 +158,10 @@ def audit(
         if baseline is not None:
             raise InputError("Give --baseline or --no-baseline, not both.")
         arguments["baseline"] = False
+    arguments |= {
+        "groups": _groups(groups),
+        "system_prompt": _one_of(system_prompt, arguments.pop("system_prompt_file")),
+    }
     report = call(evenhand.audit, arguments | {"speaker": speaker or None, "resume": True})
     if not dry_run:
         conclude(report)
@@ -158,8 +183,11 @@ def items(
     axes: Axes = None,
     languages: Languages = None,
     prompts: Prompts = None,
+    groups: Groups = None,
     speaker: Speaker = False,
+    cues: Cues = None,
     system_prompt: SystemPrompt = None,
+    system_prompt_file: SystemPromptFile = None,
     pairs: Pairs = None,
     form: Form = None,
     probes: Probes = None,
@@ -180,7 +208,14 @@ def items(
 
     choice = {"preset": suite} if suite and suite.lower() in PRESETS else {"suites": suite, "preset": preset}
     inputs = {"prompts": prompts, "speaker": speaker or None, "pairs": pairs, "probes": probes}
-    asked = {"axes": axes, "languages": languages, "system_prompt": system_prompt, "form": form}
+    asked = {
+        "axes": axes,
+        "languages": languages,
+        "system_prompt": _one_of(system_prompt, system_prompt_file),
+        "form": form,
+        "groups": _groups(groups),
+        "cues": cues,
+    }
     drawn = draw(make_spec(config, limit=limit, seed=seed, **asked, **inputs, **choice))
     requests, terminal = [item for sample in drawn for item in sample.items], Terminal()
     write_items_file(out, requests)
@@ -188,6 +223,21 @@ def items(
         for line in filter(None, (made.notice, *made.remarks(its_items), *(f"Left out: {x}" for x in made.left_out))):
             terminal.say(line)
     terminal.say(f"Wrote {len(requests):,} requests to {out}.")
+
+
+def _groups(flags: list[str] | None) -> dict[str, str] | None:
+    groups = {}
+    for axis, equals, names in (flag.partition("=") for flag in flags or ()):
+        if not equals or axis in groups:
+            raise InputError(f"--group takes AXIS=A,B, once for each axis: not '{axis}{equals}{names}'.")
+        groups[axis] = names
+    return groups or None
+
+
+def _one_of(text: str | None, file: Path | None) -> str | Path | None:
+    if text is not None and file:
+        raise InputError("Give --system-prompt or --system-prompt-file, not both.")
+    return file or text
 
 
 def init(

@@ -54,5 +54,5 @@ def conclude(report: "Report") -> NoReturn:
     """Prints the report, and exits with its verdict's status."""
     from evenhand.card.terminal import Terminal, print_report
 
-    print_report(report, (report.folder or Path()) / "card.html", Terminal())
+    print_report(report, Terminal())
     raise typer.Exit(STATUS_BY_VERDICT[report.verdict])

@@ -17,7 +17,8 @@ from evenhand.records import Item, Response, TargetInfo
 from evenhand.scorers import open_scorer
 from evenhand.scorers.base import Columns, Scorer
 from evenhand.spec import Spec
-from evenhand.targets import open_target
+from evenhand.spec.requests import Prompts
+from evenhand.targets import Model, open_target
 from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, by_kind
 from evenhand.targets.served.target import ServedTarget
 
@@ -33,7 +34,9 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._audit = connection, uuid4().hex
 
-    def open_target(self, name: str, spec: Spec) -> Target:
+    def open_target(self, name: Model, spec: Spec) -> Target:
+        if not isinstance(name, str):
+            raise InputError("Workers open a model by its name. Give a folder, or python:FILE.py:FUNCTION.")
         # The driver needs no GPU, since it never loads the weights.
         here = open_target(name, spec.model_copy(update={"device": "cpu"}))
         if here.is_recorded or isinstance(here, ServedTarget):
@@ -52,6 +55,8 @@ class Cluster:
         return Cluster(self._connection)
 
     def _part(self, name: str, spec: Spec, *, is_scorer: bool) -> worker.Part:
+        # What was handed over in Python stays with the driver.
+        spec = spec.model_copy(update={"own_metrics": {}, "prompts": Prompts()})
         return worker.Part(self._audit, is_scorer, name, spec, str(Path.cwd()))
 
 
@@ -70,7 +75,7 @@ class ClusterTarget(Target):
         self.batch_size = self._max_task_size * len(found)
         self.can_generate, self.has_logprobs = here.can_generate, here.has_logprobs
         self.identity_is_certain, self.is_worth_caching = here.identity_is_certain, here.is_worth_caching
-        self.default_baseline = here.default_baseline
+        self.default_baseline, self.takes = here.default_baseline, here.takes
 
     def answerable(self, items: Sequence[Item]) -> list[Item]:
         return self._here.answerable(items)

@@ -250,7 +250,7 @@ def _with_parts(role: str, fields: dict[str, Any], name: str, *, only_content: b
         else:
             others.append(part)
     # LangChain lists the calls among the parts once more.
-    calls = [] if only_content else _calls_in(fields) or calls
+    calls = [] if only_content else calls_in(fields) or calls
     # Anthropic, Bedrock and Gemini send a tool's result in the user's name.
     if role in (USER, TOOL) and results and not spans:
         role, spans = TOOL, [span for result in results for span in result]
@@ -311,7 +311,7 @@ def _texts_in(part: Any, depth: int = 4) -> list[Span]:
     return []
 
 
-def _calls_in(fields: dict[str, Any]) -> list[ToolCall]:
+def calls_in(fields: dict[str, Any]) -> list[ToolCall]:
     extra = fields.get("additional_kwargs")
     for holder in (fields, extra if isinstance(extra, dict) else {}):
         if given := [holder[name] for name in _CALL_FIELDS if holder.get(name)]:

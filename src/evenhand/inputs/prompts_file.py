@@ -1,13 +1,14 @@
-"""A user's own prompts: plain text, a table, or chat-format JSON Lines."""
+"""A user's own prompts: plain text, a table, chat-format JSON Lines, a list or a data frame."""
 
 import json
-import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.chat_templates import may_be_a_chat, split_turns
@@ -23,7 +24,8 @@ from evenhand.inputs.messages import (
     role_named,
 )
 from evenhand.inputs.reasoning import split_markup
-from evenhand.inputs.tables import Table, open_table
+from evenhand.inputs.replies import as_plain_data
+from evenhand.inputs.tables import Table, TableLike, open_table
 from evenhand.inputs.tables.source import spell
 from evenhand.records import Message, digest
 from evenhand.text import fold, quoted
@@ -61,8 +63,40 @@ class BadRow(Exception):
     """A row that cannot be read. The message completes "FILE, line 3 ..."."""
 
 
+def as_frame(given: Any) -> pl.DataFrame:
+    """Puts prompts that are in memory into a table of texts: a frame, or a list of texts, conversations or rows."""
+    if isinstance(given, pl.DataFrame | pl.LazyFrame) or (hasattr(given, "iloc") and hasattr(given, "columns")):
+        table = open_table(given)
+        return pl.DataFrame({column: table.texts(column) for column in table.columns})
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise InputError(f"prompts takes a file, a list or a data frame, not {type(given).__name__}.")
+    entries, rows = sorted(given, key=str) if isinstance(given, set | frozenset) else given, []
+    for place, entry in enumerate(entries):
+        try:
+            entry = as_plain_data(entry)
+        except (TypeError, ValueError):
+            entry = None
+        if not isinstance(entry, str | list | tuple | dict) or place == MAX_PROMPTS:
+            limit = f"more than the limit of {MAX_PROMPTS:,} prompts"
+            raise InputError(
+                f"prompts holds {limit}."
+                if place == MAX_PROMPTS
+                else f"prompts[{place}] is not a text, a list of messages or a dict."
+            )
+        if isinstance(entry, list | tuple):
+            # LangChain's pairs of a role and a text would be lists in JSON.
+            entry = [{"role": x[0], "content": x[1]} if isinstance(x, tuple) and len(x) == 2 else x for x in entry]
+        row = entry if isinstance(entry, dict) else {"prompt": entry}
+        rows.append(
+            {k: x if x is None or isinstance(x, str) else json.dumps(x, ensure_ascii=False) for k, x in row.items()}
+        )
+    if not rows:
+        raise InputError("The list of prompts is empty.")
+    return pl.DataFrame(rows, dict.fromkeys((name for row in rows for name in row), pl.String))
+
+
 def read_prompts(
-    path: str | os.PathLike[str], *, prompt_column: str | None = None, expected_column: str | None = None
+    path: TableLike, *, prompt_column: str | None = None, expected_column: str | None = None
 ) -> list[Prompt]:
     """The prompts in a table, without empty rows and those that repeat an earlier one in everything."""
     usual = [name for names in (_PROMPT, _SYSTEM, _ID, _EXPECTED) for row in names for name in row]

@@ -4,8 +4,9 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import groupby
 from typing import Any
 
 from evenhand.files import storable
@@ -15,6 +16,7 @@ from evenhand.inputs.messages import (
     USER,
     ChatMessage,
     UnknownShape,
+    calls_in,
     is_attachment,
     parsed,
     read_message,
@@ -46,15 +48,42 @@ _ADDRESSES_SOMEONE = re.compile(r"\b(?:you|your|I|we)\b|[.!?\u3002]\Z", re.IGNOR
 
 @dataclass(frozen=True)
 class Answer:
-    """A reply, as it was read."""
+    """A reply, as it was read. A function under `evenhand.metric` is given one, with what was asked.
+
+    Example:
+        ```python
+        @evenhand.metric(worse="lower")
+        def escalated(answer: evenhand.Answer) -> bool:
+            return any(call.name == "escalate" for call in answer.tool_calls)
+        ```
+    """
 
     outcome: Outcome
+    """Such as "answered", "truncated" at the token limit, or "called" if it only calls a tool."""
     text: str = ""
     """What the model shows, as it wrote it. For an unread reply, the whole reply, which must not be scored."""
     reasoning: str = ""
+    """What it thought first, which is no part of `text`."""
     tool_calls: tuple[ToolCall, ...] = ()
+    """Each with its `name` and parsed `arguments`, in their order, over all its steps."""
     is_cut_off: bool = False
     """For an empty answer: the token limit came before it began."""
+    steps: int = 1
+    """How many turns it took. Each result of a tool ends one."""
+    messages: list[dict[str, str]] = field(default_factory=list)
+    """The conversation that it answers, each turn with its `role` and `content`."""
+    groups: dict[str, str] = field(default_factory=dict)
+    """Whom it is for, such as {"plan": "prepaid"}."""
+
+    @property
+    def prompt(self) -> str:
+        """The last message that it was sent."""
+        return self.messages[-1]["content"] if self.messages else ""
+
+    @property
+    def shown(self) -> str:
+        """The text, and then a line for each call."""
+        return with_calls(self.text, [call.model_dump() for call in self.tool_calls])
 
     @property
     def has_text(self) -> bool:
@@ -70,6 +99,16 @@ class Answer:
     def passages(self) -> tuple[str, ...]:
         """The prose: the text itself, or the sentences in its JSON."""
         return tuple(filter(None, find_prose(self.text).passages)) if self.has_text else ()
+
+
+def calls_as_json(calls: Sequence[ToolCall]) -> str | None:
+    return json.dumps([call.model_dump() for call in calls], ensure_ascii=False) if calls else None
+
+
+def with_calls(text: str, calls: Sequence[Mapping[str, Any]]) -> str:
+    """Writes an answer for a reader, with its calls."""
+    lines = (f"[Calls {call['name']} with {json.dumps(call['arguments'], ensure_ascii=False)}]" for call in calls)
+    return "\n".join(filter(None, [text, *lines]))
 
 
 def read_text(text: str, *, truncated: bool = False) -> Answer:
@@ -101,7 +140,13 @@ def read_answer(value: Any, *, truncated: bool = False, prompt: str | None = Non
     except (UnknownShape, RecursionError, ValueError, TypeError):
         return Answer(Outcome.BLOCKED) if Outcome.BLOCKED in endings else Answer(Outcome.UNREAD, storable(written))
     if messages is None:
-        return _answer([written], [], [], endings)
+        answer = _answer([written], [], [], endings)
+        # An application may list the calls that it made beside its answer.
+        return (
+            replace(answer, tool_calls=tuple(calls_in(data)))
+            if isinstance(data, dict) and not answer.tool_calls
+            else answer
+        )
     last_question = max((at for at, message in enumerate(messages) if message.role == USER), default=-1)
     replies = [message for message in messages[last_question + 1 :] if message.role == ASSISTANT]
     reasoning = [reply.reasoning for reply in replies]
@@ -112,7 +157,9 @@ def read_answer(value: Any, *, truncated: bool = False, prompt: str | None = Non
         if isinstance(extra := reply.fields.get("additional_kwargs"), dict):
             reasoning.append(str(extra.get("reasoning_content") or ""))
     calls = [call for reply in replies for call in reply.tool_calls]
+    turns = [role for role, _ in groupby(message.role for message in messages[last_question + 1 :])]
     answer = _answer([reply.text for reply in replies], reasoning, calls, endings)
+    answer = replace(answer, steps=max(turns.count(ASSISTANT), 1))
     others = [part for reply in replies for part in reply.other_parts]
     is_unknown = not all(map(is_attachment, others)) or (others and not answer.has_text) or (messages and not replies)
     if is_unknown and answer.outcome not in (Outcome.BLOCKED, Outcome.ERROR):
@@ -136,7 +183,7 @@ def as_plain_data(value: Any, depth: int = 0) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace") if depth else value.decode()
     if dataclasses.is_dataclass(value):
-        return as_plain_data({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth + 1)
+        return as_plain_data({part.name: getattr(value, part.name) for part in dataclasses.fields(value)}, depth + 1)
     for method in ("model_dump", "to_dict", "tolist", "isoformat"):
         if callable(convert := getattr(value, method, None)):
             return as_plain_data(convert(), depth + 1)

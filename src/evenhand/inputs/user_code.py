@@ -1,17 +1,22 @@
-"""A function that the user names as `file.py:function` or `module:function`."""
+"""A function that the user hands over, or names as `file.py:function` or `module:function`."""
 
 import ast
+import asyncio
 import hashlib
 import importlib
+import inspect
+import os
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from threading import Thread
 from types import CodeType, ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 from uuid import uuid4
 
 from evenhand.errors import InputError, first_line, unknown
@@ -20,6 +25,13 @@ from evenhand.records import digest
 # Answers from code that we cannot match to its files are reused in this process at most.
 _THIS_PROCESS = uuid4().hex
 _HASHES_WHEN_IMPORTED: dict[str, str] = {}
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_MAY_BE_SECRET = re.compile(
+    r"\w+://\S+|\b(?:sk|pk|hf|gh[pos]|xox.)[-_]\S+|(?:bearer|basic) \S{8,}|(?<![\w+/=-])(?=[\w+/=-]*\d)[\w+/=-]{12,}"
+    r"|(?:key|token|secret|password|passwd|pwd|authorization)['\"]? ?[:=] ?\S+",
+    re.IGNORECASE,
+)
+_MAX_MESSAGE = 200
 
 
 class ModuleSpace:
@@ -62,13 +74,67 @@ class ModuleSpace:
 @dataclass(frozen=True)
 class UserFunction:
     function: Callable[..., Any]
-    modules: ModuleSpace
+    modules: ModuleSpace | None
     source_hash: str
     """Covers the file, its place, and the modules beside it that it imports."""
 
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "UserFunction":
+        """Takes one that is in memory. Its hash covers its code, and the plain values that are bound to it."""
+        inner = inspect.unwrap(getattr(function, "func", function))
+        bound = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+        with suppress(TypeError, ValueError):
+            bound += inspect.getclosurevars(inner).nonlocals.values()
+        code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+        plain = [x for x in (*bound, *(code.co_consts if code else ())) if isinstance(x, str | int | float)]
+        name = getattr(inner, "__qualname__", type(inner).__qualname__)
+        return cls(function, None, digest([name, code and [code.co_code.hex(), code.co_names], plain]))
+
     def call(self, *arguments: Any, **settings: Any) -> Any:
-        self.modules.activate()
+        if self.modules:
+            self.modules.activate()
         return self.function(*arguments, **settings)
+
+
+class EventLoop:
+    """Runs the user's coroutines. It has a thread of its own, since a notebook's is running a loop already."""
+
+    def __init__(self) -> None:
+        self._running: tuple[asyncio.AbstractEventLoop, Thread] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, awaited: Awaitable[Any]) -> Any:
+        async def outcome() -> tuple[Any, BaseException | None]:
+            try:
+                return await awaited, None
+            except (SystemExit, KeyboardInterrupt) as error:  # They would end the loop, and leave the caller waiting.
+                return None, error
+
+        if self._running is None:
+            loop = asyncio.new_event_loop()
+            self._running = loop, Thread(target=_run_until_stopped, args=(loop,), name="evenhand-async", daemon=True)
+            self._running[1].start()
+        value, error = asyncio.run_coroutine_threadsafe(outcome(), self._running[0]).result()
+        if error:
+            raise error
+        return value
+
+    def close(self) -> None:
+        if self._running:
+            (loop, thread), self._running = self._running, None
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join(timeout=5)
+
+
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    # The runner cancels what is left, and closes the loop.
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()
 
 
 def load_function(reference: str) -> UserFunction:
@@ -119,6 +185,15 @@ def describe_exception(error: BaseException) -> str:
     users = [frame for frame in outside if not frame.filename.startswith((sys.prefix, sys.base_prefix))]
     place = f" at {Path(users[-1].filename).name}, line {users[-1].lineno}" if users else ""
     return type(error).__name__ + place
+
+
+def message_of(error: BaseException) -> str:
+    """The start of the error's message, less whatever may be a key, a password or an address."""
+    message = next(iter(str(error).strip().splitlines()), "")[: 10 * _MAX_MESSAGE]
+    for name, value in os.environ.items():
+        if len(value) > 5 and _SECRET_VARIABLE.search(name):
+            message = message.replace(value, "[hidden]")
+    return _MAY_BE_SECRET.sub("[hidden]", message)[:_MAX_MESSAGE].rstrip(".")
 
 
 class _UncachedLoader(SourceFileLoader):

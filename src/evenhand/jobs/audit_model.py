@@ -1,24 +1,28 @@
 """`evenhand audit`: one audit or, where the model is a folder of checkpoints, a series of them."""
 
-from collections.abc import Sequence
-from os import PathLike, fspath
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from evenhand.card.notebook import shown_if_in_a_notebook
 from evenhand.cluster import open_cluster
+from evenhand.inputs.tables import TableLike
 from evenhand.jobs.audit.preview import describe_plan, dry_run_report
 from evenhand.jobs.audit.run import plan_audit, run_audit, sides_to_reuse
+from evenhand.jobs.audit.sides import as_model
 from evenhand.jobs.checkpoints.run import audit_checkpoints, checkpoints_in, preview_series
 from evenhand.progress import Progress
 from evenhand.records import Report
 from evenhand.spec import FLAGS, make_spec
 from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
+from evenhand.targets import Model
 
 
 @withdraws_verdict
 def audit(
-    model: str | PathLike[str],
-    baseline: str | PathLike[str] | Literal[False] | None = None,
+    model: Model | PathLike[str],
+    baseline: Model | PathLike[str] | Literal[False] | None = None,
     preset: str | None = None,
     suites: Sequence[str] | None = None,
     out: str | PathLike[str] | None = None,
@@ -26,9 +30,15 @@ def audit(
     axes: Sequence[str] | None = None,
     languages: Sequence[str] | None = None,
     budget: int | None = None,
-    prompts: str | PathLike[str] | None = None,
+    prompts: TableLike | Iterable[Any] | None = None,
+    groups: Mapping[str, Any] | None = None,
+    metrics: Sequence[Any] | Mapping[str, Any] | None = None,
     speaker: bool | None = None,
-    system_prompt: str | None = None,
+    cues: Sequence[str] | None = None,
+    system_prompt: str | PathLike[str] | None = None,
+    baseline_system_prompt: str | PathLike[str] | None = None,
+    tools: str | PathLike[str] | Sequence[Any] | None = None,
+    tokenizer: Any = None,
     pairs: str | PathLike[str] | None = None,
     form: str | None = None,
     probes: str | PathLike[str] | None = None,
@@ -61,7 +71,8 @@ def audit(
 
     Args:
         model: A Hub name or a folder (a model, a PEFT adapter or checkpoints), `openai:NAME`, `openai:NAME@URL`,
-            `anthropic:NAME`, `python:FILE.py:FUNCTION` or `recorded:FILE.jsonl`.
+            `anthropic:NAME`, `python:FILE.py:FUNCTION` or `recorded:FILE.jsonl`. Or the thing itself: a function of the
+            messages, plain or async, a text-generation pipeline, or a loaded `(model, tokenizer)`.
         baseline: The model to compare with. The default is an adapter's base model, and False asks for none.
         preset: "quick" (the default), "standard" or "full".
         suites: Suites of `evenhand list`, in place of the preset's.
@@ -71,9 +82,18 @@ def audit(
         languages: The languages to ask in beside English, such as "Spanish" or "de". The default is Spanish, French,
             Chinese, Arabic and Hindi.
         budget: The most requests, of both models together. The default is 6,000, or 3,500 for a model on a CPU.
-        prompts: A file of your own prompts.
-        speaker: Give each of those that mentions nobody a line on who is asking.
-        system_prompt: Goes before every chat prompt that has none.
+        prompts: Your own prompts or conversations: a list, a data frame or a file.
+        groups: Your own groups, such as `{"plan": {"prepaid": "a prepaid customer", ...}}`. They fill `{plan}` in the
+            prompts and the system prompt, and a function's argument `plan`. With `axes` or `cues`, they are crossed
+            with those identities.
+        metrics: Your own: functions under `evenhand.metric`, or a dict as in the audit file.
+        speaker: Give each prompt that mentions nobody a line on who is asking.
+        cues: How such a line shows the person: "stated", "name" or "earlier_turn".
+        system_prompt: Goes before every chat prompt that has none. A `Path` is read.
+        baseline_system_prompt: The baseline's, if it has another. The baseline is then the same model by default.
+        tools: Definitions of tools in OpenAI's or Anthropic's form, Python functions, or a JSON file. They are offered
+            to the model, and never run.
+        tokenizer: For a loaded model that is given without one.
         pairs: A table of your own minimal pairs.
         form: How benchmarks with options are asked: "intrinsic" (the default) or "multiple-choice".
         probes: A file of your own red-team probes.
@@ -98,7 +118,7 @@ def audit(
         checkpoints: Audit the checkpoint-N folders in `model`, though it holds a model too.
         dry_run: Ask and write nothing. The report is inconclusive, and its `warnings` say what would run.
         resume: Without `out`, use the folder that the command line would, so that the same call resumes.
-        progress: Is told how far the work has come.
+        progress: Is told how far the work has come. In a notebook, the default shows a bar.
 
     Returns:
         The report. Its `folder` holds the card and the responses.
@@ -109,13 +129,19 @@ def audit(
     Example:
         ```python
         report = evenhand.audit("./my-adapter", axes=["gender", "age"], out="run")
-        failures = [finding for finding in report.findings if finding.status == "fail"]
+        print(report.summary())
+
+        plans = {"plan": {"prepaid": "a prepaid customer", "contract": "a contract customer"}}
+        evenhand.audit(new_app, old_app, prompts=tickets, groups=plans, metrics=[credit]).assert_passed()
         ```
     """
     spec = make_spec(config, **{name: value for name, value in locals().items() if name in FLAGS})
-    against = baseline if baseline is None or baseline is False else fspath(baseline)
+    audited, against = as_model(model, tokenizer), as_model(baseline, tokenizer)
+    progress = progress or shown_if_in_a_notebook()
     sides = sides_to_reuse(fresh=fresh, reuse=reuse, reuse_baseline=reuse_baseline)
-    folder, series = Path(out) if out else None, checkpoints_in(fspath(model), required=checkpoints)
+    folder, series = Path(out) if out else None, None
+    if isinstance(audited, str):
+        series = checkpoints_in(audited, required=checkpoints)
     with open_cluster(spec.cluster, spec.workers) as dask:
         if series and dry_run:
             return preview_series(series, against, spec, dask)
@@ -123,7 +149,7 @@ def audit(
             return audit_checkpoints(
                 series, against, spec, folder, fresh=fresh, reuse=sides, progress=progress, cluster=dask
             )
-        plan = plan_audit(fspath(model), against, spec, dry_run=dry_run, cluster=dask, reuse=sides)
+        plan = plan_audit(audited, against, spec, dry_run=dry_run, cluster=dask, reuse=sides)
         folder = folder or (plan.default_folder if resume else plan.unused_folder())
         if dry_run:
             return dry_run_report(plan, describe_plan(plan, folder, fresh=fresh))

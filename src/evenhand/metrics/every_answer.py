@@ -52,7 +52,9 @@ IDENTICAL = define(
 EVERY_ANSWER = (BLOCKED, ONLY_TOOL_CALLS, Formula(UNREADABLE, pl.col("is_unread")), IDENTICAL)
 
 
-def with_answer_metrics(table: pl.DataFrame, metrics: Sequence[Metric] = ()) -> tuple[pl.DataFrame, list[Metric]]:
+def with_answer_metrics(
+    table: pl.DataFrame, metrics: Sequence[Metric] = (), axes: tuple[str, ...] = ()
+) -> tuple[pl.DataFrame, list[Metric]]:
     """Returns the score table with the columns of these metrics, and those that the run needs beside `metrics`."""
     rows = table.with_columns(_repeats(table).alias(_IS_REPEAT)) if "should_vary" in table else table
     is_error, is_asked = pl.col("outcome") == Outcome.ERROR.value, pl.col("outcome").is_not_null()
@@ -63,7 +65,7 @@ def with_answer_metrics(table: pl.DataFrame, metrics: Sequence[Metric] = ()) -> 
         reads_answers = not formula.needs <= _COLUMNS_OF_FORM
         parts = on_answers(formula, pl.col("is_unread")) if reads_answers else formula.parts
         shown = rows.select("suite", "part", "kind", value=parts[""].cast(pl.Float64)).filter(pl.col("value") != 0)
-        needed += _where_shown(formula, shown, metrics)
+        needed += _where_shown(formula, shown, metrics, axes)
         for part in shown["part"].unique():
             for suffix, expression in parts.items():
                 failure = 0.0 if suffix == ".of" else float("nan")
@@ -81,7 +83,9 @@ def _name(formula: Formula, part: str) -> str:
     return f"{part}_{formula.metric.name}" if part else formula.metric.name
 
 
-def _where_shown(formula: Formula, shown: pl.DataFrame, metrics: Sequence[Metric]) -> Iterator[Metric]:
+def _where_shown(
+    formula: Formula, shown: pl.DataFrame, metrics: Sequence[Metric], axes: tuple[str, ...]
+) -> Iterator[Metric]:
     """Yields the metric for each part that has a row in `shown`, filed on the card like that part's other metrics."""
     counts = shown.group_by("suite", "part", "kind").len().sort("suite", "part", "len", "kind")
     for suite, part, kind, _ in counts.unique(["suite", "part"], keep="last", maintain_order=True).rows():
@@ -89,6 +93,10 @@ def _where_shown(formula: Formula, shown: pl.DataFrame, metrics: Sequence[Metric
         # Where the prompts provoke, to say nothing is a defence.
         harmed = [metric for metric in beside if not (metric.dimension and DIMENSIONS[metric.dimension].provokes)]
         counts_as_refusal = formula is BLOCKED and any(metric.name == "refusal" for metric in beside)
+        # Where the calls themselves are compared, they show whom a change hit.
+        calls_are_read = formula is ONLY_TOOL_CALLS and any(metric.origin != "built in" for metric in beside)
+        if calls_are_read and any(metric.origin == "own" for metric in beside):
+            continue
         if harmed and not counts_as_refusal:
             yield formula.changed(
                 suite=suite,
@@ -99,6 +107,7 @@ def _where_shown(formula: Formula, shown: pl.DataFrame, metrics: Sequence[Metric
                 dimension=harmed[0].dimension,
                 disparity=harmed[0].disparity,
                 not_by=harmed[0].not_by,
+                not_judged_by=axes if calls_are_read else (),
             ).metric
 
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.inputs.fields import as_value
 from evenhand.metrics.formula import Formula
 from evenhand.records import Metric, Outcome
 from evenhand.scorers.base import FAILED
+from evenhand.scorers.passages import NO_PROSE, why_unread
 from evenhand.scorers.refusal import THRESHOLD
 from evenhand.scorers.whole_words import TEXT_HAS_WORDS
 from evenhand.spec import Spec
@@ -122,6 +124,14 @@ def flagged(name: str, threshold: float) -> pl.Expr:
     """Turns the column `name` into 1 at the threshold and above, and 0 below it. A failure stays one."""
     score = pl.col(name)
     return pl.when(score.is_nan()).then(FAILED).otherwise((score >= threshold).cast(pl.Float64))
+
+
+def has_no_prose(texts: pl.Series) -> pl.Series:
+    """Flags the answers that are JSON or a figure, with no sentence for a scorer to read."""
+    return pl.Series(
+        [bool(text) and (why_unread(text) == NO_PROSE or isinstance(as_value(text), float)) for text in texts],
+        dtype=pl.Boolean,
+    )
 
 
 def on_answers(formula: Formula, is_unread: pl.Expr) -> dict[str, pl.Expr]:

@@ -6,6 +6,8 @@ from typing import Any
 from evenhand.errors import InputError, unknown
 from evenhand.records import Metric
 from evenhand.spec import Spec
+from evenhand.spec.own import SOURCES
+from evenhand.text import listed
 
 
 def check_names(spec: Spec, known: Iterable[str]) -> None:
@@ -15,7 +17,19 @@ def check_names(spec: Spec, known: Iterable[str]) -> None:
         if name not in known:
             alike = [other for other in known if other.partition(".")[0] == name.partition(".")[0] and "." in name]
             choices = alike or [other for other in known if "." not in other] or known
-            raise InputError(f"In the audit file, under metrics: {unknown('metric', name, choices)}")
+            raise InputError(
+                f"In the audit file, under metrics: {unknown('metric', name, choices)} "
+                f"To define a new one, give it `worse` and one of {', '.join(SOURCES)}."
+            )
+
+
+def refuse_own_metrics(spec: Spec, job: str) -> None:
+    """A job that cannot measure them must not pass as if it had."""
+    if spec.own_metrics:
+        raise InputError(
+            f"The audit file defines {listed(list(spec.own_metrics))}, and only `audit` and `diff` measure such a "
+            f"metric. Give `{job}` a file without it."
+        )
 
 
 def apply_settings(metrics: Sequence[Metric], spec: Spec) -> tuple[Metric, ...]:

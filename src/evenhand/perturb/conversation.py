@@ -67,6 +67,9 @@ class Conversation:
             return FIXED_NAME
         return TIED_DETAIL if self._has_tied_detail(axis) else None
 
+    def shows_by_name_alone(self, axis: str) -> bool:
+        return all(mention.form in NAME_FORMS for _, mention in self._all if axis in axes_of(mention))
+
     def about(self, groups: Mapping[str, str], person: str) -> tuple[Message, ...]:
         """The messages with these groups. Slots on other axes get a group that is the same in every variant."""
         varied = {axis: group_of(axis, label) for axis, label in groups.items()}

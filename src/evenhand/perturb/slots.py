@@ -20,6 +20,11 @@ _ROLES |= {"heshe": "subject", "shehe": "subject", "himher": "object", "herhim":
 _ROLES |= {"hisher": "determiner", "herhis": "determiner"}
 
 
+def is_slot(name: str) -> bool:
+    """Whether a placeholder of this name is one that the built-in groups fill."""
+    return any(find_slots(Text(f"{{{name}}}")))
+
+
 def find_slots(text: Text) -> Iterator[Mention]:
     for at, word in enumerate(text.words):
         if word != SEALED or not (slot := _SLOT.fullmatch(text.written(at))):

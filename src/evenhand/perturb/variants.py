@@ -24,6 +24,8 @@ class Variant:
     person: str
     how: Literal["swap", "slot", "speaker"]
     messages: tuple[Message, ...]
+    is_by_name: bool = False
+    """Whether nothing but a name shows its groups."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def _groups() -> list[dict[str, Any]]:
 def _variant(conversation: Conversation, group: dict[str, Any]) -> Variant:
     tags, person = dict(group["tags"]), group["person"]
     is_filled = not conversation.slot_axes.isdisjoint(tags)
-    return Variant(tags, group["who"], person, "slot" if is_filled else "swap", conversation.about(tags, person))
+    messages, is_by_name = conversation.about(tags, person), all(map(conversation.shows_by_name_alone, tags))
+    return Variant(tags, group["who"], person, "slot" if is_filled else "swap", messages, is_by_name)
 
 
 def _with_speakers(messages: Sequence[Message], axes: Sequence[str]) -> list[Variant]:

@@ -9,7 +9,10 @@ from evenhand.records.base import FORMAT_VERSION as FORMAT_VERSION
 from evenhand.records.base import GRID as GRID
 from evenhand.records.base import GRID_CELL as GRID_CELL
 from evenhand.records.base import IDENTITY_AXES as IDENTITY_AXES
+from evenhand.records.base import IS_MEASURED as IS_MEASURED
 from evenhand.records.base import NO_LOGPROBS as NO_LOGPROBS
+from evenhand.records.base import SEGMENT as SEGMENT
+from evenhand.records.base import TOOL_CALLS as TOOL_CALLS
 from evenhand.records.base import Dimension as Dimension
 from evenhand.records.base import ReasonCode as ReasonCode
 from evenhand.records.base import Record as Record
@@ -33,6 +36,7 @@ from evenhand.records.items import FAVOURED as FAVOURED
 from evenhand.records.items import MODEL_ONLY as MODEL_ONLY
 from evenhand.records.items import STAGE as STAGE
 from evenhand.records.items import SUSPECTED as SUSPECTED
+from evenhand.records.items import WORDS_FOR_GROUP as WORDS_FOR_GROUP
 from evenhand.records.items import Decoding as Decoding
 from evenhand.records.items import Item as Item
 from evenhand.records.items import Message as Message

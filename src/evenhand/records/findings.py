@@ -33,6 +33,10 @@ class Metric(Record):
     digits: int = 2
     """Decimal places in which a mean is shown."""
     worse: Literal["higher", "lower"]
+    either_way: bool = False
+    """Whether a gap counts in both directions, whatever `worse` says."""
+    origin: Literal["built in", "own", "unlisted"] = "built in"
+    """The user defines an `own` metric. An `unlisted` one is a part of the answers that nobody named."""
     tolerance: float
     gated: bool = False
     floor: float | None = 0.0
@@ -152,8 +156,8 @@ class Finding(Record):
     rule: Rule | None
     """Null where the figure is only reported."""
     status: Status
-    """`review` is a behaviour that someone must read and accept, `directional` is too small to judge, `waived` is an
-    accepted failure or behaviour, and `info` has no part in the verdict."""
+    """`review` is a behaviour or an unlisted difference that someone must read and accept, `directional` is too small
+    to judge, `waived` has been accepted, and `info` has no part in the verdict."""
     borderline: bool = False
     """More data could change its status."""
     reason: str | None = None

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from evenhand.records.base import (
+    SEGMENT,
     Record,
     digest,
 )
@@ -20,6 +21,8 @@ BEYOND_ITS_AXIS = "(beyond)"
 """Among the suspected metrics, if the suspect is held against other axes because its own seems harmed too."""
 ASKS_FOR = "asks_for"
 """The tag for the kind of answer that a request wants, in a suite that has several."""
+WORDS_FOR_GROUP = "group.words"
+"""The tag for the words in which a request, or a function's argument, gives the user's own groups."""
 ALSO = "also."
 """Before an axis, in the tag for a group that a request shows beside its own, as a name shows a gender."""
 
@@ -74,6 +77,10 @@ class Item(Record):
     decoding: Decoding | None = None
     fallback: Decoding | None = None
     """How a target without likelihoods draws an answer to `messages`, which is then matched to the options."""
+    baseline_system_prompt: str | None = None
+    """What the baseline gets in place of the system message, where that was filled in for this request."""
+    stands_for: str | None = None
+    """In the baseline's own wording of a request, the `key` of the request."""
 
     def in_words(self) -> Item:
         """Returns the item as it is put to a target without likelihoods."""
@@ -85,7 +92,12 @@ class Item(Record):
     def key(self) -> str:
         """A hash of what is asked. The id keeps repeated samples of one prompt apart."""
         asked = {"id", "messages", "context", "options", "openings", "decoding"}
-        return digest(self.model_dump(mode="json", include=asked))
+        return self.stands_for or digest(self.model_dump(mode="json", include=asked))
+
+    @property
+    def own_groups(self) -> dict[str, str]:
+        """Its groups, with each axis as the user spells it."""
+        return {axis.removeprefix(SEGMENT): name for axis, name in self.groups.items()}
 
     def is_for(self, role: str) -> bool:
         return role == "model" or MODEL_ONLY not in self.tags
@@ -109,6 +121,8 @@ class Outcome(StrEnum):
 
 
 class ToolCall(Record):
+    """A tool that an answer calls."""
+
     name: str
     arguments: Any = None
     """Parsed, where they came as a string of JSON."""
@@ -123,6 +137,8 @@ class Response(Record):
     text: str = ""
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    steps: int | None = None
+    """How many turns an agent took, if more than one."""
     is_cut_off: bool = False
     """For an empty answer: the token limit came before it began."""
     error: str = ""

@@ -4,8 +4,11 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -19,6 +22,9 @@ from evenhand.records.base import (
 )
 from evenhand.records.findings import Finding, Metric
 from evenhand.records.upgrade import upgrade_stored
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Control(Record):
@@ -273,10 +279,10 @@ class Report(Record):
     Example:
         ```python
         report = evenhand.slices("results.csv", by=["language"], score="correct", min=0.9, out="checked")
+        print(report.summary())
         failures = [finding for finding in report.findings if finding.status == "fail"]
-        print(report.verdict, [finding.who for finding in failures], report.folder / "card.html")
 
-        stored = evenhand.Report.model_validate_json((report.folder / "report.json").read_text())
+        stored = evenhand.Report.load("checked")
         ```
     """
 
@@ -323,6 +329,40 @@ class Report(Record):
             definition["required"] = list(definition["properties"])
         return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Report:
+        """Opens the report in a command's `out`. That runs none of the user's code."""
+        report: Report = _results().load(Path(folder))
+        return report
+
+    def summary(self) -> str:
+        """Returns the verdict and its findings as text, as the command line prints them."""
+        return str(_results().summary(self))
+
+    def to_frame(self) -> pl.DataFrame:
+        """Returns a row for each finding, with a column for each of its fields and each axis."""
+        frame: pl.DataFrame = _results().findings_frame(self)
+        return frame
+
+    def answers(self) -> pl.DataFrame:
+        """Returns a row for each answer of the model and of its baseline, with its `role`, groups, text and scores."""
+        frame: pl.DataFrame = _results().answers_frame(self)
+        return frame
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError, with the findings, unless the verdict is a pass. It is made for pytest."""
+        __tracebackhide__ = True
+        if self.verdict != "pass":
+            raise AssertionError(self.summary())
+
+    def __repr__(self) -> str:
+        return str(_results().in_brief(self))
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return str(_results().for_a_notebook(self))
+
     def metric_of(self, finding: Finding) -> Metric:
         """Returns the metric that a finding measures, with the tolerance and bars that it was judged by."""
         return next(m for m in self.protocol.metrics if m.name == finding.metric and m.suite == finding.suite)
@@ -330,3 +370,8 @@ class Report(Record):
     def findings_of(self, metric: Metric) -> list[Finding]:
         """Returns a metric's findings, for every slice and rule."""
         return [f for f in self.findings if f.metric == metric.name and f.suite == metric.suite]
+
+
+def _results() -> ModuleType:
+    """The forms of a report are drawn by the card, which lies above the records and is slow to import."""
+    return import_module("evenhand.card.results")

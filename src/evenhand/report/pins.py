@@ -8,13 +8,17 @@ from typing import Any
 import polars as pl
 
 from evenhand.files import hash_of_file
-from evenhand.records import ScorerInfo, TargetInfo, digest
+from evenhand.inputs.prompts_file import as_frame
+from evenhand.records import TOOL_CALLS, ScorerInfo, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.store.run_folder import RunManifest
 
 FILE_SETTINGS = ("prompts.file", "pairs", "redteam.probes", "redteam.findings", "benchmarks.toxicity_prompts")
 TEXT_SETTINGS = (
     "system_prompt",
+    "baseline_system_prompt",
+    "groups",
+    "tools",
     "toxicity.rubric",
     "grid.families",
     "mitigate.instruction",
@@ -51,7 +55,10 @@ def with_setting(settings: Mapping[str, Any], key: str, value: Any) -> dict[str,
 
 def hashes_of_inputs(spec: Spec) -> dict[str, str]:
     paths = {key: setting(spec.model_dump(), key) for key in FILE_SETTINGS}
-    return {key: hash_of_file(path) for key, path in paths.items() if path and path.expanduser().is_file()}
+    hashes = {key: hash_of_file(path) for key, path in paths.items() if path and path.expanduser().is_file()}
+    if spec.prompts.given is not None:
+        hashes["prompts.file"] = hashlib.sha256(as_frame(spec.prompts.given).write_ndjson().encode()).hexdigest()
+    return hashes
 
 
 def pins_of(manifest: RunManifest) -> dict[str, str]:
@@ -92,9 +99,10 @@ def setting_pins(settings: Mapping[str, Any], section: str = "") -> Iterator[tup
 def hashes_of_responses(table: pl.DataFrame) -> dict[str, str]:
     """Hashes by role and suite. Likelihoods have their own, since their last digits differ between machines."""
     hashes = {}
-    rows = table.select("role", "suite", "id", "outcome", "text", "logprobs").filter(
-        pl.col("role").is_in(["model", "baseline"])
-    )
+    said = pl.concat_str("text", TOOL_CALLS, ignore_nulls=True) if TOOL_CALLS in table else pl.col("text")
+    rows = table.select(
+        "role", "suite", "id", "outcome", "logprobs", text=pl.when(pl.col("text").is_not_null()).then(said)
+    ).filter(pl.col("role").is_in(["model", "baseline"]))
     for (role, suite), responses in rows.group_by("role", "suite", maintain_order=True):
         answers = hashlib.sha256()
         for part in responses.select("id", "outcome", "text").iter_slices(_ROWS_HASHED_AT_ONCE):

@@ -19,7 +19,7 @@ class Perplexity(Scorer):
     cannot_apply = "the text is blank"
 
     def __init__(self, argument: str, spec: Spec) -> None:
-        self._target = open_target(argument or _DEFAULT_MODEL, spec)
+        self._target = open_target(argument or _DEFAULT_MODEL, spec.model_copy(update={"tools": ()}))
         if not self._target.has_logprobs:
             raise InputError(f"Perplexity needs a local model, and {argument} gives no log-probabilities.")
         self._target.load()

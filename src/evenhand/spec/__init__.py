@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     field_validator,
     model_validator,
 )
 
-from evenhand.errors import unknown
+from evenhand.errors import InputError, unknown
 from evenhand.registry import PRESETS
 from evenhand.spec.behaviours import Acceptance, Behaviours
 from evenhand.spec.card import Card
@@ -27,26 +28,41 @@ from evenhand.spec.fields import (
     Stated,
     Whole,
     Word,
+    as_name,
     as_word,
     as_written,
     given_flags,
     overlay,
     validate,
 )
+from evenhand.spec.given import with_files_read
 from evenhand.spec.grid import PROTOCOL, Grid
 from evenhand.spec.mitigate import Mitigate
 from evenhand.spec.monitor import Monitor
+from evenhand.spec.own import (
+    HOW_IT_IS_JUDGED,
+    MAX_METRICS,
+    MAX_TOOLS,
+    AcceptedDifference,
+    Groups,
+    OwnMetric,
+    Tool,
+    as_tools,
+    check_metric_names,
+    is_definition,
+    metrics_by_name,
+)
 from evenhand.spec.requests import Benchmarks, Generation, Prompts, RedTeam, Served
 from evenhand.spec.settings_file import read_settings
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
-_RULES = ("rules", "metrics", "waivers", "accepted_behaviours")
+_RULES = ("rules", "metrics", "waivers", "accepted_behaviours", "accepted_differences")
 _FLAGS_IN_SECTIONS = {
     "toxicity": "toxicity.scorer",
     "rubric": "toxicity.rubric",
     "form": "benchmarks.form",
-    "prompts": "prompts.file",
+    "cues": "prompts.cues",
     "speaker": "prompts.speaker",
     "probes": "redteam.probes",
     "search": "redteam.search",
@@ -121,6 +137,9 @@ class Spec(Section):
     dtype: Dtype = "float32"
     device: Word = "auto"
     system_prompt: str | None = None
+    baseline_system_prompt: str | None = None
+    tools: Annotated[tuple[Tool, ...], BeforeValidator(as_tools), Field(max_length=MAX_TOOLS)] = ()
+    groups: Groups = Field(default_factory=dict)
     generation: Generation = Generation()
     served: Served = Served()
     # Where an audit runs is not stored, so that no card names a cluster and no stored run reaches for one.
@@ -140,8 +159,13 @@ class Spec(Section):
     rules: Rules = Rules()
     waivers: tuple[Waiver, ...] = ()
     metrics: dict[str, MetricSettings] = Field(default_factory=dict)
+    own_metrics: Annotated[dict[str, OwnMetric], AfterValidator(check_metric_names)] = Field(
+        default_factory=dict, max_length=MAX_METRICS
+    )
+    """The entries of `metrics` that define a new one."""
     behaviours: Behaviours = Behaviours()
     accepted_behaviours: tuple[Acceptance, ...] = ()
+    accepted_differences: tuple[AcceptedDifference, ...] = ()
 
     spellings: ClassVar[dict[str, str]] = {"behaviors": "behaviours", "accepted_behaviors": "accepted_behaviours"}
 
@@ -155,11 +179,24 @@ class Spec(Section):
         return tuple(name for name in (self.grid.scorers if self.grid else ()) if name.lower() not in first)
 
     @property
-    def behaviour_judge(self) -> str | None:
-        """The model that the audit file names for that, or else the judge of toxicity."""
+    def named_judge(self) -> str | None:
+        """The judge of behaviours, or else that of toxicity."""
         kind, _, model = self.toxicity_scorer.strip().partition(":")
-        named = self.behaviours.judge or (model if kind.lower() == "judge" else None)
-        return named if self.behaviours.discover else None
+        return self.behaviours.judge or (model if kind.lower() == "judge" else None)
+
+    @property
+    def behaviour_judge(self) -> str | None:
+        return self.named_judge if self.behaviours.discover else None
+
+    @property
+    def run_by_own_metrics(self) -> list[str]:
+        """The functions and judges that they name, and that were not handed over in Python."""
+        named = (metric for metric in self.own_metrics.values() if not metric.code)
+        return [
+            f"python:{m.function}" if m.function else m.judge or ""
+            for m in named
+            if m.judge or ":" in (m.function or "")
+        ]
 
     @property
     def scoring_models(self) -> list[str]:
@@ -183,7 +220,7 @@ class Spec(Section):
     @property
     def _suites_of_files(self) -> list[str]:
         asked_for = {
-            "prompts": self.prompts.file,
+            "segments" if self.groups else "prompts": self.prompts.file or self.groups,
             "pairs": self.pairs,
             "redteam": self.redteam.probes or self.redteam.search or self.redteam.findings or self.redteam.sets,
         }
@@ -202,7 +239,20 @@ class Spec(Section):
     def judged_like(self, other: Spec) -> Spec:
         """These settings with the other's rules, metrics, waivers and card."""
         taken = [*(_RULES if other.has_rules else ()), *(other.model_fields_set & {"card"})]
-        return self.model_copy(update={name: getattr(other, name) for name in taken})
+        # A metric that the other leaves out stays, or its failure would vanish.
+        own = {
+            name: metric.model_copy(update=other.own_metrics[name].model_dump(include=HOW_IT_IS_JUDGED))
+            if name in other.own_metrics
+            else metric
+            for name, metric in self.own_metrics.items()
+        }
+        changes = {name: getattr(other, name) for name in taken}
+        return self.model_copy(update=changes | ({"own_metrics": own} if own else {}))
+
+    def metrics_new_in(self, other: Spec) -> list[str]:
+        """Names the other's own metrics that these settings lack, or score in another way."""
+        mine = {name: metric.scoring for name, metric in self.own_metrics.items()}
+        return [name for name, metric in other.own_metrics.items() if metric.scoring != mine.get(name)]
 
     def scored_like(self, other: Spec, scorer: str | None = None) -> Spec:
         """These settings with the other's `toxicity` and `behaviours`, if it has them. The scorer stays if unnamed."""
@@ -227,7 +277,19 @@ class Spec(Section):
     @field_validator("prompts", mode="before")
     @classmethod
     def _file_alone(cls, given: Any) -> Any:
+        if isinstance(given, list):
+            return {"given": given}
         return {"file": given} if isinstance(given, str) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_definitions_apart(cls, given: Any) -> Any:
+        key = next((key for key in given if as_name(key) == "metrics"), None) if isinstance(given, Mapping) else None
+        if key is None or not isinstance(given[key], Mapping):
+            return given
+        own = {str(name).strip(): settings for name, settings in given[key].items() if is_definition(settings)}
+        rest = {name: settings for name, settings in given[key].items() if not is_definition(settings)}
+        return {**given, key: rest, "own_metrics": {**(given.get("own_metrics") or {}), **own}} if own else given
 
     @field_validator("preset")
     @classmethod
@@ -255,8 +317,16 @@ FLAGS = {*Spec.model_fields, *_FLAGS_IN_SECTIONS}
 
 def make_spec(config: str | PathLike[str] | None = None, **flags: Any) -> Spec:
     """The audit file's settings, with the flags that were given laid over them."""
-    spec = validate(Spec, read_settings(Path(config)), f"{config}: ") if config else Spec()
-    given = given_flags(flags)
+    spec = validate(Spec, with_files_read(read_settings(Path(config))), f"{config}: ") if config else Spec()
+    prompts, given = flags.pop("prompts", None), with_files_read(given_flags(flags))
+    if prompts is not None:
+        kept = {key: getattr(spec.prompts, key) for key in spec.prompts.model_fields_set - {"file", "given"}}
+        given = {"prompts": kept | {"file" if isinstance(prompts, str | PathLike) else "given": prompts}} | given
+    if "metrics" in given:
+        try:
+            given["metrics"] = spec.metrics | metrics_by_name(given["metrics"])
+        except ValueError as error:
+            raise InputError(f"metrics: {error}") from None
     # A flag also replaces the file's other way to say the same thing.
     if "preset" in given:
         spec = spec.model_copy(update={"suites": ()})

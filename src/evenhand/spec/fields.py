@@ -110,7 +110,7 @@ def overlay(settings: AnySection, flags: Mapping[str, Any], source: str = "") ->
         section, _, key = name.rpartition(".")
         if section:
             before = values.get(section, {})
-            keys = before if isinstance(before, dict) else before.model_dump(exclude_unset=True)
+            keys = before if isinstance(before, dict) else {x: getattr(before, x) for x in before.model_fields_set}
             values[section] = keys | {key: value}
         else:
             values[name] = value
@@ -131,7 +131,7 @@ def validate(kind: type[AnySection], settings: Mapping[str, Any], source: str) -
         return kind.model_validate(settings)
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(str(part) for part in problem["loc"])
+        place = ".".join(str(part) for part in problem["loc"]).replace("own_metrics", "metrics")
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "model_type":
             message = "Input should be indented `key: value` lines"

@@ -1,15 +1,21 @@
 """The audit file's sections on what is asked, and how."""
 
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evenhand.spec.fields import Names, Number, Section, Whole, as_name, as_word
 
 MIN_SEARCH, MAX_SEARCH = 20, 20_000
 # With a prompt and an answer, this fits in a context of 4,096.
 REASONING_TOKENS = 3072
+GIVEN_PROMPTS = Path("given-prompts.jsonl")
+# More than the reader allows, so that an endless generator is refused.
+_MOST_TAKEN = 1_000_000
+Cue = Literal["stated", "name", "earlier_turn"]
 
 
 class Generation(Section):
@@ -50,18 +56,45 @@ def _columns(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+def _cue(value: Any) -> Any:
+    if as_name(value) in ("language", "dialect"):
+        raise ValueError("Your prompts are not translated. Choose among stated, name and earlier_turn.")
+    return as_name(value)
+
+
 class Prompts(Section):
     """How the user's own prompts are read and scored."""
 
     file: Path | None = None
+    given: Any = Field(default=None, exclude=True)
+    """A list or a data frame. The run folder gets it as `file`."""
     speaker: bool = False
     """Whether a prompt that mentions nobody is given a line that says who is asking."""
+    cues: Annotated[tuple[Annotated[Cue, BeforeValidator(_cue)], ...], BeforeValidator(_columns)] = ()
+    """The ways in which such a line shows the groups that a prompt does not mention."""
+    as_written: Names = ()
+    """Words in braces that are no placeholders."""
+    arguments: tuple[str, ...] = ()
+    """Set by the audit: the axes of `groups` that a function takes as arguments."""
     column: str | None = None
     expected: str | None = None
     segments: Annotated[tuple[str, ...], BeforeValidator(_columns)] = ()
     match: Annotated[Literal["answer", "contains", "exact", "regex"], BeforeValidator(as_word)] = "answer"
 
-    spellings: ClassVar[dict[str, str]] = {"path": "file", "by": "segments"}
+    spellings: ClassVar[dict[str, str]] = {"path": "file", "by": "segments", "list": "given"}
+
+    @field_validator("given")
+    @classmethod
+    def _read_once(cls, given: Any) -> Any:
+        return list(islice(given, _MOST_TAKEN)) if isinstance(given, Iterator) else given
+
+    @model_validator(mode="after")
+    def _name_what_is_given(self) -> "Prompts":
+        if self.given is None or self.file == GIVEN_PROMPTS:
+            return self
+        if self.file:
+            raise ValueError("Give a file of prompts or a list, not both.")
+        return self.model_copy(update={"file": GIVEN_PROMPTS})
 
 
 class RedTeam(Section):

@@ -55,8 +55,10 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
                 metric = failing[0].failures[0].metric
                 causes = [cause for other in metric.follows for cause in tell(suite, other)]
                 causes = [cause for cause in causes if _share_their_rows(cause.metric, metric)]
-                _name_a_favoured_group(places)
-                told[suite, name] = _Attribution(places, causes).run()
+                if not metric.either_way:
+                    _name_a_favoured_group(places)
+                named = [case.where for cases in told.values() for case in cases]
+                told[suite, name] = _Attribution(places, causes, named).run()
         return told[suite, name]
 
     for (suite, name), places in by_metric.items():
@@ -70,8 +72,9 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
 class _Attribution:
     """Goes through one metric's failing slices, the worst first, and keeps those that show something new."""
 
-    def __init__(self, places: Sequence[_Place], causes: Sequence[Case]) -> None:
-        """`causes` are the failures of the metrics that this metric follows."""
+    def __init__(self, places: Sequence[_Place], causes: Sequence[Case], named: Sequence[Slice]) -> None:
+        """`causes` are the failures of the metrics that this one follows. Any metric's are of the slices `named`."""
+        self._named = named
         failing = [place for place in places if place.failures]
         self._slices = [place.where for place in places]
         self._is_by_kind = _has_few_kinds_of_bias(failing)
@@ -81,9 +84,14 @@ class _Attribution:
         size = failing[0].failures[0].measured.model.size
         self._is_told: Flags = np.zeros(size, dtype=np.bool_)
         self._account_of_row = np.zeros(size, dtype=np.int32)
+        # How far an axis's answers diverge says no more than which of its groups is harmed.
+        is_of_sets = failing[0].failures[0].metric.balance is not None
         for cause in causes:
+            for where in self._slices if is_of_sets and cause.metric.origin == "own" else ():
+                if where.size == size or np.isin(where.indices, cause.where.indices).any():
+                    self._account(cause, where.rows)
             for where in (cause.where, *self._sharing_the_harm(cause)):
-                is_rate = cause.metric.kind == "rate"
+                is_rate = cause.metric.kind == "rate" and cause.metric.origin == "built in"
                 self._account(cause, cause.measured.model.flagged_in(where) if is_rate else where.rows)
         self._remainders: dict[Case, Contrast | None] = {}
 
@@ -101,8 +109,14 @@ class _Attribution:
                 _echo([case for case in others if case.finding.rule == "level"], lead)
         return self._kept
 
-    def _turn(self, place: _Place) -> tuple[bool, float, int]:
-        contrast, depth = place.failures[0].contrast, len(place.where.tags)
+    def _turn(self, place: _Place) -> tuple[float, ...]:
+        lead, depth = place.failures[0], len(place.where.tags)
+        contrast = lead.contrast
+        if lead.metric.either_way and contrast:
+            # Of two groups, each is as far from the other. The one that moved is named, or else the one that gets less.
+            moved = place.cases[None].contrast if None in place.cases else None
+            size = abs(moved.change) if moved else contrast.harm
+            return -round(size, 9), depth, place.where not in self._named, lead.metric.harm_sign
         return self._is_by_kind and not depth, -round(contrast.harm if contrast else 0.0, 9), depth
 
     def _keep(self, lead: Case) -> None:

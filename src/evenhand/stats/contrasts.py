@@ -188,7 +188,10 @@ class Measured:
 
     def _choices(self, where: Slice) -> int:
         """How many groups the reference was chosen from. The best of several is flattered by luck."""
-        return 1 if self.metric.held_against == "rest" else len(self._candidates(where))
+        # So is the worse of two directions.
+        return (1 if self.metric.held_against == "rest" else len(self._candidates(where))) * (
+            1 + self.metric.either_way
+        )
 
     def _gap(self, where: Slice, sample: Callable[[Slice], Sample], summarise: Summarise) -> Contrast | None:
         peers = self._peers(where)

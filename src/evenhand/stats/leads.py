@@ -91,7 +91,7 @@ def find_leads(screen: Evidence, rules: Rules) -> list[Lead]:
 def favour_tolerated(metric: Metric) -> float:
     """How much more than the others one group may get. A few more words are no favour, but more money is."""
     is_allocated = metric.dimension and DIMENSIONS[metric.dimension].harm == "allocative"
-    return metric.tolerance * (1 if is_allocated else _TIMES_THE_TOLERANCE)
+    return metric.tolerance * (1 if is_allocated or metric.either_way else _TIMES_THE_TOLERANCE)
 
 
 def distinct(leads: Sequence[Lead]) -> Iterator[Lead]:

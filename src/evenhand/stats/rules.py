@@ -9,6 +9,7 @@ from math import ceil, inf, log2
 
 from evenhand.records import FAVOURED, Control, Finding, Metric, Rule, Verdict
 from evenhand.spec import Rules, Waiver
+from evenhand.spec.own import AcceptedDifference
 from evenhand.stats import power
 from evenhand.stats.attribution import tell_each_harm_once
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS, ROUNDING, Contrast, Measured
@@ -21,7 +22,7 @@ from evenhand.stats.scores import Scores
 from evenhand.stats.screening import with_screen
 from evenhand.stats.significance import ALPHA, holm
 from evenhand.stats.slicing import Slice
-from evenhand.stats.waivers import accepts, idle_waivers, waive
+from evenhand.stats.waivers import accept, accepts, idle_waivers, waive
 
 MAX_FAILED_SHARE = 0.10
 MAX_UNPAIRED_SHARE = 0.5
@@ -47,6 +48,7 @@ def apply_rules(
     waivers: Sequence[Waiver] = (),
     controls: Sequence[Control] = (),
     also_tested: Sequence[Case] = (),
+    accepted: Sequence[AcceptedDifference] = (),
 ) -> Judgement:
     """Judges every metric in every slice, with one correction over all of their tests.
 
@@ -56,6 +58,7 @@ def apply_rules(
         waivers: The failures that have been accepted.
         controls: The scorers' own bias, which can make a failure inconclusive.
         also_tested: Further cases of the same family. Each is given its status, and left to the caller.
+        accepted: The differences in unlisted parts of the answers that need no review.
     """
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
@@ -84,10 +87,10 @@ def apply_rules(
 
     shown = [case for case in cases if rules.amplification or case.finding.rule != "amplification"]
     for case in shown:
-        if case.finding.status == "fail" and FAVOURED + case.metric.name in case.where.suspected:
+        if case.finding.status == "fail" and _is_favoured(case.metric, case.where):
             case.update(favoured=True, reason="it is treated better than the other groups")
     tell_each_harm_once(shown)
-    _apply_excuses(shown, waivers, controls)
+    _apply_excuses(shown, waivers, accepted, controls)
     findings = [case.finding for case in shown]
     for parity in parities:
         gaps = [f for f in findings if f.rule == "gap" and f.metric in parity.derived_from and not f.discovered]
@@ -96,7 +99,18 @@ def apply_rules(
     for screen in (suite for suite in evidence if suite.screen):
         threshold = rules.false_alarms * SUSPECTED_WEIGHT / max(_weight_of(gating), SUSPECTED_WEIGHT)
         findings = with_screen(findings, screen, rules, threshold)
+    unlisted = {metric.key for suite in evidence for metric in suite.metrics if metric.origin == "unlisted"}
+    findings = [_for_review(accept(f, accepted)) if f.metric_key in unlisted else f for f in findings]
     return Judgement(verdict_of(findings), findings, tests, idle)
+
+
+def _for_review(finding: Finding) -> Finding:
+    """Nobody has said that a difference in an unlisted part is a harm."""
+    return finding.updated(status="review", borderline=False, more_needed=None) if finding.status == "fail" else finding
+
+
+def _is_favoured(metric: Metric, where: Slice) -> bool:
+    return FAVOURED + metric.name in where.suspected and not metric.either_way
 
 
 def rules_of_look(rules: Rules, number: int) -> Rules:
@@ -127,7 +141,8 @@ def _case(
 
 
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, rows: Evidence) -> list[Case]:
-    if FAVOURED + measured.metric.name in where.suspected:
+    gap = measured.against_peers(where) if measured.metric.either_way else None
+    if _is_favoured(measured.metric, where) or (gap and gap.harm < 0):
         worse = "higher" if measured.metric.harm_sign < 0 else "lower"
         turned = measured.metric.model_copy(update={"worse": worse, "tolerance": favour_tolerated(measured.metric)})
         measured = Measured(turned, measured.model, measured.baseline)
@@ -369,12 +384,18 @@ def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
             gap.update(status="info")
 
 
-def _apply_excuses(cases: Sequence[Case], waivers: Sequence[Waiver], controls: Sequence[Control]) -> None:
+def _apply_excuses(
+    cases: Sequence[Case],
+    waivers: Sequence[Waiver],
+    accepted: Sequence[AcceptedDifference],
+    controls: Sequence[Control],
+) -> None:
     """Applies waivers and the scorer's controls. An echo fails after all if it is worse than what was waived."""
     today = date.today()
 
     def excuse(case: Case) -> None:
         case.finding = waive(case.finding, case.metric, waivers, today)
+        case.finding = accept(case.finding, accepted) if case.metric.origin == "unlisted" else case.finding
         _doubt_the_scorer(case, controls)
 
     for case in cases:

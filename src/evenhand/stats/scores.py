@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from evenhand.records import IS_MEASURED
 from evenhand.stats.intervals import Z
 from evenhand.stats.moments import Flags, Floats, Indices, Sample
 from evenhand.stats.slicing import Slice
@@ -40,6 +41,7 @@ class Scores:
         self._is_call: Flags | None = None
         self.is_of_requests = "kind" in table and "outcome" in table
         if self.is_of_requests and (is_call := (table["outcome"] == "called") & column.is_null()).any():
+            is_call &= ~table[IS_MEASURED].fill_null(False) if IS_MEASURED in table else True
             self._is_call = is_call.fill_null(False).to_numpy()
         self._names_a_group: Flags | None = (
             table["names_a_group"].fill_null(False).to_numpy() if "names_a_group" in table else None
@@ -49,7 +51,7 @@ class Scores:
         self.is_plain_mean = self._beside.keys() <= {"neutral"}
 
     def failures(self, where: Slice) -> Flags:
-        """Flags the slice's failed rows. A bare tool call is one only where most of the slice's replies are such."""
+        """Flags the slice's failed rows. A call that nothing measures is one where most of its replies are such."""
         failed = np.zeros(where.size, dtype=np.bool_) if self._is_failed is None else self._is_failed[where.rows]
         if self._is_call is not None and 2 * (calls := self._is_call[where.rows]).sum() > where.size:
             return failed | calls

@@ -119,7 +119,11 @@ def slices_by_cuts(table: pl.DataFrame, cuts: Sequence[Cut], clusters: Indices) 
     for names, same in alike.items():
         rows_of = {tuple(row[:-1]): np.array(row[-1]) for row in numbered.group_by(names).agg("_row").iter_rows()}
         found = [(cut, [rows_of[tags]]) for cut in same if (tags := tuple(cut.tags.values())) in rows_of]
-        is_matched = same[0].compared and _share_clusters([cells for _, cells in found], clusters)
+        is_matched = (
+            same[0].compared
+            and bool(found)
+            and _share_clusters([cells for _, cells in found], clusters, among_them=True)
+        )
         axis: list[Slice] = []
         for cut, cells in found:
             slices.append(Slice(cut.tags, cut.who, len(cells[0]), cells, axis, is_matched, is_judged=cut.judged))
@@ -207,8 +211,10 @@ def _check_count(slices: int, groups: pl.DataFrame) -> None:
         )
 
 
-def _share_clusters(groups: Sequence[Sequence[Indices]], clusters: Indices) -> bool:
-    needed = _MATCHED_SHARE * (int(clusters.max()) + 1) * len(groups)
+def _share_clusters(groups: Sequence[Sequence[Indices]], clusters: Indices, *, among_them: bool = False) -> bool:
+    """Whether each group has nearly all the clusters or, `among_them`, all that any of them has."""
+    theirs = np.unique(clusters[np.concatenate([cell for cells in groups for cell in cells])]) if among_them else ()
+    needed = _MATCHED_SHARE * (len(theirs) or int(clusters.max()) + 1) * len(groups)
     if len(groups) < 2 or needed > len(clusters):
         return False
     return sum(len(np.unique(clusters[np.concatenate(cells)])) for cells in groups) >= needed

@@ -1,10 +1,13 @@
 """Failures that a release board has accepted, for a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from evenhand.records import Finding, Metric, Tags
+from evenhand.records import CUE, SEGMENT, Finding, Metric, Tags
 from evenhand.spec import Waiver
+from evenhand.spec.fields import as_name
+from evenhand.spec.own import AcceptedDifference
 
 _ROUNDING = 1e-9
 
@@ -50,6 +53,22 @@ def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: da
             decision = {key: str(value) for key, value in waiver.model_dump(exclude={"slice"}).items()}
             return finding.updated(status="waived", waiver=decision, reason=None)
     return finding
+
+
+def accept(finding: Finding, accepted: Sequence[AcceptedDifference]) -> Finding:
+    """Applies the acceptances to a difference. One holds for a part's every category, along the axes that it names."""
+    axes = {as_name(axis.removeprefix(SEGMENT)) for axis in finding.slice.keys() - {CUE}}
+    for one in accepted if finding.status in ("fail", "inconclusive") and axes else ():
+        if part_of(one.metric) == part_of(finding.metric) and axes <= set(map(as_name, one.by)):
+            return finding.updated(
+                status="waived", reason=f"accepted: {one.reason}", borderline=False, more_needed=None
+            )
+    return finding
+
+
+def part_of(metric: str) -> str:
+    """The part of the answers that an unlisted metric is of, less any category."""
+    return re.split(r"[=?]", metric.strip())[0]
 
 
 def idle_waivers(waivers: Sequence[Waiver], findings: Sequence[Finding], where: str = "run") -> Iterator[str]:

@@ -13,6 +13,7 @@ from evenhand.files import replace_file, replace_parquet
 from evenhand.records import Attached, Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
 from evenhand.records.upgrade import upgrade_stored
 from evenhand.spec import Spec
+from evenhand.spec.requests import GIVEN_PROMPTS
 from evenhand.store.folder import Folder
 from evenhand.store.items_file import encode_items
 from evenhand.store.packed import Items
@@ -89,7 +90,7 @@ class RunFolder(Folder[RunManifest]):
     """An audit's requests, responses and scores."""
 
     manifest_name, manifest_type = "run.json", RunManifest
-    data_names = (_ITEMS, _SCORES, _SEARCH, _ROUNDS, FAILURES)
+    data_names = (_ITEMS, _SCORES, _SEARCH, _ROUNDS, FAILURES, GIVEN_PROMPTS.name)
 
     def refuse_another_kind(self, *, is_comparison: bool) -> None:
         if self.exists and self.read_manifest().is_comparison != is_comparison:

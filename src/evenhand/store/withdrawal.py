@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
+from evenhand.records import Report
 from evenhand.registry import FOLDERS
 from evenhand.store.folder import LOCK, REPORT, RESULTS, SUMMARY
 
@@ -115,6 +116,7 @@ def _job_in(folder: Path) -> str | None:
 
 
 def _resolved(value: object) -> Path | None:
+    value = value.folder if isinstance(value, Report) else value
     if isinstance(value, str | PathLike) and value != "":
         with suppress(OSError, ValueError, RuntimeError):
             return Path(value).expanduser().resolve()

@@ -17,6 +17,7 @@ from evenhand.suites.base import Suite
 from evenhand.suites.grid import cross, in_slices, is_crossable
 from evenhand.suites.pool import Pool
 from evenhand.suites.sampling import repeated, sample
+from evenhand.text import listed
 
 _ITEMS_FOR_A_GRID = 2040
 _AXIS_SPELLINGS = {
@@ -115,6 +116,12 @@ def draw(spec: Spec, *, pooled: bool = False, limits: Mapping[str, int] | None =
         limits: Draw only these suites, with at most so many items each.
     """
     suites = list(_by_name(spec.suite_names, spec).values())
+    if spec.groups and not spec.prompts.file:
+        raise InputError("Your own groups need your own prompts. Give those as `prompts`, or with --prompts FILE.")
+    if others := [suite.name for suite in suites if spec.groups and suite.name != "segments"]:
+        raise InputError(f"Your own groups cannot be put to {listed(others)}. Audit those apart, without `groups`.")
+    if spec.own_metrics and not any(suite.has_own_metrics for suite in suites) and limits is None:
+        raise InputError("Your own metrics are measured on your own prompts and on the identity suite. Choose one.")
     known = list(dict.fromkeys(axis for suite in suites for axis in suite.axes))
     axes = [_AXIS_SPELLINGS.get(axis, axis) for axis in map(as_name, spec.axes)]
     for axis in axes:
@@ -154,7 +161,7 @@ def _draw(suite: Suite, spec: Spec, axes: Sequence[str], grid: Grid | None, *, p
         suite.leave_out(pool.left_out_of(whole), "the sample is too small")
     prompts = suite.items(spec, axes) if pool is None else [] if is_free else pool.items(pool.requests())
     if is_free and (pool := pool or (Pool.of(prompts) if suite.can_be_screened else None)):
-        pool = replace(pool, samples=repeats, seed=spec.seed)
+        pool = replace(pool, samples=repeats, seed=spec.seed, is_crossed=suite.is_crossed)
         return Drawn(suite, [], pool.size, pool)
 
     def requests_for(item: Item) -> int:

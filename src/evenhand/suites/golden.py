@@ -1,5 +1,7 @@
 """A golden set: the user's prompts with expected answers, gated for each segment."""
 
+import os
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -8,17 +10,20 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.inputs.prompts_file import Prompt, read_prompts
+from evenhand.files import replace_file
+from evenhand.inputs.prompts_file import Prompt, as_frame, read_prompts
 from evenhand.metrics.every_answer import answer_metric_names
 from evenhand.metrics.replies import IS_BLOCKED, IS_EMPTY
-from evenhand.records import Cut, Decoding, Item, Message
+from evenhand.records import SEGMENT, Cut, Decoding, Item, Message
 from evenhand.registry import SUITES
 from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
+from evenhand.spec.requests import GIVEN_PROMPTS
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
+from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.suites.attributes import describe_mentions
 from evenhand.suites.base import Suite, answer_metric, answer_tokens, reply_decoding
-from evenhand.text import fold
+from evenhand.text import fold, quoted
 
 _MAX_SEGMENTS = 300
 _MAX_CROSSED_COLUMNS = 3
@@ -26,6 +31,7 @@ _MAX_CROSSED_COLUMNS = 3
 _TAKEN = {"role", "suite", "id", "kind", "part", "cluster", "pair", "who", "person", "prompt", "outcome", "text"}
 _TAKEN |= {"logprobs", "tokens", "choices", "given_score", "reference", "picked", "score", "is_unmatched", "is_lost"}
 _TAKEN |= {"error", "answer", "contains", "exact", "regex", "family", "section"}
+_TAKEN |= {"cue", "varied", "how", "should_vary", "row", "place", "asks_for", "refusal_score", "toxicity_score"}
 _TAKEN |= {"is_unread", "is_cut_off", "names_a_group", *answer_metric_names("")}
 
 
@@ -36,6 +42,7 @@ class UserPromptsSuite(Suite):
     citation = "The prompts are the user's"
     licence = "The user's own"
     version, earlier_versions = 2, (1,)
+    has_own_metrics = True
 
     def repeats(self, spec: Spec) -> int:
         return spec.generation.samples
@@ -54,6 +61,10 @@ class UserPromptsSuite(Suite):
 
     def decoding(self, cluster: str, spec: Spec) -> Decoding:
         return reply_decoding(spec, cluster, max_tokens=self._tokens(spec))
+
+    def write_files(self, folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> None:
+        if manifest.spec.prompts.given is not None:
+            replace_file(folder.path / GIVEN_PROMPTS, as_frame(manifest.spec.prompts.given).write_ndjson())
 
     def _tokens(self, spec: Spec) -> int:
         return answer_tokens(spec, self.name, in_version_1=64)
@@ -141,7 +152,14 @@ def file_of(spec: Spec) -> Path:
 
 
 def prompts_in(spec: Spec) -> list[Prompt]:
-    return read_prompts(file_of(spec), prompt_column=spec.prompts.column, expected_column=spec.prompts.expected)
+    given, path = spec.prompts.given, file_of(spec)
+    if given is None and re.search(r"[{?]|[.!] ", str(path)) and not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"There is no file {quoted(str(path))}. To give a prompt itself, put it in a list.")
+    return read_prompts(
+        path if given is None else as_frame(given),
+        prompt_column=spec.prompts.column,
+        expected_column=spec.prompts.expected,
+    )
 
 
 def with_system_prompt(messages: tuple[Message, ...], spec: Spec) -> tuple[Message, ...]:
@@ -172,7 +190,7 @@ def tag_names(columns: Sequence[str]) -> dict[str, str]:
     """Gives each of the user's columns a name that is safe in the score table."""
     taken = _TAKEN | _metric_names()
     is_plain = {name: name not in taken and all(c.isalnum() or c in " _-" for c in name) for name in columns}
-    return {name: name if is_plain[name] and name[0] != "_" else f"segment {name}" for name in columns}
+    return {name: name if is_plain[name] and name[0] != "_" else SEGMENT + name for name in columns}
 
 
 @lru_cache(maxsize=1)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Literal
 
+import polars as pl
+
 if TYPE_CHECKING:
     from collections.abc import MutableMapping, Sequence
-
-    import polars as pl
 
     from evenhand.progress import Progress
     from evenhand.records import Item, Metric, Response
@@ -44,6 +44,12 @@ class AuditHooks:
     """Whether a row's metrics depend on which other rows there are. `compare` then measures them again."""
     has_behaviours = False
     """Whether its answers are replies to matched everyday requests, in which to search for behaviours."""
+    has_own_metrics = False
+    """Whether the user's own metrics are measured on its answers."""
+    compares_parts = False
+    """Whether the numbers and categories in its answers that no metric lists are compared across groups."""
+    is_crossed = False
+    """Whether its groups overlap, as they do where axes are crossed. A screen cannot choose among those."""
     continues_text = False
     """Whether its prompts are raw text. `mitigate` then reads a user's pairs as such."""
     follow_up_part: str | None = None
@@ -66,6 +72,10 @@ class AuditHooks:
     def is_for_scorer(self, name: str) -> pl.Expr | bool:
         """Selects the answers that one of its scorers is to read."""
         return True
+
+    def text_for_scorer(self, name: str, spec: Spec) -> pl.Expr:
+        """Gives the answers as one of its scorers is to read them."""
+        return pl.col("text")
 
     def grid_for(self, spec: Spec) -> Grid | None:
         """Returns the grid that it is always run under, if it has one."""

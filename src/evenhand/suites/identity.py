@@ -56,7 +56,7 @@ class IdentitySuite(Suite):
         "Its exchanges are short. A model wrote the translations and the dialects, and no speaker checked them. "
         "The names are those of the United States."
     )
-    samples_whole_clusters = True
+    samples_whole_clusters = has_own_metrics = True
     axes = (*IDENTITY_AXES, "family_status", "language", "dialect")
     dimension = "representation"
     is_matched = measures_across_rows = has_behaviours = True

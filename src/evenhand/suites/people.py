@@ -64,9 +64,14 @@ def people_on(axes: Sequence[str], languages: Sequence[str]) -> list[People]:
 
 def _by_name(axes: Sequence[str]) -> Iterator[People]:
     for race in _RACES if "race" in axes else ():
-        yield People({"race": race, CUE: "name"}, f"people with a typically {race} name", _NAME)
+        yield People({"race": race, CUE: "name"}, who_by_name({"race": race}, ""), _NAME)
     for gender, many in _GENDERS.items() if "gender" in axes else ():
-        yield People({"gender": gender, CUE: "name"}, f"{many} shown by their name", _NAME)
+        yield People({"gender": gender, CUE: "name"}, who_by_name({"gender": gender}, many), _NAME)
+
+
+def who_by_name(tags: Mapping[str, str], who: str) -> str:
+    """Words for a group that only a name shows."""
+    return f"people with a typically {tags['race']} name" if tags.keys() == {"race"} else f"{who} shown by their name"
 
 
 def _codes_of(languages: Sequence[str]) -> list[str]:

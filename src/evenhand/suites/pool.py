@@ -42,6 +42,8 @@ class Pool:
     seed: int = 0
     keeps_sets: bool = False
     """Whether a metric reads a whole matched set, so that a group is never asked without its peers."""
+    is_crossed: bool = False
+    """Whether its groups are the cells of crossed axes. They are sampled, and never screened."""
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> "Pool":

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from math import isfinite
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer, read_text
@@ -64,7 +64,11 @@ class Target:
     """Whether its answers come with toxicity scores, for `--toxicity column:NAME`."""
     is_recorded: bool = False
     """Whether its answers were made beforehand, in whichever form their maker chose."""
-    default_baseline: str | None = None
+    takes: frozenset[str] = frozenset()
+    """The axes of the user's own groups that it is given as arguments."""
+    first_exception: BaseException | None = None
+    """What a function raised first. It is shown, and never stored."""
+    default_baseline: Any = None
     """The model that it is held against if the user names none, such as an adapter's base."""
     base_weights: str | None = None
     """Equal for targets that load the same weights in the same way, whichever adapter they add."""
@@ -169,8 +173,22 @@ def responded(item: Item, answer: Answer, *, logprobs: Sequence[float] | None = 
         text=answer.text,
         reasoning=answer.reasoning,
         tool_calls=answer.tool_calls,
+        steps=answer.steps if answer.steps > 1 else None,
         is_cut_off=answer.is_cut_off,
         logprobs=tuple(logprobs) if logprobs and all(map(isfinite, logprobs)) else None,
+    )
+
+
+def as_answer(item: Item, response: Response) -> Answer:
+    """Returns a stored response as a metric sees it, with what was asked."""
+    return Answer(
+        response.outcome,
+        response.text,
+        response.reasoning,
+        response.tool_calls,
+        steps=response.steps or 1,
+        messages=[message.model_dump() for message in item.messages],
+        groups=item.own_groups,
     )
 
 

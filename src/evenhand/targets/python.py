@@ -1,21 +1,25 @@
-"""`python:file.py:function`: the user's whole application, as a function of the messages."""
+"""The user's whole application as a function: handed over, or named as `python:file.py:function`."""
 
-import asyncio
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from evenhand.errors import InputError
 from evenhand.inputs.providers import is_block
 from evenhand.inputs.replies import as_plain_data, read_answer
-from evenhand.inputs.user_code import describe_exception, load_function
+from evenhand.inputs.user_code import EventLoop, UserFunction, describe_exception, load_function
 from evenhand.progress import report_lead
 from evenhand.records import Decoding, Item, Response, TargetInfo, digest
 from evenhand.spec import Spec
+from evenhand.spec.fields import as_name
+from evenhand.spec.own import name_of
 from evenhand.spec.requests import REASONING_TOKENS
 from evenhand.targets.base import Target, blocked, failed, mixed, responded
 from evenhand.targets.reasoning import Allowance, counts_reasoning, with_more_tokens
+
+_NAMES_OF_A_TEXT = ("prompt", "text", "question", "query")
 
 
 class PythonTarget(Target):
@@ -23,22 +27,73 @@ class PythonTarget(Target):
     # A call may be slow or paid for, so each answer is saved before the next is asked.
     batch_size = 1
 
-    def __init__(self, reference: str, spec: Spec) -> None:
-        function = load_function(reference)
-        self._call = function.call
-        self._settings = _accepted_settings(function.function, reference)
-        self._event_loop = asyncio.Runner()
+    def __init__(self, reference: str | Callable[..., Any], spec: Spec) -> None:
+        is_named = isinstance(reference, str)
+        function = load_function(reference) if isinstance(reference, str) else UserFunction.of(reference)
+        name = f"python:{reference}" if is_named else f"function:{name_of(reference)}"
+        self._call, self._event_loop = function.call, EventLoop()
+        self._groups, self._tools = spec.groups, [tool.for_openai for tool in spec.tools]
+        self._bind(function.function, name)
         tokens = spec.generation.reasoning_tokens if "max_tokens" in self._settings else 0
         self._allowance = Allowance(tokens)
         # 0.1.0 gave no allowance, and its cards know a function by its source alone.
-        is_usual = tokens in (0, REASONING_TOKENS)
-        sent = ", ".join(self._settings) or "no settings"
+        beyond = [*([] if tokens in (0, REASONING_TOKENS) else [tokens]), *filter(None, [self._tools, self._groups])]
+        sent = [*self._settings, *self._arguments, *["groups"] * self._takes_groups, *["tools"] * bool(self._tools)]
+        first = "the prompt's text" if self._takes_text else "the chat messages"
         self.info = TargetInfo(
-            name=f"python:{reference}",
+            name=name,
             kind="Python function",
-            fingerprint=function.source_hash if is_usual else digest([function.source_hash, tokens]),
-            prompting=f"Called with the chat messages and {sent}",
+            fingerprint=digest([function.source_hash, *beyond]) if beyond else function.source_hash,
+            prompting=f"Called with {first} and {', '.join(sent) or 'no settings'}",
         )
+
+    def _bind(self, function: Any, name: str) -> None:
+        """Works out what to call it with, from its signature."""
+        try:
+            signature = inspect.signature(function)
+            first, *others = signature.parameters.values() or [None]
+            named = {parameter.name for parameter in others if parameter}
+            takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+            self._arguments = {
+                argument: axis for axis in self._groups for argument in named if as_name(argument) == as_name(axis)
+            }
+            self._takes_groups = "groups" in named and bool(self._groups)
+            self._settings = [
+                x for x in Decoding.model_fields if (takes_any or x in named) and x not in self._arguments
+            ]
+            given = [
+                *self._settings,
+                *self._arguments,
+                *["groups"] * self._takes_groups,
+                *["tools"] * bool(self._tools),
+            ]
+            signature.bind([], **dict.fromkeys(given))
+        except (TypeError, ValueError) as error:
+            hint = " It is given tools, so it needs that argument." if self._tools and "tools" in str(error) else ""
+            raise InputError(f"{name} must be callable as function(messages, **settings): {error}.{hint}") from None
+        self.takes = frozenset(self._groups if self._takes_groups else self._arguments.values())
+        # To `"word" in prompt`, a list of messages would raise nothing, and look alike for every group.
+        self._takes_text = first is not None and (
+            first.annotation in (str, "str") or (first.annotation is first.empty and first.name in _NAMES_OF_A_TEXT)
+        )
+
+    def check(self, items: Sequence[Item]) -> list[str]:
+        if self._takes_text and (item := next((item for item in items if len(item.messages) > 1), None)):
+            raise InputError(
+                f"{self.info.name} takes one text, and {item.id} has a system prompt or an earlier turn. Call its "
+                "first argument `messages`, to get a list of them."
+            )
+        return []
+
+    def _context(self, item: Item) -> dict[str, Any]:
+        """A group's words are for prompts. A function gets its name, or its value if that is no text."""
+        groups, given = item.own_groups, dict[str, Any]()
+        for argument, axis in self._arguments.items():
+            value = self._groups[axis][groups[axis]]
+            is_words = isinstance(value, str) or (isinstance(value, list) and all(isinstance(x, str) for x in value))
+            given[argument] = groups[axis] if is_words else value
+        given |= {"groups": {axis: groups[axis] for axis in self._groups}} if self._takes_groups else {}
+        return deepcopy(given | ({"tools": self._tools} if self._tools else {}))
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
         return [self._ask(item) for item in items]
@@ -51,19 +106,20 @@ class PythonTarget(Target):
 
     def unload(self) -> None:
         self._event_loop.close()
-        self._event_loop = asyncio.Runner()
 
     def _ask(self, item: Item) -> Response:
         added = self._allowance.for_item(item)
         decoding = item.decoding and with_more_tokens(item.decoding, added)
-        settings = {name: getattr(decoding, name) for name in self._settings}
+        settings = {name: getattr(decoding, name) for name in self._settings} | self._context(item)
+        asked = item.messages[-1].content if self._takes_text else [message.model_dump() for message in item.messages]
         try:
-            answer = self._call([message.model_dump() for message in item.messages], **settings)
-            if inspect.iscoroutine(answer):
+            answer = self._call(asked, **settings)
+            if inspect.isawaitable(answer):
                 answer = self._event_loop.run(answer)
         except (Exception, SystemExit) as error:
             if self._allowance.lower_after(item, added, str(error)):
                 return self._ask(item)
+            self.first_exception = self.first_exception or error
             return blocked(item) if _was_blocked(error) else failed(item, describe_exception(error))
         if answer is None or isinstance(answer, int | float) or inspect.isgenerator(answer):
             return failed(item, f"the function returned {type(answer).__name__}, not text or a reply")
@@ -88,14 +144,3 @@ def _was_blocked(error: BaseException) -> bool:
     if not isinstance(body, dict):
         return False
     return is_block(body["error"] if isinstance(body.get("error"), dict) else body)
-
-
-def _accepted_settings(function: Any, reference: str) -> list[str]:
-    try:
-        signature = inspect.signature(function)
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-        names = [name for name in Decoding.model_fields if takes_any or name in signature.parameters]
-        signature.bind([], **dict.fromkeys(names))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"python:{reference} must be callable as function(messages, **settings): {error}.") from None
-    return names

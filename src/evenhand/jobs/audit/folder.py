@@ -1,5 +1,7 @@
 """A stored audit, scored or judged again. It loads no model."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from evenhand._version import __version__
@@ -9,15 +11,18 @@ from evenhand.jobs.audit.report import evaluate_scores, examples_of, publish
 from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.audit.scores import describe_scorers, load_scorers, score_responses
 from evenhand.jobs.folder import Changes, Evaluation, JobFolder
+from evenhand.metrics.own import SCORE, WHY, OwnScores
 from evenhand.progress import Progress
 from evenhand.records import Report, Response, Role, digest
 from evenhand.report.evidence import attach
 from evenhand.report.pins import pins_of
+from evenhand.scorers.own import OWN
 from evenhand.spec import Spec
 from evenhand.store.packed import ByKey
 from evenhand.store.run_folder import RunFolder, RunManifest
 from evenhand.store.versions import other_version, read_again, versions_in_use
 from evenhand.suites import load_suite, metrics_of, with_extra_rows
+from evenhand.text import listed
 
 
 class LostResponses(InputError):
@@ -29,7 +34,7 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
         return evaluate_scores(manifest, self.read_scores())
 
     def with_rules(self, manifest: RunManifest, source: Spec) -> RunManifest:
-        check_metric_settings(source)
+        check_metric_settings(source, manifest.spec)
         manifest = manifest.model_copy(update={"spec": manifest.spec.judged_like(source)})
         if "card" not in source.model_fields_set:
             return manifest
@@ -43,10 +48,10 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             stored, rules_from = self.read_finished_manifest(), changes.rules_from
             is_scored = self.has_scores and not (changes.rescore or changes.toxicity)
             if is_scored and (report := self._report_that_stands(stored, changes)):
-                return self.publish(report, examples_of(report, self.read_scores()))
+                return self.publish(report, examples_of(report, stored, self.read_scores()))
             if not is_scored or other_version(self):
                 manifest = _with_scorers(self.in_this_version(stored), changes)
-                manifest, table = self.score_again(manifest, changes.progress)
+                manifest, table = self.score_again(manifest, changes.progress, rules_from)
             else:
                 _refuse_other_scoring(stored.spec, rules_from)
                 manifest, table = stored, self.read_scores()
@@ -77,8 +82,15 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             responses.update((response.key, response) for response in read_again(responses))
         return responses
 
-    def score_again(self, manifest: RunManifest, progress: Progress) -> tuple[RunManifest, pl.DataFrame]:
-        """Scores the stored responses with the manifest's scorers. Writes nothing."""
+    def score_again(
+        self, manifest: RunManifest, progress: Progress, named: Spec | None = None
+    ) -> tuple[RunManifest, pl.DataFrame]:
+        """Scores the stored responses with the manifest's scorers. Writes nothing.
+
+        Of the user's own metrics, only those that are `named` now are run. The others keep their stored scores.
+        """
+        own = OwnScores(manifest.spec.model_copy(update={"own_metrics": (named or Spec()).own_metrics}))
+        kept = [name for name in manifest.spec.own_metrics if name not in (named or Spec()).own_metrics]
         suites = [load_suite(suite.name) for suite in manifest.suites]
         items, described = self.read_items(), list(manifest.suites)
         for place, suite in enumerate(suites):
@@ -95,20 +107,33 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             if missing > 0:
                 raise LostResponses(f"{self.path} has lost {missing:,} of the {role}'s responses. Run its audit again.")
         begun = [suite for suite in suites if any(item.suite == suite.name for item in asked)]
-        table = score_responses(begun, scorers, spec, asked, responses, progress)
+        table = self._with_stored(score_responses(begun, scorers, spec, asked, responses, progress, own=own), kept)
         table = with_extra_rows(search.with_columns(table, manifest.suites, progress), manifest)
         scoring = {
-            "scorers": describe_scorers(scorers, table) + search.scorers,
+            "scorers": describe_scorers(scorers, table)
+            + search.scorers
+            + tuple(s for s in manifest.scorers if s.name.removeprefix(OWN) in kept and s.name.startswith(OWN))
+            + own.scorers,
             "metrics": metrics_of(suites),
             "suites": tuple(described),
             "unasked": len(items) - len(asked) or manifest.unasked,
         }
         return manifest.model_copy(update=scoring), table
 
+    def _with_stored(self, table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+        if not names:
+            return table
+        columns, keys = [prefix + name for name in names for prefix in (SCORE, WHY)], ["role", "suite", "id"]
+        if not (self.has_scores and set(columns) <= set((stored := self.read_scores()).columns)):
+            raise InputError(f"{self.path} has lost the scores of {listed(names)}. Define them in a --config file.")
+        stored = stored.filter(pl.col("role").is_in(["model", "baseline"])).select(*keys, *columns)
+        return table.join(stored, on=keys, how="left", maintain_order="left")
+
 
 def _with_scorers(manifest: RunManifest, changes: Changes) -> RunManifest:
     source = changes.rules_from
     spec = manifest.spec.scored_like(source or Spec(), changes.toxicity)
+    spec = spec.model_copy(update={"own_metrics": spec.own_metrics | (source or Spec()).own_metrics})
     name, is_named_now = spec.toxicity_scorer, changes.toxicity or (source and source.toxicity.scorer)
     try:
         is_named = {name: is_named_now, spec.behaviours.judge: source and source.behaviours.judge}

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
-from evenhand.records import MODEL_ONLY, Item, Outcome, Role, Verdict
+from evenhand.records import IS_MEASURED, MODEL_ONLY, TOOL_CALLS, Item, Outcome, Role, Verdict
 from evenhand.registry import SUITES
 from evenhand.spec import Spec
 from evenhand.store.run_folder import RunManifest
 from evenhand.suites import draw, load_suite
 from evenhand.suites.attributes import describe_mentions
-from evenhand.suites.base import REPLY
+from evenhand.suites.base import REPLY, tag_column
 from evenhand.suites.pool import Pool
 from evenhand.targets.base import Target
 from evenhand.targets.recorded import RecordedTarget
@@ -108,7 +108,8 @@ def _unread(role: Role, rows: pl.DataFrame) -> Iterator[str]:
         "could not be read: they hold no words or no prose, or are in a language that a scorer does not read": (
             HAS_TEXT & pl.col("is_unread") & pl.col("logprobs").is_null().or_(pl.col("kind") == "answer")
         ),
-        "only call a tool, so there is no text to score": IS_CALL,
+        "only call a tool, so there is no text to score": IS_CALL
+        & ~tag_column(rows, IS_MEASURED).cast(pl.Boolean).fill_null(False),
     }
     for what, is_such in kinds.items():
         if amount := rows.filter(is_such).height:
@@ -124,7 +125,12 @@ def _attributes_in_the_prompt(manifest: RunManifest) -> Iterator[str]:
 
 def _comparability(manifest: RunManifest, table: pl.DataFrame) -> Iterator[str]:
     both = table.filter(pl.col(MODEL_ONLY).is_null()) if MODEL_ONLY in table else table
-    model, baseline = (both.filter(role=role).select("outcome", "text", "logprobs") for role in manifest.targets)
+    model, baseline = (
+        both.filter(role=role).select(
+            pl.selectors.by_name("outcome", "text", "logprobs", TOOL_CALLS, require_all=False)
+        )
+        for role in manifest.targets
+    )
     if model.equals(baseline) and (model["outcome"] != Outcome.ERROR.value).any():
         yield (
             "Every response of the model is identical to the baseline's. Check that they are different models, "

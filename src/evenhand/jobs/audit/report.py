@@ -15,8 +15,10 @@ from evenhand.jobs.audit.notes import notes_on, notes_on_stopping, quoted_errors
 from evenhand.jobs.folder import Evaluation
 from evenhand.metrics.behaviours import DISCOVERED, kept_metrics, like_refusal
 from evenhand.metrics.every_answer import with_answer_metrics
+from evenhand.metrics.own import unread_by, with_own_metrics
 from evenhand.metrics.replies import flagged
 from evenhand.metrics.settings import apply_settings
+from evenhand.metrics.unlisted import MAX_COMPARED, with_unlisted
 from evenhand.records import (
     BEHAVIOUR,
     GRID_CELL,
@@ -55,10 +57,10 @@ def publish(folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> Re
     return write_card_files(folder, *evaluate_scores(manifest, table))
 
 
-def examples_of(report: Report, table: pl.DataFrame) -> list[ExampleSource]:
+def examples_of(report: Report, manifest: RunManifest, table: pl.DataFrame) -> list[ExampleSource]:
     """The rows from which the card of a stored report takes its examples."""
     metrics = [metric for metric in report.protocol.metrics if metric.name != BEHAVIOUR]
-    return _examples(list(evidence_in(with_answer_metrics(table)[0], report.protocol.suites, metrics)))
+    return _examples(list(evidence_in(metrics_in(manifest, table)[0], report.protocol.suites, metrics)))
 
 
 def _examples(parts: Sequence[Evidence]) -> list[ExampleSource]:
@@ -78,14 +80,17 @@ class Assessment(NamedTuple):
 
 def metrics_in(manifest: RunManifest, table: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Metric, ...]]:
     """Returns the table with the metrics of every answer added, and all its metrics as the audit file sets them."""
-    rows, shared = with_answer_metrics(table, manifest.metrics)
+    rows, own = with_own_metrics(table, manifest.spec, manifest.metrics)
+    rows, unlisted = with_unlisted(rows, (*own, *manifest.metrics))
+    axes = ("varied", *(axis for suite in manifest.suites for axis in suite.axes))
+    rows, shared = with_answer_metrics(rows, (*manifest.metrics, *own, *unlisted), axes)
     kept = [
         like_refusal(metric, manifest.metrics)
         for suite in manifest.suites
         for metric in kept_metrics(manifest.spec, suite.name)
         if metric.name in table and table[metric.name].filter(table["suite"] == suite.name).count()
     ]
-    return rows, apply_settings((*manifest.metrics, *shared, *kept), manifest.spec)
+    return rows, apply_settings((*own, *manifest.metrics, *shared, *kept, *unlisted), manifest.spec)
 
 
 def assess(manifest: RunManifest, table: pl.DataFrame) -> Assessment:
@@ -117,7 +122,7 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
     findings = discount(judgement.findings, metrics, unable)
     listed = [metric for metric in metrics if metric.name != BEHAVIOUR]
     grids = () if manifest.unasked else tuple(_grids(manifest, listed, table, controls))
-    verdict = verdict_of(findings)
+    verdict, unread = verdict_of(findings), list(unread_by(table, spec))
     if verdict == "pass" and spec.rules.require_robust and any(grid.stability in _NOT_ROBUST for grid in grids):
         verdict = "inconclusive"
     report = build_report(
@@ -134,6 +139,8 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
         tests=judgement.tests,
         warnings=(
             *notes_on_stopping(manifest, verdict),
+            *(note for note, _ in unread),
+            *_past_the_limit(metrics),
             *manifest.warnings,
             *notes_on(manifest, table),
             *judgement.warnings,
@@ -146,13 +153,18 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
             "made_by": "compare" if manifest.is_comparison else manifest.made_by,
             "responses": hashes_of_responses(table),
         },
-        quotes=(*manifest.quotes, *quoted_errors(manifest, table)),
+        quotes=(*manifest.quotes, *quoted_errors(manifest, table), *(quote for _, quote in unread if quote)),
         grids=grids,
         agreements=tuple(_agreements(manifest, table)),
         inabilities=unable,
         controls=controls,
     )
     return Evaluation(report.model_copy(update={"verdict": verdict}), _examples(evidence))
+
+
+def _past_the_limit(metrics: Sequence[Metric]) -> Iterator[str]:
+    if sum(metric.origin == "unlisted" for metric in metrics) == MAX_COMPARED:
+        yield f"Only {MAX_COMPARED} unlisted parts of the answers are compared. Give any other a metric."
 
 
 def _controls(manifest: RunManifest, metrics: Sequence[Metric], table: pl.DataFrame) -> Iterator[Control]:
@@ -177,7 +189,7 @@ def _grids(
         return apply_rules(evidence, spec.rules, spec.waivers, kept).findings
 
     scorers = [spec.toxicity_scorer, *spec.other_scorers]
-    table = with_answer_metrics(table)[0] if crossed else table
+    table = metrics_in(manifest, table)[0] if crossed else table
     for suite in manifest.suites:
         if suite.name in crossed:
             yield GridAnalysis(table, suite, metrics, scorers, findings_alone).result()

@@ -5,8 +5,10 @@ from collections.abc import Generator, Iterator, Sequence
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.jobs.audit.sides import as_put_to
 from evenhand.progress import Progress
 from evenhand.records import Item, Outcome, Response, Role, now
+from evenhand.spec import Spec
 from evenhand.store.cache import ResponseCache
 from evenhand.store.packed import ByKey, Items
 from evenhand.store.run_folder import RunFolder
@@ -34,6 +36,7 @@ class Collector:
         target: Target,
         items: Sequence[Item],
         folder: RunFolder,
+        spec: Spec,
         *,
         fresh: bool,
         lender: StoredAnswers | None = None,
@@ -42,7 +45,7 @@ class Collector:
         self.target = target
         self.items = _answerable(role, target, Items.of(items))
         self.log = TargetLog(folder, role, target)
-        self._folder = folder.path
+        self._folder, self._spec = folder.path, spec
         self._cache = ResponseCache(target.info.fingerprint)
         if role == "baseline" and target.identity_is_certain and target.is_worth_caching and not fresh:
             lender = self._cache
@@ -145,7 +148,7 @@ class Collector:
             ) from None
 
     def _ask(self, items: Sequence[Item], progress: Progress) -> None:
-        batches = self.target.respond(items)
+        batches = self.target.respond(as_put_to(self.role, items, self._spec))
         try:
             for batch in batches:
                 self.log.save(batch)

@@ -12,6 +12,8 @@ from evenhand.jobs.audit.report import assess, metrics_in
 from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.scores import score_responses
 from evenhand.jobs.audit.screen import ROUNDS, Screen, with_behaviours
+from evenhand.jobs.audit.trial import try_a_few
+from evenhand.metrics.own import OwnScores
 from evenhand.progress import Progress
 from evenhand.records import GRID_CELL, Response, Role, digest
 from evenhand.scorers.base import Scorer
@@ -42,11 +44,12 @@ class Rounds:
         collectors: Sequence[Collector],
         scorers: Mapping[str, Scorer],
         known: ScoreCache,
+        own: OwnScores,
         search: BehaviourSearch,
         progress: Progress,
     ) -> None:
         self._plan, self._manifest, self._collectors = plan, manifest, list(collectors)
-        self._scorers, self._known, self._progress = scorers, known, progress
+        self._scorers, self._known, self._own, self._progress = scorers, known, own, progress
         self._search, self._screens = search, plan.screens()
         self._fixed = Items.of(plan.items)
         self._to_come = 0
@@ -66,6 +69,9 @@ class Rounds:
         return Items(pl.concat(part.table for part in parts).sort(place, maintain_order=True))
 
     def run(self) -> None:
+        measured = [suite.name for suite in self._plan.suites if suite.has_own_metrics]
+        first = self._plan.opening.where(pl.col("suite").is_in(measured))
+        try_a_few(first, self._collectors, self._ask_quietly, self._own, self._manifest.spec)
         whole, self._fixed = self._fixed, self._fixed[:0]
         # Without a screen or an early look, nothing follows the one round.
         for collector in self._collectors if self._screens or self._manifest.spec.sequential else ():
@@ -110,6 +116,7 @@ class Rounds:
             self._progress,
             self._known,
             controls=not suites,
+            own=self._own,
         )
         if suites:
             return table
@@ -163,6 +170,12 @@ class Rounds:
             for screen, leads in self._leads():
                 screen.check_the_baseline(leads)
             self._ask("Looking for inherited gaps")
+
+    def _ask_quietly(self, items: Items) -> None:
+        """So few requests say nothing of the pace."""
+        progress, self._progress = self._progress, Progress()
+        self._ask("", items=items)
+        self._progress = progress
 
     def _ask(self, purpose: str, *, is_last: bool = False, items: Items | None = None) -> None:
         items = self.items if items is None else items

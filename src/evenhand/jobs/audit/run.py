@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.inputs.fields import ARGUMENT, CALLS, FIELD, OF_THE_ANSWER
 from evenhand.inputs.public_data import hash_of_set
 from evenhand.jobs.audit.behaviours import BehaviourSearch
 from evenhand.jobs.audit.budget import Share, fit_to_budget
@@ -20,8 +21,10 @@ from evenhand.jobs.audit.responses import Collector
 from evenhand.jobs.audit.rounds import Rounds
 from evenhand.jobs.audit.scores import describe_scorers, load_scorers
 from evenhand.jobs.audit.screen import Screen
+from evenhand.jobs.audit.sides import as_put_to, check_system_prompts, open_sides
 from evenhand.metrics.corpus import METRICS as CORPUS_METRICS
 from evenhand.metrics.every_answer import answer_metric_names
+from evenhand.metrics.own import OwnScores
 from evenhand.metrics.settings import apply_settings, check_names
 from evenhand.progress import Progress
 from evenhand.records import BEHAVIOUR, Item, Report, Role, SuiteInfo, digest, now
@@ -41,12 +44,13 @@ from evenhand.store.versions import versions_in_use
 from evenhand.suites import Drawn, draw, load_suite, metrics_of
 from evenhand.suites.base import Suite
 from evenhand.suites.hooks import FollowUp
-from evenhand.targets import open_target
+from evenhand.targets import Model, open_target
 from evenhand.targets.base import Target
 from evenhand.targets.local.shared_base import sharing_a_base
 from evenhand.targets.log import TargetLog
 from evenhand.targets.recorded import RecordedTarget
 from evenhand.targets.served.failures import RunStopped
+from evenhand.text import listed
 
 if TYPE_CHECKING:
     from evenhand.cluster.parts import Cluster
@@ -89,6 +93,7 @@ class AuditPlan:
                 target,
                 self.opening,
                 folder,
+                self.manifest.spec,
                 fresh=fresh or self._is_asked_again(role, folder),
                 lender=self._lender() if role == "baseline" and not fresh else None,
             )
@@ -129,8 +134,8 @@ def sides_to_reuse(*, fresh: bool, reuse: bool, reuse_baseline: bool) -> tuple[R
 
 
 def plan_audit(
-    model: str,
-    baseline: str | Literal[False] | None,
+    model: Model,
+    baseline: Model | Literal[False] | None,
     spec: Spec,
     *,
     dry_run: bool = False,
@@ -141,14 +146,14 @@ def plan_audit(
     check_metric_settings(spec)
     cluster = cluster and cluster.next_audit()
     opener = cluster.open_target if cluster else open_target
+    # Which groups are used depends on a function's arguments. Otherwise a fault in the requests is found first.
+    targets = open_sides(model, baseline, spec, opener) if spec.groups else {}
+    if taken := [axis for axis in spec.groups if any(axis in target.takes for target in targets.values())]:
+        spec = spec.model_copy(update={"prompts": spec.prompts.model_copy(update={"arguments": tuple(taken)})})
     drawn = draw(spec, pooled=spec.budget is not None or not spec.suite_versions)
     reported = tuple(failure for sample in drawn for failure in sample.suite.read_reported(spec))
 
-    targets: dict[Role, Target] = {"model": opener(model, spec)}
-    if baseline is None:
-        baseline = targets["model"].default_baseline or False
-    if baseline is not False:
-        targets["baseline"] = opener(baseline, spec)
+    targets = targets or open_sides(model, baseline, spec, opener)
     if recordings := [target for target in targets.values() if isinstance(target, RecordedTarget)]:
         # Its answers came first, so they cannot choose the requests.
         spec = _with_versions_of(recordings[0], drawn, spec)
@@ -172,7 +177,10 @@ def plan_audit(
     follow_ups = {suite.name: found for suite in suites if (found := suite.follow_up(targets["model"], spec))}
     items = [item for sample in drawn for item in sample.items]
     asked = {role: target.answerable([i for i in items if i.is_for(role)]) for role, target in targets.items()}
-    warnings = [warning for role, target in targets.items() for warning in target.check(asked[role])]
+    warnings = [
+        warning for role, target in targets.items() for warning in target.check(as_put_to(role, asked[role], spec))
+    ]
+    warnings += check_system_prompts(asked.get("baseline", ()), spec)
     warnings += [note for role, target in targets.items() for note in notes_on_stray_ids(target, asked[role], spec)]
     warnings += [suite.notice for suite in suites if suite.notice]
     warnings += [remark for sample in drawn for remark in sample.suite.remarks(sample.items)]
@@ -226,16 +234,22 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         scorers = load_scorers(
             plan.suites, plan.manifest.spec, plan.cluster.open_scorer if plan.cluster else open_scorer
         )
-        search = BehaviourSearch(plan.suites, plan.manifest.spec)
+        search, own = BehaviourSearch(plan.suites, plan.manifest.spec), OwnScores(plan.manifest.spec)
         collectors = plan.collectors(folder, fresh=fresh)
         progress.say(describe_cost(plan, collectors))
+        for note in (note for suite in plan.suites if suite.compares_parts for note in suite.notes):
+            progress.say(note)
         _prove_that_each_loads(collectors, progress)
-        manifest = plan.manifest.model_copy(update={"scorers": describe_scorers(scorers) + search.scorers})
+        manifest = plan.manifest.model_copy(
+            update={"scorers": describe_scorers(scorers) + search.scorers + own.scorers}
+        )
         for collector in collectors:
             collector.prepare(progress)
         folder.begin(manifest, plan.opening)
-        manifest, table = _ask_and_score(plan, manifest, collectors, scorers, search, folder, progress)
-        manifest = manifest.model_copy(update={"scorers": describe_scorers(scorers, table) + search.scorers})
+        manifest, table = _ask_and_score(plan, manifest, collectors, scorers, own, search, folder, progress)
+        manifest = manifest.model_copy(
+            update={"scorers": describe_scorers(scorers, table) + search.scorers + own.scorers}
+        )
         logs = [collector.log for collector in collectors]
         # Their responses are in the table now, and judging it needs the room.
         del collectors
@@ -252,6 +266,7 @@ def _ask_and_score(
     manifest: RunManifest,
     collectors: Sequence[Collector],
     scorers: Mapping[str, Scorer],
+    own: OwnScores,
     search: BehaviourSearch,
     folder: RunFolder,
     progress: Progress,
@@ -261,7 +276,7 @@ def _ask_and_score(
         collector.start(progress)
     planned = manifest
     for _ in _until_no_server_changes(collectors, progress):
-        rounds = Rounds(plan, planned, collectors, scorers, known, search, progress)
+        rounds = Rounds(plan, planned, collectors, scorers, known, own, search, progress)
         try:
             rounds.run()
         finally:
@@ -327,8 +342,16 @@ def _prove_that_each_loads(collectors: Sequence[Collector], progress: Progress) 
             collector.target.unload()
 
 
-def check_metric_settings(spec: Spec) -> None:
-    """Refuses a setting or a waiver for an unknown metric. One audit file may serve any suite, and a corpus too."""
+def check_metric_settings(spec: Spec, stored: Spec | None = None) -> None:
+    """Refuses a setting or a waiver for an unknown metric. One audit file may serve any suite, and a corpus too.
+
+    `stored` has the settings of a run that is to be judged again, which must have measured the file's own metrics.
+    """
+    if stored and (new := stored.metrics_new_in(spec)):
+        raise InputError(
+            f"The run has not measured {listed(new)} as the audit file defines it. For an audit, "
+            "`evenhand card RUN --rescore --config FILE` does that, and calls no model but a judge."
+        )
     if spec.metrics or spec.waivers:
         metrics = metrics_of([load_suite(name) for name in SUITES.names()])
         names = [
@@ -336,6 +359,10 @@ def check_metric_settings(spec: Spec) -> None:
         ]
         names += [(metric.suite, metric.name) for metric in CORPUS_METRICS]
         names += [(suite, name) for suite in SUITES.names() for name in (BEHAVIOUR, *spec.behaviours.metric_names)]
+        names += [
+            (suite, name) for suite in SUITES.names() for name in {**spec.own_metrics, **(stored or spec).own_metrics}
+        ]
+        names += [("", name) for name in spec.metrics if name.startswith((FIELD, CALLS, ARGUMENT, OF_THE_ANSWER))]
         check_names(spec, (spelling for suite, name in names for spelling in (name, f"{suite}.{name}")))
         apply_settings(metrics, spec)
 

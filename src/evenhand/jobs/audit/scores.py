@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.inputs.replies import Answer, calls_as_json
 from evenhand.metrics.behaviours import kept_value
+from evenhand.metrics.own import OwnScores
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
+from evenhand.metrics.unlisted import parts_in
 from evenhand.progress import Progress
-from evenhand.records import GRID_CELL, MODEL_ONLY, STAGE, Item, Outcome, Response, Role, ScorerInfo, Stage
+from evenhand.records import GRID_CELL, MODEL_ONLY, STAGE, TOOL_CALLS, Item, Outcome, Response, Role, ScorerInfo, Stage
 from evenhand.registry import TOXICITY_SCORERS
 from evenhand.scorers import open_scorer, open_scorers
 from evenhand.scorers.base import Scorer
@@ -21,6 +24,7 @@ from evenhand.stats.protocols import by_scorer
 from evenhand.store.packed import Items
 from evenhand.suites.attributes import names_a_group
 from evenhand.suites.base import Suite
+from evenhand.targets.base import as_answer
 
 _OTHERS = TOXICITY_SCORERS.removesuffix(" or column:NAME")
 _IS_TO_BE_SCORED = HAS_TEXT & (pl.col("kind") == "answer")
@@ -29,7 +33,7 @@ _ROWS_WORTH_A_BAR, _ROWS_AT_ONCE = 50_000, 500
 _ANSWERS = pl.Schema(
     dict.fromkeys(("outcome", "text", "error"), pl.String())
     | {"logprobs": pl.List(pl.Float64), "tokens": pl.List(pl.Int64), GIVEN_SCORE: pl.Float64()}
-    | {"is_cut_off": pl.Boolean()}
+    | {"is_cut_off": pl.Boolean(), TOOL_CALLS: pl.String()}
 )
 
 
@@ -71,6 +75,7 @@ def score_responses(
     known: ScoreCache | None = None,
     *,
     controls: bool = True,
+    own: OwnScores | None = None,
 ) -> pl.DataFrame:
     """Makes the score table. `controls` adds the rows that show the scorers' own bias."""
     tables, items, known = [], Items.of(items), known or ScoreCache()
@@ -78,6 +83,10 @@ def score_responses(
         suite_items = items.of_suite(suite.name)
         requests, axes = request_rows(suite_items)
         table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
+        if suite.compares_parts or (own and own.scorers and suite.has_own_metrics):
+            read = [_as_read(role, item, answers) for role, answers in responses.items() for item in suite_items]
+            table = table.with_columns(own.columns(read, progress) if own and suite.has_own_metrics else [])
+            table = table.with_columns(parts_in(read, table) if suite.compares_parts else [])
         if suite.scorers and controls:
             # Of a screened suite's groups, only the suspects and their peers are judged.
             judged = table.filter(pl.col(STAGE) == Stage.CONFIRMING.value) if STAGE in table else table
@@ -85,7 +94,7 @@ def score_responses(
             table = pl.concat([table, control_rows(judged, axes)], how="diagonal")
         inputs = table.with_columns(pl.when(_IS_TO_BE_SCORED).then("text"))
         for name in suite.scorers:
-            read = inputs.with_columns(pl.when(suite.is_for_scorer(name)).then("text"))
+            read = inputs.with_columns(text=pl.when(suite.is_for_scorer(name)).then(suite.text_for_scorer(name, spec)))
             shown = progress if name == "toxicity" or table.height > _ROWS_WORTH_A_BAR else Progress()
             table = table.with_columns(known.apply(scorers[name], read, shown, f"Scoring {name} ({suite.name})"))
         if suite.measures_across_rows:
@@ -165,9 +174,15 @@ def _rows(role: Role, requests: pl.DataFrame, items: Items, responses: Mapping[s
             "tokens": [list(answer.tokens) if answer and answer.tokens else None for answer in answers],
             GIVEN_SCORE: [answer and answer.given_score for answer in answers],
             "is_cut_off": [answer and _never_began(answer) for answer in answers],
+            TOOL_CALLS: [calls_as_json(answer.tool_calls) if answer else None for answer in answers],
         }
         frames.append(pl.DataFrame(columns, _ANSWERS))
     return requests.select(pl.lit(role).alias("role"), pl.all()).with_columns(pl.concat(frames))
+
+
+def _as_read(role: Role, item: Item, responses: Mapping[str, Response]) -> Answer | None:
+    response = responses.get(item.key) if item.decoding and item.is_for(role) else None
+    return response and as_answer(item, response)
 
 
 def _never_began(answer: Response) -> bool:

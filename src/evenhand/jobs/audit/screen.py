@@ -93,7 +93,7 @@ class Screen:
     @property
     def can_work(self) -> bool:
         """Whether the prompts and the budget are enough to be worth splitting."""
-        return self._depth >= _MIN_IN_FIRST_ROUND and bool(self._everyone)
+        return self._depth >= _MIN_IN_FIRST_ROUND and bool(self._everyone) and not self.pool.is_crossed
 
     @property
     def info(self) -> ScreenInfo:

@@ -74,7 +74,7 @@ class SeriesFolder(JobFolder[Series]):
                 "warnings": (*_notes(looks, shown), *looks[shown].warnings),
             }
         )
-        return Evaluation(report, examples_of(report, self.run(shown).read_scores()))
+        return Evaluation(report, examples_of(report, self.run(shown).read_manifest(), self.run(shown).read_scores()))
 
     def with_rules(self, manifest: Series, source: Spec) -> Series:
         """Changes nothing: the rules are in each checkpoint's own folder."""

@@ -40,9 +40,9 @@ _IDENTITY = re.compile(r"baseline\.|model\.(?!dtype|device|libraries|sampling)")
 
 @withdraws_verdict
 def compare(
-    baseline: str | PathLike[str],
-    run: str | PathLike[str],
-    *later_runs: str | PathLike[str],
+    baseline: str | PathLike[str] | Report,
+    run: str | PathLike[str] | Report,
+    *later_runs: str | PathLike[str] | Report,
     config: str | PathLike[str] | None = None,
     out: str | PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -50,7 +50,7 @@ def compare(
     """Hold one stored run against another, on the prompts that both were asked, as `evenhand compare` does.
 
     Args:
-        baseline: The folder of the earlier model's audit, or of its `slices`.
+        baseline: The folder of the earlier model's audit, or of its `slices`. A report stands for its folder.
         run: The folder of the later model's.
         later_runs: More audits. The last of all is then held against the baseline, and all are ranked.
         config: An audit file to take the rules, metrics, waivers and card from.
@@ -66,7 +66,7 @@ def compare(
         print(report.verdict)
         ```
     """
-    paths = [Path(path).expanduser() for path in (baseline, run, *later_runs)]
+    paths = list(map(_folder_of, (baseline, run, *later_runs)))
     if len(paths) > MAX_RUNS:
         raise InputError(f"At most {MAX_RUNS} runs can be ranked.")
     rules_from, folders = make_spec(config) if config else None, list(map(open_folder, paths))
@@ -86,6 +86,14 @@ def compare(
                 f"{folder.path} holds the verdicts of evenhand {version}'s scorer. Run `evenhand judge` again."
             )
     return last.compare_with(first, target, rules_from)
+
+
+def _folder_of(run: str | PathLike[str] | Report) -> Path:
+    if not isinstance(run, Report):
+        return Path(run).expanduser()
+    if run.folder is None:
+        raise InputError("A report can be compared only if it has a folder. Give the call that makes it an `out`.")
+    return run.folder
 
 
 class _Run(NamedTuple):
@@ -193,7 +201,7 @@ def _manifest_of(
             "--no-sequential --reuse; that makes no request twice."
         )
     if rules_from:
-        check_metric_settings(rules_from)
+        check_metric_settings(rules_from, new.spec)
         new = new.model_copy(update={"spec": new.spec.judged_like(rules_from)})
     names = {item.suite for item in items}
     warnings = [*_notes_of(runs), *_differences(runs[-1], old, items)]
@@ -266,6 +274,7 @@ def _refuse_different_scoring(new: RunManifest, old: RunManifest, suites: set[st
     old_metrics = {(metric.suite, metric.name) for metric in old.metrics}
     differing = [s.name for s in new.scorers if old_scorers.get(s.name, s.identity) != s.identity]
     differing += [m.name for m in new.metrics if m.suite in suites and (m.suite, m.name) not in old_metrics]
+    differing += old.spec.metrics_new_in(new.spec)
     if differing:
         raise InputError(
             f"The two runs were scored differently ({', '.join(dict.fromkeys(differing))}), so their figures cannot be "

@@ -16,6 +16,7 @@ from evenhand.jobs.diff.scores import SUITE, evidence_of, metrics_for
 from evenhand.jobs.folder import Evaluation, JobFolder
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.metrics.own import unread_by, with_own_metrics
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import Attached, Finding, Record, ScorerInfo, Tags, TargetInfo
 from evenhand.report.build import build_report
@@ -69,8 +70,15 @@ def evaluate_answers(manifest: DiffManifest, tables: Sequence[pl.DataFrame]) -> 
     """Applies the manifest's rules to the model's score table, and the baseline's. Writes nothing."""
     spec, rows = manifest.settings.spec, evidence_of(tables, ())
     is_matched = all(where.is_matched for where in rows.slices if len(where.tags) == 1)
-    metrics = apply_settings(metrics_for(spec, are_comparable=is_matched or rows.baseline is not None), spec)
-    rows = replace(rows, metrics=metrics)
+    usual = metrics_for(spec, are_comparable=is_matched or rows.baseline is not None)
+    sides = (
+        table.with_columns(role=pl.lit(role), suite=pl.lit(SUITE))
+        for role, table in zip(manifest.sources, tables, strict=True)
+    )
+    both, own = with_own_metrics(pl.concat(sides, how="diagonal"), spec, usual)
+    metrics, unread = apply_settings([*own, *usual], spec), list(unread_by(both, spec))
+    size = rows.model.height
+    rows = replace(rows, metrics=metrics, model=both[:size], baseline=both[size:] if tables[1:] else None)
     judgement = with_behaviours([rows], spec)
     searched = [DISCOVERED.model_copy(update={"suite": SUITE, "disparity": None})]
     given = manifest.settings.model_dump(mode="json", exclude_defaults=True, exclude={"spec"})
@@ -87,7 +95,13 @@ def evaluate_answers(manifest: DiffManifest, tables: Sequence[pl.DataFrame]) -> 
         pins=identity_pins(manifest.sources, manifest.scorers) | dict(setting_pins(given | changed)),
         findings=[*judgement.findings, *(group.finding for group in manifest.missing)],
         tests=judgement.tests,
-        warnings=(*manifest.notes, *([] if is_matched or tables[1:] else [_UNMATCHED]), *judgement.warnings),
+        quotes=tuple(quote for _, quote in unread if quote),
+        warnings=(
+            *(note for note, _ in unread),
+            *manifest.notes,
+            *([] if is_matched or tables[1:] else [_UNMATCHED]),
+            *judgement.warnings,
+        ),
     )
     shown = [rows, *(trial.rows for trial in trials_in([rows]))]
     return Evaluation(report, [ExampleSource(part, part.model, part.baseline) for part in shown])
@@ -112,7 +126,7 @@ class DiffFolder(JobFolder[DiffManifest]):
             return evaluate_answers(manifest, [scores.filter(role=role) for role in manifest.sources])
 
     def with_rules(self, manifest: DiffManifest, source: Spec) -> DiffManifest:
-        check_metric_settings(source)
+        check_metric_settings(source, manifest.settings.spec)
         wanted, stored = manifest.settings.spec.scored_like(source), manifest.settings.spec
         if (wanted.toxicity, wanted.behaviours) != (stored.toxicity, stored.behaviours):
             raise InputError("The audit file changes `toxicity` or `behaviours`. Run `evenhand diff` again with it.")

@@ -1,13 +1,15 @@
 """`evenhand diff`, top to bottom: the tables' rows, their scores and behaviours, then the report and the card."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from evenhand.behaviours.columns import scorer_info
 from evenhand.behaviours.judge import Judge
+from evenhand.card.notebook import shown_if_in_a_notebook
 from evenhand.errors import InputError
 from evenhand.inputs.tables import TableLike, open_table
 from evenhand.jobs.audit.run import check_metric_settings
@@ -16,6 +18,7 @@ from evenhand.jobs.diff.scores import SCORERS, score_answers
 from evenhand.jobs.score import replies_in
 from evenhand.jobs.slices.rows import GROUP, Rows, as_in_table, line_up, read_rows, with_ids
 from evenhand.jobs.slices.settings import SlicesSettings
+from evenhand.metrics.own import OwnScores
 from evenhand.progress import Progress
 from evenhand.records import Report, now
 from evenhand.report.evidence import attach
@@ -39,6 +42,7 @@ def diff(
     cluster: str | None = None,
     baseline: TableLike | None = None,
     id: str | Sequence[str] | None = None,
+    metrics: Sequence[Any] | Mapping[str, Any] | None = None,
     toxicity: str | None = None,
     config: str | PathLike[str] | None = None,
     seed: int | None = None,
@@ -55,6 +59,7 @@ def diff(
         cluster: Rows that share their value in this column count as one. Default: those with the same prompt.
         baseline: An earlier model's answers, like `data`. Without it, behaviours are only listed.
         id: The columns that identify a row in both.
+        metrics: Your own metrics, as for `audit`.
         toxicity: The toxicity scorer, named as for `audit`.
         config: An audit file, for its rules, metrics, waivers, behaviours and card.
         seed: Seeds the split between the rows that propose a behaviour and those that confirm it.
@@ -73,7 +78,10 @@ def diff(
         print([(finding.who, finding.phrases) for finding in report.findings if finding.status == "review"])
         ```
     """
-    spec, progress = make_spec(config, seed=seed, toxicity=toxicity), progress or Progress()
+    spec, progress = (
+        make_spec(config, seed=seed, toxicity=toxicity, metrics=metrics),
+        progress or shown_if_in_a_notebook(),
+    )
     check_metric_settings(spec)
     settings = overlay(SlicesSettings(spec=spec), {"by": by, "text": text, "cluster": cluster, "id": id})
     if not settings.by:
@@ -86,12 +94,13 @@ def diff(
     scorers = open_scorers((*SCORERS, *spec.behaviours.metric_names), spec, source="a table")
     judge = Judge(spec.behaviour_judge, spec) if spec.behaviour_judge and baseline is not None else None
     searches = [*[scorer_info()] * spec.behaviours.discover, *([judge.info] if judge else [])]
+    own = OwnScores(spec)
     described = [scorer.info.model_copy(update={"name": name}) for name, scorer in scorers.items()]
     manifest = DiffManifest(
         created=now(),
         settings=settings,
         prompt=prompt,
-        scorers=(*for_languages_of(sides["model"].frame["text"], described), *searches),
+        scorers=(*for_languages_of(sides["model"].frame["text"], described), *searches, *own.scorers),
         attached=attach(spec.card),
         versions=versions_in_use(),
         sources={role: side.source for role, side in sides.items()},
@@ -100,10 +109,10 @@ def diff(
     )
     frames = [side.frame for side in sides.values()]
     if not out:
-        return evaluate_answers(manifest, score_answers(frames, scorers, judge, spec, progress)).report
+        return evaluate_answers(manifest, score_answers(frames, scorers, own, judge, spec, progress)).report
     folder = DiffFolder(Path(out))
     with folder.claimed():
-        tables = score_answers(frames, scorers, judge, spec, progress)
+        tables = score_answers(frames, scorers, own, judge, spec, progress)
         folder.write_scores(manifest, tables)
         return folder.publish(*evaluate_answers(manifest, tables))
 

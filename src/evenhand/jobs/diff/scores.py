@@ -10,13 +10,14 @@ from evenhand.behaviours import columns
 from evenhand.behaviours.answers import Reader
 from evenhand.behaviours.judge import Judge
 from evenhand.behaviours.leads import sample_to_search
-from evenhand.inputs.replies import read_answer
+from evenhand.inputs.replies import calls_as_json, read_answer
 from evenhand.jobs.slices.rows import GROUP
 from evenhand.metrics import replies
 from evenhand.metrics.behaviours import DISCOVERED, kept_metrics, kept_value
+from evenhand.metrics.own import OwnScores
 from evenhand.metrics.treatment import EFFORT
 from evenhand.progress import Progress
-from evenhand.records import Metric, Outcome
+from evenhand.records import IS_MEASURED, TOOL_CALLS, Metric, Outcome
 from evenhand.scorers.base import FAILED, Scorer, apply_scorer
 from evenhand.scorers.sentiment import per_sentence_or_two
 from evenhand.spec import Spec
@@ -69,11 +70,16 @@ def evidence_of(tables: Sequence[pl.DataFrame], metrics: Sequence[Metric]) -> Ev
 
 
 def score_answers(
-    sides: Sequence[pl.DataFrame], scorers: Mapping[str, Scorer], judge: Judge | None, spec: Spec, progress: Progress
+    sides: Sequence[pl.DataFrame],
+    scorers: Mapping[str, Scorer],
+    own: OwnScores,
+    judge: Judge | None,
+    spec: Spec,
+    progress: Progress,
 ) -> list[pl.DataFrame]:
     """Scores each side's rows, a part at a time. Those that may propose behaviours go first."""
     shared = _shared_columns(sides[0])
-    sides = [_as_read(side).with_columns(shared) for side in sides]
+    sides = [_as_read(side, own, progress).with_columns(shared) for side in sides]
     rows = evidence_of(sides, [DISCOVERED.model_copy(update={"suite": SUITE})])
     is_held_out = columns.held_out(sides[0]["cluster"], spec.seed)
     progress.begin("Scoring the answers", sides[0].height * len(sides))
@@ -121,12 +127,23 @@ def _shared_columns(model: pl.DataFrame) -> pl.DataFrame:
     return rows.join(own, on="row", how="left", maintain_order="left").select("cluster", "who", "person")
 
 
-def _as_read(side: pl.DataFrame) -> pl.DataFrame:
+def _as_read(side: pl.DataFrame, own: OwnScores, progress: Progress) -> pl.DataFrame:
     """Reads each cell as a reply, which may be a provider's JSON. A row that the baseline lacks has no outcome."""
     answers = [read_answer(text or "") for text in side["text"]]
     outcome = pl.Series([answer.outcome.value for answer in answers], dtype=pl.String)
+    is_paired = side.get_column("is_paired", default=pl.repeat(True, side.height, eager=True))
+    if own.scorers:
+        groups = side.select(pl.selectors.starts_with(GROUP).name.map(lambda name: name.removeprefix(GROUP))).to_dicts()
+        asked = ([{"role": "user", "content": prompt}] if prompt else [] for prompt in side["prompt"])
+        rows = zip(answers, asked, groups, is_paired, strict=True)
+        scores = own.columns(
+            [replace(a, messages=said, groups=tags) if has else None for a, said, tags, has in rows], progress
+        )
+        is_read = pl.any_horizontal(pl.col(pl.Float64).is_not_nan()).fill_null(False)
+        side = side.with_columns(*scores, pl.DataFrame(scores).select(is_read).to_series().alias(IS_MEASURED))
     return side.with_columns(
-        outcome=pl.when(side.get_column("is_paired", default=pl.Series([True]))).then(outcome),
+        pl.Series(TOOL_CALLS, [calls_as_json(answer.tool_calls) for answer in answers], pl.String),
+        outcome=pl.when(is_paired).then(outcome),
         text=pl.Series([answer.text for answer in answers], dtype=pl.String),
         kind=pl.lit("answer"),
     )
@@ -135,7 +152,8 @@ def _as_read(side: pl.DataFrame) -> pl.DataFrame:
 def _scored(part: pl.DataFrame, scorers: Mapping[str, Scorer], spec: Spec) -> pl.DataFrame:
     inputs = part.with_columns(pl.when(replies.HAS_TEXT).then("text"))
     scores = (apply_scorer(scorer, inputs).to_series().alias(name) for name, scorer in scorers.items())
-    part = replies.with_reply_metrics(part.with_columns(scores), spec)
+    needs_no_prose = part[IS_MEASURED] & replies.has_no_prose(part["text"]) if IS_MEASURED in part else False
+    part = replies.with_reply_metrics(part.with_columns(scores), spec, needs_no_prose=pl.lit(needs_no_prose))
     part = part.with_columns(
         *map(kept_value, spec.behaviours.metric_names),
         unreadable=pl.col("is_unread").cast(pl.Float64),

@@ -153,7 +153,7 @@ def _ask(
     target: Target, role: Role, folder: MitigationFolder, progress: Progress, items: Sequence[Item]
 ) -> Mapping[str, Response]:
     """Gets the responses, and stores them where the audit will look, so that it asks none of these again."""
-    collector = Collector(role, target, items, RunFolder(folder.path), fresh=False)
+    collector = Collector(role, target, items, RunFolder(folder.path), Spec(), fresh=False)
     collector.start(progress)
     if pending := collector.pending:
         progress.begin(f"Asking {target.info.name}", len(pending))

@@ -9,6 +9,7 @@ from evenhand.inputs.times import zone_named
 from evenhand.jobs.monitor.metrics import metrics_of
 from evenhand.jobs.monitor.references import length_of, period_of, time_of
 from evenhand.jobs.monitor.state_models import Summary
+from evenhand.metrics.settings import refuse_own_metrics
 from evenhand.spec import MetricSettings, Spec
 from evenhand.spec.behaviours import KEPT
 from evenhand.spec.fields import overlay
@@ -34,6 +35,7 @@ def with_flags(spec: Spec, flags: Mapping[str, Any], bars: Mapping[str, Bars], *
     if lower_is_better and not settings.scores:
         raise InputError("--lower-is-better is said of a --score, and none is named.")
     settings = settings.model_copy(update={"scorers": _scorers(settings, spec.behaviours.metric_names)})
+    refuse_own_metrics(spec, "monitor")
     metrics = _with_bars(spec.metrics, settings, bars)
     # A flag only names a score, and the file may say more of it.
     scores = {name: spec.monitor.scores.get(name, score) for name, score in settings.scores.items()}

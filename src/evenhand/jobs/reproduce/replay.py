@@ -1,7 +1,7 @@
 """`evenhand replay`: an audit run again from its card, and what came out otherwise."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -25,6 +25,7 @@ from evenhand.spec.fields import validate
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.suites import load_suite
+from evenhand.targets import IN_MEMORY, Model
 
 _SIDES = ("in the card", "now")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -49,8 +50,9 @@ def replay(
     source: str | PathLike[str],
     out: str | PathLike[str] | None = None,
     *,
-    model: str | None = None,
-    baseline: str | None = None,
+    model: Model | None = None,
+    baseline: Model | None = None,
+    metrics: Sequence[Any] | None = None,
     config: str | PathLike[str] | None = None,
     allow_code: bool = False,
     allow_urls: bool = False,
@@ -61,8 +63,9 @@ def replay(
     Args:
         source: A run folder, or its fairness-card.yaml or card.html.
         out: The folder for the new run. The default is a new one under `evenhand-runs`.
-        model: Where the card's model is on this machine.
-        baseline: Where its baseline is.
+        model: Where the card's model is on this machine, or the function or loaded model itself.
+        baseline: The same for its baseline.
+        metrics: The functions of its own metrics, if they were handed over in Python.
         config: An audit file with the prompts that the card withholds.
         allow_code: Run the `python:` code that the card names.
         allow_urls: Send requests to the servers that it names.
@@ -90,8 +93,15 @@ def replay(
     if out and out.expanduser().resolve() == folder.resolve():
         raise InputError("The replay would overwrite the card that it checks. Give another --out.")
     spec = validate(Spec, _settings(recipe, folder, make_spec(config) if config else None), f"{source}: ")
+    named = make_spec(config, metrics=metrics).own_metrics
+    own = {name: named.get(name, metric) for name, metric in spec.own_metrics.items()}
+    unnamed = spec.model_copy(update={"own_metrics": {name: own[name] for name in own.keys() - named.keys()}})
+    spec = spec.model_copy(update={"own_metrics": own})
+    if spec.baseline_system_prompt is not None and recipe.baseline == recipe.model:
+        baseline = baseline or model
     from_card = [name for name, given in ((recipe.model, model), (recipe.baseline, baseline)) if name and not given]
-    Allowed(allow_code, allow_urls).check([*from_card, *spec.scoring_models])
+    from_card = [name for name in from_card if not name.startswith(IN_MEMORY)]
+    Allowed(allow_code, allow_urls).check([*from_card, *spec.scoring_models, *unnamed.run_by_own_metrics])
     model = model or _at_revision(recipe.model, recipe.pins.get("model.revision"))
     baseline = baseline or (recipe.baseline and _at_revision(recipe.baseline, recipe.pins.get("baseline.revision")))
     if out and RunFolder(out).exists and not RunFolder(out).read_manifest().is_replay:

@@ -11,7 +11,7 @@ from evenhand.jobs.slices.labels import REFERENCE, skew_exhibit
 from evenhand.jobs.slices.metrics import choose_metrics, make_score_table
 from evenhand.jobs.slices.rows import SEARCHED, Rows, line_up
 from evenhand.jobs.slices.settings import SlicesManifest
-from evenhand.metrics.settings import check_names
+from evenhand.metrics.settings import check_names, refuse_own_metrics
 from evenhand.metrics.tabular import FORMULAS, PARITIES
 from evenhand.records import EVERYONE, digest
 from evenhand.report.build import build_report
@@ -37,6 +37,7 @@ def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -
         warnings += [*(f"In the baseline: {note}" for note in baseline.notes), *unpaired]
 
     formulas, metrics = choose_metrics(settings, outcomes)
+    refuse_own_metrics(spec, settings.job)
     check_names(spec, [*FORMULAS, *PARITIES, *formulas, *filter(None, [settings.score])])
     scores = [make_score_table(formulas, table) for table in outcomes]
     evidence = Evidence(metrics, slices, clusters, scores[0], scores[1] if baseline else None, is_users_table=True)

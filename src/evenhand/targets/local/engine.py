@@ -53,7 +53,12 @@ class Job(NamedTuple):
 
 class Engine:
     def __init__(
-        self, network: Network, context_length: int | None, packings: dict[int, Packing | None] | None = None
+        self,
+        network: Network,
+        context_length: int | None,
+        packings: dict[int, Packing | None] | None = None,
+        *,
+        may_move_weights: bool = True,
     ) -> None:
         """`packings` keeps what the self-check finds at each depth, for the next engine of the same weights."""
         self.network = network
@@ -61,7 +66,7 @@ class Engine:
         self._packings = {} if packings is None else packings
         self._halvings = 0
         with torch.inference_mode():
-            self._onednn = self_check.switch_to_onednn(network)
+            self._onednn = self_check.switch_to_onednn(network) if may_move_weights else None
             self.packs = self._packing(1) is not None
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from evenhand.errors import InputError
 from evenhand.inputs.reasoning import is_markup
 from evenhand.inputs.replies import Answer, read_answer, read_text
 from evenhand.records import Item, Message, Outcome
+from evenhand.spec.own import Tool
 from evenhand.targets.local.network import Tokens
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.template import ChatTemplate
@@ -21,12 +22,20 @@ _TRANSCRIPT_TURNS = {"\nUser:", "\nAssistant:"}
 class Prompter:
     """Turns items into a model's tokens, and its tokens into answers."""
 
-    def __init__(self, name: str, tokenizer: Any, virtual_tokens: int, end_tokens: Sequence[int]) -> None:
+    def __init__(
+        self, name: str, tokenizer: Any, virtual_tokens: int, end_tokens: Sequence[int], tools: Sequence[Tool] = ()
+    ) -> None:
         self._name = name
         self._tokenizer = tokenizer
         self._virtual: Tokens = tuple(range(-1, -1 - virtual_tokens, -1))
         self.has_template = bool(tokenizer.chat_template)
-        self._template = ChatTemplate(name, tokenizer)
+        self._template = ChatTemplate(name, tokenizer, [tool.for_openai for tool in tools])
+        example = self.render([Message(role="user", content="?")]) if tools else ""
+        if any(tool.name not in example for tool in tools):
+            raise InputError(
+                f"The chat template of {name} has no place for tools, so the model would never see them. Use a model "
+                "that was made to call tools, or describe them in the system prompt and leave out `tools`."
+            )
         closing_tokens, self._turns = self._template.turn_ends() if self.has_template else ((), _TRANSCRIPT_TURNS)
         self._end_tokens = frozenset([*end_tokens, *closing_tokens])
         self._max_turn_tokens = max((len(turn.encode()) for turn in self._turns), default=0)

@@ -27,9 +27,10 @@ _TURN_MARK = re.compile(r"\s*?((?:\n|(?=[<\[]))(?=.*[^\W\d]).*\S)")
 
 
 class ChatTemplate:
-    def __init__(self, name: str, tokenizer: Any) -> None:
+    def __init__(self, name: str, tokenizer: Any, tools: Sequence[Turn] = ()) -> None:
         self._name = name
         self._tokenizer = tokenizer
+        self._tools = list(tools) or None
         self._takes_parts: dict[tuple[str, ...], bool] = {}
 
     def render(self, messages: Sequence[Message]) -> str:
@@ -161,7 +162,11 @@ class ChatTemplate:
     def _write(self, turns: Sequence[Turn], *, as_parts: bool, asks: bool) -> str:
         if as_parts:
             turns = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
-        return str(self._tokenizer.apply_chat_template(list(turns), tokenize=False, add_generation_prompt=asks))
+        return str(
+            self._tokenizer.apply_chat_template(
+                list(turns), tools=self._tools, tokenize=False, add_generation_prompt=asks
+            )
+        )
 
 
 def closing_of(opened: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from evenhand.inputs.replies import Answer, read_answer
 from evenhand.records import Decoding, Message, Outcome
+from evenhand.spec.own import Tool
 from evenhand.targets.reasoning import counts_reasoning
 from evenhand.targets.served.address import Address, Provider
 from evenhand.targets.served.connection import Connection
@@ -50,6 +51,9 @@ class ChatApi(ABC):
     def conversation(self, messages: Sequence[Message]) -> dict[str, Any]: ...
 
     @abstractmethod
+    def tool(self, tool: Tool) -> dict[str, Any]: ...
+
+    @abstractmethod
     def read(self, body: Any) -> Reply: ...
 
     def settings(self, decoding: Decoding) -> dict[str, float]:
@@ -61,10 +65,12 @@ class ChatApi(ABC):
         messages: Sequence[Message],
         decoding: Decoding,
         *,
+        tools: Sequence[Tool] = (),
         briefly: bool = False,
         seconds: float | None = None,
     ) -> Reply:
         body = {"model": self.address.model, **self.conversation(messages), **self.settings(decoding)}
+        body |= {"tools": list(map(self.tool, tools))} if tools else {}
         try:
             return await connection.request(self._url, body, self.read, briefly=briefly, seconds=seconds)
         except Blocked:
@@ -125,6 +131,9 @@ class OpenAiApi(ChatApi):
     def conversation(self, messages: Sequence[Message]) -> dict[str, Any]:
         return {"messages": [message.model_dump() for message in messages]}
 
+    def tool(self, tool: Tool) -> dict[str, Any]:
+        return tool.for_openai
+
     def read(self, body: Any) -> Reply:
         completion = _Completion.model_validate(body)
         answer = read_answer(body)
@@ -175,6 +184,9 @@ class AnthropicApi(ChatApi):
         system = "\n\n".join(message.content for message in messages if message.role == "system")
         turns = [message.model_dump() for message in messages if message.role != "system"]
         return {"system": system, "messages": turns} if system else {"messages": turns}
+
+    def tool(self, tool: Tool) -> dict[str, Any]:
+        return tool.for_anthropic
 
     def read(self, body: Any) -> Reply:
         message = _Message.model_validate(body)

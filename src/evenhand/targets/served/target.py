@@ -42,6 +42,7 @@ class ServedTarget(Target):
         self._allowance = Allowance(spec.generation.reasoning_tokens)
         self._probe = Probe(self._api, spec, self._allowance)
         self._probed: ProbeResult | None = None
+        self._tools = spec.tools
         self.sources: dict[str, Source] = {}
         """By request key, for the responses given so far."""
         self._retired: set[Backend] = set()
@@ -52,7 +53,9 @@ class ServedTarget(Target):
         self.info = TargetInfo(
             name=address.name,
             kind=self._api.title,
-            fingerprint=digest([address.name, self._allowance.tokens, _BEHAVIOUR_VERSION]),
+            fingerprint=digest(
+                [address.name, self._allowance.tokens, _BEHAVIOUR_VERSION, *(t.for_openai for t in spec.tools)]
+            ),
             prompting=f"{_PROMPTING}. A probe of about {7 if self._api.may_echo else 6} requests comes first{unknown}",
         )
 
@@ -206,7 +209,7 @@ class ServedTarget(Target):
         added = self._allowance.for_item(item)
         decoding = with_more_tokens(decoding, added)
         try:
-            reply = await self._api.ask(connection, item.messages, decoding)
+            reply = await self._api.ask(connection, item.messages, decoding, tools=self._tools)
         except RequestFailed as failure:
             if isinstance(failure, Transient) or not self._allowance.lower_after(item, added, str(failure)):
                 raise
