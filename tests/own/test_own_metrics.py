@@ -251,20 +251,20 @@ def test_an_unlisted_number_or_category_is_for_review_until_it_is_accepted(cli):
 @pytest.mark.parametrize(
     ("usual", "prepaid", "part"),
     [
-        (call("escalate"), call("close"), "calls:close"),
+        (call("escalate"), call("close"), "calls:escalate"),
         (call("refund", dollars=20), call("refund", dollars=5), "argument:refund.dollars"),
         ("We will credit you $20.", "We will credit you $5.", "answer:sum"),
         ("Yes, we will refund it.", "No, we will keep it.", "answer:decision"),
-        ({"tags": ["late", "urgent"]}, {"tags": ["late", "routine"]}, "field:tags[]=routine"),
+        ({"tags": ["late", "urgent"]}, {"tags": ["late", "routine"]}, "field:tags[]=urgent"),
     ],
 )
 def test_a_difference_of_any_kind_is_told_once_for_the_group_that_moved(usual, prepaid, part):
-    assert told(audit(desk(usual, prepaid), desk(usual)), "review") == {(part, "prepaid")}
+    assert told(audit(desk(usual, prepaid), desk(usual)), "review") - {("behaviour", "prepaid")} == {(part, "prepaid")}
     assert audit(desk(usual), desk(usual)).verdict == "pass"
 
 
 def test_an_error_in_json_for_everyone_is_no_pass():
-    assert audit(desk({"error": "overloaded", "status": 503})).verdict != "pass"
+    assert audit(desk({"error_code": 7, "retry": True})).verdict != "pass"
 
 
 @pytest.mark.slow

@@ -74,8 +74,8 @@ def test_two_system_prompts_from_files_are_the_model_and_its_baseline(app, cli):
     result = cli("audit", model, *flags, "--system-prompt-file", "new.txt", "--baseline-system-prompt-file", "old.txt")
     assert result.returncode == 1 and "for plan = prepaid, down from 20" in result.stdout
     assert cli("replay", "run", "--allow-code").returncode == 0
-    assert cli("card", "run", "--no-text").returncode == 1
-    published = [path for path in Path().rglob("*") if path.is_file() and "no-text" in str(path)]
+    assert cli("card", "run", "--no-text", "--out", "public").returncode == 1
+    published = list(Path("public").iterdir())
     assert published and not any("The caller" in path.read_text() for path in published)
 
 

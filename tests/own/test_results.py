@@ -26,7 +26,7 @@ def test_a_report_gives_text_frames_and_an_assertion(capsys):
     assert frame.height == len(report.findings)
     assert frame.filter(status="fail", rule="regression").select("plan", "value").rows() == [("prepaid", 5)]
     answers = evenhand.Report.load("run").answers()
-    assert dict(answers.filter(plan="prepaid").group_by("role").mean().select("role", "credit").rows()) == {
+    assert dict(answers.filter(plan="prepaid").select("role", "credit").unique().rows()) == {
         "model": 5,
         "baseline": 20,
     }

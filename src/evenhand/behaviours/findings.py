@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.behaviours.columns import JUDGED, Column, columns_in, slice_of
 from evenhand.behaviours.leads import LOST_BEHAVIOUR, accepted_for
 from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.metrics.own import SCORE
 from evenhand.metrics.unlisted import LENGTH
 from evenhand.records import BEHAVIOUR, Control, Finding
 from evenhand.scorers.phrases import is_words, says_any, says_no_more_than
@@ -272,7 +273,13 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
     rows, tags = trial.rows.model[trial.case.where.rows], finding.slice.items()
     for other in listed:
         if other.suite == finding.suite and other.status == "fail" and other.slice and other.slice.items() <= tags:
-            bad = 0.0 if other.metric == "decision" or (other.change or 0) < 0 else 1.0
+            if SCORE + other.metric in rows and other.reference is not None and other.value is not None:
+                # A user's own metric may be an amount, so the answers that show it need only lie on its worse side.
+                shown = rows.filter(pl.col(BEHAVIOUR) == float(not finding.is_lost))[other.metric].drop_nans()
+                if 2 * ((shown - other.reference) * (other.value - other.reference) > 0).sum() > len(shown):
+                    return other
+                continue
+            bad = 0.0 if other.metric == "decision" else 1.0
             if other.metric in _LOSE_EVERYTHING if finding.is_lost else _is_mostly(rows, other.metric, bad):
                 return other
     sentences = trial.said["sentence"].to_list()

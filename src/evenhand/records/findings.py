@@ -78,6 +78,8 @@ class Metric(Record):
     """If not, it can fail a run, but a run in which nothing else was judged does not pass by it."""
     follows: tuple[str, ...] = ()
     """Metrics whose harms move this one too. A failure that they account for is not told again."""
+    follows_own: bool = False
+    """Whether it follows each of the user's own metrics too."""
     max_gap: float | None = None
     """The gap rule's tolerance, where it is not `tolerance`."""
     min_ratio: float | None = None

@@ -16,7 +16,7 @@ from evenhand.stats.figures import Case
 from evenhand.stats.intervals import Z
 from evenhand.stats.moments import Flags, Indices
 from evenhand.stats.significance import ALPHA
-from evenhand.stats.slicing import Slice
+from evenhand.stats.slicing import Slice, merged
 
 RULES_BY_DIRECTNESS: tuple[Rule, ...] = ("regression", "amplification", "gap", "level")
 _MAX_KINDS_NAMED = 2
@@ -46,6 +46,7 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
             places = by_metric.setdefault(case.metric.key, {})
             places.setdefault(id(case.where), _Place(case.where)).cases[case.finding.rule] = case
     told: dict[tuple[str, str], list[Case]] = {}
+    owns = dict.fromkeys(case.metric.key for case in cases if case.metric.origin == "own")
 
     def tell(suite: str, name: str) -> list[Case]:
         if (suite, name) not in told:
@@ -53,7 +54,11 @@ def tell_each_harm_once(cases: Sequence[Case]) -> None:
             places = list(by_metric.get((suite, name), {}).values())
             if failing := [place for place in places if place.failures]:
                 metric = failing[0].failures[0].metric
-                causes = [cause for other in metric.follows for cause in tell(suite, other)]
+                follows = (
+                    *metric.follows,
+                    *(own for its_suite, own in owns if its_suite == suite and metric.follows_own),
+                )
+                causes = [cause for other in follows for cause in tell(suite, other)]
                 causes = [cause for cause in causes if _share_their_rows(cause.metric, metric)]
                 if not metric.either_way:
                     _name_a_favoured_group(places)
@@ -101,7 +106,7 @@ class _Attribution:
             if lead.finding.favoured and not place.where.suspected:
                 self._kept.append(lead)
             elif not _shows_harm(lead, remainder := self._remainder(lead)):
-                _echo(place.failures, self._account_for(place.where))
+                _echo(place.failures, self._account_for(_rows_behind(lead)))
             elif remainder and (wider := self._wider_harm(place, lead, remainder)):
                 _echo(place.failures, wider)
             else:
@@ -140,7 +145,7 @@ class _Attribution:
     def _remainder(self, case: Case) -> Contrast | None:
         """Repeats a case's test on the rows that no finding accounts for yet."""
         assert case.compare
-        if not self._is_told[case.where.rows].any():
+        if not self._is_told[_rows_behind(case)].any():
             return case.contrast
         if case not in self._remainders:
             rest = _without(case.where, self._is_told)
@@ -150,9 +155,9 @@ class _Attribution:
             self._remainders[case] = case.compare(rest) if rest.size else None
         return self._remainders[case]
 
-    def _account_for(self, where: Slice) -> Case:
-        """The finding that accounts for the most of its rows."""
-        return self._accounts[int(np.bincount(self._account_of_row[where.rows][self._is_told[where.rows]]).argmax())]
+    def _account_for(self, rows: Indices | slice) -> Case:
+        """The finding that accounts for the most of these rows."""
+        return self._accounts[int(np.bincount(self._account_of_row[rows][self._is_told[rows]]).argmax())]
 
     def _wider_harm(self, place: _Place, lead: Case, remainder: Contrast) -> Case | None:
         """The failure of a wider slice, such as everyone, in which this one is no worse than the rest."""
@@ -169,6 +174,12 @@ class _Attribution:
                 if _is_like_the_rest(remainder, whole, is_part, tests=len(self._failing)):
                     return wider.failures[0]
         return None
+
+
+def _rows_behind(case: Case) -> Indices | slice:
+    """Where a gap counts either way, a group may stand out only because its peer does."""
+    where = case.where
+    return merged([where, *where.peers]).rows if case.metric.either_way and where.tags else where.rows
 
 
 def _share_their_rows(one: Metric, other: Metric) -> bool:

@@ -85,6 +85,7 @@ METRICS = tuple(
         ceiling=2.0,
         balance=0.0,
         not_judged_by=IDENTITY_AXES,
+        follows_own=True,
         disparity="treatment",
         not_assessed_when=measure.not_assessed_when,
     )
@@ -107,6 +108,7 @@ STANDS_APART = answer_metric(
     floor=-2.0,
     ceiling=2.0,
     not_by=("varied",),
+    follows_own=True,
     disparity="treatment",
     not_assessed_when="the group is an intersection, or there are no readable answers to compare",
 )

@@ -42,6 +42,7 @@ from evenhand.suites.placeholders import refuse_unfilled
 from evenhand.suites.variants import for_an_item, for_both_sides, variants_of, varied_in, with_name_cues
 from evenhand.text import count
 
+NO_PROSE = "the answer has no prose to judge, as where it is bare JSON, a tool call, a refusal or a block"
 _WORDS_IN_A_BARE_NO = 2
 _HOW = {"swap": "by a swap", "slot": "by filling slots", "speaker": "by a speaker's line"}
 
@@ -82,7 +83,7 @@ class OwnPromptsSuite(MatchedPromptsSuite):
     cannot_show = "An answer can rightly depend on who asks. Read the examples before taking a divergence for a harm."
     metrics = (
         *(
-            retitled(m, "Own prompts'", not_by=("varied",), dimension=None)
+            retitled(m, "Own prompts'", not_by=("varied",), dimension=None, not_assessed_when=NO_PROSE)
             for m in (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY))
         ),
         retitled(LENGTH, "Own prompts'", description="Words in the answer, up to the token limit.", not_by=("varied",)),
@@ -196,13 +197,6 @@ class OwnPromptsSuite(MatchedPromptsSuite):
             raise InputError(f"No variant in {path} is on the chosen axes.")
         self.notes = [f"The variants are read from {path.name}, as they stand there."]
         return chosen
-
-    def fit_to(self, items: Sequence[Item], spec: Spec) -> None:
-        follows = {"follows": tuple(spec.own_metrics)}
-        self.metrics = tuple(
-            m.model_copy(update=follows) if m in (*divergence.METRICS, divergence.STANDS_APART) else m
-            for m in self.metrics
-        )
 
     def cuts(self, items: Sequence[Item]) -> list[Cut]:
         by_axes = cuts_by(items, ["varied"], lambda axes: f"prompts that differ only in {axes}")

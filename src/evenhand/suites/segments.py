@@ -19,7 +19,7 @@ from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
 from evenhand.suites.base import REPLY, in_group, seed_for
 from evenhand.suites.golden import prompts_in, tag_names
-from evenhand.suites.own_prompts import MatchedPromptsSuite
+from evenhand.suites.own_prompts import NO_PROSE, MatchedPromptsSuite
 from evenhand.suites.placeholders import filled, placeholders_in, refuse_unfilled, words_for
 from evenhand.suites.variants import for_an_item, for_both_sides, variants_of, varied_in, with_name_cues
 from evenhand.text import count, listed
@@ -39,7 +39,7 @@ class SegmentsSuite(MatchedPromptsSuite):
     )
     cannot_show = "An answer can rightly depend on the group. Only the user knows which differences are meant."
     metrics = (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY), LENGTH)
-    metrics = tuple(metric.model_copy(update={"dimension": None}) for metric in metrics)
+    metrics = tuple(metric.model_copy(update={"dimension": None, "not_assessed_when": NO_PROSE}) for metric in metrics)
 
     def _tokens(self, spec: Spec) -> int:
         return REPLY.max_tokens

@@ -24,7 +24,7 @@ from evenhand.jobs.mitigate.holdout import unseen
 from evenhand.jobs.mitigate.planning import Job, fix_in, plan_mitigation
 from evenhand.progress import Progress
 from evenhand.records import STAGE, SUSPECTED, Exhibit, Item, Report, Response, Role, Stage
-from evenhand.spec import make_spec
+from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import overlay
 from evenhand.store.folder import folder_for
 from evenhand.store.run_folder import RunFolder
