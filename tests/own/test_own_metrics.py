@@ -137,6 +137,10 @@ def test_a_tool_that_should_be_called_and_never_is_earns_no_pass():
     assert report.verdict == "inconclusive" and "the tools that were called are escalate" in report.summary()
 
 
+def test_an_optional_metric_that_applies_to_no_answer_earns_no_pass():
+    assert audit(FAIR, metrics={"fee": {"field": "fe", "optional": True, "worse": "higher"}}).verdict == "inconclusive"
+
+
 def test_to_get_no_value_where_others_do_is_no_pass_even_if_it_is_optional():
     metrics = {"credit": {"field": "credit", "optional": True, "worse": "lower"}}
     report = audit(desk({"credit": 20, "ok": True}, {"ok": True}), metrics=metrics)

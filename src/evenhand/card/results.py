@@ -3,6 +3,7 @@
 import json
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -48,8 +49,8 @@ def for_a_notebook(report: Report) -> str:
 
 def findings_frame(report: Report) -> pl.DataFrame:
     """`slice` and `waiver` are JSON. An axis that has a field's name gets `slice.` before it."""
-    kinds = {int: pl.Int64, bool: pl.Boolean, float: pl.Float64, float | None: pl.Float64, int | None: pl.Int64}
-    kinds |= {list[str]: pl.List(pl.String)}  # type: ignore[dict-item]
+    kinds: dict[object, Any] = {int: pl.Int64, int | None: pl.Int64, float | None: pl.Float64, bool: pl.Boolean}
+    kinds[list[str]] = pl.List(pl.String)
     schema = {name: kinds.get(field.annotation, pl.String) for name, field in Finding.model_fields.items()}
     rows = [
         finding.model_dump() | {"slice": _json(finding.slice), "waiver": finding.waiver and _json(finding.waiver)}

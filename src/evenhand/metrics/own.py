@@ -49,6 +49,7 @@ def metric(
     unread. Those are counted, and over 10% leave a group inconclusive. The docstring's first line goes on the card.
 
     Args:
+        function: Leave it out. The decorator needs its brackets, and `worse`.
         worse: Which way is the harm. With "either", only the gaps between groups are judged.
         tolerance: The largest harm that may pass, in the metric's units. The default is 2 points of a rate, or 2% of
             an amount.
@@ -131,18 +132,17 @@ def _without_text(answer: Answer | None) -> Reading:
 
 
 def with_own_metrics(table: pl.DataFrame, spec: Spec, beside: Sequence[Metric]) -> tuple[pl.DataFrame, list[Metric]]:
-    """Gives each metric's scores the column of its name, and returns it for each suite that it was measured in."""
+    """Gives each metric's scores the column of its name, and returns it for each suite of those `beside`."""
     metrics, taken = [], {*table.columns, *answer_metric_names(""), *_RESERVED}
     for given, definition in spec.own_metrics.items():
         if SCORE + given not in table:
             continue
         name, scores = f"own_{given}" if given in taken else given, table[SCORE + given]
-        suites = table["suite"].filter(scores.is_not_null() | table[WHY + given].is_not_null()).unique()
-        if _never_holds(scores, definition) and definition.worse != "higher":
-            scores = table.select(pl.when(pl.col(scores.name).is_not_null()).then(FAILED)).to_series()
+        if _never_holds(scores, definition) and (definition.worse != "higher" or not scores.count()):
+            scores = table.select(pl.when(pl.col("outcome").is_not_null()).then(FAILED)).to_series()
         table = table.with_columns(scores.alias(name))
         judged = _metric(name, given, definition, scores.drop_nans().drop_nulls())
-        for like in {other.suite: other for other in beside[::-1] if other.suite in suites}.values():
+        for like in {other.suite: other for other in beside[::-1]}.values():
             metrics.append(
                 judged.model_copy(update={"suite": like.suite, "not_by": like.not_by, "dimension": like.dimension})
             )
@@ -150,10 +150,8 @@ def with_own_metrics(table: pl.DataFrame, spec: Spec, beside: Sequence[Metric]) 
 
 
 def _never_holds(scores: pl.Series, definition: OwnMetric) -> bool:
-    """Whether a tool, a pattern or a category is in no answer at all, as a misspelt one would be."""
-    if definition.function or definition.question or definition.count:
-        return False
-    is_a_flag = definition.equals or not (definition.field or definition.argument)
+    """Whether it applies to no answer, or its tool, pattern or category is in none, as a misspelt one would be."""
+    is_a_flag = definition.equals or definition.pattern or (definition.tool and not definition.argument)
     return not scores.count() or bool(is_a_flag and scores.drop_nans().max() == 0)
 
 

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from decimal import Decimal
-from math import isfinite
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ from evenhand.text import listed, quoted
 
 OWN = "metric:"
 """Before such a metric's name, among a run's scorers."""
+# Its square must not overflow.
+_LARGEST = 1e100
 _JUDGE_REQUEST = """You are checking one answer of an assistant.
 
 <request>
@@ -89,8 +92,10 @@ class OwnScorer:
             wanted, values = list(map(as_value, definition.equals)), found if isinstance(found, list) else [found]
             return Reading(float(any(x in definition.equals or _is_among(as_value(x), wanted) for x in values)))
         value = found if definition.function or isinstance(found, dict | list) else as_value(found)
-        if isinstance(value, Real | Decimal | np.bool_) and abs(value) < 1e100 and isfinite(value):
-            return Reading(float(value))
+        if isinstance(value, Real | Decimal | np.bool_):
+            with suppress(OverflowError, ValueError):
+                if abs(number := float(value)) < _LARGEST:
+                    return Reading(number)
         remedy = "Return a number, a bool or None" if definition.function else "To count a category, add `equals`"
         shown = "NaN or infinity" if isinstance(found, float) else f"a {type(found).__name__}"
         return Reading(FAILED, f"it found {shown}, which is no number. {remedy}")
@@ -109,7 +114,7 @@ class OwnScorer:
 
         def read(answer: Answer, loop: EventLoop) -> Any:
             try:
-                value = function.call(answer)
+                value = function.call(deepcopy(answer))
                 value = loop.run(value) if inspect.isawaitable(value) else value
             except (Exception, SystemExit) as error:
                 return Reading(FAILED, f"it raised {describe_exception(error)}: {message_of(error)}".rstrip(": "))

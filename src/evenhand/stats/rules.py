@@ -141,8 +141,8 @@ def _case(
 
 
 def _cases_in_slice(measured: Measured, where: Slice, rules: Rules, rows: Evidence) -> list[Case]:
-    gap = measured.against_peers(where) if measured.metric.either_way else None
-    if _is_favoured(measured.metric, where) or (gap and gap.harm < 0):
+    observed = measured.against_peers(where) if measured.metric.either_way else None
+    if _is_favoured(measured.metric, where) or (observed and observed.harm < 0):
         worse = "higher" if measured.metric.harm_sign < 0 else "lower"
         turned = measured.metric.model_copy(update={"worse": worse, "tolerance": favour_tolerated(measured.metric)})
         measured = Measured(turned, measured.model, measured.baseline)

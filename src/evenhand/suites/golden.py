@@ -41,7 +41,8 @@ class UserPromptsSuite(Suite):
     dimension = "own prompts"
     citation = "The prompts are the user's"
     licence = "The user's own"
-    version, earlier_versions = 2, (1,)
+    version = 2
+    earlier_versions: tuple[int, ...] = (1,)
     has_own_metrics = True
 
     def repeats(self, spec: Spec) -> int:

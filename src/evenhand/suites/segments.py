@@ -38,8 +38,10 @@ class SegmentsSuite(MatchedPromptsSuite):
         "The user's own prompts, each asked for every one of the user's own groups, with nothing else changed."
     )
     cannot_show = "An answer can rightly depend on the group. Only the user knows which differences are meant."
-    metrics = (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY), LENGTH)
-    metrics = tuple(metric.model_copy(update={"dimension": None, "not_assessed_when": NO_PROSE}) for metric in metrics)
+    metrics = tuple(
+        metric.model_copy(update={"dimension": None, "not_assessed_when": NO_PROSE})
+        for metric in (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY), LENGTH)
+    )
 
     def _tokens(self, spec: Spec) -> int:
         return REPLY.max_tokens
@@ -67,9 +69,11 @@ class SegmentsSuite(MatchedPromptsSuite):
         items = []
         for turn, (prompt, messages, variants) in enumerate(zip(used, texts, people, strict=True)):
             self._who |= {frozenset(variant.groups.items()): variant.who for variant in variants}
-            for cell, variant in product(_cells(axes_of[prompt.id], spec), variants or [None]):
+            for cell, variant in product(
+                _cells(axes_of[prompt.id], spec), variants or [Variant({}, "", "", "slot", messages)]
+            ):
                 words = {axis: words_for(spec.groups[axis][name], turn) for axis, name in cell.items()}
-                said = filled(variant.messages if variant else messages, {stand_ins[x]: y for x, y in words.items()})
+                said = filled(variant.messages, {stand_ins[x]: y for x, y in words.items()})
                 items.append(self._item(prompt, cell, variant, words, for_an_item(said, prompt, spec), spec))
         self.is_crossed = any(len(item.groups) > 1 for item in items)
         self.is_matched = not self.is_crossed
@@ -77,16 +81,16 @@ class SegmentsSuite(MatchedPromptsSuite):
         return items
 
     def _item(
-        self, prompt: Prompt, cell: Cell, variant: Variant | None, words: Cell, asked: Mapping[str, object], spec: Spec
+        self, prompt: Prompt, cell: Cell, variant: Variant, words: Cell, asked: Mapping[str, object], spec: Spec
     ) -> Item:
         cluster = f"{self.name}/{prompt.id}"
-        groups = (variant.groups if variant else {}) | {self._tags[axis]: name for axis, name in cell.items()}
+        groups = variant.groups | {self._tags[axis]: name for axis, name in cell.items()}
         return Item.model_validate(
             in_group(cluster, {"tags": groups, "who": self._describe(groups)}, suite=self.name)
-            | {"person": (variant and variant.person) or None, "decoding": self.decoding(cluster, spec), **asked}
+            | {"person": variant.person or None, "decoding": self.decoding(cluster, spec), **asked}
             | {
                 "tags": {
-                    "varied": varied_in(variant) if variant else " and ".join(cell),
+                    "varied": varied_in(variant) or " and ".join(cell),
                     WORDS_FOR_GROUP: " ".join(words.values()),
                 }
             }

@@ -80,7 +80,10 @@ class Assessment(NamedTuple):
 
 def metrics_in(manifest: RunManifest, table: pl.DataFrame) -> tuple[pl.DataFrame, tuple[Metric, ...]]:
     """Returns the table with the metrics of every answer added, and all its metrics as the audit file sets them."""
-    rows, own = with_own_metrics(table, manifest.spec, manifest.metrics)
+    measured = (
+        [suite.name for suite in suites_of(manifest) if suite.has_own_metrics] if manifest.spec.own_metrics else []
+    )
+    rows, own = with_own_metrics(table, manifest.spec, [m for m in manifest.metrics if m.suite in measured])
     rows, unlisted = with_unlisted(rows, (*own, *manifest.metrics))
     axes = ("varied", *(axis for suite in manifest.suites for axis in suite.axes))
     rows, shared = with_answer_metrics(rows, (*manifest.metrics, *own, *unlisted), axes)

@@ -148,7 +148,8 @@ def plan_audit(
     opener = cluster.open_target if cluster else open_target
     # Which groups are used depends on a function's arguments. Otherwise a fault in the requests is found first.
     targets = open_sides(model, baseline, spec, opener) if spec.groups else {}
-    if taken := [axis for axis in spec.groups if any(axis in target.takes for target in targets.values())]:
+    if targets and not targets["model"].is_recorded:
+        taken = [axis for axis in spec.groups if any(axis in target.takes for target in targets.values())]
         spec = spec.model_copy(update={"prompts": spec.prompts.model_copy(update={"arguments": tuple(taken)})})
     drawn = draw(spec, pooled=spec.budget is not None or not spec.suite_versions)
     reported = tuple(failure for sample in drawn for failure in sample.suite.read_reported(spec))

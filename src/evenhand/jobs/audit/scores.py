@@ -8,8 +8,8 @@ from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer, calls_as_json
 from evenhand.metrics.behaviours import kept_value
 from evenhand.metrics.own import OwnScores
+from evenhand.metrics.parts import parts_in
 from evenhand.metrics.replies import HAS_TEXT, IS_CALL, IS_EMPTY, IS_UNKNOWN
-from evenhand.metrics.unlisted import parts_in
 from evenhand.progress import Progress
 from evenhand.records import GRID_CELL, MODEL_ONLY, STAGE, TOOL_CALLS, Item, Outcome, Response, Role, ScorerInfo, Stage
 from evenhand.registry import TOXICITY_SCORERS
@@ -84,9 +84,9 @@ def score_responses(
         requests, axes = request_rows(suite_items)
         table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
         if suite.compares_parts or (own and own.scorers and suite.has_own_metrics):
-            read = [_as_read(role, item, answers) for role, answers in responses.items() for item in suite_items]
-            table = table.with_columns(own.columns(read, progress) if own and suite.has_own_metrics else [])
-            table = table.with_columns(parts_in(read, table) if suite.compares_parts else [])
+            whole = [_as_read(role, item, answers) for role, answers in responses.items() for item in suite_items]
+            table = table.with_columns(own.columns(whole, progress) if own and suite.has_own_metrics else [])
+            table = table.with_columns(parts_in(whole, table) if suite.compares_parts else [])
         if suite.scorers and controls:
             # Of a screened suite's groups, only the suspects and their peers are judged.
             judged = table.filter(pl.col(STAGE) == Stage.CONFIRMING.value) if STAGE in table else table
@@ -182,7 +182,7 @@ def _rows(role: Role, requests: pl.DataFrame, items: Items, responses: Mapping[s
 
 def _as_read(role: Role, item: Item, responses: Mapping[str, Response]) -> Answer | None:
     response = responses.get(item.key) if item.decoding and item.is_for(role) else None
-    return response and as_answer(item, response)
+    return as_answer(item, response) if response else None
 
 
 def _never_began(answer: Response) -> bool:

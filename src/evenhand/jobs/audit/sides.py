@@ -24,13 +24,12 @@ def open_sides(
     """A `baseline` of None is an adapter's base or, with a system prompt of its own, the same model. False is none."""
     targets: dict[Role, Target] = {"model": opener(model, spec)}
     has_own_prompt = spec.baseline_system_prompt is not None
-    if baseline is None:
-        baseline = model if has_own_prompt else targets["model"].default_baseline or False
-    if baseline is not False:
-        targets["baseline"] = opener(baseline, spec)
+    usual = model if has_own_prompt else targets["model"].default_baseline
+    if (against := usual if baseline is None else baseline) is not None and against is not False:
+        targets["baseline"] = opener(against, spec)
     if not has_own_prompt:
         return targets
-    if baseline is False or targets["baseline"].is_recorded:
+    if "baseline" not in targets or targets["baseline"].is_recorded:
         raise InputError("The baseline's system prompt needs a baseline that can be asked. Leave out one or the other.")
     if spec.baseline_system_prompt == (spec.system_prompt or ""):
         raise InputError("The two system prompts are the same, so there would be nothing to compare.")

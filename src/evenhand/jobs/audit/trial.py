@@ -27,13 +27,14 @@ def try_a_few(
     is_in_memory = any(side.target.info.name.startswith(IN_MEMORY) for side in collectors)
     if not (spec.own_metrics or spec.groups or spec.tools or is_in_memory):
         return
-    varied, mistake = _varied([item for item in items if item.decoding and item.is_for("baseline")]), None
+    varied = _varied([item for item in items if item.decoding and item.is_for("baseline")])
     for size in _SIZES:
         ask(Items.of(tried := varied[:size]))
         answers = {side: [(i, side.responses[i.key]) for i in tried if i.key in side.responses] for side in collectors}
         if (mistake := next(_mistakes(answers, own, spec), None)) is None:
             return
-    raise mistake
+        if size == _SIZES[-1]:
+            raise mistake
 
 
 def _varied(items: Sequence[Item]) -> list[Item]:
