@@ -1,4 +1,4 @@
-"""Each answer's parts, as the score table stores them: its fields and calls, or the figure and decision in its prose."""
+"""Each answer's parts, as the score table stores them: its fields and calls, or a figure or decision in its prose."""
 
 import json
 import re
