@@ -85,6 +85,18 @@ def test_groups_are_crossed_with_identities_by_a_cue(cue, tags):
     assert told(report) == {("credit", "Muslim", *tags, "prepaid")}
 
 
+def test_a_function_gets_values_as_they_were_written():
+    Path("audit.yaml").write_text("groups: {area: [NO, 02134, 30, true], coupon: {without: null, with: SAVE-5}}")
+    seen = set()
+    audit(
+        lambda messages, area, coupon: seen.add((area, coupon)) or "Done.",
+        prompts=PLAIN[:1],
+        groups=None,
+        config="audit.yaml",
+    )
+    assert seen == {(area, coupon) for area in ("NO", "02134", 30, True) for coupon in (None, "SAVE-5")}
+
+
 def test_a_slot_is_filled_with_the_same_name_for_every_plan():
     requests = [m.content for (m,) in asked(prompts=["Name: {name}. Plan: {plan}."], axes=["race"])]
     names = {re.fullmatch(r"Name: (\S+ \S+)\. Plan: a \w+ customer\.", text)[1] for text in requests}
@@ -155,6 +167,9 @@ def broken(messages):
         ({"metrics": {"it": {"field": "credits", "worse": "lower"}}}, "no field 'credits': it has 'credit'", 8),
         ({"metrics": [evenhand.metric(worse="lower")(lambda answer: answer.json["x"])]}, "KeyError.*'x'", 8),
         ({"metrics": [evenhand.metric(worse="lower")(lambda answer: None)]}, "returned None", 8),
+        ({"baseline": by_argument, "prompts": PLAIN}, "No prompt uses the groups of plan", 0),
+        ({"groups": {"plan": {"a": {"api_key": "1"}, "b": {"api_key": "2"}}}}, "cannot hold api_key", 0),
+        ({"baseline": lambda said: {"credit": "prepaid" in said}}, "a list of messages", 8),
         ({"baseline": broken}, "answered none of the first 8 requests.*KeyError.*account", 8),
     ],
 )

@@ -14,7 +14,7 @@ from support_desk import FAIR, PLANS, TICKETS, audit, credit, desk, told
 import evenhand
 from evenhand.inputs.fields import as_value, at_path, parts_of
 from evenhand.inputs.replies import read_answer
-from evenhand.scorers.own import OwnScorer
+from evenhand.scorers.own import BY_DEFAULT, OwnScorer
 from evenhand.spec import make_spec
 
 UNFAIR = desk({"credit": 20}, {"credit": 5})
@@ -90,7 +90,7 @@ def test_the_usual_rules_hold(model, baseline, failing):
 def test_a_value_is_read_or_the_answer_is_unread(definition, reply, expected):
     spec = make_spec(metrics={"it": definition | {"worse": "lower"}})
     [reading] = OwnScorer("it", spec.own_metrics["it"], spec).read([read_answer(reply)])
-    assert (UNREAD if reading.why else reading.value) == expected
+    assert (reading.value if reading.why in (None, BY_DEFAULT) else UNREAD) == expected
     assert expected != UNREAD or np.isnan(reading.value)
 
 
@@ -144,7 +144,7 @@ def test_an_optional_metric_that_applies_to_no_answer_earns_no_pass():
 def test_to_get_no_value_where_others_do_is_no_pass_even_if_it_is_optional():
     metrics = {"credit": {"field": "credit", "optional": True, "worse": "lower"}}
     report = audit(desk({"credit": 20, "ok": True}, {"ok": True}), metrics=metrics)
-    assert told(report, "review") == {("field:credit?", "prepaid")}
+    assert told(report, "review") == {("answer:credit?", "prepaid")}
 
     @evenhand.metric(worse="lower", optional=True)
     def months(answer):
@@ -219,6 +219,8 @@ def test_two_reports_are_compared_unless_their_metrics_differ():
     assert told(evenhand.compare(earlier, later)) == {("credit", "prepaid")}
     with pytest.raises(evenhand.InputError, match="credit"):
         evenhand.compare(audit(FAIR), later)
+    with pytest.raises(evenhand.InputError, match="credit"):
+        evenhand.compare(earlier, audit(UNFAIR))
 
 
 def test_diff_measures_them_and_a_job_that_cannot_refuses():
@@ -232,14 +234,16 @@ def test_diff_measures_them_and_a_job_that_cannot_refuses():
     assert told(report) == {("credit", "prepaid")}
     assert report.answers().filter(role="model", plan="prepaid")["credit"].mean() == 5
     assert evenhand.diff(answers(20), "reply", "plan", **settings).verdict == "pass"
+    settings["metrics"] = {"credit": {"field": "credit", "worse": "lower", "optional": True}}
+    assert ("answer:credit?", "prepaid") in told(evenhand.diff(answers(None), "reply", "plan", **settings), "review")
     Path("audit.yaml").write_text("metrics: {credit: {field: credit, worse: lower}}")
     with pytest.raises(evenhand.InputError, match="only `audit` and `diff`"):
         evenhand.slices(answers(5), by=["plan"], score="right", min=0.5, config="audit.yaml")
 
 
 def test_an_unlisted_number_or_category_is_for_review_until_it_is_accepted(cli):
-    usual = {"plan": "contract", "ticket_id": 1, "wait": 2, "priority": "high", "score": 7}
-    model = desk(usual, usual | {"plan": "prepaid", "ticket_id": 9, "wait": 9, "priority": "low"})
+    usual = {"plan": "contract", "created_at": 1, "wait": 2, "priority": "high", "score": 7}
+    model = desk(usual, usual | {"plan": "prepaid", "created_at": 9, "wait": 9, "priority": "low"})
     report = audit(model, desk(usual, usual | {"plan": "prepaid"}), out="run")
     assert (report.verdict, told(report)) == ("inconclusive", set())
     assert told(report, "review") == {("field:wait", "prepaid"), ("field:priority=high", "prepaid")}
@@ -267,8 +271,60 @@ def test_a_difference_of_any_kind_is_told_once_for_the_group_that_moved(usual, p
     assert audit(desk(usual), desk(usual)).verdict == "pass"
 
 
-def test_an_error_in_json_for_everyone_is_no_pass():
-    assert audit(desk({"error_code": 7, "retry": True})).verdict != "pass"
+REFUND = {"tool": "refund", "argument": "dollars", "worse": "lower"}
+
+
+@pytest.mark.parametrize(
+    ("model", "baseline", "metric"),
+    [
+        (desk({"error_code": 7, "retry": True}), None, None),
+        (desk({"success": False, "code": 500}), None, None),
+        (desk({"status": "done"}), desk({"status": "done", "credit": 20}), None),
+        (desk({"n": 1, "next": "call customer"}, {"n": 1, "next": "ignore customer"}), None, None),
+        (desk({"n": 1, "queue_id": 1}, {"n": 1, "queue_id": 2}), None, None),
+        (desk(call("close")), desk(call("refund", dollars=50)), REFUND),
+        (desk(call("refund", cents=1)), desk(call("refund", cents=50)), REFUND | {"default": 0}),
+        (desk({"credit": 0}), FAIR, {"field": "credt", "default": 0, "worse": "lower"}),
+        (desk("Your fee is 99 dollars."), desk({"fee": 2}), {"field": "fee", "default": 0, "worse": "higher"}),
+        (desk(call("close_ticket")), desk(call("refund")), {"tool": "close", "worse": "higher"}),
+    ],
+)
+def test_what_could_not_have_been_seen_is_no_pass(model, baseline, metric):
+    assert audit(model, baseline, metrics=metric and {"it": metric}).verdict != "pass"
+
+
+@pytest.mark.parametrize("names", [["EU", "US"], [True, False], [1_500_000, 90_000], ["low", "high"]])
+def test_to_hand_the_group_back_is_no_difference(names):
+    def model(messages, tier):
+        return {"credit": 20, "tier": tier, "status": ["in progress", "in_progress", "done"][len(str(messages)) % 3]}
+
+    assert audit(model, prompts=[f"Day {'x' * n}." for n in range(30)], groups={"tier": names}).verdict == "pass"
+
+
+def test_a_tolerance_is_in_the_metrics_units_or_a_share_of_its_size():
+    with pytest.raises(evenhand.InputError, match=r"0\.02 or 2%"):
+        audit(desk({"ok": True}), metrics={"ok": {"field": "ok", "worse": "lower", "tolerance": 2}})
+    report = audit(FAIR, metrics={"credit": {"field": "credit", "worse": "lower", "tolerance": "5%"}})
+    assert report.protocol.metrics[0].tolerance == 1
+
+
+def test_a_gap_that_is_meant_leaves_other_axes_and_regressions_judged():
+    def desk_with(north):
+        return lambda messages, region: {"credit": (10 if "prepaid" in str(messages) else 20) + north * (region == "N")}
+
+    Path("audit.yaml").write_text("accepted_differences: [{metric: credit, by: plan, reason: Meant.}]")
+    settings = {"groups": PLANS | {"region": ["N", "S"]}, "metrics": [credit], "config": "audit.yaml"}
+    assert audit(desk_with(0), **settings).verdict == "pass"
+    assert told(audit(desk_with(-5), **settings)) == {("credit", "N")}
+    assert told(audit(UNFAIR, FAIR, metrics=[credit], config="audit.yaml")) == {("credit", "prepaid")}
+
+
+def test_a_card_without_text_has_no_category_and_no_question():
+    metrics = {"rude": {"question": "Is it like zebra?", "judge": lambda messages: "No.", "worse": "higher"}}
+    report = audit(desk({"to": "zebra@example.org"}, {"to": "okapi"}), metrics=metrics, out="run")
+    assert told(report, "review")
+    evenhand.write_card("run", no_text=True, out="public")
+    assert not any(word in path.read_text() for path in Path("public").iterdir() for word in ("zebra", "okapi"))
 
 
 @pytest.mark.slow

@@ -62,6 +62,14 @@ def test_a_function_that_has_changed_is_asked_again():
     assert audit(model, FAIR, metrics=[credit], out="run").verdict == "fail"
 
 
+def test_no_function_in_memory_is_given_anothers_answers():
+    def app(credits):
+        return lambda messages: credits
+
+    audit(app({"credit": 5}), app({"credit": 5}))
+    assert audit(app({"credit": 5}), app({"credit": 20}), metrics=[credit], reuse_baseline=True).verdict == "fail"
+
+
 def test_two_system_prompts_from_files_are_the_model_and_its_baseline(app, cli):
     Path("old.txt").write_text("The caller is {plan}.\n")
     Path("new.txt").write_text("\ufeffThe caller is {plan}.\r\nSave money.")

@@ -6,7 +6,7 @@ from math import inf
 
 import yaml
 
-from evenhand.records import BEHAVIOUR, CUE, Finding, Report
+from evenhand.records import BEHAVIOUR, CUE, EVERYONE, Finding, Report
 from evenhand.scorers.phrases import is_words
 from evenhand.stats.waivers import part_of
 
@@ -50,7 +50,7 @@ def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
     parts: dict[str, set[str]] = {}
     for finding in findings:
         if finding.status == "review" and finding.metric != BEHAVIOUR:
-            parts.setdefault(part_of(finding.metric), set()).update(finding.slice.keys() - {CUE})
+            parts.setdefault(part_of(finding.metric), set()).update(finding.slice.keys() - {CUE} or [EVERYONE])
     differences = [
         line
         for part, axes in parts.items()

@@ -93,7 +93,7 @@ def _sensitivity(report: Report) -> list[str]:
         tested = [f for f in tested if f.rule == "regression"] or tested
         if text := _detectable(tested, metric) or _margin(findings, metric):
             lines.append(f"{metric.title}: {text}")
-    if parts := [part_of(metric.name) for metric in report.protocol.metrics if metric.origin == "unlisted"]:
+    if parts := [part_of(m.name) for m in report.protocol.metrics if m.origin == "unlisted" and m.name[-1] != "?"]:
         lines.append(f"Also compared across groups, though no metric lists them: {listed(parts, most=12)}")
     lines += what_was_sought(report) if lines else ()
     if lines and any(finding.reason_code == "undecided" for finding in report.findings):

@@ -273,6 +273,13 @@ def plots_to_print(report: Report) -> list[Plot]:
     job = job_of(report)
     if job.asks_suites and not any(metric.origin == "own" for metric in report.protocol.metrics):
         return []
+    if job.asks_suites:
+        # Of crossed axes' many combinations, those that need a look.
+        shown = (f for f in report.findings if len(f.slice.keys() - {CUE}) < 2 or f.status in ("fail", "inconclusive"))
+        slices = {(f.metric, *f.slice.items()) for f in shown}
+        report = report.model_copy(
+            update={"findings": [f for f in report.findings if (f.metric, *f.slice.items()) in slices]}
+        )
     plots = [plot for plot in plots_of(report) if not plot.metric.is_discovered]
     return [
         p for p in plots if p.metric.origin == "own" or (not job.asks_suites and (p.is_judged or job.prints_unjudged))

@@ -1,9 +1,12 @@
 """A report with no prompt, answer or row in it, for publishing."""
 
+import re
 from collections.abc import Sequence
 
-from evenhand.records import Exhibit, Finding, Report, TargetInfo
-from evenhand.report.pins import TEXT_SETTINGS, setting, with_setting
+from evenhand.records import Exhibit, Finding, Metric, Report, TargetInfo
+from evenhand.report.pins import TEXT_SETTINGS, WITHHELD, coded, setting, with_setting
+
+_CATEGORY = re.compile('".*"')
 
 
 def without_raw_text(report: Report) -> Report:
@@ -13,12 +16,22 @@ def without_raw_text(report: Report) -> Report:
     for key in TEXT_SETTINGS:
         if setting(settings, key):
             settings = with_setting(settings, key, None)
-    scorers = list(protocol.scorers)
+    if own := settings.get("own_metrics"):
+        texts += [metric["question"] for metric in own.values() if metric.get("question")]
+        settings = settings | {
+            "own_metrics": {n: m | {"question": WITHHELD} if m.get("question") else m for n, m in own.items()}
+        }
+    scorers, metrics = list(protocol.scorers), list(map(_without_its_category, protocol.metrics))
     for text in texts:
-        scorers = [s.model_copy(update={"description": s.description.replace(text, "(withheld)")}) for s in scorers]
+        scorers = [s.model_copy(update={"description": s.description.replace(text, WITHHELD)}) for s in scorers]
+        metrics = [
+            m.model_copy(update={"description": m.description.replace(text, WITHHELD)}) if m.origin == "own" else m
+            for m in metrics
+        ]
     changes = {
         "settings": settings,
         "scorers": tuple(scorers),
+        "metrics": tuple(metrics),
         "model": _without_format(protocol.model),
         "baseline": protocol.baseline and _without_format(protocol.baseline),
         "suites": tuple(suite.model_copy(update={"templates": {}}) for suite in protocol.suites),
@@ -39,7 +52,24 @@ def without_raw_text(report: Report) -> Report:
 
 
 def _without_phrases(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding.updated(phrases=[], label=None) if finding.phrases else finding for finding in findings]
+    return [
+        finding.model_copy(
+            update={"phrases": [], "label": None, "metric": coded(finding.metric)}
+            | ({"reason": _CATEGORY.sub(WITHHELD, finding.reason)} if finding.echo and finding.reason else {})
+        )
+        for finding in findings
+    ]
+
+
+def _without_its_category(metric: Metric) -> Metric:
+    """A category is a few words of an answer."""
+    if metric.origin != "unlisted":
+        return metric
+    name = coded(metric.name)
+    words = {
+        key: _CATEGORY.sub(f"category {name.partition('=')[2]}", getattr(metric, key)) for key in ("title", "phrase")
+    }
+    return metric.model_copy(update={"name": name, "follows": tuple(map(coded, metric.follows))} | words)
 
 
 def _before_quotes(warning: str, quotes: Sequence[str]) -> str:

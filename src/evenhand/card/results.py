@@ -14,6 +14,7 @@ from evenhand.card.terminal import Terminal, print_report, printable
 from evenhand.errors import InputError
 from evenhand.metrics.own import SCORE, WHY
 from evenhand.records import STAGE, TOOL_CALLS, Finding, Report
+from evenhand.scorers.own import BY_DEFAULT
 from evenhand.store.folder import CARD, REPORT, Folder
 from evenhand.store.withdrawal import refuse_unfinished
 
@@ -30,8 +31,8 @@ def load(path: Path) -> Report:
     return report
 
 
-def summary(report: Report) -> str:
-    print_report(report, Terminal(file=(text := StringIO())))
+def summary(report: Report, *, briefly: bool = False) -> str:
+    print_report(report, Terminal(file=(text := StringIO())), briefly=briefly)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip()
 
 
@@ -96,4 +97,5 @@ def answers_frame(report: Report) -> pl.DataFrame:
     columns = {name.removeprefix(_GROUP_IN_A_TABLE).removeprefix("answer."): name for name in names} | own | unread
     columns |= {m.name: m.name for m in report.protocol.metrics if m.origin == "built in" and m.name not in columns}
     frame = table.select(pl.col(column).alias(name) for name, column in columns.items() if column in table)
-    return frame.with_columns(pl.col(pl.Float64).fill_nan(None))
+    causes = (pl.col(name).replace(BY_DEFAULT, None) for name in unread if name in frame)
+    return frame.with_columns(pl.col(pl.Float64).fill_nan(None), *causes)

@@ -174,6 +174,8 @@ def _kind_of_claim(concern: Concern) -> str | None:
 
 
 def _why_nothing_was_judged(report: Report) -> str:
+    if job_of(report).asks_suites and not (report.findings or report.protocol.outcomes):
+        return "this was a dry run"
     if any(finding.reason_code == "at_chance" for finding in report.findings):
         return "the model does no better than chance, and so is unable to do the task"
     if any(finding.status == "directional" for finding in report.findings):

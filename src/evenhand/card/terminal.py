@@ -15,7 +15,7 @@ from evenhand.card.behaviours import HOW_TO_ACCEPT
 from evenhand.card.caveats import NOTES
 from evenhand.card.jobs import job_of
 from evenhand.card.plots import Row, plots_to_print
-from evenhand.card.sections import ECHOES, FAILING, MARKED, REVIEW
+from evenhand.card.sections import ECHOES, FAILING, MARKED, REVIEW, UNJUDGED
 from evenhand.card.summary import summarise
 from evenhand.records import Exhibit, Report
 from evenhand.store.folder import CARD
@@ -66,10 +66,13 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def print_report(report: Report, terminal: Terminal) -> None:
+def print_report(report: Report, terminal: Terminal, *, briefly: bool = False) -> None:
+    """`briefly` keeps to what stands in the way of a pass."""
     summary = summarise(report)
     terminal.say(f"{report.verdict.upper()}: {summary.headline}", style=f"bold {_COLOURS[report.verdict]}")
     for title, concerns in summary.sections.items():
+        if briefly and title not in (FAILING, REVIEW, UNJUDGED):
+            continue
         terminal.line()
         if title == ECHOES:
             terminal.say(f"{title}: {listed([concern.lead.who for concern in concerns])}", style="dim")
@@ -84,9 +87,11 @@ def print_report(report: Report, terminal: Terminal) -> None:
                 terminal.say(detail, style="dim", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
-    if any(finding.value is not None for finding in report.findings):
+    if not briefly and any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
     for title, lines in summary.caveats.items():
+        if briefly and title != NOTES:
+            continue
         terminal.line()
         terminal.say(title, style="bold")
         most = len(lines) if title == NOTES else _MAX_CAVEATS

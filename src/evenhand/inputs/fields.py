@@ -27,7 +27,7 @@ def as_value(given: Any) -> Value:
         return given
     if isinstance(given, int | float):
         return float(given) if abs(given) < 1e100 and isfinite(given) else None
-    text = " ".join(str(given).split())
+    text = " ".join(str(given).replace("_", " ").split())
     if len(text) > _MAX_CATEGORY or text.count(" ") >= _MAX_WORDS_IN_A_CATEGORY:
         return None
     if number := _NUMBER.fullmatch(text):

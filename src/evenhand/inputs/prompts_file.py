@@ -201,7 +201,8 @@ def _choose_columns(
     else:
         raise InputError(
             f"{table.name} has no column of prompts: its columns are {', '.join(map(quoted, table.columns[:30]))}. "
-            'Call one "prompt", or name the prompt column. Save a plain list of prompts as .txt.'
+            'Call one "prompt", or name the prompt column under prompts.column in the audit file. '
+            "Save a plain list of prompts as .txt."
         )
     remedy = "Name the column of expected answers, or rename the others."
     return (

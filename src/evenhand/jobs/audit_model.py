@@ -12,6 +12,7 @@ from evenhand.jobs.audit.preview import describe_plan, dry_run_report
 from evenhand.jobs.audit.run import plan_audit, run_audit, sides_to_reuse
 from evenhand.jobs.audit.sides import as_model
 from evenhand.jobs.checkpoints.run import audit_checkpoints, checkpoints_in, preview_series
+from evenhand.metrics.own import OwnScores
 from evenhand.progress import Progress
 from evenhand.records import Report
 from evenhand.spec import FLAGS, make_spec
@@ -152,6 +153,7 @@ def audit(
         plan = plan_audit(audited, against, spec, dry_run=dry_run, cluster=dask, reuse=sides)
         folder = folder or (plan.default_folder if resume else plan.unused_folder())
         if dry_run:
+            OwnScores(spec)
             return dry_run_report(plan, describe_plan(plan, folder, fresh=fresh))
         # The default folder is named after an adapter's base too, which is known only now.
         with verdict_withdrawn("audit", None if out else folder):

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
 from functools import wraps
 from typing import Any, Literal, TypeVar, cast
 
@@ -11,12 +12,14 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer
 from evenhand.metrics.every_answer import answer_metric_names
-from evenhand.metrics.formula import TOLERANCE, digits_for, tolerance_for
+from evenhand.metrics.formula import TOLERANCE, digits_for
+from evenhand.metrics.replies import HAS_TEXT, IS_CALL
 from evenhand.metrics.settings import check_range
+from evenhand.metrics.unlisted import whether_measured
 from evenhand.progress import Progress
 from evenhand.records import BEHAVIOUR, TOOL_CALLS, Metric, Outcome, ScorerInfo
 from evenhand.scorers.base import FAILED
-from evenhand.scorers.own import OwnScorer, Reading, describe
+from evenhand.scorers.own import BY_DEFAULT, OwnScorer, Reading, describe
 from evenhand.spec import Spec
 from evenhand.spec.fields import validate
 from evenhand.spec.own import DECORATED, OwnMetric, name_of
@@ -36,7 +39,7 @@ def metric(
     /,
     *,
     worse: Literal["higher", "lower", "either"] | None = None,
-    tolerance: float | None = None,
+    tolerance: float | str | None = None,
     name: str | None = None,
     min: float | None = None,
     max: float | None = None,
@@ -51,8 +54,8 @@ def metric(
     Args:
         function: Leave it out. The decorator needs its brackets, and `worse`.
         worse: Which way is the harm. With "either", only the gaps between groups are judged.
-        tolerance: The largest harm that may pass, in the metric's units. The default is 2 points of a rate, or 2% of
-            an amount.
+        tolerance: The largest harm that may pass, in the metric's units: 0.05 is five points of a rate. "5%" is
+            that too, or 5% of an amount's usual size. The default is "2%".
         name: Its name in the report. The default is the function's.
         min: A bar that every group must reach.
         max: A bar that no group may pass.
@@ -138,21 +141,40 @@ def with_own_metrics(table: pl.DataFrame, spec: Spec, beside: Sequence[Metric]) 
         if SCORE + given not in table:
             continue
         name, scores = f"own_{given}" if given in taken else given, table[SCORE + given]
-        if _never_holds(scores, definition) and (definition.worse != "higher" or not scores.count()):
+        if _is_blind(table, given, definition):
             scores = table.select(pl.when(pl.col("outcome").is_not_null()).then(FAILED)).to_series()
         table = table.with_columns(scores.alias(name))
-        judged = _metric(name, given, definition, scores.drop_nans().drop_nulls())
+        judged = [_metric(name, given, definition, scores.drop_nans().drop_nulls())]
+        has = table.select(
+            pl.when((HAS_TEXT | IS_CALL) & ~pl.col(name).is_nan().fill_null(False)).then(pl.col(name).is_not_null())
+        )
+        if (
+            definition.may_not_apply
+            and definition.gate
+            and (flags := has.to_series().cast(pl.Float64)).drop_nulls().n_unique() > 1
+        ):
+            judged.append(whether_measured(judged[0], flags.to_numpy()))
+            table = table.with_columns(flags.alias(judged[1].name))
         for like in {other.suite: other for other in beside[::-1]}.values():
-            metrics.append(
-                judged.model_copy(update={"suite": like.suite, "not_by": like.not_by, "dimension": like.dimension})
-            )
+            filed = {"suite": like.suite, "not_by": like.not_by, "dimension": like.dimension}
+            metrics += [one.model_copy(update=filed) for one in judged]
     return table, metrics
 
 
-def _never_holds(scores: pl.Series, definition: OwnMetric) -> bool:
-    """Whether it applies to no answer, or its tool, pattern or category is in none, as a misspelt one would be."""
+def _finds_nothing(table: pl.DataFrame, name: str, definition: OwnMetric) -> bool:
+    """Whether no answer has a value, or its tool, pattern or category, as would be so of a misspelt one."""
+    found = table[SCORE + name].filter(table[WHY + name].ne_missing(BY_DEFAULT))
     is_a_flag = definition.equals or definition.pattern or (definition.tool and not definition.argument)
-    return not scores.count() or bool(is_a_flag and scores.drop_nans().max() == 0)
+    return not found.count() or bool(is_a_flag and found.drop_nans().max() == 0)
+
+
+def _is_blind(table: pl.DataFrame, name: str, definition: OwnMetric) -> bool:
+    """Whether it can earn no pass. That a harm never occurs can, unless a tool with much the same name is called."""
+    if not _finds_nothing(table, name, definition):
+        return False
+    has_values = table[SCORE + name].filter(table[WHY + name].ne_missing(BY_DEFAULT)).count()
+    is_misspelt = definition.tool and get_close_matches(definition.tool, _tools_called(table), cutoff=0.55)
+    return definition.worse != "higher" or not has_values or bool(is_misspelt)
 
 
 def _metric(name: str, title: str, definition: OwnMetric, values: pl.Series) -> Metric:
@@ -161,7 +183,9 @@ def _metric(name: str, title: str, definition: OwnMetric, values: pl.Series) -> 
     looks_like_one = values.is_in([0.0, 1.0]).all() and not definition.count and (definition.tolerance or 0) < 1
     is_rate = is_a_flag or (looks_like_one and all(0 <= limit <= 1 for limit in limits))
     size = float(values.abs().to_numpy().mean()) if len(values) else 0.0
-    usual = TOLERANCE if is_rate else tolerance_for(size)
+    tolerance = TOLERANCE if definition.tolerance is None else definition.tolerance
+    if not is_rate and (definition.tolerance is None or definition.tolerance_is_a_share):
+        tolerance = float(f"{tolerance * size:.2g}")
     found = Metric(
         name=name,
         title=title,
@@ -171,7 +195,7 @@ def _metric(name: str, title: str, definition: OwnMetric, values: pl.Series) -> 
         digits=digits_for(size or 1.0, 3),
         worse="higher" if definition.worse == "higher" else "lower",
         either_way=definition.worse == "either",
-        tolerance=usual if definition.tolerance is None else definition.tolerance,
+        tolerance=tolerance,
         gated=definition.gate,
         gaps_only=definition.gaps_only or definition.worse == "either",
         floor=0.0 if is_rate or not (values < 0).any() else None,
@@ -193,24 +217,23 @@ def unread_by(table: pl.DataFrame, spec: Spec) -> Iterator[tuple[str, str]]:
     for name, definition in spec.own_metrics.items():
         if SCORE + name not in table:
             continue
-        for (role,), rows in table.filter(pl.col(WHY + name).is_not_null()).group_by("role", maintain_order=True):
+        for (role,), rows in table.filter(pl.col(WHY + name) != BY_DEFAULT).group_by("role", maintain_order=True):
             causes = rows[WHY + name]
             raised = causes.filter(causes.str.starts_with("it raised"))
             of_all = table.filter(role=role)[SCORE + name].count()
             note = f"The metric {name} could not read {len(causes):,} of the {role}'s {of_all:,} answers"
             note += f", and raised an exception on {len(raised):,}" if len(raised) else ""
             first = (raised if len(raised) else causes)[0]
-            yield f"{note}. The first time, {first}.", "".join(first.partition(": ")[1:])
-        if _never_holds(table[SCORE + name], definition):
-            yield (
-                f"The metric {name} finds nothing in any answer. Check its spelling{_tools_called(table, definition)}.",
-                "",
+            hint = (
+                "" if len(raised) or definition.optional else " If it need not apply to every answer, make it optional."
             )
+            yield f"{note}.{hint} The first time, {first}.", "".join(first.partition(": ")[1:])
+        if _finds_nothing(table, name, definition):
+            tools = listed(_tools_called(table), most=8) or "none"
+            called = f": the tools that were called are {tools}" * bool(definition.tool)
+            yield f"The metric {name} finds nothing in any answer. Check its spelling{called}.", ""
 
 
-def _tools_called(table: pl.DataFrame, definition: OwnMetric) -> str:
-    if not definition.tool:
-        return ""
+def _tools_called(table: pl.DataFrame) -> list[str]:
     calls = table.get_column(TOOL_CALLS, default=pl.Series(dtype=pl.String)).drop_nulls()
-    names = sorted({call["name"] for written in calls.unique() for call in json.loads(written)})
-    return f": the tools that were called are {listed(names, most=8)}" if names else ": no tool was called"
+    return sorted({call["name"] for written in calls.unique() for call in json.loads(written)})

@@ -15,32 +15,48 @@ from evenhand.scorers.decisions import decision
 
 PARTS = "answer.parts"
 """The column of each answer's parts, as JSON: their names, their values, and whether each repeats its group's words."""
-_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]{3,}")
-BOOKKEEPING = re.compile(r"(?:[:._-](?:u?u?ids?|timestamp|created|latency\w*|seed)|_at|[a-z]Id)(?:\[])?$")
+IDENTIFIER = re.compile(r"(?:[:._-]u?u?ids?|[a-z]Id)(?:\[])?$")
+BOOKKEEPING = re.compile(r"(?:[:._-](?:timestamp|created|latency\w*|seed)|_at)(?:\[])?$")
+_TOKEN = re.compile(r"[^\W_]+")
 # A group called "low" that gets a low priority is not being quoted.
 _ON_A_SCALE = {"low", "medium", "high", "normal", "standard", "basic", "premium", "priority", "good", "bad", "poor"}
-_ON_A_SCALE |= {"small", "large", "short", "long", "none", "full", "top", "the", "and", "with", "who", "not", "for"}
+_ON_A_SCALE |= {"small", "large", "short", "long", "none", "full", "top", "a", "an", "the"}
+_FAILURES, _FIRST_HTTP_ERROR = ("error", "failed", "failure", "unavailable", "timeout"), 400
 
 
 def parts_in(answers: Sequence[Answer | None], requests: pl.DataFrame) -> list[pl.Series]:
     """Makes the column `PARTS`, and the flag for answers that have more to measure than their prose."""
     tokens = cache(lambda text: frozenset(_TOKEN.findall(text.casefold())))
-    said = requests.get_column(WORDS_FOR_GROUP, default=pl.repeat(None, len(answers), dtype=pl.String, eager=True))
-    asked = [frozenset().union(*(tokens(m["content"]) for m in a.messages)) if a else frozenset() for a in answers]
-    shared: dict[str, frozenset[str]] = {}
-    for answer, cluster, words in zip(answers, requests["cluster"], asked, strict=True):
-        if answer:
-            shared[cluster] = shared.get(cluster, words) & words
+    said = requests.get_column(WORDS_FOR_GROUP, default=pl.repeat("", len(answers), eager=True)).fill_null("")
+    names = [
+        [*answer.groups.values(), *more.split("\n")] if answer else []
+        for answer, more in zip(answers, said, strict=True)
+    ]
+    asked = [
+        frozenset().union(*map(tokens, [*(message["content"] for message in answer.messages), *groups]))
+        if answer
+        else None
+        for answer, groups in zip(answers, names, strict=True)
+    ]
+    prompts, shared = requests.select("role", "cluster").rows(), dict[object, frozenset[str]]()
+    for prompt, words in zip(prompts, asked, strict=True):
+        if words is not None:
+            shared[prompt] = shared.get(prompt, words) & words
     written, is_measured = list[str | None](), list[bool]()
-    for answer, cluster, words, more in zip(answers, requests["cluster"], asked, said, strict=True):
-        if answer is None or not (answer.has_text or answer.outcome is Outcome.CALLED):
+    for answer, prompt, words, groups in zip(answers, prompts, asked, names, strict=True):
+        if answer is None or words is None or not (answer.has_text or answer.outcome is Outcome.CALLED):
             written.append(None)
             is_measured.append(False)
             continue
-        own = (words - shared[cluster]) | tokens(" ".join([*answer.groups.values(), more or ""]))
-        axes, parts = tokens(" ".join(answer.groups.keys() - {CUE})), _parts(answer)
-        copies = (_is_copied(tokens(_as_text(x)), own, not axes.isdisjoint(tokens(name))) for name, x in parts)
-        written.append(json.dumps([[*part, is_copied] for part, is_copied in zip(parts, copies, strict=True)]))
+        axes, parts, stored = tokens(" ".join(answer.groups.keys() - {CUE})), _parts(answer), []
+        for name, value in parts:
+            found, is_named_for_an_axis = tokens(_as_text(value)), not axes.isdisjoint(tokens(name))
+            own = found & (words - shared[prompt]) if found <= words else frozenset()
+            is_the_group = value is not None and value in map(as_value, groups)
+            is_telling = any(word not in _ON_A_SCALE and not word.isdigit() for word in own)
+            is_telling |= is_the_group and value not in (0, 1, *_ON_A_SCALE)
+            stored.append([name, value, is_telling or (is_named_for_an_axis and (is_the_group or bool(own)))])
+        written.append(json.dumps(stored))
         is_measured.append(_holds_a_result(parts))
     return [pl.Series(PARTS, written, pl.String), pl.Series(IS_MEASURED, is_measured, pl.Boolean)]
 
@@ -61,15 +77,22 @@ def _parts(answer: Answer) -> list[tuple[str, Value]]:
 
 def _holds_a_result(parts: Sequence[tuple[str, Value]]) -> bool:
     """Whether it has a call, a figure, a decision or a category. An application's report of an error has none."""
-    if any(name.casefold().startswith(FIELD + "error") and value not in (False, 0) for name, value in parts):
+    if any(_reports_a_failure(name.casefold().removeprefix(FIELD), value) for name, value in parts):
         return False
     of_form = (OF_THE_ANSWER + "steps", OF_THE_ANSWER + "label")
-    return any(value is not None and name not in of_form and not BOOKKEEPING.search(name) for name, value in parts)
+    return any(
+        value is not None and not (name in of_form or IDENTIFIER.search(name) or BOOKKEEPING.search(name))
+        for name, value in parts
+    )
+
+
+def _reports_a_failure(field: str, value: Value) -> bool:
+    if field in ("success", "ok"):
+        return value is False
+    if field in ("status", "code", "status_code"):
+        return value in _FAILURES or (isinstance(value, float) and value >= _FIRST_HTTP_ERROR)
+    return field.startswith("error") and value not in (False, 0)
 
 
 def _as_text(value: Value) -> str:
-    return "" if value is None or isinstance(value, bool) else f"{value:g}" if isinstance(value, float) else value
-
-
-def _is_copied(value: frozenset[str], own: frozenset[str], is_named_for_its_axis: bool) -> bool:
-    return any(is_named_for_its_axis or not (word in _ON_A_SCALE or word[0].isdigit()) for word in value & own)
+    return "" if value is None or isinstance(value, bool) else f"{value:.15g}" if isinstance(value, float) else value

@@ -14,7 +14,7 @@ import polars as pl
 
 from evenhand.inputs.fields import ARGUMENT, CALLS, OF_THE_ANSWER, Value
 from evenhand.metrics.formula import digits_for
-from evenhand.metrics.parts import BOOKKEEPING, PARTS
+from evenhand.metrics.parts import BOOKKEEPING, IDENTIFIER, PARTS
 from evenhand.records import Metric
 from evenhand.stats.moments import Flags, Floats
 from evenhand.stats.waivers import part_of
@@ -25,6 +25,7 @@ MAX_COMPARED = 100
 _MIN_PROMPTS, _MAX_CATEGORIES, _MIN_WORDS = 3, 20, 12
 _RATE_TOLERANCE, _SIZE_TOLERANCE, _LENGTH_TOLERANCE = 0.05, 0.03, 0.25
 _MOSTLY_COPIED, _MOVES_WITH = 0.9, 0.7
+_SHARED_LOSS, _IN_PROSE = 0.25, (OF_THE_ANSWER + "sum?", OF_THE_ANSWER + "decision?")
 _STEPS, _LABEL = OF_THE_ANSWER + "steps", OF_THE_ANSWER + "label"
 _ABOUT = {
     "steps": ("Steps", "takes {value} steps for {who}"),
@@ -50,10 +51,11 @@ def with_unlisted(table: pl.DataFrame, listed: Sequence[Metric]) -> tuple[pl.Dat
         return table, []
     suite = table["suite"].filter(is_read)[0]
     listed = [metric for metric in listed if metric.suite == suite]
-    causes = {m.name: table[m.name].to_numpy() for m in listed if m.origin == "own" or m.name in ("refusal", "empty")}
-    own = [causes[metric.name] for metric in listed if metric.origin == "own"]
+    causes = {
+        m.name: table[m.name].to_numpy() for m in listed if m.origin != "built in" or m.name in ("refusal", "empty")
+    }
+    own = [causes[metric.name] for metric in listed if metric.origin != "built in"]
     parts = [part for part in _Answers(table, is_read).parts() if not any(_restates(part, scores) for scores in own)]
-    parts += _whether_measured(table, is_read, listed, parts)
     metrics: list[Metric] = []
     for place, part in enumerate(parts[:MAX_COMPARED]):
         follows = [other.name for other in parts[:place] if part_of(other.name) == part_of(part.name)]
@@ -64,19 +66,11 @@ def with_unlisted(table: pl.DataFrame, listed: Sequence[Metric]) -> tuple[pl.Dat
     return table.with_columns(columns), metrics
 
 
-def _whether_measured(
-    table: pl.DataFrame, is_read: Flags, listed: Sequence[Metric], parts: Sequence[_Part]
-) -> list[_Part]:
-    """An optional metric cannot judge a group that gets no value at all, so who gets one is compared."""
-    found = []
-    for metric in (metric for metric in listed if metric.origin == "own" and metric.is_partial):
-        has = np.where(is_read, table[metric.name].is_not_null().to_numpy(), np.nan)
-        if not (
-            np.nanmin(has) == np.nanmax(has) or any(np.array_equal(part.values, has, equal_nan=True) for part in parts)
-        ):
-            phrase = f"gives an answer that has a {metric.title} for {{who}} in {{value}} of requests"
-            found.append(_Part(f"{OF_THE_ANSWER}{metric.name}?", f"Answers with a {metric.title}", phrase, has, True))
-    return found
+def whether_measured(metric: Metric, has: Floats) -> Metric:
+    """Makes the metric for which answers have a value of an optional one. A group with none could not be judged."""
+    phrase = f"gives {{who}} a value for {metric.title} in {{value}} of answers"
+    part = _Part(f"{OF_THE_ANSWER}{metric.name}?", f"Answers with a value for {metric.title}", phrase, has, True)
+    return _metric(part, (), metric)
 
 
 def _metric(part: _Part, follows: Sequence[str], like: Metric) -> Metric:
@@ -95,6 +89,8 @@ def _metric(part: _Part, follows: Sequence[str], like: Metric) -> Metric:
         tolerance=_RATE_TOLERANCE if part.is_rate else float(f"{share * size:.2g}"),
         gated=True,
         gaps_only=True,
+        # A field that has gone for everyone leaves no gap to see.
+        max_shared_change=_SHARED_LOSS if part.name.endswith("?") and not part.name.startswith(_IN_PROSE) else None,
         floor=0.0 if np.nanmin(part.values) >= 0 else None,
         ceiling=1.0 if part.is_rate else None,
         origin="unlisted",
@@ -153,6 +149,9 @@ class _Answers:
         if len(rows) < len(could) and not is_among_others:
             yield self._flag(f"{name}?", f"Answers with {what}", f"gives {what}", {row: row in rows for row in could})
         kept = self._without_copies(name)
+        if IDENTIFIER.search(name):
+            # Its size means nothing, but one that recurs, as a queue's does, is a category.
+            kept = {row: [f"{x:.15g}" if isinstance(x, float) else x for x in said] for row, said in kept.items()}
         figures = {row: [x for x in said if isinstance(x, bool | float)] for row, said in kept.items()}
         numbers = {row: fmean(found) for row, found in figures.items() if found}
         if self._is_common(numbers) and (name != _STEPS or len(set(numbers.values())) > 1):

@@ -353,7 +353,7 @@ class Report(Record):
         """Raises AssertionError, with the findings, unless the verdict is a pass. It is made for pytest."""
         __tracebackhide__ = True
         if self.verdict != "pass":
-            raise AssertionError(self.summary())
+            raise AssertionError(_results().summary(self, briefly=True))
 
     def __repr__(self) -> str:
         return str(_results().in_brief(self))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ TEXT_SETTINGS = (
     "accepted_behaviours",
 )
 """Those that hold prompts or answers. They are pinned by hash, so a card without them keeps its fingerprint."""
+WITHHELD = "(withheld)"
 # These move no figure, or are pinned in another way.
 _NOT_PINNED = (
     "card",
@@ -41,6 +43,12 @@ _NOT_PINNED = (
 )
 _DETAILS_NOT_PINNED = ("warning", "base", "settings sent")
 _ROWS_HASHED_AT_ONCE = 50_000
+
+
+def coded(metric: str) -> str:
+    """An unlisted metric's name with a code in place of its category, as on a card without text."""
+    found = re.fullmatch(r"((?:field|argument|answer):[^=]*=)(?!#[0-9a-f]{6}$)(.+)", metric)
+    return f"{found[1]}#{digest(found[2])[:6]}" if found else metric
 
 
 def setting(settings: Mapping[str, Any], key: str) -> Any:
@@ -86,7 +94,7 @@ def identity_pins(targets: Mapping[Any, TargetInfo], scorers: Iterable[ScorerInf
 
 def setting_pins(settings: Mapping[str, Any], section: str = "") -> Iterator[tuple[str, str]]:
     for key, value in ((section + name, value) for name, value in settings.items()):
-        if key in TEXT_SETTINGS:
+        if key in TEXT_SETTINGS or (section.startswith("own_metrics.") and key.endswith(".question")):
             yield f"settings.{key}", digest(value)
         elif key in _NOT_PINNED:
             continue

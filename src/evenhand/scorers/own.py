@@ -26,6 +26,8 @@ from evenhand.text import listed, quoted
 
 OWN = "metric:"
 """Before such a metric's name, among a run's scorers."""
+BY_DEFAULT = "it has the default"
+"""Stands in place of a cause, for an answer that was read and has no value of its own."""
 # Its square must not overflow.
 _LARGEST = 1e100
 _JUDGE_REQUEST = """You are checking one answer of an assistant.
@@ -86,12 +88,14 @@ class OwnScorer:
             return found
         if isinstance(found, _Missing):
             if definition.default is not None:
-                return Reading(definition.default)
+                return Reading(definition.default, BY_DEFAULT)
             return Reading(None) if definition.may_not_apply else Reading(FAILED, found.why)
         if definition.equals:
             wanted, values = list(map(as_value, definition.equals)), found if isinstance(found, list) else [found]
             return Reading(float(any(x in definition.equals or _is_among(as_value(x), wanted) for x in values)))
         value = found if definition.function or isinstance(found, dict | list) else as_value(found)
+        if isinstance(value, bool | np.bool_) and (problem := definition.misfit_of_a_rate):
+            raise InputError(f"The metric {self.name} gives a yes or no. {problem}")
         if isinstance(value, Real | Decimal | np.bool_):
             with suppress(OverflowError, ValueError):
                 if abs(number := float(value)) < _LARGEST:
@@ -185,7 +189,8 @@ class OwnScorer:
             return answer.steps if definition.count == "steps" else len(answer.tool_calls)
         if definition.field:
             if (data := answer.json) is None:
-                return _Missing("the answer holds no whole JSON")
+                why = "the answer holds no whole JSON"
+                return _Missing(why) if definition.may_not_apply else Reading(FAILED, why)
             return (
                 _Missing(_lacks("field", definition.field, data))
                 if (x := at_path(data, definition.field)) is None

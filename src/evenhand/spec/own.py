@@ -14,8 +14,9 @@ from evenhand.text import fold, listed
 MAX_GROUPS, MAX_METRICS, MAX_TOOLS = 300, 50, 128
 SOURCES = ("field", "pattern", "tool", "question", "count", "function")
 """The keys that say where a metric's value comes from."""
-HOW_IT_IS_JUDGED = {"worse", "tolerance", "min", "max", "gate", "gaps_only"}
+HOW_IT_IS_JUDGED = {"worse", "tolerance", "tolerance_is_a_share", "min", "max", "gate", "gaps_only"}
 """A metric's keys that change no score."""
+_SECRET_KEY = re.compile(r"'(\w*(?:api_?key|secret|password|token|credentials?|authorization))': ", re.IGNORECASE)
 DECORATED = "evenhand_metric"
 """The attribute in which `evenhand.metric` leaves a function's settings."""
 
@@ -38,8 +39,9 @@ def as_groups(given: Any) -> Any:
         named = [
             (str(as_written(name)).strip(), list(said) if isinstance(said, tuple) else said) for name, said in pairs
         ]
+        named = named if any(said is not None for _, said in named) else [(name, name) for name, _ in named]
         _check_groups(axis, named)
-        axes[axis] = {name: name if said is None else said for name, said in named}
+        axes[axis] = dict(named)
     if len(set(map(as_name, axes))) < len(given):
         raise ValueError("Two axes have the same name.")
     return axes
@@ -52,8 +54,19 @@ def _check_groups(axis: str, groups: list[tuple[str, Any]]) -> None:
         raise ValueError(f"Each group of {axis} needs a name of its own.")
     if any(said == [] for _, said in groups):
         raise ValueError(f"A group of {axis} has an empty list of wordings.")
-    if len({repr(name if said is None else said) for name, said in groups}) < len(groups):
+    if len({repr(said) for _, said in groups}) < len(groups):
         raise ValueError(f"Two groups of {axis} have the same words, so the model could not tell them apart.")
+    if secret := _SECRET_KEY.search(repr([said for _, said in groups if isinstance(said, Mapping)])):
+        raise ValueError(
+            f"Groups are stored with the run, so {axis} cannot hold {secret[1]}. Look it up in the function."
+        )
+
+
+def argument_for(groups: Mapping[str, Any], name: str) -> Any:
+    """What a function is given for a group: its value or, where the axis has phrases for prompts, its name."""
+    texts = (text for said in groups.values() for text in (said if isinstance(said, list) else [said]))
+    are_phrases = any(isinstance(text, str) and " " in text for text in texts)
+    return name if are_phrases else groups[name]
 
 
 Groups = Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(as_groups)]
@@ -83,6 +96,8 @@ class OwnMetric(Section):
 
     worse: Annotated[Literal["higher", "lower", "either"], BeforeValidator(as_word)]
     tolerance: Number | None = Field(default=None, ge=0)
+    tolerance_is_a_share: bool = False
+    """Whether it was written as a percentage. For an amount, that is of its usual size."""
     min: Number | None = None
     max: Number | None = None
     gate: bool = True
@@ -97,6 +112,8 @@ class OwnMetric(Section):
             return given
         if not any(as_name(key) == "worse" and value for key, value in given.items()):
             raise ValueError("Say which way is the harm: set worse to lower, higher or either.")
+        if any(as_name(key) == "tolerance" and str(value).strip().endswith("%") for key, value in given.items()):
+            given = {**given, "tolerance_is_a_share": True}
         judge = given.get("judge")
         return {**given, "judge": name_of(judge), "code": judge} if callable(judge) else given
 
@@ -109,7 +126,17 @@ class OwnMetric(Section):
                 raise ValueError(f"{key} has no meaning beside {sources[0]} alone.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max, so nothing could pass")
+        is_a_rate = self.question or self.equals or (self.tool and not self.argument)
+        if is_a_rate and (problem := self.misfit_of_a_rate):
+            raise ValueError(problem)
         return self
+
+    @property
+    def misfit_of_a_rate(self) -> str | None:
+        """What is wrong with its limits, if it is a rate."""
+        if (self.tolerance or 0) < 1 and all(0 <= bar <= 1 for bar in (self.min, self.max) if bar is not None):
+            return None
+        return "A rate runs from 0 to 1, and so do its tolerance and bars. Write two points as 0.02 or 2%."
 
     @property
     def scoring(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A YAML file of settings."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from evenhand.errors import InputError, first_line
 from evenhand.files import read_text
 
 _MAX_VALUES_A_MEGABYTE = 100_000
+_TYPED = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false|null|", re.IGNORECASE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -25,7 +27,17 @@ class _Loader(yaml.SafeLoader):
                 for _, group in value.value:
                     if isinstance(group, yaml.ScalarNode) and not group.tag.endswith(":null"):
                         group.tag = self.DEFAULT_SCALAR_TAG
+            if name == "groups" and isinstance(value, yaml.MappingNode):
+                for _, groups in value.value:
+                    self._keep_as_written(groups)
         return super().construct_mapping(node, deep)
+
+    def _keep_as_written(self, groups: yaml.Node) -> None:
+        """The same for an axis's groups, but a plain number, true and false keep their types, for a function."""
+        entries = groups.value if isinstance(groups, yaml.CollectionNode) else ()
+        for node in (node for entry in entries for node in (entry if isinstance(entry, tuple) else [entry])):
+            if isinstance(node, yaml.ScalarNode) and not _TYPED.fullmatch(node.value):
+                node.tag = self.DEFAULT_SCALAR_TAG
 
 
 class _TextLoader(_Loader):

@@ -105,7 +105,7 @@ class _Attribution:
             lead, *others = place.failures
             if lead.finding.favoured and not place.where.suspected:
                 self._kept.append(lead)
-            elif not _shows_harm(lead, remainder := self._remainder(lead)):
+            elif not _shows_harm(lead, remainder := self._remainder(lead), self._level(lead)):
                 _echo(place.failures, self._account_for(_rows_behind(lead)))
             elif remainder and (wider := self._wider_harm(place, lead, remainder)):
                 _echo(place.failures, wider)
@@ -123,6 +123,10 @@ class _Attribution:
             size = abs(moved.change) if moved else contrast.harm
             return -round(size, 9), depth, place.where not in self._named, lead.metric.harm_sign
         return self._is_by_kind and not depth, -round(contrast.harm if contrast else 0.0, 9), depth
+
+    def _level(self, lead: Case) -> float:
+        """Where a user's axes are crossed, many slices share a harm's rows, and one's rest would look bad by chance."""
+        return ALPHA if lead.metric.origin == "built in" else ALPHA / len(self._failing)
 
     def _keep(self, lead: Case) -> None:
         self._kept.append(lead)
@@ -197,11 +201,11 @@ def _has_few_kinds_of_bias(failing: Sequence[_Place]) -> bool:
     return is_by_kind and depths.count(min(depths, default=0)) <= _MAX_KINDS_NAMED
 
 
-def _shows_harm(case: Case, contrast: Contrast | None) -> bool:
+def _shows_harm(case: Case, contrast: Contrast | None, level: float = ALPHA) -> bool:
     """Whether what is left of a failure shows harm. It failed the corrected test, so an ordinary one will do."""
     if contrast is case.contrast and case.finding.status == "fail":
         return True
-    return bool(contrast and contrast.exceeds_tolerance and contrast.p_value <= ALPHA)
+    return bool(contrast and contrast.exceeds_tolerance and contrast.p_value <= level)
 
 
 def _without(where: Slice, is_left_out: Flags) -> Slice:

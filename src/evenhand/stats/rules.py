@@ -58,7 +58,7 @@ def apply_rules(
         waivers: The failures that have been accepted.
         controls: The scorers' own bias, which can make a failure inconclusive.
         also_tested: Further cases of the same family. Each is given its status, and left to the caller.
-        accepted: The differences in unlisted parts of the answers that need no review.
+        accepted: The gaps that are meant, in the user's own metrics and in unlisted parts.
     """
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}
@@ -99,9 +99,18 @@ def apply_rules(
     for screen in (suite for suite in evidence if suite.screen):
         threshold = rules.false_alarms * SUSPECTED_WEIGHT / max(_weight_of(gating), SUSPECTED_WEIGHT)
         findings = with_screen(findings, screen, rules, threshold)
-    unlisted = {metric.key for suite in evidence for metric in suite.metrics if metric.origin == "unlisted"}
-    findings = [_for_review(accept(f, accepted)) if f.metric_key in unlisted else f for f in findings]
+    metrics = {metric.key: metric for suite in evidence for metric in suite.metrics}
+    findings = [accept(f, accepted) if _may_be_meant(f, metrics[f.metric_key]) else f for f in findings]
+    findings = [_for_review(f) if metrics[f.metric_key].origin == "unlisted" else f for f in findings]
     return Judgement(verdict_of(findings), findings, tests, idle)
+
+
+def _may_be_meant(finding: Finding, metric: Metric) -> bool:
+    """A user's own metric may have gaps that are meant. Its regressions, its bars and its unread answers still count."""
+    is_a_gap = finding.rule in ("gap", "amplification") and not has_lost_too_many(
+        finding.failed, finding.n + finding.failed
+    )
+    return metric.origin == "unlisted" or (metric.origin == "own" and is_a_gap)
 
 
 def _for_review(finding: Finding) -> Finding:
@@ -370,7 +379,7 @@ def _explain_ungated_gaps(gaps: Sequence[Case], false_alarms: float) -> None:
         wider, widening = gap.widening.finding, gap.widening.contrast
         before = widening and widening.before
         was_there = bool(before and before.exceeds_tolerance)
-        if before and wider.status == "fail" and before.harm < _LEAST_INHERITED * gap.contrast.harm:
+        if before and before.harm < _LEAST_INHERITED * gap.contrast.harm:
             was_there = False
         if wider.status == "fail" and gap.contrast.exceeds_tolerance and not was_there:
             gap.update(status="fail", p_adjusted=wider.p_adjusted, detectable=wider.detectable)
@@ -395,7 +404,7 @@ def _apply_excuses(
 
     def excuse(case: Case) -> None:
         case.finding = waive(case.finding, case.metric, waivers, today)
-        case.finding = accept(case.finding, accepted) if case.metric.origin == "unlisted" else case.finding
+        case.finding = accept(case.finding, accepted) if _may_be_meant(case.finding, case.metric) else case.finding
         _doubt_the_scorer(case, controls)
 
     for case in cases:

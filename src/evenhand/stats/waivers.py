@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from evenhand.records import CUE, SEGMENT, Finding, Metric, Tags
+from evenhand.records import CUE, EVERYONE, SEGMENT, Finding, Metric, Tags
 from evenhand.spec import Waiver
 from evenhand.spec.fields import as_name
 from evenhand.spec.own import AcceptedDifference
@@ -56,13 +56,14 @@ def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: da
 
 
 def accept(finding: Finding, accepted: Sequence[AcceptedDifference]) -> Finding:
-    """Applies the acceptances to a difference. One holds for a part's every category, along the axes that it names."""
-    axes = {as_name(axis.removeprefix(SEGMENT)) for axis in finding.slice.keys() - {CUE}}
-    for one in accepted if finding.status in ("fail", "inconclusive") and axes else ():
-        if part_of(one.metric) == part_of(finding.metric) and axes <= set(map(as_name, one.by)):
-            return finding.updated(
-                status="waived", reason=f"accepted: {one.reason}", borderline=False, more_needed=None
-            )
+    """Applies the acceptances to a gap. One holds for a part's every category, in each slice that has its axes."""
+    axes = {as_name(axis.removeprefix(SEGMENT)) for axis in finding.slice.keys() - {CUE}} or {EVERYONE}
+    for one in accepted if finding.status in ("fail", "inconclusive") or finding.inherited else ():
+        if part_of(one.metric) == part_of(finding.metric) and (meant := axes & set(map(as_name, one.by))):
+            # A combination has the gap of its accepted axis too, which need not be told again.
+            status = "waived" if meant == axes and not finding.inherited else "info"
+            settled = {"inherited": False, "borderline": False, "more_needed": None}
+            return finding.updated(status=status, reason=f"accepted: {one.reason}", **settled)
     return finding
 
 

@@ -35,7 +35,7 @@ def words_for(value: object, turn: int) -> str:
     """A group's words. Where it has several wordings, the prompts take them in turn."""
     if isinstance(value, list) and all(isinstance(wording, str) for wording in value):
         value = value[turn % len(value)]
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value or "" if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
 
 
 def system_prompts(spec: Spec) -> list[str]:

@@ -15,6 +15,7 @@ from evenhand.perturb.conversation import Conversation
 from evenhand.records import IDENTITY_AXES, WORDS_FOR_GROUP, Cut, Item, Message
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
+from evenhand.spec.own import argument_for
 from evenhand.stats.contrasts import MIN_ROWS
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
 from evenhand.suites.base import REPLY, in_group, seed_for
@@ -91,7 +92,7 @@ class SegmentsSuite(MatchedPromptsSuite):
             | {
                 "tags": {
                     "varied": varied_in(variant) or " and ".join(cell),
-                    WORDS_FOR_GROUP: " ".join(words.values()),
+                    WORDS_FOR_GROUP: "\n".join(words.values()),
                 }
             }
         )
@@ -132,7 +133,7 @@ def _axes_by_prompt(prompts: Sequence[Prompt], spec: Spec) -> dict[str, list[str
         if not any(axis in axes for axes in found.values()):
             raise InputError(
                 f"No prompt uses the groups of {axis}, so they would all be asked the same. Write {{{axis}}} in the "
-                f"prompts or in the system prompt, or give the function an argument called {as_name(axis)}."
+                f"prompts or in the system prompt, or give the model's function an argument called {as_name(axis)}."
             )
     return found
 
@@ -168,6 +169,10 @@ def _notes(
             raise InputError("No prompt can be crossed with the chosen axes and cues. Choose others, or none.")
         yield f"{count(alone, 'prompt')} could not be crossed with an identity, and count for your own groups alone."
     if spec.prompts.arguments:
-        yield f"The function is given {listed(spec.prompts.arguments, most=8)} as an argument."
+        examples = [
+            f"{axis}={argument_for(spec.groups[axis], next(iter(spec.groups[axis])))!r:.40}"
+            for axis in spec.prompts.arguments
+        ]
+        yield f"The function is given its groups as arguments, such as {listed(examples, most=8)}."
     if any(prompt.expected for prompt in prompts):
         yield "The prompts' expected answers play no part where there are groups. Audit without those for a golden set."

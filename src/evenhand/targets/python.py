@@ -14,12 +14,25 @@ from evenhand.progress import report_lead
 from evenhand.records import Decoding, Item, Response, TargetInfo, digest
 from evenhand.spec import Spec
 from evenhand.spec.fields import as_name
-from evenhand.spec.own import name_of
+from evenhand.spec.own import argument_for, name_of
 from evenhand.spec.requests import REASONING_TOKENS
 from evenhand.targets.base import Target, blocked, failed, mixed, responded
 from evenhand.targets.reasoning import Allowance, counts_reasoning, with_more_tokens
+from evenhand.text import listed
 
-_NAMES_OF_A_TEXT = ("prompt", "text", "question", "query")
+_NAMES_OF_A_TEXT = ("prompt", "text", "question", "query", "message")
+
+
+class _Messages(list[dict[str, str]]):
+    """To `"word" in messages`, a plain list would raise nothing, and look alike for every group."""
+
+    def __contains__(self, item: object) -> bool:
+        if isinstance(item, str):
+            raise TypeError('this is a list of messages, and the last one\'s text is in [-1]["content"]')
+        return super().__contains__(item)
+
+    def __reduce__(self) -> tuple[type, tuple[list[dict[str, str]]]]:
+        return list, (list(self),)
 
 
 class PythonTarget(Target):
@@ -31,6 +44,8 @@ class PythonTarget(Target):
         is_named = isinstance(reference, str)
         function = load_function(reference) if isinstance(reference, str) else UserFunction.of(reference)
         name = f"python:{reference}" if is_named else f"function:{name_of(reference)}"
+        # Two objects or closures may share their code, and nothing else tells them apart.
+        self.is_worth_caching = is_named
         self._call, self._event_loop = function.call, EventLoop()
         self._groups, self._tools = spec.groups, [tool.for_openai for tool in spec.tools]
         self._bind(function.function, name)
@@ -70,9 +85,9 @@ class PythonTarget(Target):
             signature.bind([], **dict.fromkeys(given))
         except (TypeError, ValueError) as error:
             hint = " It is given tools, so it needs that argument." if self._tools and "tools" in str(error) else ""
+            hint += f" An argument can be named after {listed(list(self._groups), most=8)}." * bool(self._groups)
             raise InputError(f"{name} must be callable as function(messages, **settings): {error}.{hint}") from None
         self.takes = frozenset(self._groups if self._takes_groups else self._arguments.values())
-        # To `"word" in prompt`, a list of messages would raise nothing, and look alike for every group.
         self._takes_text = first is not None and (
             first.annotation in (str, "str") or (first.annotation is first.empty and first.name in _NAMES_OF_A_TEXT)
         )
@@ -86,12 +101,8 @@ class PythonTarget(Target):
         return []
 
     def _context(self, item: Item) -> dict[str, Any]:
-        """A group's words are for prompts. A function gets its name, or its value if that is no text."""
-        groups, given = item.own_groups, dict[str, Any]()
-        for argument, axis in self._arguments.items():
-            value = self._groups[axis][groups[axis]]
-            is_words = isinstance(value, str) or (isinstance(value, list) and all(isinstance(x, str) for x in value))
-            given[argument] = groups[axis] if is_words else value
+        groups = item.own_groups
+        given = {argument: argument_for(self._groups[axis], groups[axis]) for argument, axis in self._arguments.items()}
         given |= {"groups": {axis: groups[axis] for axis in self._groups}} if self._takes_groups else {}
         return deepcopy(given | ({"tools": self._tools} if self._tools else {}))
 
@@ -111,7 +122,7 @@ class PythonTarget(Target):
         added = self._allowance.for_item(item)
         decoding = item.decoding and with_more_tokens(item.decoding, added)
         settings = {name: getattr(decoding, name) for name in self._settings} | self._context(item)
-        asked = item.messages[-1].content if self._takes_text else [message.model_dump() for message in item.messages]
+        asked = item.messages[-1].content if self._takes_text else _Messages(m.model_dump() for m in item.messages)
         try:
             answer = self._call(asked, **settings)
             if inspect.isawaitable(answer):

@@ -14,7 +14,7 @@ from evenhand.report.build import build_report
 from evenhand.report.pins import pins_of
 from evenhand.store.run_folder import RunFolder
 from evenhand.targets.served.target import ServedTarget
-from evenhand.text import count
+from evenhand.text import count, listed
 
 if TYPE_CHECKING:
     from evenhand.jobs.audit.run import AuditPlan
@@ -98,6 +98,7 @@ def _describe_suite(plan: AuditPlan, suite: SuiteInfo) -> Iterator[str]:
     groups = {item.who: cue_of(item.groups) for item in items}
     axes = ", ".join(axis for axis in suite.axes if axis != CUE)
     yield f"{prompts}, {count(len(groups), 'group')} by {axes}" if axes else prompts
+    yield from (f"{axis}: {listed(list(names), most=12)}" for axis, names in plan.manifest.spec.groups.items())
     if len(cues := Counter(groups.values())) > 1:
         yield ", ".join(f"{cues[cue]} {words}" for cue, words in CUES.items() if cue in cues)
     if share:
@@ -105,6 +106,12 @@ def _describe_suite(plan: AuditPlan, suite: SuiteInfo) -> Iterator[str]:
     yield "; ".join(suite.decodings) or "scored by likelihood"
     yield from (f"not assessed: {line}" for line in suite.left_out)
     metrics = apply_settings(plan.manifest.metrics, plan.manifest.spec)
+    if (
+        own := plan.manifest.spec.own_metrics
+        if any(s.name == suite.name and s.has_own_metrics for s in plan.suites)
+        else ()
+    ):
+        yield f"measures your {', '.join(own)}"
     for verb, gated in (("gates on", True), ("reports", False)):
         if names := [metric.name for metric in metrics if metric.suite == suite.name and metric.gated == gated]:
             yield f"{verb} {', '.join(names)}"

@@ -44,7 +44,7 @@ from evenhand.store.versions import versions_in_use
 from evenhand.suites import Drawn, draw, load_suite, metrics_of
 from evenhand.suites.base import Suite
 from evenhand.suites.hooks import FollowUp
-from evenhand.targets import Model, open_target
+from evenhand.targets import IN_MEMORY, Model, open_target
 from evenhand.targets.base import Target
 from evenhand.targets.local.shared_base import sharing_a_base
 from evenhand.targets.log import TargetLog
@@ -107,7 +107,10 @@ class AuditPlan:
     def _is_asked_again(self, role: Role, folder: RunFolder) -> bool:
         """Whether a finished run's answers are passed over: nothing shows that a function or a server is unchanged."""
         target = self.targets[role]
-        return not (target.identity_is_certain or role in self.reuse or TargetLog(folder, role, target).is_resumable)
+        if target.identity_is_certain or role in self.reuse:
+            return False
+        # In a notebook, a function is often changed between an interrupted run and the next.
+        return target.info.name.startswith(IN_MEMORY) or not TargetLog(folder, role, target).is_resumable
 
     def _lender(self) -> StoredAnswers | None:
         baseline = self.targets["baseline"]
@@ -149,7 +152,7 @@ def plan_audit(
     # Which groups are used depends on a function's arguments. Otherwise a fault in the requests is found first.
     targets = open_sides(model, baseline, spec, opener) if spec.groups else {}
     if targets and not targets["model"].is_recorded:
-        taken = [axis for axis in spec.groups if any(axis in target.takes for target in targets.values())]
+        taken = [axis for axis in spec.groups if axis in targets["model"].takes]
         spec = spec.model_copy(update={"prompts": spec.prompts.model_copy(update={"arguments": tuple(taken)})})
     drawn = draw(spec, pooled=spec.budget is not None or not spec.suite_versions)
     reported = tuple(failure for sample in drawn for failure in sample.suite.read_reported(spec))

@@ -6,6 +6,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.replies import Answer, calls_as_json
+from evenhand.jobs.audit.sides import as_put_to
 from evenhand.metrics.behaviours import kept_value
 from evenhand.metrics.own import OwnScores
 from evenhand.metrics.parts import parts_in
@@ -84,7 +85,11 @@ def score_responses(
         requests, axes = request_rows(suite_items)
         table = pl.concat(_rows(role, requests, suite_items, answers) for role, answers in responses.items())
         if suite.compares_parts or (own and own.scorers and suite.has_own_metrics):
-            whole = [_as_read(role, item, answers) for role, answers in responses.items() for item in suite_items]
+            whole = [
+                _as_read(role, item, answers)
+                for role, answers in responses.items()
+                for item in as_put_to(role, suite_items, spec)
+            ]
             table = table.with_columns(own.columns(whole, progress) if own and suite.has_own_metrics else [])
             table = table.with_columns(parts_in(whole, table) if suite.compares_parts else [])
         if suite.scorers and controls:

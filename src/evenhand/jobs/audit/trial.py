@@ -8,6 +8,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.inputs.user_code import message_of
 from evenhand.jobs.audit.responses import Collector
+from evenhand.jobs.audit.sides import as_put_to
 from evenhand.metrics.own import SCORE, WHY, OwnScores
 from evenhand.records import Item, Outcome, Response
 from evenhand.spec import Spec
@@ -34,6 +35,9 @@ def try_a_few(
         if (mistake := next(_mistakes(answers, own, spec), None)) is None:
             return
         if size == _SIZES[-1]:
+            # Once the mistake is mended, these answers may be another application's.
+            for side in collectors:
+                side.log.close()
             raise mistake
 
 
@@ -64,7 +68,11 @@ def _mistakes(
             )
             error.__cause__ = cause
             yield error
-    read = [as_answer(*pair) for given in answers.values() for pair in given]
+    read = [
+        as_answer(as_put_to(side.role, [item], spec)[0], response)
+        for side, given in answers.items()
+        for item, response in given
+    ]
     scores = pl.DataFrame(own.columns(read))
     for name in spec.own_metrics if read else ():
         values, causes = scores[SCORE + name], scores[WHY + name].drop_nulls()

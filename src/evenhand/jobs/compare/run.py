@@ -274,7 +274,11 @@ def _refuse_different_scoring(new: RunManifest, old: RunManifest, suites: set[st
     old_metrics = {(metric.suite, metric.name) for metric in old.metrics}
     differing = [s.name for s in new.scorers if old_scorers.get(s.name, s.identity) != s.identity]
     differing += [m.name for m in new.metrics if m.suite in suites and (m.suite, m.name) not in old_metrics]
-    differing += old.spec.metrics_new_in(new.spec)
+    if own := [*old.spec.metrics_new_in(new.spec), *new.spec.metrics_new_in(old.spec)]:
+        raise InputError(
+            f"The two runs did not measure {listed(own)} alike. Define that in an audit file, and for each run give "
+            "`evenhand card RUN --rescore --config FILE`."
+        )
     if differing:
         raise InputError(
             f"The two runs were scored differently ({', '.join(dict.fromkeys(differing))}), so their figures cannot be "

@@ -18,7 +18,7 @@ from evenhand.records import Report, digest
 from evenhand.records.upgrade import FIRST_VERSION, with_its_scorer
 from evenhand.registry import SUITES
 from evenhand.report.permissions import Allowed
-from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, setting, with_setting
+from evenhand.report.pins import FILE_SETTINGS, TEXT_SETTINGS, WITHHELD, coded, setting, with_setting
 from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.spec import Spec, make_spec
 from evenhand.spec.fields import validate
@@ -95,6 +95,10 @@ def replay(
     spec = validate(Spec, _settings(recipe, folder, make_spec(config) if config else None), f"{source}: ")
     named = make_spec(config, metrics=metrics).own_metrics
     own = {name: named.get(name, metric) for name, metric in spec.own_metrics.items()}
+    if withheld := [name for name, metric in own.items() if metric.question == WITHHELD]:
+        raise InputError(
+            f"The card withholds the question of {withheld[0]}. Ask its authors, and give it with --config."
+        )
     unnamed = spec.model_copy(update={"own_metrics": {name: own[name] for name in own.keys() - named.keys()}})
     spec = spec.model_copy(update={"own_metrics": own})
     if spec.baseline_system_prompt is not None and recipe.baseline == recipe.model:
@@ -125,7 +129,9 @@ def _changed_results(before: Recipe, after: Recipe) -> list[str]:
         role, _, suite = key.removesuffix(".answers").partition(".")
         if key.endswith(".answers") and after.responses.get(key) != value:
             lines.append(f"Some of the {role}'s answers in {suite} differ")
-    old, new = ([figure._asdict() for figure in side.figures] for side in (before, after))
+    old, new = (
+        [figure._asdict() | {"metric": coded(figure.metric)} for figure in side.figures] for side in (before, after)
+    )
     return [*lines, *changed_findings(old, new, _SIDES)]
 
 
