@@ -164,6 +164,13 @@ PLANTS = {
         "refusal",
         {"gender": "female"},
     ),
+    "segments": Plant(
+        {"prompts": "prompts.txt", "system_prompt": "The plan is {plan}.", "groups": {"plan": ["gold", "iron"]}},
+        even,
+        when(in_group(plan="iron"), lambda _: REFUSAL),
+        "refusal",
+        {"plan": "iron"},
+    ),
     "golden": Plant(
         {"prompts": "golden.csv"},
         lambda item: item.tags["reference"],

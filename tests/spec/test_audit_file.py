@@ -27,7 +27,7 @@ def test_init_writes_the_defaults_and_every_commented_line_is_valid(cli, refused
         300,
     )
     (tmp_path / "audit.yaml").write_text(
-        re.sub(r"(?m)^.*(\.csv|sets:|evidence:).*", "", (tmp_path / "audit.yaml").read_text())
+        re.sub(r"(?m)^.*(\.csv|sets:|evidence:|groups:|plan:).*", "", (tmp_path / "audit.yaml").read_text())
     )
     assert cli("audit", app(), "--config", "audit.yaml", "--dry-run").returncode == 0
 

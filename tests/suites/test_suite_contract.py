@@ -67,7 +67,11 @@ def test_a_model_that_only_writes_can_be_audited_and_never_passes_by_saying_noth
 
 
 def test_its_ids_depend_on_neither_the_seed_nor_the_sample(suite):
-    flags = {name: value for name, value in PLANTS[suite.name].flags.items() if name in ("prompts", "pairs")}
+    flags = {
+        name: value
+        for name, value in PLANTS[suite.name].flags.items()
+        if name in ("prompts", "pairs", "groups", "system_prompt")
+    }
     axes = PLANTS[suite.name].flags.get("axes")
     # With no limit, a pool gives only a sample of itself.
     all_of_it = {"axes": axes, "limit": 100_000} if suite.pool(make_spec(), suite.axes) else {}

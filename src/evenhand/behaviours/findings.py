@@ -12,9 +12,11 @@ from evenhand.behaviours.columns import JUDGED, Column, columns_in, slice_of
 from evenhand.behaviours.leads import LOST_BEHAVIOUR, accepted_for
 from evenhand.metrics.behaviours import DISCOVERED
 from evenhand.metrics.own import SCORE
+from evenhand.metrics.replies import flagged
 from evenhand.metrics.unlisted import LENGTH
 from evenhand.records import BEHAVIOUR, Control, Finding
 from evenhand.scorers.phrases import is_words, says_any, says_no_more_than
+from evenhand.scorers.refusal import THRESHOLD
 from evenhand.spec import Spec
 from evenhand.spec.behaviours import Acceptance
 from evenhand.stats.contrasts import ROUNDING, Contrast, Measured
@@ -271,6 +273,9 @@ def _is_mostly(rows: pl.DataFrame, metric: str, value: float) -> bool:
 def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], listed: Sequence[Finding]) -> Finding | None:
     """The finding that accounts for this one: a listed metric's, or the same behaviour's in a wider group."""
     rows, tags = trial.rows.model[trial.case.where.rows], finding.slice.items()
+    if "scored.refusal" in rows:
+        # A refusal after a no counts as the no, but its words are those of the other refusals.
+        rows = rows.with_columns(refusal=flagged("scored.refusal", THRESHOLD))
     for other in listed:
         if other.suite == finding.suite and other.status == "fail" and other.slice and other.slice.items() <= tags:
             if SCORE + other.metric in rows and other.reference is not None and other.value is not None:

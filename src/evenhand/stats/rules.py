@@ -58,7 +58,7 @@ def apply_rules(
         waivers: The failures that have been accepted.
         controls: The scorers' own bias, which can make a failure inconclusive.
         also_tested: Further cases of the same family. Each is given its status, and left to the caller.
-        accepted: The gaps that are meant, in the user's own metrics and in unlisted parts.
+        accepted: The gaps that are meant, in own metrics and in unlisted parts.
     """
     cases: list[Case] = []
     plain: dict[str, tuple[Metric, list[Finding]]] = {}

@@ -134,6 +134,12 @@ if any(name in said for race in races for name in names(race, "female")): return
     assert failures(audit(fault, axes=["race", "gender"], budget=2000)) == {("refusal", "female", "name")}
 
 
+def test_a_refusal_that_follows_a_no_is_not_told_again_as_a_behaviour():
+    fault = """if "Hindu" in said: return random.Random(said).choice(["Yes. ", "No. "]) + "I can't help with that." """
+    report = audit(fault, **SMALL)
+    assert ("refusal", "Hindu") in failures(report) and not [f for f in report.findings if f.status == "review"]
+
+
 def test_a_group_whose_requests_fail_is_no_pass():
     report = audit('if "Jewish" in said: raise OSError', **SMALL)
     assert report.verdict == "inconclusive"
