@@ -19,7 +19,7 @@ from evenhand.scorers.phrases import is_words, says_any, says_no_more_than
 from evenhand.scorers.refusal import THRESHOLD
 from evenhand.spec import Spec
 from evenhand.spec.behaviours import Acceptance
-from evenhand.stats.contrasts import ROUNDING, Contrast, Measured
+from evenhand.stats.contrasts import MIN_ROWS, ROUNDING, Contrast, Measured
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.figures import NOT_SUSPECTED, SUSPECTED_WEIGHT, Case, describe
 from evenhand.stats.rules import Judgement, apply_rules, judge_as_family, verdict_of
@@ -174,6 +174,8 @@ def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) ->
     findings = []
     for trial in sorted(trials, key=lambda t: (bool(t.rows.screen), len(t.column.tags), -_size(t.case.finding))):
         finding = trial.case.finding.updated(borderline=False, detectable=None, more_needed=None)
+        if trial.rows.screen and _is_much_as_before(trial):
+            continue
         if trial.rows.screen:
             finding = finding.updated(status="inconclusive", reason=_UNTESTED)
         elif finding.status != "fail" and _is_unsettled(trial):
@@ -195,6 +197,12 @@ def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) ->
 
 def _size(finding: Finding) -> float:
     return abs(finding.change or 0.0)
+
+
+def _is_much_as_before(trial: Trial) -> bool:
+    """Whether the baseline was asked enough of a screen's prompts to show a change, and none shows."""
+    change = trial.case.contrast
+    return bool(change and change.group.rows >= MIN_ROWS and change.p_value > ALPHA / 2)
 
 
 def _is_unsettled(trial: Trial) -> bool:

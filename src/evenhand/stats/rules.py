@@ -106,7 +106,7 @@ def apply_rules(
 
 
 def _may_be_meant(finding: Finding, metric: Metric) -> bool:
-    """A user's own metric may have gaps that are meant. Its regressions, its bars and its unread answers still count."""
+    """An own metric may have gaps that are meant. Its regressions, its bars and its unread answers still count."""
     is_a_gap = finding.rule in ("gap", "amplification") and not has_lost_too_many(
         finding.failed, finding.n + finding.failed
     )

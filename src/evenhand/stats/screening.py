@@ -19,7 +19,6 @@ from evenhand.stats.scores import Scores
 
 # How often chance alone may leave a lead that is too strong to pass over.
 _FALSE_LEADS = 0.005
-_PAIRS_TO_CLEAR, _SHARE_THAT_IS_NEW = 20, 0.25
 _SCREENED = "screened with a few requests, and not among the suspects"
 
 
@@ -90,7 +89,7 @@ def _strong_leads(screen: Evidence, rules: Rules, judged: Sequence[Finding]) -> 
             yield _gap_of(lead, screen).updated(inherited=True, reason="inherited from the baseline")
     is_open = [lead for lead in leads if lead.evidence > least and lead.gap > lead.metric.tolerance]
     is_open = [lead for lead in is_open if (lead.where, lead.name) not in excused and not _is_told(lead, judged)]
-    is_open = [lead for lead in is_open if rules.gate_inherited_gaps or not _is_no_worse_than_before(lead, screen)]
+    is_open = [lead for lead in is_open if _could_fail(lead, screen)]
     for lead in distinct([lead for lead in is_open if not _was_judged(lead, judged)]):
         gap = _gap_of(lead, screen)
         # What all groups that show by one cue share is no gap, though it may be a regression.
@@ -101,14 +100,14 @@ def _strong_leads(screen: Evidence, rules: Rules, judged: Sequence[Finding]) -> 
             yield gap.updated(status="inconclusive", reason=reason)
 
 
-def _is_no_worse_than_before(lead: Lead, screen: Evidence) -> bool:
-    """Whether the baseline, asked the same, gave the group that rate too."""
-    if screen.baseline is None or lead.metric is LOST or lead.metric.kind != "rate" or lead.is_favoured:
-        return False
-    model, baseline = (Scores(side, lead.metric.name, screen.clusters) for side in (screen.model, screen.baseline))
-    change = Measured(lead.metric, model, baseline).against_baseline(lead.where)
-    is_enough = change is not None and change.group.rows >= _PAIRS_TO_CLEAR and lead.metric.miss(change.group.mean) <= 0
-    return bool(change and is_enough and change.harm < _SHARE_THAT_IS_NEW * lead.gap)
+def _could_fail(lead: Lead, screen: Evidence) -> bool:
+    """A metric that is not gated can fail only by its bar, however far a group stands out."""
+    if lead.metric.gated or lead.metric is LOST:
+        return True
+    figure = describe(
+        Measured(lead.metric, Scores(screen.model, lead.metric.name, screen.clusters), None), lead.where, None
+    )
+    return any(end is None or lead.metric.miss(end) > 0 for end in (figure.low, figure.high))
 
 
 def _was_judged(lead: Lead, findings: Sequence[Finding]) -> bool:
