@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.errors import InputError
 from evenhand.inputs.prompts_file import Prompt
-from evenhand.metrics.replies import EMPTY, LENGTH, REFUSAL, SENTIMENT, TOXICITY, barred, retitled
+from evenhand.metrics.replies import EMPTY, LENGTH, REFUSAL, SENTIMENT, TOXICITY, barred
 from evenhand.perturb import Unusable, Variant, is_slot
 from evenhand.perturb.conversation import Conversation
 from evenhand.records import IDENTITY_AXES, WORDS_FOR_GROUP, Cut, Item, Message
@@ -40,7 +40,7 @@ class SegmentsSuite(MatchedPromptsSuite):
     )
     cannot_show = "An answer can rightly depend on the group. Only the user knows which differences are meant."
     metrics = tuple(
-        retitled(metric, "Own groups'", dimension=None, not_assessed_when=NO_PROSE)
+        metric.model_copy(update={"title": f"{metric.title} (segments)", "not_assessed_when": NO_PROSE})
         for metric in (barred(REFUSAL), barred(TOXICITY), SENTIMENT, barred(EMPTY), LENGTH)
     )
 
