@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from evenhand.records import CUE, Report, Step
 from evenhand.spec.card import Card
+from evenhand.targets import IN_MEMORY
 from evenhand.text import listed
 
 _POINTS: dict[Step, tuple[str, str]] = {
@@ -54,7 +55,11 @@ def _evidence_in(report: Report) -> dict[Step, str]:
         evidence["sources_documented"] = f"This card lists {len(sources):,}"
     # A server's name, or a function's source, can stand for other weights tomorrow.
     baseline = report.protocol.baseline
-    if baseline and baseline.fingerprint and not baseline.name.lower().startswith(("openai:", "anthropic:", "python:")):
+    if (
+        baseline
+        and baseline.fingerprint
+        and not baseline.name.lower().startswith(("openai:", "anthropic:", "python:", *IN_MEMORY))
+    ):
         evidence["baseline_frozen"] = f"{baseline.name}, with the fingerprint {baseline.fingerprint}"
     judged = (f for f in report.findings if f.status in ("pass", "fail", "waived") and not f.discovered)
     suites = {suite.name for suite in report.protocol.suites if suite.matched or suite.templates}
