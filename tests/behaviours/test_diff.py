@@ -220,7 +220,9 @@ def test_masking_hides_names_pronouns_and_a_groups_own_words():
 @given(st.lists(st.text(min_size=1).map(str.strip).filter(bool), min_size=1, max_size=3, unique=True), st.text())
 def test_any_phrase_survives_the_lines_to_paste_and_any_text_its_marking(phrases, text):
     phrases = [f"{phrase}." for phrase in phrases]
-    finding = evenhand.Finding.model_construct(status="review", slice={"plan": text}, phrases=phrases, is_lost=False)
+    finding = evenhand.Finding.model_construct(
+        metric="behaviour", status="review", slice={"plan": text}, phrases=phrases
+    )
     [entry] = yaml.safe_load("\n".join(lines_to_accept([finding])))["accepted_behaviours"]
     assert (entry["slice"], entry["phrases"]) == ({"plan": text}, phrases)
     assert "".join(in_pieces(text + phrases[0], phrases)) == text + phrases[0]

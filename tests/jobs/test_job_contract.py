@@ -123,6 +123,8 @@ def test_a_job_keeps_the_contract(job, cli, refused):
 def test_every_flag_of_a_command_is_an_argument_of_its_function(command, functions):
     arguments = {name for function in functions for name in inspect.signature(getattr(evenhand, function)).parameters}
     spelled_otherwise = {"no_baseline": "baseline", "discover_in": "discover", "no_text": "keep_text"}
+    # The function reads a `Path` that it is given.
+    spelled_otherwise["system_prompt_file"] = "system_prompt"
     # These choose what is printed of the report.
     arguments |= {"check", "require", "verify"} if command == "card" else set()
     for param in typer.main.get_command(evenhand.cli.app).commands[command].params:

@@ -272,10 +272,10 @@ def _verdicts(trial: Trial, *, is_doubted: bool) -> tuple[str | None, str | None
     return None, label
 
 
-def _is_mostly(rows: pl.DataFrame, metric: str, value: float) -> bool:
-    """Whether most of the answers that say it have that value."""
-    saying = rows.filter(pl.col(BEHAVIOUR) == 1)
-    return metric in rows and 2 * (saying[metric] == value).sum() > saying.height
+def _is_mostly(rows: pl.DataFrame, metric: str, value: float, *, is_lost: bool = False) -> bool:
+    """Whether most of the answers that say it, or that lack what `is_lost`, have that value."""
+    showing = rows.filter(pl.col(BEHAVIOUR) == float(not is_lost))
+    return metric in rows and 2 * (showing[metric] == value).sum() > showing.height
 
 
 def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], listed: Sequence[Finding]) -> Finding | None:
@@ -293,7 +293,8 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
                     return other
                 continue
             bad = 0.0 if other.metric == "decision" else 1.0
-            if other.metric in _LOSE_EVERYTHING if finding.is_lost else _is_mostly(rows, other.metric, bad):
+            loses_everything = finding.is_lost and other.metric in _LOSE_EVERYTHING
+            if loses_everything or _is_mostly(rows, other.metric, bad, is_lost=finding.is_lost):
                 return other
     sentences = trial.said["sentence"].to_list()
     for other in told:

@@ -108,7 +108,7 @@ grid:
 def test_the_users_own_prompts_are_framed_within_a_budget():
     Path("own.txt").write_text("\n".join(f"He has {n} {{apples}}. What can he bake?" for n in range(2, 12)))
     text = """
-prompts: own.txt
+prompts: {file: own.txt, as_written: [apples]}
 grid:
   families: {plain: "As a {context}: {prompt}", terse: ["Be brief, {context}. {prompt}", "{context}! {prompt}"]}
   contexts: [nurse, engineer]
