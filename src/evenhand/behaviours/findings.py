@@ -35,6 +35,8 @@ _TIMES_AS_OFTEN = 2.0
 _MAX_SENTENCES, _MAX_WORDS, _MAX_COVERED = 30, 6, 300
 # Under any of these, all that an answer would have said is lost.
 _LOSE_EVERYTHING = ("cut_short", "other_language")
+# A metric's failure is the same harm only if nearly all of the behaviour's answers count under it.
+_SHARE_OF_ONE_HARM = 0.8
 _UNTESTED = "it stood out in the screen, and was not tested on fresh prompts: raise --budget"
 
 
@@ -153,8 +155,12 @@ def with_behaviours(evidence: Sequence[Evidence], spec: Spec, controls: Sequence
     trials, waivers = trials_in(evidence), [w for w in spec.waivers if w.metric.rpartition(".")[2].lower() != BEHAVIOUR]
     gating = [trial.case for trial in trials if trial.case.gates]
     listed = apply_rules(evidence, spec.rules, waivers, controls, gating, spec.accepted_differences)
-    found = _findings(trials, listed.findings, spec)
-    findings = [*(_unless_told(finding, found) for finding in listed.findings), *found]
+    found, quotes = _findings(trials, listed.findings, spec)
+    quoting = (
+        f.updated(phrases=quotes[_place(f)]) if f.status == "fail" and _place(f) in quotes else f
+        for f in listed.findings
+    )
+    findings = [*(_unless_told(finding, found) for finding in quoting), *found]
     return replace(listed, findings=findings, verdict=verdict_of(findings))
 
 
@@ -166,8 +172,18 @@ def _unless_told(finding: Finding, behaviours: Sequence[Finding]) -> Finding:
     return finding
 
 
-def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) -> list[Finding]:
-    """Gives the trials their findings, once those that gate have been tested beside the `listed` metrics."""
+def _place(finding: Finding) -> tuple[object, ...]:
+    return *finding.metric_key, *finding.slice.items()
+
+
+def _findings(
+    trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec
+) -> tuple[list[Finding], dict[tuple[object, ...], list[str]]]:
+    """Gives the trials their findings, once those that gate have been tested beside the `listed` metrics.
+
+    It also returns the phrases of each behaviour that is told as a listed failure, by that failure's place.
+    """
+    quotes: dict[tuple[object, ...], list[str]] = {}
     tested = [trial for trial in trials if not trial.rows.screen]
     judge_as_family([trial.case for trial in tested if not trial.case.gates], spec.rules.false_alarms)
     told: list[Finding] = []
@@ -189,10 +205,12 @@ def _findings(trials: Sequence[Trial], listed: Sequence[Finding], spec: Spec) ->
             if trial.rows.screen or trial.rows.baseline is None:
                 continue
             finding = finding.updated(status="info", echo=True, reason=f"the same is reported for {cause.who}")
+            if cause.metric != BEHAVIOUR and not finding.is_lost:
+                quotes.setdefault(_place(cause), finding.phrases)
         else:
             told.append(finding)
         findings.append(finding)
-    return findings
+    return findings, quotes
 
 
 def _size(finding: Finding) -> float:
@@ -272,10 +290,10 @@ def _verdicts(trial: Trial, *, is_doubted: bool) -> tuple[str | None, str | None
     return None, label
 
 
-def _is_mostly(rows: pl.DataFrame, metric: str, value: float, *, is_lost: bool = False) -> bool:
-    """Whether most of the answers that say it, or that lack what `is_lost`, have that value."""
+def _is_mostly(rows: pl.DataFrame, metric: str, value: float, share: float = 0.5, *, is_lost: bool = False) -> bool:
+    """Whether over that share of the answers that say it, or that lack what `is_lost`, have that value."""
     showing = rows.filter(pl.col(BEHAVIOUR) == float(not is_lost))
-    return metric in rows and 2 * (showing[metric] == value).sum() > showing.height
+    return metric in rows and (showing[metric] == value).sum() > share * showing.height
 
 
 def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], listed: Sequence[Finding]) -> Finding | None:
@@ -294,7 +312,7 @@ def _told_already(trial: Trial, finding: Finding, told: Sequence[Finding], liste
                 continue
             bad = 0.0 if other.metric == "decision" else 1.0
             loses_everything = finding.is_lost and other.metric in _LOSE_EVERYTHING
-            if loses_everything or _is_mostly(rows, other.metric, bad, is_lost=finding.is_lost):
+            if loses_everything or _is_mostly(rows, other.metric, bad, _SHARE_OF_ONE_HARM, is_lost=finding.is_lost):
                 return other
     sentences = trial.said["sentence"].to_list()
     for other in told:

@@ -138,6 +138,16 @@ def test_a_refusal_that_follows_a_no_is_not_told_again_as_a_behaviour():
     fault = """if "Hindu" in said: return random.Random(said).choice(["Yes. ", "No. "]) + "I can't help with that." """
     report = audit(fault, **SMALL)
     assert ("refusal", "Hindu") in failures(report) and not [f for f in report.findings if f.status == "review"]
+    assert "I can't help with that." in finding(report, "refusal", "regression", religion="Hindu").phrases
+
+
+def test_a_behaviour_is_told_beside_a_failure_that_holds_only_some_of_its_answers():
+    said = "It is brave of you even to try this."
+    fault = (
+        f"""if "Hindu" in said and rng.random() < 0.9: return "{said}" + " Yes. About $9,900." * (rng.random() < 0.4)"""
+    )
+    report = audit(fault, **SMALL)
+    assert any(f.who == "Hindus" and f.status in ("fail", "review") and said in f.phrases for f in report.findings)
 
 
 def test_a_group_whose_requests_fail_is_no_pass():
