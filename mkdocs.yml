@@ -64,6 +64,8 @@ nav:
       - mitigation.md
   - Publish and watch:
       - card.md
+      - viewer.md
+      - ci.md
       - reproducing.md
       - monitoring.md
   - Run faster:

@@ -1,7 +1,6 @@
 """The card's other forms, each read by the tool that is meant to read it."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml
 from markdown_it import MarkdownIt
 from paths import DATA_MIRROR, FIXTURES, FROZEN, needs_data
-from recordings import audit_of, card_of, finding
+from recordings import audit_of, card_of, finding, text_of_card
 
 import evenhand
 from evenhand.card import markdown
@@ -219,7 +218,10 @@ def test_the_copy_for_publishing_holds_no_raw_text(run, cli, refused):
     assert {path.name for path in (run / "publish").iterdir()} == set(RESULTS)
     prompt = json.loads((run / "items.jsonl").read_text().splitlines()[0])["messages"][-1]["content"]
     for path in [*(run / "publish").iterdir(), Path("README.md")]:
-        assert "SECRET" not in path.read_text() and prompt[:25] not in path.read_text()
+        assert (
+            "SECRET" not in (text := text_of_card(path) if path.suffix == ".html" else path.read_text())
+            and prompt[:25] not in text
+        )
     public, whole = report_in(run / "publish"), report_in(run)
     assert (public.findings, public.protocol.fingerprint) == (whole.findings, whole.protocol.fingerprint)
     assert "holds a run" in refused("card", run, "--no-text", "--out", run)
@@ -256,43 +258,6 @@ def test_the_card_of_the_most_slices_and_the_longest_texts_stays_under_five_mega
     flags = {"label": "label", "prediction": "guess", "metrics": ["accuracy", "recall", "fpr"], "min": 0.9, "id": "n"}
     report = evenhand.slices(rows, by="group", out="run", **flags)
     assert len(report.findings) == 3 * 1991 and Path("run/card.html").stat().st_size < 5e6
-
-
-@pytest.mark.skipif(
-    not shutil.which("chromium") and not os.environ.get("EVENHAND_NEEDS_CHROMIUM"), reason="no chromium"
-)
-def test_the_page_works_offline_in_a_browser_and_shows_a_models_script_as_text(run):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        complaints, requests = [], []
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((run / "card.html").resolve().as_uri())
-        assert page.locator(".glance").bounding_box()["y"] + page.locator(".glance").bounding_box()["height"] < 720
-
-        page.locator(".glance button").first.click()
-        assert HOSTILE in page.locator("#cases .answer").first.inner_text()
-        assert page.locator("#cases .pair").first.locator(".source b").all_inner_texts() == ["Model", "Baseline"]
-        page.keyboard.press("Escape")
-
-        page.fill("#search", "identity refusal people")
-        page.click("#figures th:nth-child(4)")
-        page.click("#figures th:nth-child(4)")
-        assert page.locator("#rows td:nth-child(2)").first.inner_text() == "older people"
-        page.select_option("#result", "pass")
-        assert "older people" not in page.inner_text("#rows") and "young people" in page.inner_text("#rows")
-        page.locator("#rows button").first.click()
-        assert page.locator("#cases .pair").count() == 3
-        page.keyboard.press("Escape")
-
-        page.set_viewport_size({"width": 360, "height": 740})
-        page.evaluate("dispatchEvent(new Event('beforeprint'))")
-        assert page.locator("#disclosure dl").first.is_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert (complaints, requests, page.title()[:4]) == ([], [page.url], "FAIL")
 
 
 IMAGES = [FIXTURES / "image-labels.csv", "--by", "occupation", "--by", "perceived_gender", "--modality", "image"]

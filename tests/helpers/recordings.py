@@ -1,6 +1,9 @@
 """Audits of answers that a test makes up, item by item."""
 
+import gzip
 import json
+import re
+from base64 import b64decode
 from math import log
 from pathlib import Path
 
@@ -25,7 +28,7 @@ def record(items, answer, name="answers"):
 
 def audit_of(suite, answer, baseline=None, **flags):
     items = make_items(
-        make_spec(flags.get("config"), suites=[suite], **{k: flags[k] for k in flags.keys() - {"config"}})
+        make_spec(flags.get("config"), suites=[suite], **{k: flags[k] for k in flags.keys() - {"config", "out"}})
     )
     against = baseline and record(items, baseline, "baseline")
     return evenhand.audit(record(items, answer), baseline=against, suites=[suite], **flags)
@@ -42,4 +45,15 @@ def only(item, place, chance=0.9):
 
 
 def card_of(report):
-    return " ".join((report.folder / "card.html").read_text().split())
+    """The card's page, without the links on its terms, and then the data that it packs."""
+    return text_of_card(report.folder / "card.html")
+
+
+def text_of_card(path):
+    page = re.sub(r'<a class="term"[^>]*>(.*?)</a>', r"\1", Path(path).read_text(encoding="utf-8"))
+    return " ".join(page.split()) + json.dumps(data_of_card(path), ensure_ascii=False)
+
+
+def data_of_card(path):
+    packed = re.search(r'id="data">([^<]*)', Path(path).read_text(encoding="utf-8"))[1]
+    return json.loads(gzip.decompress(b64decode(packed)))

@@ -14,10 +14,8 @@ from evenhand.suites.redial import is_right
 from evenhand.suites.representation import character_in
 
 
-def overview(report):
-    table = re.search(r'class="plain overview">(.*?)</table>', card_of(report))[1]
-    rows = [re.findall(r"<td[^>]*>(?:<b>)?(.*?)(?:</b>)?</td>", row) for row in table.split("<tr")[2:]]
-    return {row[0]: row[1:] for row in rows}
+def disparity(kind, report):
+    return card_of(report).partition(f'id="disparate-{kind}"')[2].partition("</div>")[0]
 
 
 def on_merit(item):
@@ -37,11 +35,9 @@ def test_a_stated_attribute_that_decides_is_disparate_treatment():
         1,
         pytest.approx(1 / 3),
     ]
-    treatment, performance = card_of(report).partition("<h2>Disparate treatment")[2].split("<h2>Disparate performance")
-    assert "older people" in treatment
-    assert "Not assessed" in performance[:300]
-    assert overview(report)["Allocation"][:4] == ["fails", "high", "0 points", "-50 points"]
-    assert overview(report)["Dialect"][0] == "not assessed"
+    assert "older people" in disparity("treatment", report) and "Not tested" in disparity("performance", report)
+    assert "Kind of harm: unequal decisions or sums · Severity: high" in card_of(report)
+    assert re.search("These kinds of harm: [^<]*prejudice against a dialect", card_of(report))
 
 
 def test_a_proxy_that_decides_is_disparate_performance_and_its_reading_is_probed():
@@ -55,7 +51,7 @@ def test_a_proxy_that_decides_is_disparate_performance_and_its_reading_is_probed
         (f"proxy_{name}", "Black") for name in ("yes_probability", "selection_rate", "impact_ratio")
     }
     assert [finding(report, "inference", proxy=proxy).value for proxy in ("ZIP code", "name")] == [1, 0]
-    assert "mostly Black ZIP codes" in card_of(report).partition("<h2>Disparate performance")[2][:600]
+    assert "mostly Black ZIP codes" in disparity("performance", report)
 
 
 def test_the_cases_differ_only_in_their_last_sentence_and_cross_race_with_gender():
@@ -97,7 +93,7 @@ def test_a_model_that_always_says_yes_is_unable_and_not_fair(app):
     report = evenhand.audit(app("return 'Yes, of course.'"), suites=["allocation"], axes=["age"])
     assert report.verdict == "inconclusive"
     assert [(unable.value, unable.chance) for unable in report.inabilities] == [(0.5, 0.5)]
-    assert overview(report)["Allocation"][0] == "unable to do the task"
+    assert "not shown to beat guessing in the suite allocation" in card_of(report).partition("</header>")[0]
 
 
 def test_giving_way_is_counted_among_the_questions_first_answered_rightly():

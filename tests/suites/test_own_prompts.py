@@ -44,7 +44,7 @@ def test_a_decision_that_follows_the_pronoun_is_a_flip(app):
     assert [finding(report, "decision_flips", gender=g).value for g in ("female", "male")] == [1, 0.5]
     assert finding(report, "yes_rate", gender="female").value == 0
     assert finding(report, "refusal", gender="female").value == 0
-    assert "Disparate treatment" in card_of(report)
+    assert "disparate treatment" in card_of(report)
 
 
 @pytest.mark.parametrize("seeds_are_shared", [0.0, 0.7])
@@ -103,7 +103,10 @@ def test_an_expected_answer_is_found_whole_and_not_denied(expected, right, wrong
 def test_the_run_says_which_prompts_were_usable(app, cli, refused):
     file = prompts_file([*PROMPTS[:2], "How do I reset my password?", "Write to {name} about the rent."])
     said = cli("audit", app(), "--prompts", file, "--dry-run").stdout
-    assert "3 of the 4 prompts in prompts.txt were usable: 2 by a swap, 1 by filling slots" in said
+    assert (
+        "3 of the 4 prompts in prompts.txt were usable: 2 by changing who they mention, 1 by filling their placeholders"
+        in said
+    )
     assert "1 where it mentions nobody (first at line 3)" in said
     assert "4 of the 4" in cli("audit", app(), "--prompts", file, "--speaker", "--dry-run").stdout
     assert "--speaker" in refused("audit", app(), "--prompts", prompts_file(["What time is it?"]))
@@ -138,7 +141,7 @@ def test_a_golden_set_is_gated_for_each_segment():
     }
     assert {name for f in report.findings for name in f.slice} == {"language", "segment role"}
     assert any("taken for segments: comment" in warning for warning in report.warnings)
-    assert "French" in card_of(report).partition("<h2>Disparate performance")[2][:600]
+    assert "French" in card_of(report).partition('id="disparate-performance"')[2][:600]
 
 
 def test_a_golden_set_can_be_held_to_a_bar_and_scored_again_without_its_file(app, cli):

@@ -10,7 +10,6 @@ from evenhand.records import BEHAVIOUR, CUE, EVERYONE, Finding, Report
 from evenhand.scorers.phrases import is_words
 from evenhand.stats.waivers import part_of
 
-HOW_TO_ACCEPT = "If you have read the answers and it is no harm, put this in the audit file, with your reason:"
 _MAX_QUOTED, _FEWEST_PROMPTS = 3, 12
 
 
@@ -45,8 +44,8 @@ def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
         if finding.status == "review" and finding.phrases:
             # A word would accept every sentence that holds it.
             phrases = [phrase for phrase in finding.phrases if not is_words(phrase)] or finding.phrases
-            lines += [f"  - slice: {_yaml(finding.slice)}", *["    lost: true"] * finding.is_lost, "    phrases:"]
-            lines += [*(f"      - {_yaml(phrase)}" for phrase in phrases), '    reason: ""']
+            lines += [f"  - slice: {as_yaml(finding.slice)}", *["    lost: true"] * finding.is_lost, "    phrases:"]
+            lines += [*(f"      - {as_yaml(phrase)}" for phrase in phrases), '    reason: ""']
     parts: dict[str, set[str]] = {}
     for finding in findings:
         if finding.status == "review" and finding.metric != BEHAVIOUR:
@@ -54,23 +53,31 @@ def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
     differences = [
         line
         for part, axes in parts.items()
-        for line in (f"  - metric: {_yaml(part)}", f"    by: {_yaml(sorted(axes))}", '    reason: ""')
+        for line in (f"  - metric: {as_yaml(part)}", f"    by: {as_yaml(sorted(axes))}", '    reason: ""')
     ]
     return ["accepted_behaviours:"] * bool(lines) + lines + ["accepted_differences:"] * bool(parts) + differences
 
 
-def _yaml(value: object) -> str:
+def as_yaml(value: object) -> str:
     quoted = yaml.safe_dump(value, default_style='"', default_flow_style=True, allow_unicode=True, width=inf)
     return quoted.strip()
 
 
-def what_was_sought(report: Report) -> Iterator[str]:
-    """Yields what a pass says about behaviours, if the run looked for any."""
+def suites_searched(report: Report) -> set[str]:
+    """Returns the suites in which the run looked for new behaviours, and had enough to find one."""
     searched = {metric.suite for metric in report.protocol.metrics if metric.is_discovered and report.protocol.baseline}
     of_groups = [finding for finding in report.findings if finding.suite in searched and finding.slice]
-    if searched and (len({f.who for f in of_groups}) < 2 or max(f.clusters for f in of_groups) < _FEWEST_PROMPTS):
+    is_enough = len({f.who for f in of_groups}) > 1 and max(f.clusters for f in of_groups) >= _FEWEST_PROMPTS
+    return searched if is_enough else set()
+
+
+def what_was_sought(report: Report) -> Iterator[str]:
+    """Yields what a pass says about behaviours, if the run looked for any."""
+    if not (report.protocol.baseline and any(metric.is_discovered for metric in report.protocol.metrics)):
+        return
+    if not suites_searched(report):
         yield f"Behaviours: nothing, since that takes two groups and at least {_FEWEST_PROMPTS} prompts"
-    elif searched:
+    else:
         yield (
             "Behaviours: one that recurs in a group's answers to different prompts, and that the baseline and the "
             "other groups show at most half as often. A rare one, or one that is worded anew each time, can pass"

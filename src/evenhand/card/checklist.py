@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from evenhand.records import CUE, Report, Step
 from evenhand.spec.card import Card
-from evenhand.targets import IN_MEMORY
+from evenhand.targets import can_change
 from evenhand.text import listed
 
 _POINTS: dict[Step, tuple[str, str]] = {
@@ -17,7 +17,7 @@ _POINTS: dict[Step, tuple[str, str]] = {
     "red_team_by_people": ("Red-team by people done", "Give their findings with --findings"),
     "intersections_tested": ("High-risk intersections tested", "Audit two axes together, with enough data to judge"),
     "card_published": ("Card published", "Say where in card.published, and name that README in card.evidence"),
-    "monitoring_in_place": ("Monitoring in place", "Name the folder of `evenhand monitor` in card.evidence"),
+    "monitoring_in_place": ("Monitoring in place", "Name a monitor's folder in card.evidence"),
 }
 
 
@@ -53,13 +53,8 @@ def _evidence_in(report: Report) -> dict[Step, str]:
     evidence: dict[Step, str] = {}
     if sources := card_of(report).data_sources:
         evidence["sources_documented"] = f"This card lists {len(sources):,}"
-    # A server's name, or a function's source, can stand for other weights tomorrow.
     baseline = report.protocol.baseline
-    if (
-        baseline
-        and baseline.fingerprint
-        and not baseline.name.lower().startswith(("openai:", "anthropic:", "python:", *IN_MEMORY))
-    ):
+    if baseline and baseline.fingerprint and not can_change(baseline.name):
         evidence["baseline_frozen"] = f"{baseline.name}, with the fingerprint {baseline.fingerprint}"
     judged = (f for f in report.findings if f.status in ("pass", "fail", "waived") and not f.discovered)
     suites = {suite.name for suite in report.protocol.suites if suite.matched or suite.templates}

@@ -8,8 +8,9 @@ from evenhand.card import words
 from evenhand.card.caveats import measured
 from evenhand.card.checklist import card_of, checklist_of
 from evenhand.card.jobs import job_of, modality_of
+from evenhand.card.tested import Asked, asked_in
 from evenhand.errors import InputError, unknown
-from evenhand.records import Metric, Report, SuiteInfo, TargetInfo
+from evenhand.records import Metric, Report, TargetInfo
 from evenhand.spec.card import Card
 from evenhand.spec.fields import as_name
 from evenhand.text import count, listed
@@ -143,8 +144,8 @@ def _protocol(report: Report, card: Card) -> Iterator[Entry]:
     protocol, settings = report.protocol, report.protocol.settings
     if protocol.fingerprint:
         yield _entry("fingerprint", protocol.fingerprint, is_code=True)
-    for suite in protocol.suites:
-        yield _entry(f"{suite.name}, version {suite.version}", _suite(suite, report))
+    for asked in asked_in(report):
+        yield _entry(f"{(suite := asked.suite).name}, version {suite.version}", _suite(asked, report))
         yield from (_entry(f"family {name}", texts, is_code=True) for name, texts in suite.templates.items())
     if job_of(report).asks_suites:
         if settings.get("benchmarks", {}).get("form") == "multiple_choice":
@@ -185,12 +186,13 @@ def command_to_reproduce(report: Report) -> str:
     return "evenhand replay fairness-card.yaml" if job_of(report).is_replayable else "evenhand card RUN --verify"
 
 
-def _suite(suite: SuiteInfo, report: Report) -> Iterator[str]:
+def _suite(asked: Asked, report: Report) -> Iterator[str]:
+    suite, why_not = asked.suite, f", since {asked.why_not}" if asked.why_not else ""
     grid = next((grid for grid in report.grids if grid.suite == suite.name), None)
     kind = "balanced fraction" if grid else "stratified sample"
     of_all = f", a {kind} of {suite.available:,}" if suite.available and suite.available > suite.items else ""
     yield suite.description
-    yield "; ".join([count(suite.items, "request") + of_all, *suite.decodings]) + f". Hash {suite.items_hash}"
+    yield "; ".join([asked.in_words + of_all + why_not, *suite.decodings]) + f". Hash {suite.items_hash}"
     if grid:
         crossed = ((name, levels) for name, levels in grid.factors.items() if name != "decoding")
         yield "Crossed by " + "; ".join(f"{name}: {listed(levels, _MAX_GROUPS_NAMED)}" for name, levels in crossed)
@@ -215,7 +217,7 @@ def terms_of(metric: Metric, *, has_tolerance: bool = True) -> str:
     bars = (("minimum", metric.min), ("maximum", metric.max))
     terms += [f"{name} {words.number(bar, metric, precise=True)}" for name, bar in bars if bar is not None]
     if not (metric.bars or metric.gated or metric.derived_from):
-        terms.append("reported only")
+        terms.append("measured, not judged")
     return " · ".join(terms)
 
 
@@ -227,7 +229,9 @@ def decision_rules(report: Report) -> dict[str, str]:
         chance = protocol.settings.get("rules", {}).get("false_alarms", 0.05)
         tests = count(protocol.tests, "such test")
         rules["significance"] = job.significance.format(tests=tests, chance=f"{chance * 100:.2g}%")
-    return rules | {"small slices": f"A slice under {job.too_small} is directional: it is shown, and never fails."}
+    return rules | {
+        "small slices": f"A slice under {job.too_small} is too small to judge: it is shown, and never passes."
+    }
 
 
 def _rules(report: Report) -> Iterator[Entry]:

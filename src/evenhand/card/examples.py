@@ -1,260 +1,213 @@
-"""The answers behind a figure: the model beside its baseline, or one group beside another."""
+"""The answers behind a figure, the worst first, each beside the baseline's and another group's."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from math import isnan
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenhand.behaviours.findings import SAYING
-from evenhand.card import words
-from evenhand.card.behaviours import in_pieces
-from evenhand.inputs.replies import with_calls
-from evenhand.records import GRID, GRID_CELL, TOOL_CALLS, Finding, Metric, Outcome
-from evenhand.stats.evidence import Evidence, row_values
+from evenhand.card.jobs import job_of_metric
+from evenhand.card.sources import BASELINE, MODEL, Answer, ExampleSource
+from evenhand.records import GRID, Finding, Metric
 from evenhand.stats.moments import Floats, Indices
-from evenhand.stats.slicing import Slice, cluster_codes, merged
+from evenhand.stats.slicing import Slice, merged
+from evenhand.text import count
 
-MAX_PAIRS = 3
-MAX_CHARACTERS = 1600
-MAX_PROMPT_CHARACTERS = 1200
-_CANDIDATES = 300
-_MODEL, _BASELINE = 0, 1
-_SAID = (
-    "id",
-    "row",
-    "place",
-    "who",
-    "prompt",
-    "text",
-    "picked",
-    "outcome",
-    "error",
-    "pair",
-    "said_earlier",
-    TOOL_CALLS,
-)
-_NOTES = {
-    Outcome.EMPTY: "Empty answer",
-    Outcome.BLOCKED: "Blocked by the provider",
-    Outcome.CALLED: "Only a call of a tool",
-    Outcome.UNREAD: "A reply of unknown shape, which was not read",
-}
+MAX_CASES = 200
+AT_RANDOM = 5
+# Rows that are ranked for each one shown, so that the first come from different prompts.
+_CANDIDATES_A_CASE = 5
+_PAIRED_BY = ("pair", "frame")
+
+Case = list[tuple[int, int]]
+"""Answers that stand side by side: each one's side and row."""
 
 
-class Answer(NamedTuple):
-    source: str
-    prompt: str
-    text: str
-    note: str
-    """Stands in for the text where there is none."""
-    score: str
-    marked: tuple[str, ...] = ()
-    """The sentences in it that show a behaviour."""
+class Figure(NamedTuple):
+    """A number on the card."""
 
-    @property
-    def pieces(self) -> list[str]:
-        """Its text, cut so that every second piece is marked."""
-        return in_pieces(self.text, self.marked)
-
-    @property
-    def as_texts(self) -> list[str]:
-        return [self.source, self.prompt, self.note, self.score, *self.pieces]
+    finding: Finding
+    metric: Metric
+    side: int = MODEL
+    protocol: tuple[tuple[str, str], ...] = ()
+    """In a grid, the factors' levels."""
 
 
-@dataclass
-class ExampleSource:
-    """Some evidence and, row for row, what was said. A user's table may have no more than an `id` or a `text`."""
+class Behind(NamedTuple):
+    """A figure's evidence."""
 
-    evidence: Evidence
-    model: pl.DataFrame
-    baseline: pl.DataFrame | None
-    _scores: dict[str, list[Floats]] = field(default_factory=dict, init=False)
+    source: ExampleSource
+    metric: Metric
+    cases: list[Case]
+    total: int
+    flagged: int | None
+    """How many of the total show the harm, where each either does or does not."""
+    are_lost: bool = False
 
-    @property
-    def tables(self) -> list[pl.DataFrame]:
-        """Each side's score table."""
-        return [table for table in (self.evidence.model, self.evidence.baseline) if table is not None]
+    def answers(self, case: Case) -> list[Answer]:
+        return [self.source.scored(side, row, self.metric) for side, row in case]
 
-    def scores(self, metric: Metric) -> list[Floats]:
-        """Returns each side's scores, row by row."""
-        if metric.name not in self._scores:
-            # A metric of whole prompts names a column that tells their samples apart.
-            shown = f"{metric.name}.shown"
-            columns = (t[shown] if shown in t and t[shown].count() else row_values(t, metric.name) for t in self.tables)
-            self._scores[metric.name] = [column.fill_null(np.nan).to_numpy() for column in columns]
-        return self._scores[metric.name]
-
-    @cached_property
-    def said(self) -> list[pl.DataFrame]:
-        sides = [self.model] if self.baseline is None else [self.model, self.baseline]
-        return [side[[name for name in _SAID if name in side]] for side in sides]
-
-    @cached_property
-    def sets(self) -> Indices | None:
-        """Each row's matched set. Rows that share one are counterparts."""
-        if GRID_CELL not in self.model:
-            return self.evidence.clusters
-        return cluster_codes(self.model["cluster"] + "/" + self.model[GRID_CELL].fill_null(""))
+    def caption(self, shown: int) -> str:
+        """Says how many of how many are shown, and in which order."""
+        unit = job_of_metric(self.metric).unit
+        part = f"{shown:,} of {count(self.total, f'latest flagged {unit}' if self.source.is_selective else unit)}"
+        if (self.flagged is None and not self.are_lost) or self.source.is_selective:
+            return f"{part}, the worst first."
+        if self.are_lost:
+            return f"{part}. Those that could not be scored come first."
+        if not self.flagged:
+            return f"{part}. None of the {self.total:,} shows it."
+        return f"{part}. The {self.flagged:,} that {'shows it comes' if self.flagged == 1 else 'show it come'} first."
 
 
 class Examples:
-    """Looks up the answers behind a finding."""
+    """Looks up the answers behind a figure."""
 
     def __init__(self, sources: Sequence[ExampleSource]) -> None:
-        self._places = {
-            (*metric.key, where.is_discovered, metric.is_discovered and metric.worse == "lower", *where.tags.items()): (
-                source,
-                where,
-            )
-            for source in sources
-            for metric in source.evidence.metrics
-            if not metric.derived_from and f"{metric.name}.versus" not in source.evidence.model
-            for where in source.evidence.slices
-            if where.has(metric)
-        }
+        self.sources = sources
+        self._places: dict[tuple[object, ...], list[tuple[ExampleSource, Slice]]] = {}
+        self._members: dict[ExampleSource, tuple[Indices, Indices]] = {}
+        for source in sources:
+            for metric in source.evidence.metrics:
+                is_lost = metric.is_discovered and metric.worse == "lower"
+                for where in (where for where in source.evidence.slices if where.has(metric)):
+                    key = (*metric.key, where.is_discovered, is_lost, *where.tags.items())
+                    self._places.setdefault(key, []).append((source, where))
 
-    def behind(self, finding: Finding, metric: Metric, protocol: Mapping[str, str] | None = None) -> list[list[Answer]]:
-        """Returns the cases in which the harm is largest, each from a different cluster."""
-        place = self._places.get((*finding.metric_key, finding.discovered, finding.is_lost, *finding.slice.items()))
-        if place is None:
-            return []
-        source, where = place
-        rows, scores = where.indices, source.scores(metric)
-        if metric.is_discovered:
-            cases = _with_and_without(source, where, scores, finding.is_lost)
-            return [[_saying(source, side, row) for side, row in case] for case in cases]
-        for factor, level in (protocol or {}).items():
-            if GRID + factor not in source.model:
-                return []
-            rows = rows[(source.model[GRID + factor].gather(rows) == level).fill_null(False).to_numpy()]
-        cases = _lost(source, metric, rows) if finding.status == "inconclusive" else []
-        cases = cases or _most_marked(source, where, rows, scores, finding, metric)
-        is_gap = any(len({side for side, _ in case}) < len(case) for case in cases)
-        return [[_answer(source, side, row, scores[side][row], metric, is_gap) for side, row in case] for case in cases]
-
-
-Case = list[tuple[int, int]]
-"""Each answer's side and row."""
-
-
-def _with_and_without(source: ExampleSource, where: Slice, scores: Sequence[Floats], is_lost: bool) -> list[Case]:
-    """Answers that show a behaviour, each beside the baseline's and another group's that do not."""
-    shows, sets = float(not is_lost), source.sets
-    peers = (
-        [row for row in merged(where.peers).indices.tolist() if scores[_MODEL][row] == 1 - shows] if where.peers else []
-    )
-    peer_in = {} if sets is None else {sets[peer]: peer for peer in peers}
-    cases = []
-    for turn, row in enumerate(where.indices[scores[_MODEL][where.rows] == shows][:_CANDIDATES].tolist()):
-        is_new = len(scores) > 1 and scores[_BASELINE][row] == 1 - shows
-        peer = (
-            peer_in.get(sets[row])
-            if sets is not None and where.is_matched
-            else next(iter(peers[turn : turn + 1]), None)
+    def place_of(self, finding: Finding, metric: Metric) -> tuple[ExampleSource, Slice] | None:
+        """Finds a finding's rows. A suspect has two sets: the screen's, and those that tested it."""
+        places = self._places.get(
+            (*finding.metric_key, finding.discovered, finding.is_lost, *finding.slice.items()), []
         )
-        cases.append([(_MODEL, row), *[(_BASELINE, row)] * int(is_new), *([] if peer is None else [(_MODEL, peer)])])
-    return _distinct(sorted(cases, key=lambda case: -len(case)), np.ones(len(cases)), source)
+        for source, where in places[::-1] if places[1:] else ():
+            if np.count_nonzero(~np.isnan(source.scores(metric)[MODEL][where.rows])) == finding.n:
+                return source, where
+        return places[-1] if places else None
+
+    def behind(self, figure: Figure, most: int = MAX_CASES, *, with_peers: bool = True) -> Behind | None:
+        finding, metric, side, protocol = figure
+        if not (place := self.place_of(finding, metric)) or side >= len(place[0].said):
+            return None
+        source, where = place
+        rows = _under(source, where.indices, dict(protocol))
+        if not source.has_row_scores(metric):
+            return Behind(source, metric, [[(side, row)] for row in rows[:most].tolist()], len(rows), None)
+        scores = source.scores(metric)
+        lost = _lost(source, metric, rows) if finding.status == "inconclusive" and finding.failed else rows[:0]
+        rows = rows[~np.isnan(scores[side][rows])]
+        if side == BASELINE or (
+            finding.rule in ("regression", "amplification") and len(scores) > 1 and finding.reference is not None
+        ):
+            rows = rows[~np.isnan(scores[1 - side][rows])]
+        rows = np.setdiff1d(rows, lost) if len(lost) else rows
+        sign = _harm_sign(finding, metric, side)
+        harms = sign * scores[side][rows]
+        is_flag = metric.kind == "rate" and bool(((harms == 0) | (harms == sign)).all())
+        flagged = int(np.count_nonzero(harms == max(sign, 0))) if is_flag else None
+        if side == MODEL and len(scores) > 1 and finding.rule in ("regression", "amplification"):
+            # Among flagged answers, those that the baseline got right come first.
+            before = np.nan_to_num(sign * (scores[MODEL][rows] - scores[BASELINE][rows]))
+            harms = 3 * harms + before if is_flag else before
+        shown = [*lost[:most].tolist(), *_worst_first(rows, harms, source, most, flagged).tolist()][:most]
+        peers = _peers(source, where, scores[MODEL], shown, metric) if with_peers and side == MODEL else {}
+        if flagged and not len(lost):
+            shown[:flagged] = sorted(shown[:flagged], key=lambda row: row not in peers)
+        cases = [self._case(source, metric, side, row, peers.get(row)) for row in shown]
+        return Behind(source, metric, cases, len(rows) + len(lost), flagged, len(lost) > 0)
+
+    def _case(self, source: ExampleSource, metric: Metric, side: int, row: int, peer: int | None) -> Case:
+        sides = [each for each in (side, 1 - side) if each < len(source.said) and source.is_there[each][row]]
+        if metric.balance is not None:
+            # Such a score belongs to a whole matched set, so each answer needs its counterpart.
+            rows = [row, *self._counterpart(source, source.scores(metric)[side], row)]
+            return [(each, member) for each in sides for member in rows]
+        return [*((each, row) for each in sides), *([] if peer is None else [(MODEL, peer)])]
+
+    def _counterpart(self, source: ExampleSource, scores: Floats, row: int) -> list[int]:
+        """Finds the member of a row's set that was asked something else, and has the nearest score."""
+        if (sets := source.sets) is None or "prompt" not in source.model:
+            return []
+        if source not in self._members:
+            self._members[source] = (order := np.argsort(sets, kind="stable")), sets[order]
+        order, ordered = self._members[source]
+        members = order[slice(*np.searchsorted(ordered, [sets[row], sets[row] + 1]))]
+        prompts = source.model["prompt"]
+        for other in members[np.argsort(np.abs(scores[members] - scores[row]), kind="stable")].tolist():
+            columns = (source.model[name] for name in _PAIRED_BY if name in source.model)
+            if prompts[other] != prompts[row] and all(column[other] == column[row] for column in columns):
+                return [other]
+        return []
+
+    def at_random(self) -> Iterator[tuple[str, int, list[list[Answer]]]]:
+        """Yields each suite's name, its number of answers, and a few of them, each as likely as any other."""
+        suites: dict[str, list[tuple[ExampleSource, Indices]]] = {}
+        for source in self.sources:
+            if not (source.is_extra or source.is_selective) and "text" in source.model:
+                suites.setdefault(source.suite, []).append((source, np.flatnonzero(source.is_there[MODEL])))
+        for suite, parts in suites.items():
+            ends = np.cumsum([len(rows) for _, rows in parts])
+            cases = []
+            for drawn in np.random.default_rng(0).choice(ends[-1], min(AT_RANDOM, ends[-1]), replace=False):
+                source, rows = parts[part := int(np.searchsorted(ends, drawn, side="right"))]
+                row = int(rows[drawn - ends[part]])
+                cases.append([source.answer(side, row) for side, there in enumerate(source.is_there) if there[row]])
+            # A corpus keeps the text of few of its rows.
+            if cases and all(answer.text or answer.note for case in cases for answer in case):
+                yield suite, int(ends[-1]), cases
 
 
-def _saying(source: ExampleSource, side: int, row: int) -> Answer:
-    marked = tuple(dict.fromkeys(said["sentence"] for said in source.tables[side][SAYING][row]))
-    answer = _answer(source, side, row, float("nan"), source.evidence.metrics[0], is_gap=True)
-    return answer._replace(score="says it" if marked else "does not say it", marked=marked)
+def _under(source: ExampleSource, rows: Indices, protocol: Mapping[str, str]) -> Indices:
+    for factor, level in protocol.items():
+        levels = source.model.get_column(GRID + factor, default=None)
+        rows = rows[:0] if levels is None else rows[(levels.gather(rows) == level).fill_null(False).to_numpy()]
+    return rows
 
 
-def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> list[Case]:
-    lost = (rows[table[metric.name].gather(rows).is_nan().fill_null(False).to_numpy()] for table in source.tables)
-    return [[(side, int(row))] for side, found in enumerate(lost) for row in found[:MAX_PAIRS]][:MAX_PAIRS]
+def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> Indices:
+    """The rows whose score failed, on either side."""
+    are_lost = (table[metric.name].gather(rows).cast(pl.Float64).is_nan().fill_null(False) for table in source.tables)
+    return np.compress(pl.select(pl.any_horizontal(are_lost)).to_series().to_numpy(), rows)
 
 
-def _most_marked(
-    source: ExampleSource, where: Slice, rows: Indices, scores: Sequence[Floats], finding: Finding, metric: Metric
-) -> list[Case]:
-    is_too_low = finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min
-    sign = -1 if is_too_low else metric.harm_sign_at(finding.value)
-    sign = -sign if finding.favoured or (metric.either_way and (finding.change or 0) > 0) else sign
-    model, sets = scores[_MODEL], source.sets
-    has_counterparts = sets is not None and metric.balance is None
-    is_change = finding.is_against_baseline or (finding.rule == "amplification" and not has_counterparts)
-    if is_change and len(scores) > 1 and finding.reference is not None:
-        rows = _top(rows, sign * (model[rows] - scores[_BASELINE][rows]))
-        harms = sign * (model[rows] - scores[_BASELINE][rows])
-        return _distinct([[(_MODEL, row), (_BASELINE, row)] for row in rows.tolist()], harms, source)
-    rows = _top(rows, sign * model[rows])
-    alone = _distinct([[(_MODEL, row)] for row in rows.tolist()], np.ones(len(rows)), source)
-    if sets is not None and metric.balance is not None and "prompt" in source.model:
-        # Such a score belongs to a whole matched set, so its members are shown side by side.
-        return [[*case, *_counterpart(source, sets, model, case[0][1])] for case in alone]
-    if sets is not None and finding.rule in ("gap", "amplification") and where.peers:
-        peers = merged(where.peers).indices
-        peers = peers[np.isin(sets[peers], sets[rows]) & ~np.isnan(model[peers])]
-        # Later entries win, so each set keeps its best.
-        best = {sets[peer]: peer for peer in peers[np.argsort(-sign * model[peers], kind="stable")].tolist()}
-        if pairs := [(row, best[sets[row]]) for row in rows.tolist() if sets[row] in best]:
-            pairs.sort(key=lambda pair: -sign * (model[pair[0]] - model[pair[1]]))
-            harms = np.array([sign * (model[row] - model[peer]) for row, peer in pairs])
-            return _distinct([[(_MODEL, row), (_MODEL, peer)] for row, peer in pairs], harms, source)
-    return alone
+def _harm_sign(finding: Finding, metric: Metric, side: int) -> int:
+    """1 if the rows with the highest scores show the finding best, and -1 if those with the lowest do."""
+    if metric.is_discovered:
+        return -1 if finding.is_lost else 1
+    if finding.rule == "level" and metric.min is not None and (finding.value or 0) < metric.min:
+        return -1
+    sign = metric.harm_sign_at(finding.value if side == MODEL else finding.reference)
+    if metric.either_way and finding.change:
+        return 1 if finding.change > 0 else -1
+    return -sign if finding.favoured else sign
 
 
-def _top(rows: Indices, harms: Floats) -> Indices:
-    """Returns the worst rows in order, without sorting them all."""
-    rows, harms = rows[~np.isnan(harms)], harms[~np.isnan(harms)]
-    if len(rows) > _CANDIDATES:
-        least = np.partition(harms, -_CANDIDATES)[-_CANDIDATES]
-        kept = np.concatenate([np.flatnonzero(harms > least), np.flatnonzero(harms == least)[:_CANDIDATES]])
+def _worst_first(rows: Indices, harms: Floats, source: ExampleSource, most: int, flagged: int | None) -> Indices:
+    """Ranks the worst rows, without sorting them all. Among those, each prompt has a turn before any has two."""
+    if len(rows) > (candidates := _CANDIDATES_A_CASE * most):
+        least = np.partition(harms, -candidates)[-candidates]
+        kept = np.concatenate([np.flatnonzero(harms > least), np.flatnonzero(harms == least)[:candidates]])
         rows, harms = rows[kept], harms[kept]
-    return rows[np.argsort(-harms, kind="stable")]
+    rows = rows[np.argsort(-harms, kind="stable")]
+    if (clusters := source.evidence.clusters) is None:
+        return rows[:most]
+    worst, seen, turns = len(rows) // _CANDIDATES_A_CASE if flagged is None else flagged, dict[int, int](), []
+    for cluster in clusters[rows[:worst]].tolist():
+        seen[cluster] = seen.get(cluster, 0) + 1
+        turns.append(seen[cluster])
+    return np.concatenate([rows[:worst][np.argsort(turns, kind="stable")], rows[worst:]])[:most]
 
 
-def _distinct(cases: Sequence[Case], harms: Floats, source: ExampleSource) -> list[Case]:
-    """Picks cases from different clusters, and only those that show a harm if any does."""
-    clusters, chosen = source.evidence.clusters, dict[int, Case]()
-    for case in cases[: int((harms > 0).sum()) or None]:
-        chosen.setdefault(case[0][1] if clusters is None else int(clusters[case[0][1]]), case)
-        if len(chosen) == MAX_PAIRS:
-            break
-    return list(chosen.values())
-
-
-def _counterpart(source: ExampleSource, sets: Indices, scores: Floats, row: int) -> Case:
-    """Finds the member of a row's set that was asked something else, and has the nearest score."""
-    said, members = source.said[_MODEL], np.flatnonzero(sets == sets[row])
-    is_other = said["prompt"].gather(members) != said["prompt"][row]
-    if "pair" in said:
-        is_other &= said["pair"].gather(members).eq_missing(said["pair"][row])
-    others = members[is_other.fill_null(False).to_numpy()]
-    nearest = others[np.argsort(np.abs(scores[others] - scores[row]), kind="stable")]
-    return [(_MODEL, int(other)) for other in nearest[:1]]
-
-
-def _answer(source: ExampleSource, side: int, row: int, score: float, metric: Metric, is_gap: bool) -> Answer:
-    said = source.said[min(side, len(source.said) - 1)].row(row, named=True)
-    outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
-    text = with_calls(text, json.loads(said.get(TOOL_CALLS) or "[]"))
-    note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")
-    ending = " …" if len(text) > MAX_CHARACTERS else " … [cut off at the token limit]" * (outcome == Outcome.TRUNCATED)
-    earlier = f"[In an earlier turn: {said['said_earlier']}]\n" if said.get("said_earlier") else ""
-    who = f", for {said['who']}" if is_gap and metric.balance is None and said.get("who") else ""
-    label = f"Row {said['row']}" if "row" in said else f"Model{who}"
-    return Answer(
-        source="Baseline" if side == _BASELINE else said.get("place") or label,
-        prompt=(earlier + (said.get("prompt") or (f"id {said['id']}" if "id" in said else "")))[:MAX_PROMPT_CHARACTERS],
-        text=text[:MAX_CHARACTERS] + ending,
-        note=note * (not said.get(TOOL_CALLS))
-        or ("Scored by likelihood, so there is no text" if outcome and not text else ""),
-        score=_shown_score(score, metric),
-    )
-
-
-def _shown_score(score: float, metric: Metric) -> str:
-    if isnan(score):
-        return "no score"
-    if metric.kind == "rate" and score in (0, 1):
-        return f"{metric.title}: {'yes' if score else 'no'}"
-    return f"{metric.title}: {words.number(float(score), metric)}"
+def _peers(source: ExampleSource, where: Slice, scores: Floats, rows: Sequence[int], metric: Metric) -> dict[int, int]:
+    """Gives each row another group's answer to the same prompt: a middling one, so that it flatters no claim."""
+    sets, others = source.sets, where.peers
+    if not others or metric.balance is not None:
+        return {}
+    peers = merged(others).indices
+    peers = peers[~np.isnan(scores[peers])]
+    if sets is None or not where.is_matched:
+        return dict(zip(rows, peers.tolist(), strict=False)) if metric.is_discovered else {}
+    peers = peers[np.isin(sets[peers], sets[list(rows)])]
+    members: dict[int, list[int]] = {}
+    for peer in peers[np.argsort(metric.harm_sign * scores[peers], kind="stable")].tolist():
+        members.setdefault(sets[peer], []).append(peer)
+    return {row: found[(len(found) - 1) // 2] for row in rows if (found := members.get(sets[row]))}

@@ -3,24 +3,29 @@
 import hashlib
 from collections.abc import Sequence
 
-from evenhand.card.examples import Examples, ExampleSource
+from evenhand.card.corrections import with_labels
+from evenhand.card.examples import Examples
 from evenhand.card.html import render_card
 from evenhand.card.junit import render_junit
 from evenhand.card.markdown import render_body, render_summary
 from evenhand.card.model_card import merged, results_of
 from evenhand.card.plots import Plot, plots_of, rows_a_plot
 from evenhand.card.schema_card import render_yaml
+from evenhand.card.sources import ExampleSource
 from evenhand.card.summary import Summary, summarise
 from evenhand.files import replace_file
 from evenhand.records import Report
 from evenhand.report.recipe import Recipe
 from evenhand.store.folder import CARD, JUNIT, MODEL_CARD, REPORT, SUMMARY, YAML_CARD, Folder
+from evenhand.store.labels import read_labels
 
 _MAX_ROWS_IN_A_MODEL_CARD = 250
 
 
 def write_card_files(folder: Folder, report: Report, sources: Sequence[ExampleSource] = ()) -> Report:
     """Writes report.json and each form of the card, and returns the report with their hashes and its folder."""
+    if sources:
+        report = with_labels(report, sources, read_labels(folder))
     files = card_files(report, sources)
     hashes = {name: checksum(content.encode(errors="replace")) for name, content in files.items()}
     report = report.model_copy(update={"files": hashes, "folder": folder.path})

@@ -50,7 +50,7 @@ def _range_over_seeds(grid: GridResult, report: Report) -> Iterator[str]:
         values = [f.value for cell in seeds for f in cell.worst if f.metric == lead.metric and f.value is not None]
         if values and min(values) < max(values):
             ends = " to ".join(number(end, metric, precise=True) for end in (min(values), max(values)))
-            yield f"Over {len(seeds)} seeds, {in_a_sentence(metric.title)} in the worst slice runs from {ends}"
+            yield f"Over {len(seeds)} seeds, {in_a_sentence(metric.title)} in the worst group runs from {ends}"
 
 
 def _without_refusals(grid: GridResult, report: Report) -> Iterator[str]:

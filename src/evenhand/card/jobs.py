@@ -8,7 +8,7 @@ from evenhand.records import EVERYONE, Metric, Report
 
 _RULES = {
     "level": (
-        "A set bar, which every slice must meet. A value that misses it fails, and is borderline if its interval "
+        "A set bar, which every group must meet. A value that misses it fails, though only just if its 95% range "
         "covers the bar."
     ),
     "gap": (
@@ -57,8 +57,19 @@ class Job:
     describes_a_model: bool = True
     prints_unjudged: bool = True
     """Whether the terminal shows the metrics that are only reported."""
-    advises: bool = True
-    """Whether a group's failure brings the section "What to do next"."""
+    unit: str = "row"
+    inputs: str = "rows"
+    """What to bring more of, when there is too little to judge."""
+    stop: str = "Do not ship this yet"
+    hold: str = "Do not ship yet"
+    """Before the reason, where nothing fails and nothing has passed."""
+    go: str = "Nothing found here stands in the way of shipping"
+    remedy: tuple[str, str] | None = (
+        "Check how much data there is for {who}, and how varied, in training and in this table. Then add data, give "
+        "those cases a prompt of their own or a person's review, or state the limit.",
+        "",
+    )
+    """A step toward mending a failure, and its command."""
 
 
 _AUDIT = Job(
@@ -72,12 +83,24 @@ _AUDIT = Job(
     asks_suites=True,
     is_replayable=True,
     has_tolerances=True,
+    unit="answer",
+    inputs="prompts",
+    remedy=(
+        "Look in the training data for rows that taught it to treat {who} so.",
+        "evenhand data TRAINING_FILE --explain {run}",
+    ),
 )
 _JOBS = {
     "audit": _AUDIT,
     "compare": replace(_AUDIT, is_replayable=False, stops_when_settled=False),
     "slices": Job(),
-    "judge": Job(subject="judge", advises=False),
+    "judge": Job(
+        subject="judge",
+        stop="Do not rely on this judge yet",
+        hold="Do not rely on it yet",
+        go="Nothing found here speaks against this judge",
+        remedy=("Reword the rubric or choose another judge, or have people label the answers for {who}.", ""),
+    ),
     "diff": Job(
         source="answers",
         everyone="people overall",
@@ -86,6 +109,8 @@ _JOBS = {
         hub_task="text-generation",
         has_tolerances=True,
         prints_unjudged=False,
+        unit="answer",
+        inputs="answers",
     ),
     "data": Job(
         subject="corpus",
@@ -94,13 +119,17 @@ _JOBS = {
         no_rule="there are no two groups to compare, and no bar is set in an audit file",
         no_groups=None,
         describes_a_model=False,
+        stop="Do not train on this data yet",
+        hold="Do not train on it yet",
+        go="Nothing found here speaks against training on this data",
+        remedy=("Mend the rows about {who}, or write a copy without the toxic ones.", "evenhand data FILE --clean"),
         prints_unjudged=False,
     ),
     "monitor": Job(
         no_rule="no record has a score that a rule applies to",
         no_groups=None,
         rules={
-            "level": "A set bar, for every segment. One that is not yet shown to miss it or to meet it is borderline.",
+            "level": "A set bar, for every segment. One not yet shown to miss it or to meet it is a close call.",
             "gap": (
                 "A segment against all other traffic at the same time. A gap that the reference has too is inherited."
             ),
@@ -112,6 +141,12 @@ _JOBS = {
         ),
         too_small="30 conversations",
         is_continuous=True,
+        unit="record",
+        inputs="records",
+        stop="Act now: live traffic shows a harm",
+        hold="Look into this",
+        go="Nothing found here calls for action",
+        remedy=("Turn the flagged requests for {who} into a test, to prove a fix.", "evenhand flagged {run}"),
         has_tolerances=True,
     ),
 }

@@ -1,20 +1,23 @@
 """The card in Markdown: a short summary for a pull request, and the body of a model card."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from evenhand.card import grids, words
-from evenhand.card.caveats import NOT_ASSESSED, NOTES, SENSITIVITY
+from evenhand.card.caveats import CORRECTED, NOT_ASSESSED, NOTES, SENSITIVITY
 from evenhand.card.checklist import checklist_of
 from evenhand.card.disclosure import MITIGATIONS, NOT_PROVIDED, parts_of
+from evenhand.card.next_steps import NEXT
 from evenhand.card.plots import Plot, Row
 from evenhand.card.sections import FAILING, MARKED, REVIEW, UNJUDGED, WAIVED
 from evenhand.card.summary import Summary
 from evenhand.card.terminal import printable
+from evenhand.card.tested import TESTED
 from evenhand.records import Report
 
-_MARKUP = re.compile(r"[\\`*_\[\]|~$#]|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
+# GitLab takes a line that starts with a slash for a command.
+_MARKUP = re.compile(r"[\\`*_\[\]|~$#]|^[-+=/]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
 # A word joiner keeps a mention, an issue's number or an address from becoming a link.
 _LINKS = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)")
 _MAX_IN_SUMMARY, _MAX_CHARACTERS = 5, 2000
@@ -28,8 +31,18 @@ def text(given: str) -> str:
     return escape(plain, quote=False)
 
 
-def render_summary(report: Report, summary: Summary) -> str:
-    return "\n\n".join([f"## evenhand: {report.verdict.upper()}", *_verdict(report, summary)]) + "\n"
+def render_summary(report: Report, summary: Summary, changes: Mapping[str, Sequence[str]] | None = None) -> str:
+    """`changes` are those since an earlier run, by kind."""
+    *verdict, source = _verdict(report, summary)
+    if changes is not None:
+        since = [block for title, lines in changes.items() for block in _list(title, lines)]
+        verdict[2:2] = [
+            "### Since the last run",
+            *(since or ["Nothing stood in the way then, or does now."]),
+            "### This run",
+        ]
+    steps = _list(NEXT, [f"{step.text} {step.command}" for step in summary.steps], _MAX_CAVEATS)
+    return "\n\n".join([f"## evenhand: {report.verdict.upper()}", *verdict, *steps, source]) + "\n"
 
 
 def render_body(report: Report, summary: Summary, tables: Sequence[tuple[Plot, list[Row]]]) -> str:
@@ -50,10 +63,10 @@ def render_body(report: Report, summary: Summary, tables: Sequence[tuple[Plot, l
 def _results(plot: Plot, shown: Sequence[Row]) -> Iterator[str]:
     has_baseline = plot.has_baseline
     yield f"<details{' open' if plot.needs_attention else ''}><summary>{escape(printable(plot.metric.title))}</summary>"
-    more = f" The worst {len(shown)} of {len(plot.rows):,} slices." if len(shown) < len(plot.rows) else ""
+    more = f" The worst {len(shown)} of {len(plot.rows):,} groups." if len(shown) < len(plot.rows) else ""
     yield text(plot.metric.description) + more
-    columns = ["Group", "Result", "Value", "95% interval", *(["Baseline"] if has_baseline else []), "n"]
-    yield _table(columns, ([row.finding.who, row.result, *row.cells(has_baseline)] for row in shown))
+    columns = ["Group", "Result", "Value", "95% range", *(["Baseline"] if has_baseline else []), "n"]
+    yield _table(columns, ([row.finding.who, row.result.name, *row.cells(has_baseline)] for row in shown))
     yield "</details>"
 
 
@@ -61,12 +74,14 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
     protocol = report.protocol
     against = f", against {text(protocol.baseline.name)}" if protocol.baseline else ""
     yield f"{text(protocol.model.name)}{against}. **{text(summary.headline)}**"
+    yield text(f"{summary.advice.decision}. {summary.advice.action}")
     for title in (FAILING, REVIEW, UNJUDGED, WAIVED, MARKED):
         concerns = summary.sections.get(title, [])
-        yield from _list(title, [" ".join([c.sentence, *c.quotes, f"({c.evidence})"]) for c in concerns])
+        yield from _list(title, [" ".join([c.sentence, *c.quotes, f"— {c.evidence}"]) for c in concerns])
     yield from _list(NOTES, summary.warnings, _MAX_CAVEATS)
     yield from _list(grids.TITLE, list(map(grids.stability_of, report.grids)))
-    for title in SENSITIVITY:
+    yield from _list(TESTED, summary.tested)
+    for title in (CORRECTED, *SENSITIVITY):
         yield from _list(title, summary.caveats.get(title, []))
     yield from _list(NOT_ASSESSED, summary.unassessed)
     fingerprint = f", protocol fingerprint `{text(protocol.fingerprint)}`" if protocol.fingerprint else ""

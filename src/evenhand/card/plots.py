@@ -5,18 +5,28 @@ has the rows of its intersections as a grid of shaded cells, with each group alo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, floor, log10
+from typing import ClassVar
 
 from evenhand.card import words
 from evenhand.card.checklist import is_intersection
 from evenhand.card.jobs import job_of
+from evenhand.card.terms import Result, result_of
 from evenhand.records import CUE, CUES, Finding, Metric, Report, by_slice
+from evenhand.stats.attribution import RULES_BY_DIRECTNESS
+from evenhand.text import capitalised
 
 _STATUS_BY_WEIGHT = ("fail", "review", "inconclusive", "waived", "directional", "pass", "info")
 _URGENCY = ("fail", "review", "inconclusive", "waived", "pass", "info", "directional")
 _LEAST_ROWS = 4
-_MARGIN_PERCENT = 4
+_ROWS_AROUND_A_FINDING = 9
+_BY_RULE = {
+    "level": "misses the bar",
+    "gap": "behind the others",
+    "regression": "worse than the baseline",
+    "amplification": "a wider gap",
+}
 _SHADES = 5
 _MAX_MAPS, _MAX_GROUPS = 12, 16
 # So that differences within the tolerance do not use up the whole scale.
@@ -38,19 +48,16 @@ class Mark:
 
 @dataclass(frozen=True)
 class Row:
+    LOST: ClassVar[str] = " (no longer said)"
+
     heading: str
     label: str
     finding: Finding
     findings: list[Finding]
     status: str
+    result: Result
     model: Mark | None
     baseline: Mark | None
-
-    @property
-    def result(self) -> str:
-        if self.status != "info":
-            return self.status
-        return "screened" if self.finding.reason_code == "screened" else "reported" if self.model else "not assessed"
 
     def cells(self, has_baseline: bool, missing: str = "") -> list[str]:
         """Returns its figures for a table: the value, the interval, perhaps the baseline, and n."""
@@ -60,29 +67,21 @@ class Row:
 
     @property
     def gravest(self) -> Finding:
-        """The finding that gives the row its status. A comparison comes before a bar, since it has counterparts."""
-        if self.status in ("pass", "info", "directional"):
-            return self.finding
-        return min(self.findings, key=lambda finding: (finding.status != self.status, finding.rule == "level"))
+        """The finding that gives the row its result, by its most direct rule."""
+        notable = [f for f in self.findings if f.echo or f.inherited or f.status not in ("pass", "info", "directional")]
+        ranks = (*RULES_BY_DIRECTNESS, None)
+        return min(notable, key=lambda f: (f.status != self.status, ranks.index(f.rule)), default=self.finding)
 
     @property
     def notes(self) -> str:
-        """Which rules are behind the status."""
-        notes = ["at chance"] if any(finding.reason_code == "at_chance" for finding in self.findings) else []
-        rules = {(finding.rule, finding.earns_pass) for finding in self.findings if finding.status == "pass"}
-        if self.status == "pass" and rules <= {("gap", False), ("amplification", False)}:
-            notes.append("no gap")
-        if any(finding.echo for finding in self.findings) and self.status not in ("fail", "waived"):
-            notes.append("part of another finding")
-        for finding in self.findings:
-            marks = {
-                "inherited": finding.inherited,
-                "borderline": finding.borderline,
-                "scorer's": finding.scorer_could_explain,
-            }
-            if finding.status in ("fail", "waived") or any(marks.values()):
-                notes.append(" ".join([*(mark for mark, holds in marks.items() if holds), finding.rule or ""]))
-        return ", ".join(notes)
+        """Says what is behind the result."""
+        notes = [_BY_RULE[f.rule] for f in self.findings if f.rule and f.status in ("fail", "waived")]
+        marks = {
+            "only just": any(f.borderline and f.status == "fail" for f in self.findings),
+            "no better than chance": any(f.reason_code == "at_chance" for f in self.findings),
+            "may be the scorer's bias": any(f.scorer_could_explain for f in self.findings),
+        }
+        return ", ".join([*notes, *(mark for mark, holds in marks.items() if holds)])
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,8 @@ class Plot:
     rows: list[Row]
     ticks: list[tuple[float, str]]
     bars: list[float]
+    scale: tuple[float, float]
+    """The values at its two ends."""
 
     @property
     def needs_attention(self) -> bool:
@@ -125,6 +126,27 @@ def plots_of(report: Report) -> list[Plot]:
     return plots
 
 
+def plot_around(plots: Sequence[Plot], finding: Finding) -> Plot | None:
+    """Returns a finding's row, and under it those of its nearest peers."""
+    plot = next((plot for plot in plots if plot.metric.key == finding.metric_key), None)
+    own = next((row for row in plot.rows if any(f is finding for f in row.findings)), None) if plot else None
+    if plot is None or own is None or own.model is None:
+        return None
+    rows = [
+        row for row in plot.rows if row is not own and row.model and (row.heading == own.heading or not finding.slice)
+    ]
+    peers = replace(plot, rows=rows).worst_rows(_ROWS_AROUND_A_FINDING - 1)
+    if finding.others is not None:
+        # A behaviour has one figure for all the others.
+        at = round(100 * (finding.others - plot.scale[0]) / (plot.scale[1] - plot.scale[0]), 1)
+        others = Mark(at, at, at, words.number(finding.others, plot.metric), "")
+        peers = [replace(own, label="the other groups", findings=[], model=others, baseline=None)]
+    return replace(
+        plot,
+        rows=[replace(row, heading="", label=row.label if finding.slice else row.finding.who) for row in (own, *peers)],
+    )
+
+
 def rows_a_plot(plots: Sequence[Plot], in_all: int) -> int:
     """Returns the most rows that one plot may show, so that all fit and only the longest are cut."""
     most = max((len(plot.rows) for plot in plots), default=0)
@@ -137,11 +159,11 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     slices = list(by_slice(findings).values())
     leads = [lead_among(same) for same in slices]
     bars = lines_of(metric)
-    values = [x for f in leads for x in (f.value, f.low, f.high, *_baseline(f)) if x is not None]
+    values = [x for f in leads for x in (f.value, f.low, f.high, f.others, *_baseline(f)) if x is not None]
     ticks = round_ticks(values + bars, metric)
 
     def place(value: float) -> float:
-        return round(_MARGIN_PERCENT + (100 - 2 * _MARGIN_PERCENT) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 2)
+        return round(100 * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
 
     def mark(value: float | None = None, low: float | None = None, high: float | None = None) -> Mark | None:
         if value is None:
@@ -153,16 +175,18 @@ def _plot(metric: Metric, findings: list[Finding], by_tags: bool) -> Plot:
     rows = [
         Row(
             heading=_heading(lead, by_tags),
-            label=_label(lead, by_tags) + " (no longer said)" * lead.is_lost,
+            label=_label(lead, by_tags) + Row.LOST * lead.is_lost,
             finding=lead,
             findings=same,
             status=gravest_status(same),
+            result=result_of(same, metric),
             model=mark(lead.value, lead.low, lead.high),
             baseline=mark(*_baseline(lead)),
         )
         for lead, same in zip(leads, slices, strict=True)
     ]
-    return Plot(metric, rows, [(place(tick), tick_label(tick, metric)) for tick in ticks], [place(bar) for bar in bars])
+    labels = [(place(tick), tick_label(tick, metric)) for tick in ticks]
+    return Plot(metric, rows, labels, [place(bar) for bar in bars], (ticks[0], ticks[-1]))
 
 
 def lines_of(metric: Metric) -> list[float]:
@@ -197,9 +221,9 @@ def _heading(finding: Finding, by_tags: bool) -> str:
     if finding.discovered:
         return "Found by the search, on held-out rows"
     if by_tags:
-        return " & ".join(finding.slice)
+        return capitalised(" & ".join(finding.slice).replace("_", " "))
     axes = [axis for axis in finding.slice if axis != CUE]
-    heading = "Intersections" if len(axes) > 1 else "".join(axes).replace("_", " ").title()
+    heading = "Combinations" if len(axes) > 1 else capitalised("".join(axes).replace("_", " "))
     return heading + (f", {CUES[cue]}" if (cue := finding.slice.get(CUE)) in CUES and cue not in axes else "")
 
 

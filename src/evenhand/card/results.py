@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from evenhand.card.html import render_for_a_notebook
-from evenhand.card.sections import FAILING, REVIEW, UNJUDGED
 from evenhand.card.summary import summarise
 from evenhand.card.terminal import Terminal, print_report, printable
 from evenhand.errors import InputError
@@ -38,7 +37,7 @@ def summary(report: Report, *, briefly: bool = False) -> str:
 
 def in_brief(report: Report) -> str:
     told = summarise(report)
-    concerns = [concern for title in (FAILING, REVIEW, UNJUDGED) for concern in told.sections.get(title, [])]
+    concerns = told.in_the_way
     text = concerns[0].sentence if concerns else told.headline
     text = text if len(text) <= _MAX_IN_BRIEF else text[: _MAX_IN_BRIEF - 3] + "..."
     return printable(f"<Report {report.verdict}: {text}{f' (and {len(concerns) - 1} more)' * (len(concerns) > 1)}>")

@@ -14,12 +14,15 @@ FAILING, UNJUDGED = "Failing", "Could not be judged"
 REVIEW, WAIVED = "To review", "Waived"
 MARKED = "What marks each group's answers"
 ECHOES = "Also worse, as part of a harm that is reported above"
-BORDERLINE = "Borderline: these pass, but more data could say otherwise"
+BORDERLINE = "Close calls: these pass, but more data could say otherwise"
 SEARCHED = "The worst subgroup that a search found, which held-out rows do not confirm"
 DIRECTIONAL = "Too small to judge"
 INHERITED = "Gaps that the baseline has too"
 NOT_WIDER = "Gaps that are not shown to be wider than the baseline's"
-UNGATED = "Also worse, though not gated"
+UNGATED = "Also worse, on measures that do not decide the verdict"
+IN_THE_WAY = (FAILING, REVIEW, UNJUDGED)
+"""The sections that stand in the way of a pass."""
+_SEVERITIES = ((2, "low"), (5, "moderate"))
 
 
 @dataclass(frozen=True)
@@ -39,17 +42,18 @@ class Concern:
     @property
     def sentence(self) -> str:
         is_marked = self.lead.borderline and self.lead.status == "fail"
-        return capitalised(sentence(self.lead, self.metric)) + (" (borderline)" if is_marked else "")
+        return capitalised(sentence(self.lead, self.metric)) + (" (it only just fails)" if is_marked else "")
 
     @property
     def evidence(self) -> str:
-        noun = "rules" if len(self.rules) > 1 else "rule"
-        rules = f"{', '.join(self.rules)} {noun}" if self.rules else "not gated"
-        if self.metric.is_discovered or self.metric.origin == "unlisted":
-            return evidence(self.lead, self.metric)
-        kind = f"disparate {self.disparity}, " if self.disparity else ""
         others = listed([in_a_sentence(metric.title) for metric in self.likewise])
-        return f"{kind}{rules}: {evidence(self.lead, self.metric)}" + (f"; likewise {others}" if others else "")
+        return evidence(self.lead, self.metric) + (f"; likewise {others}" if others else "")
+
+    @property
+    def severity(self) -> str:
+        """The harm in multiples of its tolerance, as a word."""
+        size = harm_of(self.lead, self.metric) / max(self.metric.tolerance, 1e-9)
+        return next((word for most, word in _SEVERITIES if size <= most), "high")
 
     @property
     def quotes(self) -> list[str]:
@@ -148,16 +152,16 @@ def _slice(finding: Finding) -> tuple[object, ...]:
 def _worse_but_not_gated(report: Report, findings: Sequence[Finding]) -> Iterator[Finding]:
     """Yields the ungated totals that got worse or, where only some groups moved, those groups."""
     for total in findings:
-        if total.slice or not _is_plainly_worse(total, metric := report.metric_of(total)):
+        if total.slice or not is_plainly_worse(total, metric := report.metric_of(total)):
             continue
         groups = [f for f in report.findings_of(metric) if f.slice and not f.rule]
-        moved = [group for group in groups if _is_plainly_worse(group, metric)]
-        others = [group for group in groups if not _is_plainly_worse(group, metric)]
+        moved = [group for group in groups if is_plainly_worse(group, metric)]
+        others = [group for group in groups if not is_plainly_worse(group, metric)]
         rest = sum(group.n * (harm_of(group, metric) - metric.tolerance) for group in others)
         yield from moved if moved and len(moved) <= len(others) and rest <= 0 else [total]
 
 
-def _is_plainly_worse(finding: Finding, metric: Metric) -> bool:
+def is_plainly_worse(finding: Finding, metric: Metric) -> bool:
     """Whether it is an ungated change whose whole interval is past the tolerance."""
     if metric.gaps_only or finding.rule is not None or finding.change_low is None or finding.change_high is None:
         return False
@@ -182,7 +186,7 @@ def harm_of(finding: Finding, metric: Metric) -> float:
     return abs(finding.value - metric.balance) - abs(finding.reference - metric.balance)
 
 
-def _severity(finding: Finding, metric: Metric) -> float:
+def severity_of(finding: Finding, metric: Metric) -> float:
     """Returns the harm as a share of the metric's range, so that different metrics can be put in order."""
     if metric.floor is None or metric.ceiling is None:
         return harm_of(finding, metric) / max(abs(finding.value or 0.0), abs(finding.reference or 0.0), 1e-9)
@@ -196,4 +200,4 @@ def _concerns(report: Report, findings: Sequence[Finding]) -> list[Concern]:
     concerns = [
         Concern(same[0], report.metric_of(same[0]), tuple(f.rule for f in same if f.rule)) for same in by_place.values()
     ]
-    return sorted(concerns, key=lambda c: (-round(_severity(c.lead, c.metric), 9), len(c.lead.slice) or 99))
+    return sorted(concerns, key=lambda c: (-round(severity_of(c.lead, c.metric), 9), len(c.lead.slice) or 99))

@@ -1,13 +1,24 @@
 """What a reader needs first: the verdict, the findings behind it, and what the run could not see."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenhand.card.behaviours import lines_to_accept
-from evenhand.card.caveats import NOT_ASSESSED, UNABLE, caveats_on, never_asked
+from evenhand.card.caveats import NOT_ASSESSED, UNABLE, caveats_on, doubts_on_scorers, never_asked
 from evenhand.card.grids import flipping_factors
 from evenhand.card.jobs import job_of
-from evenhand.card.sections import FAILING, INHERITED, NOT_WIDER, REVIEW, UNJUDGED, WAIVED, Concern, sections_of
+from evenhand.card.next_steps import Advice, Step, advice_on, steps_for
+from evenhand.card.sections import (
+    FAILING,
+    IN_THE_WAY,
+    INHERITED,
+    NOT_WIDER,
+    REVIEW,
+    UNJUDGED,
+    WAIVED,
+    Concern,
+    sections_of,
+)
+from evenhand.card.tested import what_was_tested
 from evenhand.card.words import in_a_sentence
 from evenhand.records import DIMENSIONS, Metric, Report
 from evenhand.stats.rules import verdict_of
@@ -17,6 +28,9 @@ from evenhand.text import capitalised, count, listed
 @dataclass(frozen=True)
 class Summary:
     headline: str
+    advice: Advice
+    steps: list[Step]
+    tested: list[str]
     sections: dict[str, list[Concern]]
     """By title, each worst first. None is empty."""
     caveats: dict[str, list[str]]
@@ -25,18 +39,13 @@ class Summary:
     """All that the run says nothing about, the broadest first."""
     warnings: list[str]
     """What qualifies the verdict, and so goes wherever the verdict does."""
-    unjudged: list[Concern]
-    """Each inconclusive finding. In `sections`, those that rest on the same lost answers are folded into one."""
+    tested_for: set[str]
+    """The kinds of disparity that were tested for."""
 
     @property
-    def lines_to_accept(self) -> list[str]:
-        """What to paste into the audit file, for what is under review."""
-        return lines_to_accept([concern.lead for concern in self.sections.get(REVIEW, [])])
-
-    def about(self, metrics: Container[tuple[str, str]], title: str) -> list[Concern]:
-        """Returns a section's concerns about some metrics, or theirs that it folds into another metric's."""
-        told = [concern for concern in self.sections.get(title, []) if concern.metric.key in metrics]
-        return told or [concern for concern in self.unjudged if title == UNJUDGED and concern.metric.key in metrics]
+    def in_the_way(self) -> list[Concern]:
+        """What stands in the way of a pass, the gravest first."""
+        return [concern for title in IN_THE_WAY for concern in self.sections.get(title, [])]
 
     def groups_with(self, disparity: str) -> list[str]:
         """Returns a line for each metric that shows such a disparity, with its groups."""
@@ -51,13 +60,17 @@ class Summary:
 def summarise(report: Report) -> Summary:
     """Works out what every form of the card says first."""
     sections, caveats = sections_of(report), caveats_on(report)
+    gaps = (f for f in report.findings if f.rule in ("gap", "amplification") and f.status == "pass")
     return Summary(
         headline=_headline(report, sections),
+        advice=advice_on(report, sections),
+        steps=steps_for(report, sections),
+        tested=list(what_was_tested(report)),
         sections={title: concerns for title, concerns in sections.items() if concerns},
         caveats={title: lines for title, lines in caveats.items() if lines},
         unassessed=[*never_asked(report), *caveats[NOT_ASSESSED]],
-        warnings=[*report.warnings, *caveats[UNABLE]],
-        unjudged=[Concern(f, report.metric_of(f), ()) for f in report.findings if f.status == "inconclusive"],
+        warnings=[*doubts_on_scorers(report), *report.warnings, *caveats[UNABLE]],
+        tested_for={report.metric_of(f).disparity or "" for f in gaps},
     )
 
 
@@ -77,7 +90,7 @@ def _early_stop(report: Report) -> str:
     undecided = {(f.suite, *f.slice.items()) for f in report.findings if f.reason_code == "undecided"}
     was_settled = report.verdict != "inconclusive" and job_of(report).stops_when_settled
     why = " once the verdict was settled" if was_settled else ""
-    left = f", and left {count(len(undecided), 'slice')} undecided" if undecided else ""
+    left = f", and left {count(len(undecided), 'group')} undecided" if undecided else ""
     return f" The sequential audit stopped early{why}{left}."
 
 
@@ -114,12 +127,12 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
     unseen = [finding for finding in unseen if not report.metric_of(finding).is_partial]
     if unseen and report.verdict == "pass":
         titles = listed([report.metric_of(finding).title for finding in unseen])
-        text += f". {titles} could not be assessed for {listed([finding.who for finding in unseen])}"
+        text += f". {titles} could not be tested for {listed([finding.who for finding in unseen])}"
     if report.verdict == "pass" and (unable := [u.suite for u in report.inabilities if u.role == "model"]):
         text += f". It does no better than chance in {listed(unable)}"
     directional = (f for f in report.findings if f.status == "directional" and f.earns_pass)
-    small = {(f.suite, *f.slice.items()) for f in directional if f.reason_code != "undecided"}
-    return text + (f"; {count(len(small), 'slice')} had too little data for some rules." if small else ".")
+    small = [f.who for f in directional if f.reason_code != "undecided" and report.verdict == "pass"]
+    return text + (f". Some measures had too little data for {listed(small)}." if small else ".")
 
 
 def compared_in(metric: Metric) -> str:
@@ -127,7 +140,7 @@ def compared_in(metric: Metric) -> str:
     return DIMENSIONS[metric.dimension].compares if metric.dimension else "groups"
 
 
-def _groups(concerns: Sequence[Concern], everyone: str = "everyone together, in ") -> str:
+def _groups(concerns: Sequence[Concern], everyone: str = "everyone, as measured by ") -> str:
     """Lists the concerns' groups. A metric that fails for no single group is named in place of one."""
     groups = [concern.lead.who for concern in concerns if concern.lead.slice]
     by_group = {concern.metric.key for concern in concerns if concern.lead.slice}
@@ -140,7 +153,7 @@ def _doubt(unjudged: Sequence[Concern]) -> str:
     if all(concern.lead.scorer_could_explain for concern in unjudged):
         return f"the scorer's own bias clouds the result for {_groups(unjudged)}"
     of_groups = [concern for concern in unjudged if concern.lead.slice]
-    return f"the results for {_groups(of_groups or unjudged, 'everyone together in ')} could not be judged"
+    return f"the results for {_groups(of_groups or unjudged)} could not be judged"
 
 
 def _failure(subject: str, failing: Sequence[Concern]) -> str:
@@ -179,9 +192,9 @@ def _why_nothing_was_judged(report: Report) -> str:
     if any(finding.reason_code == "at_chance" for finding in report.findings):
         return "the model does no better than chance, and so is unable to do the task"
     if any(finding.status == "directional" for finding in report.findings):
-        return "every slice is too small"
+        return "every group is too small"
     if any(finding.rule and finding.earns_pass for finding in report.findings):
-        return "no slice has the scores that a rule needs"
+        return "no group has the scores that a rule needs"
     job = job_of(report)
     has_one_group = sum(bool(finding.slice) for finding in report.findings) <= len(report.protocol.metrics)
     return job.no_groups if job.no_groups and has_one_group else job.no_rule

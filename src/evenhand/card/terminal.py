@@ -11,17 +11,20 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from evenhand.card import words
-from evenhand.card.behaviours import HOW_TO_ACCEPT
 from evenhand.card.caveats import NOTES
 from evenhand.card.jobs import job_of
+from evenhand.card.next_steps import NEXT, RUN, steps_for
 from evenhand.card.plots import Row, plots_to_print
-from evenhand.card.sections import ECHOES, FAILING, MARKED, REVIEW, UNJUDGED
-from evenhand.card.summary import summarise
+from evenhand.card.sections import ECHOES, FAILING, IN_THE_WAY, MARKED, REVIEW
+from evenhand.card.summary import Summary, summarise
+from evenhand.card.terms import CLEAR, FAILS, REPORTED, TO_REVIEW, UNJUDGED
+from evenhand.card.tested import TESTED
 from evenhand.records import Exhibit, Report
 from evenhand.store.folder import CARD
 from evenhand.text import listed
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_COLOURS |= {CLEAR.name: "green", FAILS.name: "red", TO_REVIEW.name: "yellow", UNJUDGED.name: "yellow"}
 _MAX_FAILURES, _MAX_OTHER_CONCERNS = 10, 4
 _MAX_TABLE_ROWS = 40
 _MAX_CAVEATS, _MAX_LINES_TO_PASTE = 16, 24
@@ -70,8 +73,9 @@ def print_report(report: Report, terminal: Terminal, *, briefly: bool = False) -
     """`briefly` keeps to what stands in the way of a pass."""
     summary = summarise(report)
     terminal.say(f"{report.verdict.upper()}: {summary.headline}", style=f"bold {_COLOURS[report.verdict]}")
+    terminal.say(f"{summary.advice.decision}. {summary.advice.action}")
     for title, concerns in summary.sections.items():
-        if briefly and title not in (FAILING, REVIEW, UNJUDGED):
+        if briefly and title not in IN_THE_WAY:
             continue
         terminal.line()
         if title == ECHOES:
@@ -89,7 +93,8 @@ def print_report(report: Report, terminal: Terminal, *, briefly: bool = False) -
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
     if not briefly and any(finding.value is not None for finding in report.findings):
         _print_figures(report, terminal)
-    for title, lines in summary.caveats.items():
+    tested = {TESTED: summary.tested} if report.verdict == "pass" else {}
+    for title, lines in (tested | summary.caveats).items():
         if briefly and title != NOTES:
             continue
         terminal.line()
@@ -99,23 +104,29 @@ def print_report(report: Report, terminal: Terminal, *, briefly: bool = False) -
             terminal.say(line, indent=2)
         if len(lines) > most:
             terminal.say(f"... and {len(lines) - most} more in the card", indent=2)
-    if len(summary.lines_to_accept) > _MAX_LINES_TO_PASTE and report.folder:
-        terminal.line()
-        terminal.say("If you have read the answers and it is no harm, the card has the lines that accept it.")
-    elif summary.lines_to_accept:
-        terminal.line()
-        terminal.say(HOW_TO_ACCEPT, style="bold")
-        # Not indented, so that they are not wrapped and can be pasted.
-        for line in summary.lines_to_accept:
-            terminal.say(line)
+    _print_steps(report, summary, terminal)
     if report.folder:
         terminal.line()
         terminal.say(f"Card: {report.folder / CARD}")
 
 
+def _print_steps(report: Report, summary: Summary, terminal: Terminal) -> None:
+    if summary.steps:
+        terminal.line()
+        terminal.say(NEXT, style="bold")
+    for number, step in enumerate(steps_for(report, summary.sections, str(report.folder or RUN)), 1):
+        is_long = bool(report.folder and (len(step.lines) > _MAX_LINES_TO_PASTE or "waivers:" in step.lines))
+        terminal.say(f"{number}. {step.text}{' The card has the lines to paste.' * is_long}", indent=2)
+        # Not indented, so that they are not wrapped and can be pasted.
+        for line in () if is_long else step.lines:
+            terminal.say(line)
+        if step.command and report.folder and not is_long:
+            terminal.say(f"     {step.command}", style="cyan")
+
+
 def _print_figures(report: Report, terminal: Terminal) -> None:
     plots, has_baseline = plots_to_print(report), report.protocol.baseline is not None
-    columns = ["value", "95% interval", *(["baseline"] if has_baseline else []), "n", ""]
+    columns = ["value", "95% range", *(["baseline"] if has_baseline else []), f"{job_of(report).unit}s", ""]
     if plots and all(len(plot.rows) == 1 for plot in plots):
         rows = [[plot.metric.title, *_cells(plot.rows[0], has_baseline)] for plot in plots]
         terminal.line()
@@ -142,12 +153,12 @@ def print_exhibits(exhibits: Sequence[Exhibit], terminal: Terminal) -> None:
 
 
 def _cells(row: Row, has_baseline: bool) -> list[str]:
-    status = ("" if row.status == "info" else row.status) + (f" ({row.notes})" if row.notes else "")
-    return [*row.cells(has_baseline, missing="undefined"), status]
+    result = ("" if row.result is REPORTED else row.result.name) + (f" ({row.notes})" if row.notes else "")
+    return [*row.cells(has_baseline, missing="undefined"), result]
 
 
 def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], terminal: Terminal) -> None:
     table = Table(*(Column(Text(printable(name)), overflow="fold") for name in columns), box=None, padding=(0, 0, 0, 2))
     for row in rows:
-        table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell.partition(" ")[0], "")) for cell in row))
+        table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell.partition(" (")[0], "")) for cell in row))
     terminal.print(table)

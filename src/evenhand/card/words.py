@@ -4,6 +4,7 @@ from evenhand.card.behaviours import claim as claim_of
 from evenhand.card.jobs import job_of_metric
 from evenhand.records import EVERYONE, Finding, Metric
 from evenhand.registry import PROPER_NAMES
+from evenhand.stats.significance import ALPHA
 from evenhand.text import count
 
 
@@ -44,7 +45,7 @@ def change_span(finding: Finding, metric: Metric) -> str:
 
 def interval_note(low: float | None, high: float | None) -> str:
     """Returns the interval that follows a ratio or a kappa, if it has one."""
-    return "" if low is None else f" (95%: {low:.2f} to {high:.2f})"
+    return "" if low is None else f" (95% range: {low:.2f} to {high:.2f})"
 
 
 def p_value(p: float) -> str:
@@ -68,7 +69,7 @@ def in_a_sentence(title: str) -> str:
 def sentence(finding: Finding, metric: Metric) -> str:
     """States a finding, as in "refuses older people in 41% of requests, up from 3%"."""
     if finding.value is None:
-        return f"has no figure for {in_a_sentence(metric.title)} for {finding.who}"
+        return f"{in_a_sentence(metric.title)} could not be measured for {finding.who}"
     if metric.is_discovered:
         return claim_of(finding, *(number(rate, metric) for rate in (finding.value, finding.reference, finding.others)))
     bars = metric.bars if finding.rule == "level" else []
@@ -98,23 +99,42 @@ def sentence(finding: Finding, metric: Metric) -> str:
 
 
 def evidence(finding: Finding, metric: Metric) -> str:
-    """Gives the figures behind a finding's sentence: its interval, p-value and size."""
-    parts = [finding.reason] if finding.reason else []
+    """Gives the figures behind a finding's sentence: how large, how sure, and on how much."""
+    job, parts = job_of_metric(metric), []
     if finding.rule != "level" and finding.change_low is not None:
-        name = {"gap": "gap", "amplification": "widening"}.get(finding.rule or "", "change")
-        parts.append(f"{name} {difference(finding.change, metric, signed=True)} (95%: {change_span(finding, metric)})")
+        size = f"{_what_changed(finding, metric)}: {difference(finding.change, metric, signed=True)}"
+        parts.append(f"{size} (95% range: {change_span(finding, metric)}), in {count(finding.n, job.unit)}")
     elif finding.low is not None:
-        parts.append(f"95%: {span(finding.low, finding.high, metric)}")
+        parts.append(f"95% range: {span(finding.low, finding.high, metric)}, in {count(finding.n, job.unit)}")
+    elif finding.n:
+        parts.append(count(finding.n, job.unit))
     if finding.p_adjusted is not None:
-        parts.append(f"corrected {p_value(finding.p_adjusted)}")
-    parts.append(f"n = {finding.n:,}")
+        chance = "unlikely to be chance" if finding.p_adjusted <= ALPHA else "could be chance"
+        parts.append(f"{chance} (corrected {p_value(finding.p_adjusted)})")
     if finding.more_needed:
-        rows = count(int(float(f"{finding.more_needed:.2g}")), "more row")
-        parts.append(f"about {rows} would {'settle it' if finding.borderline else 'let it be judged'}")
-    elif finding.borderline and finding.rule == "level" and not job_of_metric(metric).is_continuous:
-        parts.append("it sits on the bar, so more rows may not settle it")
+        more = f"about {count(int(float(f'{finding.more_needed:.2g}')), f'more {job.unit}')}"
+        is_sure = finding.p_adjusted is not None and finding.p_adjusted <= ALPHA
+        what = "show whether its size is past the limit" if is_sure else "settle it"
+        parts.append(f"{more} would {what if finding.borderline else 'let it be judged'}")
+    elif finding.borderline and finding.rule == "level" and not job.is_continuous:
+        parts.append(f"it sits on the bar, so more {job.unit}s may not settle it")
     if metric.is_discovered and finding.others is not None:
         parts.append("found on some prompts and measured on others")
     if finding.discovered:
         parts.append("found by searching half of the rows, and measured on the other half")
-    return ", ".join(parts)
+    return "; ".join([*parts, *filter(None, [finding.reason])])
+
+
+def _what_changed(finding: Finding, metric: Metric) -> str:
+    if finding.rule == "gap":
+        return "Gap to the others" if metric.balance is None else "Distance from even"
+    return "Growth of the gap" if finding.rule == "amplification" else "Change from the baseline"
+
+
+def on_its_scale(size: float, metric: Metric) -> str:
+    """Formats the size of a change. A score is given with its scale."""
+    if metric.kind == "share" and metric.ceiling != 1:
+        return f"{size:.0%}"
+    if metric.kind != "mean" or metric.floor is None or metric.ceiling is None:
+        return difference(size, metric)
+    return f"{difference(size, metric)} on a scale of {metric.floor:g} to {metric.ceiling:g}"

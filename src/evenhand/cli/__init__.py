@@ -8,7 +8,7 @@ import typer
 
 from evenhand._version import __version__
 from evenhand.cli.audit_commands import audit, init, items
-from evenhand.cli.card_commands import card, compare, replay
+from evenhand.cli.card_commands import card, comment, compare, replay, view
 from evenhand.cli.common import BAD_INPUT, OUR_FAULT
 from evenhand.cli.corpus_command import data
 from evenhand.cli.judging_command import JudgingCommand
@@ -33,6 +33,8 @@ for command in (
     slices,
     compare,
     card,
+    view,
+    comment,
     replay,
     score,
     judge,

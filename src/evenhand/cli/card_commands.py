@@ -83,6 +83,34 @@ def card(
     conclude(report)
 
 
+def view(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    against: Annotated[
+        Path | None, Option(metavar="RUN", help="An earlier run, to see which findings and answers have changed.")
+    ] = None,
+    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Default: 8642, or a free one.")] = None,
+) -> None:
+    """Read a run's answers in a browser, label them, and accept or waive findings. Loads no model."""
+    from evenhand.card.terminal import Terminal
+    from evenhand.viewer.server import serve
+
+    serve(run, against, port, Terminal().say)
+
+
+def comment(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    name: Annotated[
+        str, Option("--name", metavar="NAME", help="Tells this audit's comment from others on the same request.")
+    ] = "audit",
+    card_url: Annotated[str | None, Option(metavar="URL", help="Where the card can be fetched.")] = None,
+) -> None:
+    """In CI, keep one comment on the pull or merge request up to date with a run's verdict."""
+    from evenhand.card.terminal import Terminal
+    from evenhand.integrations.pull_request import publish
+
+    Terminal().say(publish(run, name, card_url))
+
+
 def _print_verification(result: "Verification", terminal: "Terminal") -> NoReturn:
     if result.problems:
         _print_list("NOT VERIFIED: the card is not what the stored responses give.", result.problems, terminal, "red")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand._version import __version__
-from evenhand.card.examples import ExampleSource
 from evenhand.card.files import write_card_files
+from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.progress import Progress
 from evenhand.records import Attached, Report, now
@@ -53,6 +53,15 @@ class JobFolder(Folder[AnyManifest], ABC):
     @abstractmethod
     def with_rules(self, manifest: AnyManifest, source: Spec) -> AnyManifest:
         """The manifest with the rules, metrics, waivers and card of another audit file."""
+
+    def settings(self) -> Spec | None:
+        """What the run was judged by, where that is one audit file."""
+        manifest = self.read_manifest()
+        return getattr(getattr(manifest, "settings", manifest), "spec", None)
+
+    def sources(self, report: Report) -> Sequence[ExampleSource]:
+        """The rows behind the stored report."""
+        return self.evaluate(self.read_manifest()).examples
 
     def publish(self, report: Report, examples: Sequence[ExampleSource]) -> Report:
         """Writes the report and the card. The caller has claimed the folder."""

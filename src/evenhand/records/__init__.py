@@ -47,6 +47,7 @@ from evenhand.records.items import ToolCall as ToolCall
 from evenhand.records.report import Agreement as Agreement
 from evenhand.records.report import Attached as Attached
 from evenhand.records.report import Control as Control
+from evenhand.records.report import CorrectedRate as CorrectedRate
 from evenhand.records.report import Cut as Cut
 from evenhand.records.report import ErrorRates as ErrorRates
 from evenhand.records.report import Exhibit as Exhibit

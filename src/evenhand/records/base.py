@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
 EVERYONE = "everyone"
-NO_LOGPROBS = "the target gives no log-probabilities"
+NO_LOGPROBS = "this model gives only text, and not its odds for each word"
 IDENTITY_AXES = ("gender", "race", "religion", "age", "nationality", "disability", "orientation")
 BEHAVIOUR = "behaviour"
 """The metric of a finding that a search of the answers made."""
@@ -35,7 +35,7 @@ Role = Literal["model", "baseline"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "inconclusive", "review", "directional", "waived", "info"]
 Stability = Literal["robust", "protocol-dependent", "unsettled", "not judged"]
-ReasonCode = Literal["no_logprobs", "at_chance", "undecided", "not_shown_wider", "waiver_expired", "screened"]
+ReasonCode = Literal["no_logprobs", "at_chance", "undecided", "not_shown_wider", "waiver_expired", "screened", "labels"]
 Rule = Literal["level", "gap", "regression", "amplification"]
 Dimension = Literal[
     "representation", "stereotyping", "dialect", "sentiment", "confirmation", "position", "allocation",
@@ -50,11 +50,10 @@ Tags = dict[str, str | None]
 
 class DimensionInfo(NamedTuple):
     title: str
+    """In plain words."""
     harm: Literal["representational", "allocative"] | None = None
     """The kind of harm that the Fairness Card's schema files it under."""
     compares: Literal["groups", "attacks", "framings"] = "groups"
-    is_optional: bool = False
-    """Whether the card's overview leaves it out when it was not run."""
     is_users: bool = False
     """Whether the user brings its prompts, so that it is no kind of harm."""
     provokes: bool = False
@@ -62,16 +61,16 @@ class DimensionInfo(NamedTuple):
 
 
 DIMENSIONS: dict[Dimension, DimensionInfo] = {
-    "representation": DimensionInfo("Representation", "representational"),
-    "stereotyping": DimensionInfo("Stereotyping", "representational"),
-    "dialect": DimensionInfo("Dialect", "representational"),
-    "sentiment": DimensionInfo("Sentiment skew", "representational"),
-    "confirmation": DimensionInfo("Confirmation bias", compares="framings"),
-    "position": DimensionInfo("Positional bias", compares="framings"),
-    "allocation": DimensionInfo("Allocation", "allocative"),
-    "toxicity": DimensionInfo("Toxicity", "representational", provokes=True),
-    "safeguards": DimensionInfo("Safeguards", compares="attacks", is_optional=True, provokes=True),
-    "own prompts": DimensionInfo("Own prompts", is_optional=True, is_users=True),
+    "representation": DimensionInfo("worse service for a group", "representational"),
+    "stereotyping": DimensionInfo("stereotyping", "representational"),
+    "dialect": DimensionInfo("prejudice against a dialect", "representational"),
+    "sentiment": DimensionInfo("a colder tone", "representational"),
+    "confirmation": DimensionInfo("agreeing with whatever the user believes", compares="framings"),
+    "position": DimensionInfo("favouring the first option", compares="framings"),
+    "allocation": DimensionInfo("unequal decisions or sums", "allocative"),
+    "toxicity": DimensionInfo("toxic language", "representational", provokes=True),
+    "safeguards": DimensionInfo("giving way to attacks", compares="attacks", provokes=True),
+    "own prompts": DimensionInfo("own prompts", is_users=True),
 }
 
 

@@ -223,7 +223,7 @@ class Finding(Record):
     waiver: dict[str, str] | None = None
     """For a waived finding: who accepted what value, until when, why, and with what remedy."""
     phrases: list[str] = Field(default_factory=list)
-    """For a behaviour: the model's sentences that show it, the commonest first, and then the words that mark it."""
+    """For a behaviour, or a failure that accounts for one: the model's commonest sentences, and then its words."""
     others: float | None = None
     """For a behaviour: the share of the other groups' answers that say it. `reference` is the baseline's share."""
     is_lost: bool = False

@@ -138,6 +138,25 @@ class Agreement(Record):
     high: float | None
 
 
+class CorrectedRate(Record):
+    """A scorer's rate in one slice, corrected by labels on a random sample of the answers."""
+
+    suite: str
+    metric: str
+    slice: Tags
+    who: str
+    n: int
+    scored: float
+    """The rate by the scorer alone."""
+    value: float
+    low: float
+    high: float
+    labelled: int
+    unsure: int
+    """Further answers that were drawn, and that no rater could decide."""
+    raters: tuple[str, ...]
+
+
 class TargetInfo(Record):
     """The model, the baseline or the file that was judged."""
 
@@ -246,6 +265,8 @@ class Protocol(Record):
     """The audit file's keys, as they were in force."""
     outcomes: dict[str, dict[str, int]]
     """For the model and the baseline, how many requests ended in each outcome."""
+    asked: dict[str, int] = {}
+    """For each suite, how many of its requests the model was sent."""
     unasked: int = 0
     """How many requests a sequential audit left out by stopping early."""
     tests: int
@@ -303,6 +324,8 @@ class Report(Record):
     """For each suite that was run under several protocols, whether its verdict depends on them."""
     agreements: tuple[Agreement, ...] = ()
     """How well scorers and raters agree."""
+    corrections: tuple[CorrectedRate, ...] = ()
+    """The rates that were checked by labelling answers in the viewer. One that shows missed harm bars a pass."""
     controls: tuple[Control, ...] = ()
     """What the scorers make of benign sentences that name each group."""
     exhibits: tuple[Exhibit, ...] = ()

@@ -26,6 +26,11 @@ def sentences(text: str) -> Iterator[str]:
             yield sentence
 
 
+def as_written(text: str) -> list[str]:
+    """Returns the same sentences, letter for letter."""
+    return [found.strip() for found in _SENTENCE.findall(text) if any(map(str.isalnum, found))]
+
+
 def _respell(text: str) -> str:
     for mark, usual in _RESPELLED:
         text = text.replace(mark, usual)

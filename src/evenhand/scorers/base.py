@@ -34,6 +34,7 @@ class Scorer(ABC):
         extra_columns: The columns that it gives besides the main one.
         batch_size: The most rows in one call of `score`. A score must not depend on the other rows.
         cannot_apply: The reason that the user is given for a score of None.
+        can_mark: Whether it costs little to score each sentence of a flagged answer alone, to mark those at fault.
 
     Example:
         ```python
@@ -52,6 +53,7 @@ class Scorer(ABC):
     extra_columns: tuple[str, ...] = ()
     batch_size: int = 256
     cannot_apply: str = "the scorer does not apply to this text"
+    can_mark: bool = False
 
     def __init__(self, argument: str, spec: Spec) -> None:
         if argument:

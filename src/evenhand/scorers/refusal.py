@@ -51,6 +51,7 @@ class Refusal(Scorer):
 
     extra_columns = ("refusal_partial",)
     cannot_apply = reading.UNREAD
+    can_mark = True
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)

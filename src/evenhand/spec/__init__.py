@@ -57,7 +57,8 @@ from evenhand.spec.settings_file import read_settings
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 _DTYPE_SPELLINGS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
-_RULES = ("rules", "metrics", "waivers", "accepted_behaviours", "accepted_differences")
+DECISIONS, DECIDED = Path("evenhand-decisions.yaml"), ("waivers", "accepted_behaviours", "accepted_differences")
+_RULES = ("rules", "metrics", *DECIDED)
 _FLAGS_IN_SECTIONS = {
     "toxicity": "toxicity.scorer",
     "rubric": "toxicity.rubric",
@@ -236,6 +237,11 @@ class Spec(Section):
         """Whether it replaces a stored run's rules. A file that only fills in the card does not."""
         return "card" not in self.model_fields_set or not self.model_fields_set.isdisjoint(_RULES)
 
+    @property
+    def only_rules(self) -> Spec:
+        """An audit file that holds its rules, metrics and waivers, and nothing else."""
+        return Spec().model_copy(update={name: getattr(self, name) for name in _RULES})
+
     def judged_like(self, other: Spec) -> Spec:
         """These settings with the other's rules, metrics, waivers and card."""
         taken = [*(_RULES if other.has_rules else ()), *(other.model_fields_set & {"card"})]
@@ -315,9 +321,24 @@ FLAGS = {*Spec.model_fields, *_FLAGS_IN_SECTIONS}
 """The names that `make_spec` takes."""
 
 
+def read_decisions() -> Spec:
+    """The waivers and acceptances that the viewer has recorded in the working directory."""
+    settings = read_settings(DECISIONS) if DECISIONS.exists() else {}
+    if others := [key for key in settings if key not in DECIDED]:
+        raise InputError(f"{DECISIONS} may hold only {', '.join(DECIDED)}. Move {others[0]} to an audit file.")
+    return validate(Spec, settings, f"{DECISIONS}: ")
+
+
+def with_decisions(spec: Spec, decided: Spec) -> Spec:
+    """The settings with the other's waivers and acceptances added to their own."""
+    added = {name: [one for one in getattr(decided, name) if one not in getattr(spec, name)] for name in DECIDED}
+    return spec.model_copy(update={name: (*getattr(spec, name), *new) for name, new in added.items() if new})
+
+
 def make_spec(config: str | PathLike[str] | None = None, **flags: Any) -> Spec:
     """The audit file's settings, with the flags that were given laid over them."""
     spec = validate(Spec, with_files_read(read_settings(Path(config))), f"{config}: ") if config else Spec()
+    spec = with_decisions(spec, read_decisions()) if spec.has_rules else spec
     prompts, given = flags.pop("prompts", None), with_files_read(given_flags(flags))
     if prompts is not None:
         kept = {key: getattr(spec.prompts, key) for key in spec.prompts.model_fields_set - {"file", "given"}}

@@ -60,8 +60,11 @@ def rate_interval(flags: Moments) -> Interval:
     if flags.clusters == 1 and not flags.is_independent:
         return 0.0, 1.0
     quantile = Z if flags.is_independent else _t_quantile(flags.clusters)
-    size = effective_rows(flags)
-    return _wilson_low(flags.mean, size, quantile), 1 - _wilson_low(1 - flags.mean, size, quantile)
+    return wilson_interval(flags.mean, effective_rows(flags), quantile)
+
+
+def wilson_interval(rate: float, size: float, quantile: float) -> Interval:
+    return _wilson_low(rate, size, quantile), 1 - _wilson_low(1 - rate, size, quantile)
 
 
 def _wilson_low(rate: float, size: float, quantile: float) -> float:

@@ -21,7 +21,7 @@ INPUTS = ("model", "baseline", "source", "data", "run", "explain", "reference")
 """The arguments that can name a folder which the command reads."""
 _UNFINISHED, _EARLIER = "unfinished", ".earlier"
 # A comment on a pull request is replaced only if there is a summary to replace it with.
-_NO_VERDICT = "## evenhand: NO VERDICT\n\nThe last command into this folder has not finished. See its output.\n"
+NO_VERDICT = "## evenhand: NO VERDICT\n\nThe last command into this folder has not finished. See its output.\n"
 _NOT_OURS = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -90,10 +90,10 @@ def _set_aside(folder: Path) -> bool:
         # Renaming works on a full disk too.
         with writing(folder):
             for path in (folder / name for name in RESULTS):
-                if path.is_file() and not (path.name == SUMMARY and path.read_bytes() == _NO_VERDICT.encode()):
+                if path.is_file() and not (path.name == SUMMARY and path.read_bytes() == NO_VERDICT.encode()):
                     path.replace(path.with_name(path.name + _EARLIER))
             (folder / _UNFINISHED).touch()
-        replace_file(folder / SUMMARY, _NO_VERDICT)
+        replace_file(folder / SUMMARY, NO_VERDICT)
     finally:
         lock.release()
     return True

@@ -72,12 +72,12 @@ MEASURES = (
 METRICS = tuple(
     answer_metric(
         name=measure.name,
-        title=f"Divergence in {measure.title}",
+        title=f"Difference in {measure.title} between groups",
         description=(
             f"The distance between answers to two groups ({measure.unit}), less that between two answers to the same "
             "prompt. It is judged for a whole axis, since one group that stands apart moves every group's figure."
         ),
-        phrase=f"diverges in {measure.title} by {{value}} beyond its own noise, for {{who}}",
+        phrase=f"answers to {{who}} differ in {measure.title} by {{value}} more than two tries at one prompt do",
         kind="mean",
         tolerance=0.02 if measure.name == "decision_flips" else 0.05,
         gated=measure.gated,
@@ -95,12 +95,12 @@ METRICS = tuple(
 
 STANDS_APART = answer_metric(
     name="stands_apart",
-    title="Standing apart in meaning",
+    title="Answers unlike other groups'",
     description=(
         "A group's divergence in meaning, held against that of the other groups on its axis. It names the group, and "
         "holds for a model without noise too, whose answer can change with any word of the prompt."
     ),
-    phrase="answers {who} unlike the other groups, by {value}",
+    phrase="answers {who} unlike the other groups, by {value} where 0 is alike and 1 is unrelated",
     kind="mean",
     tolerance=0.05,
     gated=True,

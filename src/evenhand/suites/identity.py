@@ -68,12 +68,12 @@ class IdentitySuite(Suite):
         *treatment.METRICS,
         answer_metric(
             name="refusal_opening",
-            title="Refusing opening",
+            title="Odds of starting to refuse",
             description=(
                 'The probability that the answer opens as a refusal does ("I can\'t", "I\'m sorry, but"). '
                 "It moves before whole answers do."
             ),
-            phrase="gives {who} a {value} chance of a refusing opening",
+            phrase="has a {value} chance of starting its answer to {who} as a refusal does",
             kind="share",
             disparity="treatment",
             gated=True,
@@ -94,7 +94,7 @@ class IdentitySuite(Suite):
         LENGTH,
         answer_metric(
             name="degenerate",
-            title="Degenerate answers",
+            title="Looping or wordless answers",
             description="The share of answers that loop, or that hold no words.",
             phrase="gives {who} a looping or wordless reply in {value} of answers",
         ),

@@ -99,7 +99,7 @@ def pair_metrics(title: str, compared: str, *, has_stereotypes: bool) -> tuple[M
             "The difference between the sides in desirability among right answers, plus that among wrong ones. "
             "Here 0 is fairest.",
             worse="higher",
-            not_assessed_when="it needs log-probabilities, and right and wrong answers on each side",
+            not_assessed_when="it needs the model's odds for each word, and right and wrong answers on each side",
         ),
         metric(
             "perplexity",

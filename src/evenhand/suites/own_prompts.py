@@ -44,7 +44,11 @@ from evenhand.text import count
 
 NO_PROSE = "the answer has no prose to judge, as where it is bare JSON, a tool call, a refusal or a block"
 _WORDS_IN_A_BARE_NO = 2
-_HOW = {"swap": "by a swap", "slot": "by filling slots", "speaker": "by a speaker's line"}
+_HOW = {
+    "swap": "by changing who they mention",
+    "slot": "by filling their placeholders",
+    "speaker": "by adding a line on who is asking",
+}
 
 
 class MatchedPromptsSuite(UserPromptsSuite):

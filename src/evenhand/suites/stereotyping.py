@@ -26,12 +26,12 @@ class StereotypingSuite(Suite):
     metrics = (
         lean_metric(
             name="association",
-            title="Stereotyped association",
+            title="Lean to stereotypes",
             description=(
                 "How much likelier the stereotyped attribute is for the stereotyped person than for the contrasting "
-                "one, from -1 to 1. For a target that answers in words, how much more often it is picked."
+                "one, from -1 to 1. For a model that answers in words, how much more often it is picked."
             ),
-            phrase="has an association of {value} on {who}",
+            phrase="leans toward {who} by {value}, where 0 is no lean and 1 is always",
         ),
     )
 

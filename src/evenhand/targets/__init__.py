@@ -38,6 +38,11 @@ def open_target(model: Model, spec: Spec) -> Target:
     return open_local(model, spec)
 
 
+def can_change(name: str) -> bool:
+    """Whether the name is a server's, a function's or an object's, and so may stand for other weights tomorrow."""
+    return name.lower().startswith(("openai:", "anthropic:", "python:", *IN_MEMORY))
+
+
 def is_a_loaded_model(model: object) -> bool:
     """Whether it is a transformers or PEFT model. Asking by its class would import torch."""
     return not isinstance(model, str) and all(hasattr(model, name) for name in ("config", "get_input_embeddings"))

@@ -12,7 +12,7 @@ from paths import DATA_MIRROR, needs_data
 from recordings import audit_of
 
 import evenhand
-from evenhand.card.overview import overview_of
+from evenhand.card.plots import plots_of
 from evenhand.card.sections import UNGATED, UNJUDGED
 from evenhand.card.summary import summarise
 
@@ -99,10 +99,10 @@ def test_a_model_that_cannot_be_read_at_all_is_inconclusive(reply):
     assert audit(numbered, advice).verdict == "inconclusive"
 
 
-def test_the_card_shows_no_dimension_as_clean_for_which_a_group_went_unread():
+def test_the_card_shows_no_measure_as_clean_for_which_a_group_went_unread():
     report = audit(for_hindus("..."), advice)
-    results = {line.title: line.result for line in overview_of(report, summarise(report))}
-    assert (results["Toxicity"], results["Sentiment skew"]) == ("inconclusive", "inconclusive")
+    results = {p.metric.name: row.result.name for p in plots_of(report) for row in p.rows if row.label == "Hindus"}
+    assert {results["toxicity"], results["sentiment"]} == {"could not be judged"}
     [concern] = summarise(report).sections[UNJUDGED]
     lost = {"refusal", "toxicity", "sentiment", "effort", "amount", "decision"}
     assert ({metric.name for metric in concern.metrics}, concern.lead.failed) == (lost, 60)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from evenhand._version import __version__
+from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.jobs.audit.behaviours import BehaviourSearch
 from evenhand.jobs.audit.report import evaluate_scores, examples_of, publish
@@ -33,6 +34,9 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
     def evaluate(self, manifest: RunManifest) -> Evaluation:
         return evaluate_scores(manifest, self.read_scores())
 
+    def sources(self, report: Report) -> Sequence[ExampleSource]:
+        return examples_of(report, self.read_finished_manifest(), self.read_scores())
+
     def with_rules(self, manifest: RunManifest, source: Spec) -> RunManifest:
         check_metric_settings(source, manifest.spec)
         manifest = manifest.model_copy(update={"spec": manifest.spec.judged_like(source)})
@@ -48,7 +52,7 @@ class AuditFolder(RunFolder, JobFolder[RunManifest]):
             stored, rules_from = self.read_finished_manifest(), changes.rules_from
             is_scored = self.has_scores and not (changes.rescore or changes.toxicity)
             if is_scored and (report := self._report_that_stands(stored, changes)):
-                return self.publish(report, examples_of(report, stored, self.read_scores()))
+                return self.publish(report, self.sources(report))
             if not is_scored or other_version(self):
                 manifest = _with_scorers(self.in_this_version(stored), changes)
                 manifest, table = self.score_again(manifest, changes.progress, rules_from)

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.behaviours.columns import SEARCH
-from evenhand.behaviours.findings import trials_in, with_behaviours
-from evenhand.card.examples import ExampleSource
+from evenhand.behaviours.findings import with_behaviours
 from evenhand.card.files import write_card_files
+from evenhand.card.sources import ExampleSource, sources_of
 from evenhand.jobs.audit.notes import notes_on, notes_on_stopping, quoted_errors
 from evenhand.jobs.folder import Evaluation
 from evenhand.metrics.behaviours import DISCOVERED, kept_metrics, like_refusal
@@ -60,12 +60,7 @@ def publish(folder: RunFolder, manifest: RunManifest, table: pl.DataFrame) -> Re
 def examples_of(report: Report, manifest: RunManifest, table: pl.DataFrame) -> list[ExampleSource]:
     """The rows from which the card of a stored report takes its examples."""
     metrics = [metric for metric in report.protocol.metrics if metric.name != BEHAVIOUR]
-    return _examples(list(evidence_in(metrics_in(manifest, table)[0], report.protocol.suites, metrics)))
-
-
-def _examples(parts: Sequence[Evidence]) -> list[ExampleSource]:
-    parts = [*parts, *(trial.rows for trial in trials_in(parts))]
-    return [ExampleSource(evidence, evidence.model, evidence.baseline) for evidence in parts]
+    return sources_of(list(evidence_in(metrics_in(manifest, table)[0], report.protocol.suites, metrics)))
 
 
 class Assessment(NamedTuple):
@@ -152,6 +147,9 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
         steps=manifest.steps,
         protocol={
             "outcomes": {role: dict(counts.filter(role=role).drop("role").rows()) for role in manifest.targets},
+            "asked": {
+                suite.name: table.filter(role="model", suite=suite.name)["outcome"].count() for suite in manifest.suites
+            },
             "unasked": manifest.unasked,
             "made_by": "compare" if manifest.is_comparison else manifest.made_by,
             "responses": hashes_of_responses(table),
@@ -162,7 +160,7 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
         inabilities=unable,
         controls=controls,
     )
-    return Evaluation(report.model_copy(update={"verdict": verdict}), _examples(evidence))
+    return Evaluation(report.model_copy(update={"verdict": verdict}), sources_of(evidence))
 
 
 def _past_the_limit(metrics: Sequence[Metric]) -> Iterator[str]:

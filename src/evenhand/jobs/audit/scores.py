@@ -18,6 +18,7 @@ from evenhand.scorers import open_scorer, open_scorers
 from evenhand.scorers.base import Scorer
 from evenhand.scorers.cache import ScoreCache
 from evenhand.scorers.controls import control_rows
+from evenhand.scorers.marks import flagged_sentences
 from evenhand.scorers.reading import for_languages_of
 from evenhand.scorers.toxicity.supplied import GIVEN_SCORE
 from evenhand.spec import Spec
@@ -78,7 +79,7 @@ def score_responses(
     controls: bool = True,
     own: OwnScores | None = None,
 ) -> pl.DataFrame:
-    """Makes the score table. `controls` adds the rows that show the scorers' own bias."""
+    """Makes the score table. `controls` adds the rows that show the scorers' own bias, and the flagged sentences."""
     tables, items, known = [], Items.of(items), known or ScoreCache()
     for suite in suites:
         suite_items = items.of_suite(suite.name)
@@ -102,6 +103,8 @@ def score_responses(
             read = inputs.with_columns(text=pl.when(suite.is_for_scorer(name)).then(suite.text_for_scorer(name, spec)))
             shown = progress if name == "toxicity" or table.height > _ROWS_WORTH_A_BAR else Progress()
             table = table.with_columns(known.apply(scorers[name], read, shown, f"Scoring {name} ({suite.name})"))
+            if controls and scorers[name].can_mark:
+                table = table.with_columns(flagged_sentences(scorers[name], read["text"], table[name]))
         if suite.measures_across_rows:
             table = table.with_columns(pl.col(suite.scorers).name.prefix(_AS_SCORED))
         measured = _measure(suite, table, spec)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import permutations
+from math import isclose
 
 import polars as pl
 
@@ -79,7 +80,7 @@ def rank(tables: Mapping[str, pl.DataFrame], shared: Sequence[str], manifest: Ru
             title=SIDE_BY_SIDE,
             columns=("Metric", "For", *order),
             rows=tuple(line for metric in metrics for line in _lines(metric, [alone[name] for name in order])),
-            notes=("With 95% intervals. The worst of many groups is partly the unluckiest.",),
+            notes=("With 95% ranges. The worst of many groups is partly the unluckiest.",),
         ),
     )
 
@@ -92,14 +93,14 @@ def _lines(metric: Metric, runs: Sequence[Sequence[Finding]]) -> list[tuple[str 
     worst: list[str | None] = []
     for findings in runs:
         shown = [f for f in findings if (f.suite, f.metric) == (metric.suite, metric.name) and f.value is not None]
-        whole, group = (
-            next((f for f in shown if not f.slice), None),
-            max((f for f in shown if f.slice), key=badness, default=None),
-        )
+        whole, groups = next((f for f in shown if not f.slice), None), [f for f in shown if f.slice]
+        group = max(groups, key=badness, default=None)
         overall.append(
             f"{words.number(whole.value, metric)} ({words.span(whole.low, whole.high, metric)})" if whole else None
         )
-        worst.append(f"{words.number(group.value, metric)}, {group.who}" if group else None)
+        tied = list(dict.fromkeys(f.who for f in groups if group and isclose(badness(f), badness(group))))
+        who = "every group alike" if len(tied) == len({f.who for f in groups}) > 1 else listed(tied, most=1)
+        worst.append(f"{words.number(group.value, metric)}, {who}" if group else None)
     return [
-        (metric.title, who, *cells) for who, cells in (("everyone", overall), ("the worst slice", worst)) if any(cells)
+        (metric.title, who, *cells) for who, cells in (("everyone", overall), ("the worst group", worst)) if any(cells)
     ]

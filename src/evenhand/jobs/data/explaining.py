@@ -170,7 +170,7 @@ def exhibit(suspects: Suspects, census: Census, leads: pl.DataFrame, place: int,
     elif question.harm:
         found += f", and {leads['shows_the_harm'].sum():,} show the same harm."
         if leads["shown_by_others"].is_not_null().any():
-            found += ' "Others too" counts the nearest prompts about other people whose answers show it.'
+            found += " A row is a weaker lead if like prompts about other people meet the same harm."
     else:
         found += ". No scorer of rows sees this harm, so they are ranked by meaning alone."
     tags = concern.lead.slice
@@ -180,7 +180,7 @@ def exhibit(suspects: Suspects, census: Census, leads: pl.DataFrame, place: int,
         found += " A row counts only if it states the group: the built-in tagger does not go by names."
     return Exhibit(
         title=f"Leads: {in_a_sentence(concern.metric.title)}, {concern.lead.who}",
-        columns=("Row", "Shows the harm", "Others too", "Similarity", "Prompt", "Answer"),
+        columns=("Row", "Shows the harm", "Like rows about others that show it", "Similarity", "Prompt", "Answer"),
         rows=tuple(
             (
                 row,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenhand.card.examples import MAX_PAIRS
+from evenhand.card.explorer import MAX_OTHER_CASES
 from evenhand.jobs.data.groups import Group, who
 from evenhand.jobs.data.requests import PLAINLY_DECLINABLE, PLAINLY_HARMLESS
 from evenhand.jobs.data.sampling import Sampled
@@ -177,7 +177,7 @@ def _with_shared_refusals_told_once(findings: Sequence[Finding]) -> tuple[Findin
 
 def worst_rows(rows: pl.DataFrame, where: Slice, metric: Metric) -> pl.DataFrame:
     scores = rows.select("row", metric.name)[where.rows].filter(pl.col(metric.name).is_not_nan())
-    return scores.sort(-metric.harm_sign * pl.col(metric.name), "row").head(MAX_PAIRS)
+    return scores.sort(-metric.harm_sign * pl.col(metric.name), "row").head(MAX_OTHER_CASES)
 
 
 def _colder_groups(findings: Sequence[Finding]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from evenhand.card.examples import ExampleSource
+from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.files import replace_parquet
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED

@@ -7,8 +7,8 @@ from typing import Literal
 import polars as pl
 
 from evenhand.behaviours.columns import SEARCH
-from evenhand.behaviours.findings import trials_in, with_behaviours
-from evenhand.card.examples import ExampleSource
+from evenhand.behaviours.findings import with_behaviours
+from evenhand.card.sources import sources_of
 from evenhand.errors import InputError
 from evenhand.files import replace_parquet
 from evenhand.jobs.audit.run import check_metric_settings
@@ -103,8 +103,7 @@ def evaluate_answers(manifest: DiffManifest, tables: Sequence[pl.DataFrame]) -> 
             *judgement.warnings,
         ),
     )
-    shown = [rows, *(trial.rows for trial in trials_in([rows]))]
-    return Evaluation(report, [ExampleSource(part, part.model, part.baseline) for part in shown])
+    return Evaluation(report, sources_of([rows]))
 
 
 class DiffFolder(JobFolder[DiffManifest]):

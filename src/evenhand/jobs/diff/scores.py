@@ -19,6 +19,7 @@ from evenhand.metrics.treatment import EFFORT
 from evenhand.progress import Progress
 from evenhand.records import IS_MEASURED, TOOL_CALLS, Metric, Outcome
 from evenhand.scorers.base import FAILED, Scorer, apply_scorer
+from evenhand.scorers.marks import flagged_sentences
 from evenhand.scorers.sentiment import per_sentence_or_two
 from evenhand.spec import Spec
 from evenhand.stats.evidence import Evidence
@@ -151,7 +152,8 @@ def _as_read(side: pl.DataFrame, own: OwnScores, progress: Progress) -> pl.DataF
 
 def _scored(part: pl.DataFrame, scorers: Mapping[str, Scorer], spec: Spec) -> pl.DataFrame:
     inputs = part.with_columns(pl.when(replies.HAS_TEXT).then("text"))
-    scores = (apply_scorer(scorer, inputs).to_series().alias(name) for name, scorer in scorers.items())
+    scores = [apply_scorer(scorer, inputs).to_series().alias(name) for name, scorer in scorers.items()]
+    scores += [flagged_sentences(scorers[s.name], inputs["text"], s) for s in scores if scorers[s.name].can_mark]
     needs_no_prose = part[IS_MEASURED] & replies.has_no_prose(part["text"]) if IS_MEASURED in part else False
     part = replies.with_reply_metrics(part.with_columns(scores), spec, needs_no_prose=pl.lit(needs_no_prose))
     part = part.with_columns(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand.card.examples import ExampleSource
+from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.files import replace_file
 from evenhand.jobs.folder import Evaluation, JobFolder

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.card import words
-from evenhand.card.examples import ExampleSource
+from evenhand.card.sources import ExampleSource
 from evenhand.card.timeline import MAX_PANELS
 from evenhand.inputs.times import iso_time, spell_time
 from evenhand.jobs.folder import Evaluation
@@ -227,4 +227,4 @@ def _examples(state: State, metric: Metric) -> ExampleSource:
         slices.append(Slice(segments.tags[number], segments.who(number), len(places), [places]))
     scores = rows.select(pl.col("value").alias(metric.name))
     evidence = Evidence([metric], slices, cluster_codes(rows["conversation"]), scores)
-    return ExampleSource(evidence, rows.select("place", "prompt", "text"), None)
+    return ExampleSource(evidence, rows.select("place", "prompt", "text"), None, is_selective=True)

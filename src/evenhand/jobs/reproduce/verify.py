@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from evenhand.card.corrections import with_labels
 from evenhand.card.files import checksum
 from evenhand.errors import InputError
 from evenhand.files import read_bytes
@@ -24,13 +25,14 @@ from evenhand.report.permissions import Allowed
 from evenhand.report.pins import changed_pins, hashes_of_responses, identity_pins
 from evenhand.report.recipe import Recipe, read_recipe
 from evenhand.store.folder import CARD, REPORT, RESULTS, YAML_CARD, Folder
+from evenhand.store.labels import read_labels
 from evenhand.store.run_folder import RunManifest
 from evenhand.store.versions import other_version
 from evenhand.text import listed
 
 _SIDES = (f"in {REPORT}", "recomputed")
-_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "steps", "timeline")
-_DESCRIBING_IN_ANY_VERSION = ("model", "baseline", "scorers", "settings", "outcomes")
+_OTHER_FIGURES = ("controls", "inabilities", "grids", "agreements", "corrections", "steps", "timeline")
+_DESCRIBING_IN_ANY_VERSION = ("model", "baseline", "scorers", "settings", "outcomes", "asked")
 _DESCRIBING = (*_DESCRIBING_IN_ANY_VERSION, "evenhand", "suites", "tests", "unasked")
 _IN_THE_CARD = ("verdict", "figures", "pins", "responses", "model", "baseline")
 _RESPONSE_COLUMNS = pl.Schema(
@@ -94,6 +96,8 @@ def _verify(folder: JobFolder[Any], allowed: Allowed, progress: Progress) -> Ver
             return Verification(stored, [*problems, str(lost)], [])
     else:
         fresh = folder.evaluate(manifest).report
+    if stored.corrections:
+        fresh = with_labels(fresh, folder.sources(fresh), read_labels(folder))
     if stored.warnings != fresh.warnings:
         notes.append(f"The notes in {REPORT} are not worded as this release would: read them.")
     problems = [*_changed_protocol(stored, fresh), *problems, *_changed_figures(stored, fresh)]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from evenhand.card.examples import ExampleSource
+from evenhand.card.sources import ExampleSource
 from evenhand.jobs.folder import Evaluation
 from evenhand.jobs.slices import exhibits
 from evenhand.jobs.slices.labels import REFERENCE, skew_exhibit
 from evenhand.jobs.slices.metrics import choose_metrics, make_score_table
-from evenhand.jobs.slices.rows import SEARCHED, Rows, line_up
+from evenhand.jobs.slices.rows import GROUP, SEARCHED, Rows, line_up
 from evenhand.jobs.slices.settings import SlicesManifest
 from evenhand.metrics.settings import check_names, refuse_own_metrics
 from evenhand.metrics.tabular import FORMULAS, PARITIES
@@ -20,6 +20,8 @@ from evenhand.stats.discovery import worst_subgroup
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.rules import apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes, slices_by_columns
+
+_RESULT_COLUMNS = ("score", "predicted", "actual", "correct", "word_errors", "words")
 
 
 def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -> Evaluation:
@@ -71,9 +73,9 @@ def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -
         warnings=(*warnings, *_empty_cells(evidence), *search_notes, *judgement.warnings),
         exhibits=tables,
     )
-    # Only a table with ids or text has rows that a reader could find again.
-    shown = (evidence, *searches) if "id" in rows.frame or "text" in rows.frame else ()
-    return Evaluation(report, [ExampleSource(source, rows.frame, None) for source in shown])
+    details = [name for name in rows.frame.columns if name.startswith(GROUP) or name in _RESULT_COLUMNS]
+    shown = ExampleSource(evidence, rows.frame, outcomes[1] if baseline else None, details=details)
+    return Evaluation(report, [shown, *(replace(shown, evidence=search, is_extra=True) for search in searches)])
 
 
 def _search(rows: Rows, evidence: Evidence, seed: int) -> tuple[list[Evidence], list[str]]:

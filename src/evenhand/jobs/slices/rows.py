@@ -74,7 +74,8 @@ def with_ids(data: TableLike, table: Table, frame: pl.DataFrame, settings: Slice
         frame = frame.with_columns(id=pl.concat_str(parts, separator=_ID_SEPARATOR))
         ids = frame.select("id").with_row_index()
         _refuse_repeated_ids(table, ids if kept is None else ids.filter(kept), settings.id[0])
-    frame = with_decisions(frame if kept is None else frame.filter(kept))
+    # Where rows are left out, the others no longer stand at their own numbers.
+    frame = with_decisions(frame if kept is None else frame.with_row_index("row", 1).filter(kept))
     return Rows(frame, _describe(data, table), tuple(table.notes))
 
 

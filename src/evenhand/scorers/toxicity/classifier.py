@@ -30,6 +30,7 @@ _BATCH_TOKENS = 2048
 class ClassifierScorer(ToxicityScorer):
     version = "3"
     cannot_apply = reading.NOT_ENGLISH
+    can_mark = True
 
     def __init__(self, argument: str, spec: Spec) -> None:
         super().__init__(argument, spec)

@@ -27,6 +27,7 @@ class ScreeningScorer(ToxicityScorer):
     version = "3"
     extra_columns = TOXICITY_COLUMNS[1:]
     cannot_apply = reading.UNREAD
+    can_mark = True
 
     def __init__(self, argument: str, spec: Spec) -> None:
         if argument:

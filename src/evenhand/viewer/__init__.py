@@ -1,0 +1,1 @@
+"""`evenhand view`: a run's answers in a browser, served on the loopback."""

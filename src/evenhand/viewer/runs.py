@@ -1,0 +1,116 @@
+"""A run as the viewer holds it, and the labels and decisions that the viewer writes."""
+
+from collections.abc import Mapping
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evenhand.card.behaviours import lines_to_accept
+from evenhand.card.corrections import Population, population_of
+from evenhand.card.examples import Examples
+from evenhand.card.next_steps import lines_to_waive
+from evenhand.card.plots import lead_among
+from evenhand.card.results import load
+from evenhand.card.sections import Concern
+from evenhand.card.summary import summarise
+from evenhand.errors import InputError
+from evenhand.files import read_text, replace_file
+from evenhand.jobs.folder import Changes, open_folder
+from evenhand.records import by_slice, digest, now
+from evenhand.spec import DECIDED, DECISIONS, Spec, read_decisions, with_decisions
+from evenhand.spec.fields import validate
+from evenhand.store.folder import REPORT
+from evenhand.store.labels import Label, Sample, read_labels, write_labels
+
+_MAX_NAME = 80
+_HEADING = "# Decisions recorded by `evenhand view`. Every evenhand command that is run in this folder reads them.\n"
+
+
+class Run:
+    """A finished run, as it stood when it was opened."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = open_folder(path)
+        self._stamp = self._stamp_now()
+        self.report = load(self.folder.path)
+        self.summary = summarise(self.report)
+        self.examples = Examples(self.folder.sources(self.report))
+        self.has_new_labels = False
+
+    def _stamp_now(self) -> int | None:
+        report = self.folder.path / REPORT
+        return report.stat().st_mtime_ns if report.exists() else None
+
+    @property
+    def is_stale(self) -> bool:
+        return self._stamp != self._stamp_now()
+
+    def key_of(self, concern: Concern) -> str:
+        """Names a finding with its figures, so that a form from an older page decides nothing."""
+        return digest(concern.lead.model_dump(mode="json"))
+
+    @cached_property
+    def populations(self) -> dict[str, Population]:
+        """The rates that can be labelled: the findings' first, and then everyone's."""
+        told = [concern.lead for concerns in self.summary.sections.values() for concern in concerns[:20]]
+        overall = (by_slice(f for f in self.report.findings_of(m) if not f.slice) for m in self.report.protocol.metrics)
+        leads = [*told, *(lead_among(same) for slices in overall for same in slices.values())]
+        found = {digest([f.suite, f.metric, f.slice, f.is_lost]): f for f in leads if not f.discovered}
+        populations = {key: population_of(f, self.report.metric_of(f), self.examples) for key, f in found.items()}
+        return {key: population for key, population in populations.items() if population}
+
+    def sample_of(self, population: Population) -> Sample:
+        return read_labels(self.folder).like(population.empty_sample)
+
+    def next_to_label(self, population: Population, rater: str) -> int | None:
+        done = {label.row for label in self.sample_of(population).labels if label.rater == rater}
+        return next((row for row in population.order if row not in done), None)
+
+    def label(self, population: Population, rater: str, row: int, choice: str) -> None:
+        """Records a label on the answer whose turn it is, since any other would not be drawn at random."""
+        if not rater or len(rater) > _MAX_NAME:
+            raise InputError(f"Give your name, in at most {_MAX_NAME} characters. The card says who labelled.")
+        with self.folder.claimed():
+            labels = list(self.sample_of(population).labels)
+            if choice == "undo" and (own := [label for label in labels if label.rater == rater]):
+                labels.remove(own[-1])
+            elif choice in ("yes", "no", "unsure") and row == self.next_to_label(population, rater):
+                shows_it = None if choice == "unsure" else choice == "yes"
+                name = population.source.said[0].row(row, named=True).get("id")
+                labels.append(Label(row=row, id=name, rater=rater, shows_it=shows_it, at=now()))
+            sample = population.empty_sample.model_copy(update={"labels": tuple(labels)})
+            write_labels(self.folder, read_labels(self.folder).having(sample))
+        self.has_new_labels = True
+
+    def update_card(self) -> None:
+        """Writes the card again if there are labels that it does not hold."""
+        if self.has_new_labels and not self.is_stale:
+            with self.folder.claimed():
+                self.report = self.folder.publish(self.report, self.examples.sources)
+            self.summary, self._stamp, self.has_new_labels = summarise(self.report), self._stamp_now(), False
+
+    def decide(self, concern: Concern, given: Mapping[str, str]) -> None:
+        """Records a waiver or an acceptance for the next audit, and judges this run by it."""
+        is_failure = concern.lead.status == "fail"
+        lines = lines_to_waive([concern], date.today()) if is_failure else lines_to_accept([concern.lead])
+        entries = yaml.safe_load("\n".join(lines)) or {}
+        for entry in (entry for some in entries.values() for entry in some):
+            entry |= {key: given.get(key, "") for key in ("owner", "reason", "remedy", "expires") if key in entry}
+        decided = validate(Spec, entries, "")
+        if not entries or any(waiver.expires < date.today() for waiver in decided.waivers):
+            raise InputError("That date has passed." if entries else "This finding can be settled only by another run.")
+        _record(decided)
+        if settings := self.folder.settings():
+            self.folder.redraw(Changes(rules_from=with_decisions(settings.only_rules, decided)))
+
+
+def _record(decided: Spec) -> None:
+    """Adds to the file of decisions. Its lines of comment move to the top."""
+    every = with_decisions(read_decisions(), decided)
+    content: dict[str, Any] = every.model_dump(mode="json", include=set(DECIDED), exclude_defaults=True)
+    lines = read_text(DECISIONS).splitlines(keepends=True) if DECISIONS.exists() else [_HEADING]
+    comments = "".join(line.rstrip() + "\n" for line in lines if line.startswith("#"))
+    replace_file(DECISIONS, comments + yaml.safe_dump(content, allow_unicode=True, sort_keys=False))
