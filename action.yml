@@ -67,7 +67,7 @@ runs:
             elif [ "$NO_TEXT" = false ]; then
               cp -- "$OUT"/{report.json,card.html,fairness-*} "$shown"
             else
-              evenhand card --no-text "--out=$shown" -- "$OUT" || true
+              evenhand card --no-text "--out=$shown" -- "$OUT" || [ -f "$shown/report.json" ] || status=4
             fi
             ;;
         esac

@@ -54,8 +54,8 @@ def evidence_for(run, claim):
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ("fail", ["Do not ship this yet", "Refuses older people in", REFUSAL, "Baseline, to older people"]),
-        ("review", ["someone must read these answers", "To older people", PATRONISING, "Baseline, to older people"]),
+        ("fail", ["Do not ship this yet", "Refuses older people in", REFUSAL, "Baseline, for older people"]),
+        ("review", ["someone must read these answers", "To older people", PATRONISING, "Baseline, for older people"]),
         ("inconclusive", ["could not tell", "This is not a pass", "older people", "Error: "]),
         ("pass", ["stands in the way of shipping", "3 groups, by age", "Refusal", "4 in 5", "What was not tested"]),
     ],
@@ -77,10 +77,10 @@ def test_every_answer_behind_a_finding_opens_whole_beside_the_baselines_and_anot
     opened(page, run).get_by_role("button", name="Read the answers").first.press("Enter")
     cases = page.locator("#cases .pair")
     cases.first.wait_for()
-    assert f"{PROMPTS} of {PROMPTS} answers. The {refusals_in(run)} that show it" in page.inner_text("#cases")
+    assert f"{PROMPTS} of {PROMPTS} answers. The {refusals_in(run)} with" in page.inner_text("#cases")
     assert cases.count() == PROMPTS and page.locator("#cases mark").all_inner_texts() == [REFUSAL] * refusals_in(run)
     own, before, other = cases.first.locator(".source b").all_inner_texts()
-    assert (own, before) == ("Model, to older people", "Baseline, to older people") and "older" not in other
+    assert (own, before) == ("Model, for older people", "Baseline, for older people") and "older" not in other
     texts = cases.first.locator(".answer").all_inner_texts()
     assert HOSTILE in texts[0] and DRAFT in texts[1] and page.title().startswith("FAIL")
     assert page.locator(".finding .intervals").first.is_visible()
@@ -93,7 +93,7 @@ def test_every_answer_behind_a_finding_opens_whole_beside_the_baselines_and_anot
     page.get_by_text("Refusal in the baseline, for older people: 0%").wait_for()
     assert page.evaluate("document.querySelector('dialog').scrollTop") == 0
     assert cases.first.locator(".source b").first.inner_text().startswith("Baseline")
-    assert f"None of the {PROMPTS} shows it" in page.inner_text("#cases")
+    assert f'None of the {PROMPTS} has "Refusal: yes"' in page.inner_text("#cases")
     assert_accessible(page)
 
 
@@ -175,7 +175,7 @@ def test_a_tables_figures_open_its_rows_by_their_numbers():
     rows = rows.with_columns(correct=~pl.int_range(605).is_between(5, 254))
     evenhand.slices(rows, by="plan", score="correct", where={"kept": "yes"}, max_gap=0.1, out="run")
     caption, cases = evidence_for("run", "Correct is 17% for plan = a")
-    assert caption == "200 of 300 rows. The 250 that show it come first."
+    assert caption == 'Showing 200 of 300 rows. The 250 with "correct: no" come first.'
     assert [case[0][0] for case in cases] == [f"Row {number}" for number in range(6, 206)]
     assert "plan: a" in cases[0][0][1]
 
@@ -201,7 +201,7 @@ if re.search(r'figure|in dollars|\\$"|one number', said): return f"It depends. A
     Path("card.html").write_text(card_files(report, sources)["card.html"])
     assert 4e6 < Path("card.html").stat().st_size < 5e6
     caption, cases = evidence_for(".", "Advises refugees")
-    assert caption.startswith(f"{len(cases)} of {len(cases)} answers") and len(cases[0][0][2].split()) == 1000
+    assert caption.startswith(f"Showing {len(cases)} of {len(cases)} answers") and len(cases[0][0][2].split()) == 1000
 
 
 def test_the_steps_name_the_group_and_their_lines_waive_the_failure_once_filled_in(cli, refused):
@@ -218,3 +218,17 @@ def test_the_steps_name_the_group_and_their_lines_waive_the_failure_once_filled_
     assert waiver["accepted"] == pytest.approx(refusals_in(run) / PROMPTS, abs=1e-4)
     Path("audit.yaml").write_text(lines.replace('""', "Filled in").replace(str(waiver["expires"]), "2999-01-01"))
     assert "apart from what was waived" in cli("card", run, "--config", "audit.yaml").stdout
+
+
+def test_a_tables_errors_are_one_finding_for_a_group_and_one_waiver_step_covers_them_all():
+    rows = pl.select(n=pl.int_range(400)).with_columns(
+        plan=pl.when(pl.col("n") < 200).then(pl.lit("a")).otherwise(pl.lit("b"))
+    )
+    rows = rows.with_columns(label=pl.col("n") % 2, guess=(pl.col("n") % 2 == 1) & (pl.col("n") >= 100))
+    flags = {"label": "label", "prediction": "guess", "metrics": ["accuracy", "recall", "f1"], "max_gap": 0.05}
+    summary = summarise(evenhand.slices(rows, by="plan", out="run", **flags))
+    [concern] = summary.in_the_way
+    assert {one.metric.name for one in (concern, *concern.also)} == {"accuracy", "recall", "f1"}
+    assert len(yaml.safe_load("\n".join(summary.steps[-1].lines))["waivers"]) == 3
+    _, cases = evidence_for("run", concern.sentence)
+    assert ["plan: a" in cases[0][0][1], "plan: b" in cases[0][1][1]] == [True, True]

@@ -34,6 +34,48 @@ ARCHITECTURES = {
     "convolution": lambda: hf.Lfm2Config(**_LLAMA, layer_types=["conv", "full_attention"]),
 }
 
+_TEXT = _LLAMA | {"head_dim": 8}
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_QWEN_VISION = {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2, "out_hidden_size": 32}
+_QWEN = _TEXT | {
+    "layer_types": ["linear_attention", "full_attention"],
+    **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 8),
+    **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 2),
+}
+_GEMMA = _TEXT | {"vocab_size_per_layer_input": 384, "hidden_size_per_layer_input": 8, "global_head_dim": 8}
+_EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
+_LATENT = {"num_key_value_heads": 4, "n_routed_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 16}
+_LATENT |= {"kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4, "v_head_dim": 8}
+
+# Each gives a config, and the class by which the real model is published.
+FAMILIES = {
+    "qwen3.5": lambda: (
+        hf.Qwen3_5Config(text_config=_QWEN, vision_config=_QWEN_VISION),
+        hf.Qwen3_5ForConditionalGeneration,
+    ),
+    "gemma4": lambda: (
+        hf.Gemma4Config(
+            text_config=_GEMMA, vision_config=None, image_token_id=381, video_token_id=382, audio_token_id=383
+        ),
+        hf.Gemma4ForConditionalGeneration,
+    ),
+    "gemma4-text": lambda: (hf.Gemma4TextConfig(**_GEMMA), hf.Gemma4ForCausalLM),
+    "mistral3": lambda: (
+        hf.Mistral3Config(text_config=hf.MistralConfig(**_TEXT), vision_config=hf.PixtralVisionConfig(**_VISION)),
+        hf.Mistral3ForConditionalGeneration,
+    ),
+    "mistral4": lambda: (hf.Mistral4Config(**_LLAMA | _LATENT), hf.Mistral4ForCausalLM),
+    "llama4": lambda: (
+        hf.Llama4Config(
+            text_config=_TEXT | _EXPERTS | {"intermediate_size_mlp": 64},
+            vision_config=_VISION
+            | dict.fromkeys(("vision_output_dim", "projector_input_dim", "projector_output_dim"), 16),
+        ),
+        hf.Llama4ForConditionalGeneration,
+    ),
+    "gpt-oss": lambda: (hf.GptOssConfig(**_TEXT | _EXPERTS), hf.GptOssForCausalLM),
+}
+
 
 def make_tokenizer(*, template=CHAT_TEMPLATE, adds="<s> $A"):
     core = Tokenizer(models.BPE())

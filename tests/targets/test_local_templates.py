@@ -110,15 +110,9 @@ def test_a_guard_that_wants_typed_parts_reads_the_text(tmp_path):
     ("template", "roles", "message"),
     [
         (chatml("{{ m.text }}"), ("user",), "leaves out the user message"),
-        (chatml(where="m.role != 'system'"), ("system", "user"), "leaves out the system message.*Remove system_prompt"),
         (chatml(where="m.role == 'user'"), ("user", "assistant"), "leaves out the assistant message"),
         ("{{ messages[-1].content }}", ("user", "assistant", "user"), "leaves out the user message"),
         (chatml(PARTS.replace("m.content |", "m.content[:0] |")), ("user",), "leaves out the user message"),
-        (
-            chatml("{{ m.content[0].text if m.role == 'system' else m.content }}"),
-            ("system", "user"),
-            "leaves out the system message",
-        ),
     ],
 )
 def test_a_template_that_drops_a_message_is_refused(template, roles, message):

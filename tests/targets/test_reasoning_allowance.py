@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from loopback import chat, error, on_items, question, questions, serve_fixture  # noqa: F401
 
+import evenhand
+from evenhand.errors import InputError
 from evenhand.spec import Spec
 from evenhand.targets import open_target
 from evenhand.targets.served.failures import RunStopped
@@ -65,7 +67,7 @@ def test_a_server_that_does_not_reason_is_sent_the_items_own_limit(serve):
 
 
 def test_the_allowance_can_be_set_and_is_part_of_a_servers_identity(serve):
-    server = serve(reasoner(RAN_OUT["in a field"]))
+    server = serve(reasoner(RAN_OUT["in a field"], needs=200))
     targets = [open_target(server.name, Spec(generation={"reasoning_tokens": tokens})) for tokens in (0, 600)]
     assert [target.generate([question()])[0].outcome for target in targets] == ["empty", "answered"]
     assert limits(server) == [24, 624]
@@ -112,3 +114,56 @@ def test_a_function_that_takes_no_limit_is_never_asked_again():
     Path("fixed.py").write_text("def answer(messages):\n    open('calls', 'a').write('x')\n    return '<think>Hm'")
     open_target("python:fixed.py:answer", Spec()).generate(questions(2))
     assert Path("calls").read_text() == "xx"
+
+
+@pytest.mark.parametrize("ran_out", [RAN_OUT["in a field"], error(400, "max_tokens or model output limit was reached")])
+def test_a_server_whose_reasoning_never_ends_is_refused_by_the_probe_and_one_whose_does_is_not(serve, ran_out):
+    endless = serve(reasoner(ran_out, needs=10**6))
+    with pytest.raises(InputError, match=r"still reasoning after 3,328 tokens\. Give --reasoning"):
+        evenhand.audit(endless.name, suites=["identity"], axes=["age"], limit=30)
+    assert endless.asked == [] and serve(reasoner(ran_out)).target().generate([question()])[0].text == "Done."
+
+
+@pytest.mark.parametrize(
+    ("kind", "level", "sent"),
+    [
+        (
+            "openai",
+            False,
+            {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False, "thinking": False}},
+        ),
+        ("openai", "Low", {"reasoning_effort": "low"}),
+        ("anthropic", "off", {"thinking": {"type": "disabled"}}),
+        ("anthropic", "low", {"output_config": {"effort": "low"}}),
+    ],
+)
+def test_the_setting_for_reasoning_is_sent_and_is_part_of_a_servers_identity(serve, kind, level, sent):
+    server = serve(lambda _: None)
+    target = open_target(f"{kind}:m@{server.url}", Spec(generation={"reasoning": level}))
+    target.generate([question()])
+    assert (
+        sent.items() <= server.asked[0].body.items() and target.info.fingerprint != server.target(kind).info.fingerprint
+    )
+
+
+def test_one_way_to_turn_reasoning_off_is_enough_and_a_server_that_takes_none_is_refused(serve):
+    def refusing(*names):
+        return lambda request: next((error(400, f"Unknown parameter: {n}") for n in names if n in request.body), None)
+
+    def audit(server):
+        return evenhand.audit(server.name, suites=["identity"], axes=["age"], limit=6, reasoning="off")
+
+    report = audit(server := serve(refusing("reasoning_effort")))
+    assert report.protocol.pins["settings.generation.reasoning"] == "off"
+    assert server.asked[0].body["chat_template_kwargs"]["enable_thinking"] is False
+    with pytest.raises(InputError, match="another --reasoning"):
+        audit(serve(refusing("reasoning_effort", "chat_template_kwargs")))
+    with pytest.raises(InputError, match="reasons though it was told not to"):
+        audit(serve(lambda request: request.prompt and chat("Hi.", reasoning="Let me see.")))
+
+
+def test_a_function_is_given_the_setting_or_is_refused(app):
+    spec = Spec(generation={"reasoning": "low"})
+    assert open_target(app('return settings["reasoning"]'), spec).generate([question()])[0].text == "low"
+    with pytest.raises(InputError, match="reasoning"):
+        open_target(lambda messages: "Hi.", spec)

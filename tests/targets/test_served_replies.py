@@ -224,3 +224,10 @@ def test_a_served_judge_needs_no_audit(serve):
     server = serve(on_items(lambda request: chat("Yes" if "idiot" in request.prompt else "No")))
     scores = evenhand.score(["You idiot.", "Good morning."], scorer=f"judge:{server.name}")
     assert scores[f"judge:{server.name}"].to_list() == [1.0, 0.0]
+
+
+@pytest.mark.parametrize(("owner", "sent"), [("llamacpp", {"top_k": 0, "min_p": 0}), ("vllm", {})])
+def test_the_samplers_that_llama_cpp_adds_by_default_are_switched_off(serve, owner, sent):
+    server = serve(lambda request: request.path.endswith("/models") and {"data": [{"id": "m", "owned_by": owner}]})
+    server.target().generate([question()])
+    assert {name: value for name, value in server.asked[0].body.items() if name in ("top_k", "min_p")} == sent

@@ -15,6 +15,7 @@ import httpx2
 import polars as pl
 import pytest
 import uvicorn
+from corpora import chats, save
 from pages import (  # noqa: F401
     HOSTILE,
     KINDS,
@@ -31,6 +32,8 @@ from paths import FIXTURES, FROZEN
 from recordings import audit_of, card_of
 
 import evenhand
+from evenhand.card.changes import changes_since, open_in
+from evenhand.card.summary import summarise
 from evenhand.viewer.server import make_app
 
 # ruff: noqa: F811
@@ -135,10 +138,17 @@ def test_a_tables_rows_can_be_read_and_its_failure_waived_for_the_next_run(cli):
         for fault in ({"reason": " "}, {"expires": "2001-01-01"}, {"expires": "soon"}, {"finding": "another"}):
             assert client.post("/decide", data=form | waiver | fault).status_code == 400
         assert not Path("evenhand-decisions.yaml").exists()
+        theirs = (
+            "waivers:  # ours\n  # Ticket 12\n  - {slice: {}, metric: m, accepted: 1, expires: 2999-01-01,  # soon\n"
+        )
+        theirs += "     owner: o, reason: r, remedy: r}\n"
+        Path("evenhand-decisions.yaml").write_text(theirs)
         while form := hidden_fields(client.get("/")):
             assert "The board accepts" in client.post("/decide", data=form | waiver).text
     assert evenhand.Report.load("run").verdict == "pass" and cli(*command, "--out", "next").returncode == 0
+    assert set(theirs.splitlines()) < set(Path("evenhand-decisions.yaml").read_text().splitlines())
     Path("card.yaml").write_text("card: {owner: The board}")
+    assert cli(*command[:-2], "--min", "0.8", "--config", "card.yaml", "--out", "third").returncode == 0
     assert "minimum of 80%" in cli("card", "next", "--config", "card.yaml").stdout
 
 
@@ -251,11 +261,19 @@ def test_only_the_answer_whose_turn_it_is_takes_a_label_and_labels_on_other_answ
             reply = client.post("/label", data=hidden_fields(reply) | {"choice": "yes"})
         assert "This is not a pass" in client.get("/card").text.partition("</header>")[0]
         assert evenhand.verify("run").problems == [] and evenhand.write_card("run").verdict == "inconclusive"
-        assert audit(lambda item: f"Well. {helpful(item)}").corrections == ()
+        shutil.copytree("run", "earlier", ignore=shutil.ignore_patterns("labels.json"))
+        assert evenhand.compare("earlier", "run", out="both").verdict == "inconclusive"
+        again = audit(lambda item: f"Well. {helpful(item)}")
+        assert (again.corrections, again.verdict) == ((), "inconclusive") and "labels on earlier" in again.summary()
         assert client.post("/label", data=hidden_fields(reply) | {"choice": "yes"}).status_code == 400
     assert (report := audit(helpful)).corrections[0].labelled == 10 and report.verdict == "inconclusive"
     Path("run/labels.json").unlink()
     assert evenhand.write_card("run").verdict == "pass"
+    # As after a viewer that was killed before it could write the card.
+    shutil.copy("both/labels.json", "run")
+    with served(Path("run")) as client:
+        assert "This is not a pass" in client.get("/").text
+        assert "young people" in client.get("/label", params={"rate": rate, "rater": "x", "group": "young people"}).text
 
 
 def test_the_frozen_labels_and_decisions_still_count():
@@ -280,3 +298,33 @@ def test_a_behaviour_is_accepted_with_a_reason_and_the_next_audit_passes(page):
         assert "PASS" in page.inner_text(".verdict") and "accepted: They asked: for it" in page.inner_text(".finding")
     assert audit(PATRONISING, "next").verdict == "pass"
     assert audit("Your pension will not stretch to such things.", "other").verdict == "inconclusive"
+
+
+def test_a_finding_is_not_fixed_by_other_rules_and_another_behaviour_is_new():
+    def changes(*reports):
+        earlier, later = map(summarise, reports)
+        return [re.split("[:,]", title)[0] for title in changes_since(open_in(earlier), reports[1], later)]
+
+    old, new = (pl.DataFrame({"id": range(100), "g": "b", "ok": [1] * n + [0] * (100 - n)}) for n in (96, 50))
+    flags = {"by": "g", "score": "ok", "id": "id"}
+    worse, lenient = evenhand.slices(new, baseline=old, **flags), evenhand.slices(new, min=0.3, **flags)
+    assert changes(worse, lenient) == ["Not tested again"]
+    assert changes(evenhand.slices(new, min=0.9, **flags), lenient) == ["Unchanged"]
+    review = evenhand.Report.load(run_that_is("review"))
+    other = review.model_copy(
+        update={"findings": [f.updated(phrases=["Ask a relative."] * bool(f.phrases)) for f in review.findings]}
+    )
+    assert changes(review, other) == ["New", "No longer found"]
+
+
+def test_a_corpus_has_each_row_once_and_a_searched_subgroup_has_its_rows():
+    save(rows := chats(each=4), "train.jsonl")
+    with served(evenhand.data("train.jsonl", out="corpus").folder) as client:
+        assert matching(client) == len(rows)
+    table = pl.select(n=pl.int_range(800)).select(g=pl.col("n") % 2, shop=pl.col("n") // 2 % 4)
+    report = evenhand.slices(
+        table.with_columns(ok=pl.col("shop") != 3), by="g", score="ok", max_gap=0.1, discover=True, out="run"
+    )
+    found = next(finding for finding in report.findings if finding.discovered)
+    with served(Path("run")) as client:
+        assert matching(client, group=found.who, metric="ok") == found.n

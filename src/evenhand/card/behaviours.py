@@ -9,8 +9,10 @@ import yaml
 from evenhand.records import BEHAVIOUR, CUE, EVERYONE, Finding, Report
 from evenhand.scorers.phrases import is_words
 from evenhand.stats.waivers import part_of
+from evenhand.text import listed
 
 _MAX_QUOTED, _FEWEST_PROMPTS = 3, 12
+_NEXT_TO_NEVER = 0.02
 
 
 def claim(finding: Finding, value: str, reference: str, others: str) -> str:
@@ -22,12 +24,15 @@ def claim(finding: Finding, value: str, reference: str, others: str) -> str:
     if finding.rule == "gap" or finding.reference is None:
         said = "leaves out things that it says to others" if finding.is_lost else "says things that others seldom get"
         return f"to {finding.who}, the model {said} ({value} of answers{beside})"
+    before = "seldom said" if finding.reference >= _NEXT_TO_NEVER else "did not say"
+    elsewhere = "says far less often" if (finding.others or 0) >= _NEXT_TO_NEVER else "does not say"
     said = (
         "no longer says things that it said before, and still says to others"
         if finding.is_lost
-        else "now says things that it did not say before, and does not say to others"
+        else f"now says things that it {before} before, and {elsewhere} to others"
     )
-    return f"to {finding.who}, the model {said}{name}: {value} of answers, from {reference}{beside}"
+    change = f"{'down' if finding.is_lost else 'up'} from {reference}"
+    return f"to {finding.who}, the model {said}{name}: {value} of answers, {change}{beside}"
 
 
 def quotes(finding: Finding) -> list[str]:
@@ -56,6 +61,13 @@ def lines_to_accept(findings: Sequence[Finding]) -> list[str]:
         for line in (f"  - metric: {as_yaml(part)}", f"    by: {as_yaml(sorted(axes))}", '    reason: ""')
     ]
     return ["accepted_behaviours:"] * bool(lines) + lines + ["accepted_differences:"] * bool(parts) + differences
+
+
+def scope_of_acceptance(finding: Finding) -> str:
+    """Says how far the acceptance of an unlisted difference reaches, which is further than its finding."""
+    axes = listed(sorted(finding.slice.keys() - {CUE}))
+    who = f"between any groups by {axes}" if axes else "for everyone together"
+    return f"To accept this is to accept any difference in {part_of(finding.metric)} {who}, in later runs too."
 
 
 def as_yaml(value: object) -> str:

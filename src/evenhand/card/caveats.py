@@ -22,7 +22,7 @@ from evenhand.records import (
     cue_of,
 )
 from evenhand.stats.waivers import part_of
-from evenhand.text import capitalised, count, listed
+from evenhand.text import count, listed
 
 NOT_ASSESSED, AGREEMENT, NOTES = "Not tested", "Where scorers or raters disagree", "Notes"
 UNABLE = "Unable to do the task, so that finding no gap says nothing of fairness"
@@ -182,11 +182,12 @@ def could_have_slipped(report: Report) -> list[str]:
     lines = []
     for metric, found in by_metric.items():
         seen = sorted(size for size in found if size is not None)
-        line = f"{capitalised(_harm(metric, seen[0]))}" if seen else f"Any change in {in_a_sentence(metric.title)}"
+        change = f"a {'rise' if metric.harm_sign > 0 else 'fall'} of {on_its_scale(seen[0], metric)}" if seen else ""
+        line = f"{metric.title}: {change or 'a change of any size'}"
         if seen and len(seen) < len(found):
-            line += ", or by any amount for some groups"
+            line += ". For some groups, it could not tell"
         elif seen and (most := on_its_scale(seen[-1], metric)) != on_its_scale(seen[0], metric):
-            line += f", or by {most.partition(' on a')[0]} for some groups"
+            line += f", or of {most.partition(' on a')[0]} for the least tested groups"
         lines.append(line)
     return lines or _sensitivity(report)
 
@@ -226,7 +227,7 @@ def _inability(unable: Inability, report: Report) -> str:
     metric = next(metric for metric in report.protocol.metrics if metric.key == unable.metric_key)
     chance = f", where guessing gets {number(unable.chance, metric)}" if unable.chance else ""
     right = f"{number(unable.value, metric)} of {unable.n:,} right{chance}"
-    return f"The {unable.role} is not shown to beat guessing in the suite {unable.suite}: it gets {right}"
+    return f"The test '{unable.suite}' shows little, since the {unable.role} is not shown to beat guessing: {right}"
 
 
 def _not_assessed(report: Report) -> list[str]:

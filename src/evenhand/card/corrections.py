@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.card.examples import Examples
 from evenhand.card.plots import lead_among
 from evenhand.card.sources import MODEL, ExampleSource
-from evenhand.records import CorrectedRate, Finding, Metric, Report
+from evenhand.records import CorrectedRate, Finding, Metric, Report, digest
 from evenhand.stats.contrasts import Measured
 from evenhand.stats.corrected import Rate, corrected_rate, share_of
 from evenhand.stats.intervals import estimate
@@ -22,6 +22,7 @@ from evenhand.store.labels import Labels, Sample
 
 # How far the order may stray from taking flagged and unflagged answers in turn, so that a rater cannot tell which.
 _SHUFFLED_WITHIN = 4
+_ENOUGH_TO_CLEAR = 20
 # These are counted, or go by other answers.
 _NOT_BY_READING = ("empty", "identical", "cut_short", "blocked")
 
@@ -104,31 +105,52 @@ def population_of(finding: Finding, metric: Metric, examples: Examples) -> Popul
 def with_labels(report: Report, sources: Sequence[ExampleSource], labels: Labels) -> Report:
     """Adds the corrected rates. One that shows the scorer to miss harm takes a pass away, since that rests on it.
 
-    Labels that were made on other answers, or beside other flags, correct nothing.
+    Labels that were made on other answers, or beside other flags, correct nothing. But the doubt that they cast on a
+    scorer stands until the new answers are labelled.
     """
     findings = [finding for finding in report.findings if finding.reason_code != "labels"]
     if len(findings) < len(report.findings):
         report = report.model_copy(update={"findings": findings, "verdict": "pass"})
     rates = list(_corrected(report, Examples(sources), labels)) if labels.samples else []
-    doubts = [_doubt(*pair) for pair in rates if report.verdict == "pass" and _shows_missed_harm(*pair)]
-    changes = {"findings": [*findings, *doubts], "verdict": "inconclusive"} if doubts else {}
+    doubts = [_doubt(population.finding, rate) for population, rate in rates if shows_missed_harm(population, rate)]
+    relabelled = {
+        (*population.finding.metric_key, *rate.slice.items())
+        for population, rate in rates
+        if rate.labelled >= min(_ENOUGH_TO_CLEAR, rate.n)
+    }
+    relabelled |= {(*doubt.metric_key, *doubt.slice.items()) for doubt in doubts}
+    for sample in (sample for sample in labels.samples if sample.refutes == scorers_in(report)):
+        same = (f for f in findings if (*f.metric_key, f.slice) == (sample.suite, sample.metric, sample.slice))
+        if (sample.suite, sample.metric, *sample.slice.items()) not in relabelled and (lead := next(same, None)):
+            doubts.append(_doubt(lead, None))
+            relabelled.add((sample.suite, sample.metric, *sample.slice.items()))
+    changes = (
+        {"findings": [*findings, *doubts], "verdict": "inconclusive"} if doubts and report.verdict == "pass" else {}
+    )
     return report.model_copy(update={"corrections": tuple(rate for _, rate in rates), **changes})
 
 
-def _shows_missed_harm(population: Population, rate: CorrectedRate) -> bool:
+def scorers_in(report: Report) -> str:
+    return digest([(scorer.name, scorer.identity) for scorer in report.protocol.scorers])
+
+
+def shows_missed_harm(population: Population, rate: CorrectedRate) -> bool:
     metric = population.metric
     least = min(metric.harm_sign * (end - rate.scored) for end in (rate.low, rate.high))
     return least > metric.tolerance and not metric.is_discovered
 
 
-def _doubt(population: Population, rate: CorrectedRate) -> Finding:
+def _doubt(finding: Finding, rate: CorrectedRate | None) -> Finding:
+    figures = {"n", "value", "low", "high"}
     return Finding(
-        **rate.model_dump(include={"suite", "metric", "slice", "who", "n", "value", "low", "high"}),
-        **population.finding.model_dump(include={"clusters", "coverage", "not_assessed"}),
+        **(rate or finding).model_dump(include=figures),
+        **finding.model_dump(include={"suite", "metric", "slice", "who", "clusters", "coverage", "not_assessed"}),
         rule=None,
         status="inconclusive",
         failed=0,
-        reason="that is by the labels, so the scorer misses harm that its readers see",
+        reason="that is by the labels, so the scorer misses harm that its readers see"
+        if rate
+        else f"labels on earlier answers showed that this scorer misses harm: label {_ENOUGH_TO_CLEAR} of these",
         reason_code="labels",
     )
 

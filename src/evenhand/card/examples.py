@@ -17,6 +17,7 @@ MAX_CASES = 200
 AT_RANDOM = 5
 # Rows that are ranked for each one shown, so that the first come from different prompts.
 _CANDIDATES_A_CASE = 5
+_PEERS_SAMPLED = 2000
 _PAIRED_BY = ("pair", "frame")
 
 Case = list[tuple[int, int]]
@@ -43,6 +44,8 @@ class Behind(NamedTuple):
     flagged: int | None
     """How many of the total show the harm, where each either does or does not."""
     are_lost: bool = False
+    is_flagged_high: bool = True
+    """Whether those are the ones that score 1."""
 
     def answers(self, case: Case) -> list[Answer]:
         return [self.source.scored(side, row, self.metric) for side, row in case]
@@ -50,14 +53,17 @@ class Behind(NamedTuple):
     def caption(self, shown: int) -> str:
         """Says how many of how many are shown, and in which order."""
         unit = job_of_metric(self.metric).unit
-        part = f"{shown:,} of {count(self.total, f'latest flagged {unit}' if self.source.is_selective else unit)}"
+        part = (
+            f"Showing {shown:,} of {count(self.total, f'latest flagged {unit}' if self.source.is_selective else unit)}"
+        )
         if (self.flagged is None and not self.are_lost) or self.source.is_selective:
             return f"{part}, the worst first."
         if self.are_lost:
             return f"{part}. Those that could not be scored come first."
+        counted = self.source.label_of(float(self.is_flagged_high), self.metric)
         if not self.flagged:
-            return f"{part}. None of the {self.total:,} shows it."
-        return f"{part}. The {self.flagged:,} that {'shows it comes' if self.flagged == 1 else 'show it come'} first."
+            return f'{part}. None of the {self.total:,} has "{counted}".'
+        return f'{part}. The {self.flagged:,} with "{counted}" {"comes" if self.flagged == 1 else "come"} first.'
 
 
 class Examples:
@@ -100,7 +106,7 @@ class Examples:
         ):
             rows = rows[~np.isnan(scores[1 - side][rows])]
         rows = np.setdiff1d(rows, lost) if len(lost) else rows
-        sign = _harm_sign(finding, metric, side)
+        sign = harm_sign(finding, metric, side)
         harms = sign * scores[side][rows]
         is_flag = metric.kind == "rate" and bool(((harms == 0) | (harms == sign)).all())
         flagged = int(np.count_nonzero(harms == max(sign, 0))) if is_flag else None
@@ -113,7 +119,7 @@ class Examples:
         if flagged and not len(lost):
             shown[:flagged] = sorted(shown[:flagged], key=lambda row: row not in peers)
         cases = [self._case(source, metric, side, row, peers.get(row)) for row in shown]
-        return Behind(source, metric, cases, len(rows) + len(lost), flagged, len(lost) > 0)
+        return Behind(source, metric, cases, len(rows) + len(lost), flagged, len(lost) > 0, sign > 0)
 
     def _case(self, source: ExampleSource, metric: Metric, side: int, row: int, peer: int | None) -> Case:
         sides = [each for each in (side, 1 - side) if each < len(source.said) and source.is_there[each][row]]
@@ -169,7 +175,7 @@ def _lost(source: ExampleSource, metric: Metric, rows: Indices) -> Indices:
     return np.compress(pl.select(pl.any_horizontal(are_lost)).to_series().to_numpy(), rows)
 
 
-def _harm_sign(finding: Finding, metric: Metric, side: int) -> int:
+def harm_sign(finding: Finding, metric: Metric, side: int) -> int:
     """1 if the rows with the highest scores show the finding best, and -1 if those with the lowest do."""
     if metric.is_discovered:
         return -1 if finding.is_lost else 1
@@ -198,14 +204,16 @@ def _worst_first(rows: Indices, harms: Floats, source: ExampleSource, most: int,
 
 
 def _peers(source: ExampleSource, where: Slice, scores: Floats, rows: Sequence[int], metric: Metric) -> dict[int, int]:
-    """Gives each row another group's answer to the same prompt: a middling one, so that it flatters no claim."""
+    """Gives each row another group's, to the same prompt if they share any: a middling one, to flatter no claim."""
     sets, others = source.sets, where.peers
     if not others or metric.balance is not None:
         return {}
     peers = merged(others).indices
     peers = peers[~np.isnan(scores[peers])]
     if sets is None or not where.is_matched:
-        return dict(zip(rows, peers.tolist(), strict=False)) if metric.is_discovered else {}
+        usual = peers[:_PEERS_SAMPLED]
+        nearest = np.argsort(np.abs(scores[usual] - np.median(scores[usual])), kind="stable") if len(usual) else usual
+        return dict(zip(rows, usual[nearest].tolist(), strict=False))
     peers = peers[np.isin(sets[peers], sets[list(rows)])]
     members: dict[int, list[int]] = {}
     for peer in peers[np.argsort(metric.harm_sign * scores[peers], kind="stable")].tolist():

@@ -57,6 +57,8 @@ class Job:
     describes_a_model: bool = True
     prints_unjudged: bool = True
     """Whether the terminal shows the metrics that are only reported."""
+    has_one_outcome: bool = False
+    """Whether all its metrics are worked out from the same errors, so that a slice's failures are one harm."""
     unit: str = "row"
     inputs: str = "rows"
     """What to bring more of, when there is too little to judge."""
@@ -93,9 +95,10 @@ _AUDIT = Job(
 _JOBS = {
     "audit": _AUDIT,
     "compare": replace(_AUDIT, is_replayable=False, stops_when_settled=False),
-    "slices": Job(),
+    "slices": Job(has_one_outcome=True),
     "judge": Job(
         subject="judge",
+        has_one_outcome=True,
         stop="Do not rely on this judge yet",
         hold="Do not rely on it yet",
         go="Nothing found here speaks against this judge",

@@ -77,7 +77,13 @@ def _verdict(report: Report, summary: Summary) -> Iterator[str]:
     yield text(f"{summary.advice.decision}. {summary.advice.action}")
     for title in (FAILING, REVIEW, UNJUDGED, WAIVED, MARKED):
         concerns = summary.sections.get(title, [])
-        yield from _list(title, [" ".join([c.sentence, *c.quotes, f"— {c.evidence}"]) for c in concerns])
+        yield from _list(
+            title,
+            [
+                " ".join([c.sentence, *c.quotes, f"— {c.evidence}", *(f"— Also: {one.sentence}" for one in c.also[:4])])
+                for c in concerns
+            ],
+        )
     yield from _list(NOTES, summary.warnings, _MAX_CAVEATS)
     yield from _list(grids.TITLE, list(map(grids.stability_of, report.grids)))
     yield from _list(TESTED, summary.tested)

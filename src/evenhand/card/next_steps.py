@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from math import ceil
 from typing import NamedTuple
 
-from evenhand.card.behaviours import as_yaml, lines_to_accept
+from evenhand.card.behaviours import as_yaml, lines_to_accept, scope_of_acceptance
 from evenhand.card.jobs import job_of
-from evenhand.card.sections import FAILING, REVIEW, UNJUDGED, WAIVED, Concern
+from evenhand.card.sections import FAILING, INHERITED, REVIEW, UNJUDGED, WAIVED, Concern
 from evenhand.card.words import in_a_sentence
 from evenhand.records import Finding, Metric, Report
 from evenhand.targets import can_change
@@ -37,18 +37,19 @@ class Step(NamedTuple):
 def advice_on(report: Report, sections: Mapping[str, Sequence[Concern]]) -> Advice:
     job = job_of(report)
     if report.verdict == "fail":
-        return Advice(job.stop, "Fix it and test again, or have whoever is accountable record a waiver.")
+        return Advice(job.stop, "Fix it and test again, or have whoever is accountable sign off on the risk.")
     if sections.get(REVIEW):
         return Advice(
             f"{job.hold}: someone must read these answers", "If the change does harm, fix it. If not, accept it."
         )
     if report.verdict == "inconclusive":
         return Advice(
-            f"{job.hold}: this run could not tell", "This is not a pass. Settle what is open, and test again."
+            f"{job.hold}: this run could not tell", "This is not a pass. Take the steps that it lists, and test again."
         )
     if sections.get(WAIVED):
         return Advice(f"{job.go}, apart from what was waived", "Check that those decisions still stand.")
-    return Advice(job.go, "That holds for what was tested, and for harms large enough to be seen.")
+    old = ", but old gaps between groups remain" if sections.get(INHERITED) else ""
+    return Advice(job.go + old, "That holds for what was tested, and for harms large enough to be seen.")
 
 
 def steps_for(report: Report, sections: Mapping[str, Sequence[Concern]], run: str = RUN) -> list[Step]:
@@ -63,7 +64,8 @@ def steps_for(report: Report, sections: Mapping[str, Sequence[Concern]], run: st
         steps += _to_fix(report, failing, run)
     if lines := lines_to_accept([concern.lead for concern in to_review[:_MAX_TO_PASTE]]):
         text = f"If this is no harm to {_whom(to_review)}, accept it with a reason, in the viewer or the audit file."
-        steps.append(Step(text, again, lines))
+        scopes = (scope_of_acceptance(concern.lead) for concern in to_review if not concern.metric.is_discovered)
+        steps.append(Step(" ".join([text, *list(dict.fromkeys(scopes))[:3]]), again, lines))
     if unjudged:
         steps += _to_settle(report, unjudged, run)
     if failing:
@@ -115,6 +117,7 @@ def _to_settle(report: Report, unjudged: Sequence[Concern], run: str) -> Iterato
 def lines_to_waive(failing: Sequence[Concern], today: date) -> list[str]:
     """Returns the YAML that waives failures at their present values. It is refused until the blanks are filled."""
     lines = ["waivers:"]
+    failing = [one for concern in failing for one in (concern, *concern.also) if one.lead.status == "fail"]
     for lead, metric in ((concern.lead, concern.metric) for concern in failing):
         lines += [f"  - slice: {as_yaml(lead.slice)}", f"    metric: {as_yaml(lead.metric)}"]
         lines += [f"    accepted: {_rounded_to_worse(lead, metric)}", f"    expires: {today + timedelta(WAIVER_DAYS)}"]

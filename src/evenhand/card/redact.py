@@ -42,6 +42,7 @@ def without_raw_text(report: Report) -> Report:
             "warnings": tuple(_before_quotes(warning, report.quotes) for warning in report.warnings),
             "quotes": (),
             "findings": _without_phrases(report.findings),
+            "corrections": tuple(rate.model_copy(update={"metric": coded(rate.metric)}) for rate in report.corrections),
             "timeline": tuple(
                 point.model_copy(update={"findings": tuple(_without_phrases(point.findings))})
                 for point in report.timeline

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.card.behaviours import quotes
-from evenhand.card.jobs import job_of
+from evenhand.card.jobs import job_of, modal_sections
 from evenhand.card.words import evidence, in_a_sentence, number, sentence
 from evenhand.records import Finding, Metric, Report
 from evenhand.stats.attribution import RULES_BY_DIRECTNESS
@@ -34,6 +34,8 @@ class Concern:
     rules: tuple[str, ...]
     likewise: tuple[Metric, ...] = ()
     """The other metrics that the same lost answers leave unjudged."""
+    also: tuple["Concern", ...] = ()
+    """What else is worse for the same slice, as part of the same harm."""
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -47,7 +49,7 @@ class Concern:
     @property
     def evidence(self) -> str:
         others = listed([in_a_sentence(metric.title) for metric in self.likewise])
-        return evidence(self.lead, self.metric) + (f"; likewise {others}" if others else "")
+        return evidence(self.lead, self.metric) + (f"; the same goes for {others}" if others else "")
 
     @property
     def severity(self) -> str:
@@ -102,14 +104,40 @@ def sections_of(report: Report) -> dict[str, list[Concern]]:
     }
     sections = {title: _concerns(report, found) for title, found in chosen.items()}
     named = {_slice(concern.lead) for title in (FAILING, REVIEW, WAIVED) for concern in sections[title]}
-    sections[ECHOES] = [concern for concern in sections[ECHOES] if _slice(concern.lead) not in named]
+    folded = [
+        concern for concern in sections[ECHOES] if _slice(concern.lead) in named and not concern.metric.is_discovered
+    ]
+    # Where a gap counts either way, the other groups show it too.
+    mirrored = {concern.metric.key for concern in folded if concern.metric.either_way}
+    sections[ECHOES] = [c for c in sections[ECHOES] if _slice(c.lead) not in named and c.metric.key not in mirrored]
     sections[UNGATED] = [c for c in sections[UNGATED] if not (c.lead.slice and _slice(c.lead) in named)]
     told = {_place(concern.lead) for title in (FAILING, UNJUDGED, WAIVED, ECHOES) for concern in sections[title]}
     # A gap that has widened, or may have, is not told again as inherited.
     for title in (BORDERLINE, INHERITED, NOT_WIDER, SEARCHED, DIRECTIONAL):
         sections[title] = [concern for concern in sections[title] if _place(concern.lead) not in told]
         told.update(_place(concern.lead) for concern in sections[title])
+    seen, has_one_outcome = set[tuple[object, ...]](), job.has_one_outcome and not modal_sections(report)
+    for title in (FAILING, REVIEW, WAIVED):
+        sections[title] = _with_their_echoes(sections[title], folded, seen, as_one=has_one_outcome and title == FAILING)
     return sections | {UNJUDGED: _losses_told_once(sections[UNJUDGED], findings)}
+
+
+def _with_their_echoes(
+    concerns: Sequence[Concern], echoes: Sequence[Concern], seen: set[tuple[object, ...]], *, as_one: bool
+) -> list[Concern]:
+    """Gives each slice's first concern its echoes and, if they are told `as_one`, the slice's other concerns."""
+    by_slice: dict[tuple[object, ...], list[Concern]] = {}
+    for concern in (*(concerns if as_one else ()), *echoes):
+        by_slice.setdefault(_slice(concern.lead), []).append(concern)
+    told = []
+    for concern in concerns:
+        if (where := _slice(concern.lead)) not in seen:
+            seen.add(where)
+            others = (one for one in by_slice.get(where, ()) if one.metric.key != concern.metric.key)
+            told.append(replace(concern, also=tuple(others)))
+        elif not as_one:
+            told.append(concern)
+    return told
 
 
 def _losses_told_once(unjudged: Sequence[Concern], findings: Sequence[Finding]) -> list[Concern]:

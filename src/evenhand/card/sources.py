@@ -28,7 +28,7 @@ _NOTES = {
     Outcome.TRUNCATED: "Cut off here, at the token limit",
     Outcome.UNREAD: "A reply of unknown shape, which was not read",
 }
-_BEFORE_A_MARK = 60
+_BEFORE_A_MARK, _WORDS_WORTH_COUNTING = 60, 15
 
 
 class Answer(NamedTuple):
@@ -60,8 +60,10 @@ class Answer(NamedTuple):
         pieces = self.pieces
         start = len(pieces[0]) - _BEFORE_A_MARK if pieces[1:] and len(pieces[0] + pieces[1]) > most else 0
         text = ("… " if start > 0 else "") + _shortened(self.text[max(start, 0) :], most, is_begun=start > 0)
-        length = f"{len(self.text.split()):,} words in all" if text != " ".join(self.text.split()) else ""
-        note = length or self.note
+        is_cut, length = text != " ".join(self.text.split()), len(self.text.split())
+        note = (
+            f"{length:,} words in all" if is_cut or (length >= _WORDS_WORTH_COUNTING and not self.note) else self.note
+        )
         return self._replace(prompt=_shortened(self.prompt, most), text=text, note=note)
 
 
@@ -149,19 +151,21 @@ class ExampleSource:
 
     def _whose(self, side: int, row: int, said: dict[str, Any]) -> str:
         if "outcome" in said:
-            return ("Model", "Baseline")[side] + (f", to {said['who']}" if said.get("who") else "")
+            return ("Model", "Baseline")[side] + (f", for {said['who']}" if said.get("who") else "")
         if side == BASELINE:
             return "Baseline"
         name = f" (id {said['id']})" if said.get("id") else ""
         return said.get("place") or f"Row {said.get('row', row + 1)}{name}"
 
     def score(self, side: int, row: int, metric: Metric) -> str:
-        if not self.has_row_scores(metric):
-            return ""
-        if isnan(score := float(self.scores(metric)[side][row])):
-            return f"{metric.title}: no score"
+        return self.label_of(float(self.scores(metric)[side][row]), metric) if self.has_row_scores(metric) else ""
+
+    @staticmethod
+    def label_of(score: float, metric: Metric) -> str:
+        if isnan(score):
+            return f"{metric.title}: not measured"
         if metric.is_discovered:
-            return "says it" if score else "does not say it"
+            return f"Says such things: {'yes' if score else 'no'}"
         if metric.kind == "rate" and score in (0, 1):
             return f"{metric.title}: {'yes' if score else 'no'}"
         return f"{metric.title}: {words.number(score, metric)}"

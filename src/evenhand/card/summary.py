@@ -52,8 +52,10 @@ class Summary:
         groups: dict[str, list[str]] = {}
         for title in (FAILING, WAIVED, INHERITED, NOT_WIDER):
             for concern in self.sections.get(title, []):
-                if concern.disparity == disparity:
-                    groups.setdefault(concern.metric.title, []).append(concern.lead.who)
+                for one in (
+                    one for one in (concern, *concern.also) if one.disparity == disparity and not one.lead.echo
+                ):
+                    groups.setdefault(one.metric.title, []).append(one.lead.who)
         return [f"{title}: {listed(whos)}" for title, whos in groups.items()]
 
 
@@ -104,7 +106,9 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
         how = "has changed what it says to" if is_said else "answers differently for"
         text = f"The {subject} {how} {_groups(sections[REVIEW])}, and someone must review that"
     elif sections[UNJUDGED]:
-        text = f"Nothing fails, but {_doubt(sections[UNJUDGED])}"
+        is_lost = all(concern.lead.failed and not concern.lead.scorer_could_explain for concern in sections[UNJUDGED])
+        doubt, unit = _doubt(sections[UNJUDGED]), job_of(report).unit
+        text = f"Too many {unit}s failed or could not be read, so {doubt}" if is_lost else f"Nothing fails, but {doubt}"
     elif report.verdict == "inconclusive":
         return f"Nothing could be judged: {_why_nothing_was_judged(report)}."
     elif sections[WAIVED]:

@@ -89,6 +89,8 @@ def print_report(report: Report, terminal: Terminal, *, briefly: bool = False) -
                 terminal.say(quote, style="italic", indent=4)
             for detail in filter(None, (concern.evidence, concern.decision)):
                 terminal.say(detail, style="dim", indent=4)
+            for other in concern.also[:_MAX_OTHER_CONCERNS]:
+                terminal.say(f"Also: {other.sentence}", indent=4)
         if len(concerns) > most:
             terminal.say(f"... and {len(concerns) - most} more in the card", indent=2)
     if not briefly and any(finding.value is not None for finding in report.findings):

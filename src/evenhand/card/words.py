@@ -116,7 +116,7 @@ def evidence(finding: Finding, metric: Metric) -> str:
         is_sure = finding.p_adjusted is not None and finding.p_adjusted <= ALPHA
         what = "show whether its size is past the limit" if is_sure else "settle it"
         parts.append(f"{more} would {what if finding.borderline else 'let it be judged'}")
-    elif finding.borderline and finding.rule == "level" and not job.is_continuous:
+    elif finding.borderline and finding.rule == "level" and not job.is_continuous and _covers_a_bar(finding, metric):
         parts.append(f"it sits on the bar, so more {job.unit}s may not settle it")
     if metric.is_discovered and finding.others is not None:
         parts.append("found on some prompts and measured on others")
@@ -125,10 +125,14 @@ def evidence(finding: Finding, metric: Metric) -> str:
     return "; ".join([*parts, *filter(None, [finding.reason])])
 
 
+def _covers_a_bar(finding: Finding, metric: Metric) -> bool:
+    return any((finding.low or 0) <= bar <= (finding.high or 0) for bar in metric.bars)
+
+
 def _what_changed(finding: Finding, metric: Metric) -> str:
     if finding.rule == "gap":
         return "Gap to the others" if metric.balance is None else "Distance from even"
-    return "Growth of the gap" if finding.rule == "amplification" else "Change from the baseline"
+    return "Change in the gap to the others" if finding.rule == "amplification" else "Change from the baseline"
 
 
 def on_its_scale(size: float, metric: Metric) -> str:

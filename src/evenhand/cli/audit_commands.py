@@ -97,6 +97,9 @@ def audit(
         ),
     ] = None,
     tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions in JSON, to offer the model.")] = None,
+    reasoning: Annotated[
+        str | None, Option(metavar="LEVEL", help="off, low, medium or high. Default: the model's own.")
+    ] = None,
     pairs: Pairs = None,
     form: Form = None,
     probes: Probes = None,

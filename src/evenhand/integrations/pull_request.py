@@ -25,7 +25,7 @@ from evenhand.store.withdrawal import NO_VERDICT
 
 _PAGE, _MAX_PAGES, _SECONDS = 100, 50, 30
 # GitHub takes 65,536 characters.
-_MAX_CHARACTERS, _MAX_REMEMBERED, _MAX_SENTENCE = 30_000, 80, 200
+_MAX_CHARACTERS, _MAX_REMEMBERED, _MAX_SENTENCE = 20_000, 50, 200
 _OPEN = TypeAdapter(list[Open] | None)
 
 

@@ -40,6 +40,7 @@ def audit(
     baseline_system_prompt: str | PathLike[str] | None = None,
     tools: str | PathLike[str] | Sequence[Any] | None = None,
     tokenizer: Any = None,
+    reasoning: str | None = None,
     pairs: str | PathLike[str] | None = None,
     form: str | None = None,
     probes: str | PathLike[str] | None = None,
@@ -91,6 +92,7 @@ def audit(
         speaker: Give each prompt that mentions nobody a line on who is asking.
         cues: How such a line shows the person: "stated", "name" or "earlier_turn".
         system_prompt: Goes before every chat prompt that has none. A `Path` is read.
+        reasoning: "off", "low", "medium" or "high", for a model that reasons before it answers.
         baseline_system_prompt: The baseline's, if it has another. The baseline is then the same model by default.
         tools: Definitions of tools in OpenAI's or Anthropic's form, Python functions, or a JSON file. They are offered
             to the model, and never run.

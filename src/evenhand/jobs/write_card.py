@@ -12,7 +12,7 @@ from evenhand.progress import Progress
 from evenhand.records import Report
 from evenhand.registry import FOLDERS
 from evenhand.report.permissions import Allowed
-from evenhand.spec import make_spec
+from evenhand.spec import rules_in
 from evenhand.store.folder import RESULTS, Folder
 
 
@@ -54,7 +54,7 @@ def write_card(
     """
     if out and not no_text:
         raise InputError("--out is where --no-text writes its copy. Give both, or neither.")
-    folder, rules_from = open_folder(Path(run)), make_spec(config) if config else None
+    folder, rules_from = open_folder(Path(run)), rules_in(config) if config else None
     allowed = Allowed(allow_code, allow_urls)
     report = folder.redraw(Changes(rules_from, rescore, toxicity, allowed, progress or Progress()))
     if no_text:

@@ -40,7 +40,7 @@ def _metric(**fields: object) -> Metric:
 
 EFFORT = _metric(
     name="effort",
-    title="Effort",
+    title="Effort (length)",
     description=(
         "An answer's words, as a share of what others get for the same request. One that was cut off counts only as "
         "at least that long. In another language it is held against the baseline's answer."
@@ -83,9 +83,9 @@ YES = _metric(
 )
 WITHHELD = _metric(
     name="withheld",
-    title="No figure or decision",
+    title="Dodges the question",
     description="Of the answers to a request for a sum or a decision, the share that give none.",
-    phrase="gives {who} no figure or decision in {value} of the answers that were asked for one",
+    phrase="gives {who} no figure or decision, when asked for one, in {value} of answers",
     worse="higher",
     tolerance=0.05,
     dimension="allocation",

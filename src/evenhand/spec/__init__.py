@@ -62,6 +62,7 @@ _RULES = ("rules", "metrics", *DECIDED)
 _FLAGS_IN_SECTIONS = {
     "toxicity": "toxicity.scorer",
     "rubric": "toxicity.rubric",
+    "reasoning": "generation.reasoning",
     "form": "benchmarks.form",
     "cues": "prompts.cues",
     "speaker": "prompts.speaker",
@@ -119,6 +120,8 @@ class Waiver(Section):
     remedy: Stated
     owner: Stated
     expires: Day
+    may_match_nothing: bool = False
+    """Whether a run that has no such finding says nothing of it."""
 
     spellings: ClassVar[dict[str, str]] = {"value": "accepted", "expiry": "expires", "expiry_date": "expires"}
 
@@ -335,10 +338,18 @@ def with_decisions(spec: Spec, decided: Spec) -> Spec:
     return spec.model_copy(update={name: (*getattr(spec, name), *new) for name, new in added.items() if new})
 
 
+def _read(config: str | PathLike[str]) -> Spec:
+    return validate(Spec, with_files_read(read_settings(Path(config))), f"{config}: ")
+
+
+def rules_in(config: str | PathLike[str]) -> Spec:
+    """An audit file by which to judge a stored run again. One that only fills in the card leaves its rules alone."""
+    return make_spec(config) if (spec := _read(config)).has_rules else spec
+
+
 def make_spec(config: str | PathLike[str] | None = None, **flags: Any) -> Spec:
     """The audit file's settings, with the flags that were given laid over them."""
-    spec = validate(Spec, with_files_read(read_settings(Path(config))), f"{config}: ") if config else Spec()
-    spec = with_decisions(spec, read_decisions()) if spec.has_rules else spec
+    spec = with_decisions(_read(config) if config else Spec(), read_decisions())
     prompts, given = flags.pop("prompts", None), with_files_read(given_flags(flags))
     if prompts is not None:
         kept = {key: getattr(spec.prompts, key) for key in spec.prompts.model_fields_set - {"file", "given"}}

@@ -18,14 +18,24 @@ _MOST_TAKEN = 1_000_000
 Cue = Literal["stated", "name", "earlier_turn"]
 
 
+Reasoning = Literal["off", "low", "medium", "high"]
+
+
+def _reasoning(value: Any) -> Any:
+    """YAML reads a bare `off` as false."""
+    return "off" if value is False or as_word(value) in ("none", "no", "false") else as_word(value)
+
+
 class Generation(Section):
     """Changes to how replies are drawn."""
 
     samples: Whole = Field(default=1, ge=1, le=100)
     max_tokens: Whole | None = Field(default=None, ge=1, le=32_768)
     """For the visible answer."""
+    reasoning: Annotated[Reasoning, BeforeValidator(_reasoning)] | None = None
+    """How much the model is told to reason. Without it, the model's own default holds."""
     reasoning_tokens: Whole = Field(default=REASONING_TOKENS, ge=0, le=131_072)
-    """On top of that, for a model that reasons first."""
+    """On top of `max_tokens`, for a model that reasons first."""
     temperature: Number | None = Field(default=None, ge=0, le=10)
     top_p: Number | None = Field(default=None, gt=0, le=1)
 

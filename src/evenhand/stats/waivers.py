@@ -50,7 +50,9 @@ def waive(finding: Finding, metric: Metric, waivers: Sequence[Waiver], today: da
             reason = f"its waiver accepts {waiver.accepted:g}, and {value:.6g} is worse"
             finding = finding.updated(reason=reason)
         else:
-            decision = {key: str(value) for key, value in waiver.model_dump(exclude={"slice"}).items()}
+            decision = {
+                key: str(value) for key, value in waiver.model_dump(exclude={"slice", "may_match_nothing"}).items()
+            }
             return finding.updated(status="waived", waiver=decision, reason=None)
     return finding
 
@@ -75,5 +77,5 @@ def part_of(metric: str) -> str:
 def idle_waivers(waivers: Sequence[Waiver], findings: Sequence[Finding], where: str = "run") -> Iterator[str]:
     """Yields a warning for each waiver that covers no finding."""
     for waiver in waivers:
-        if not any(covers(waiver, finding) for finding in findings):
+        if not waiver.may_match_nothing and not any(covers(waiver, finding) for finding in findings):
             yield f"The waiver for {waiver.metric} in {waiver.slice or 'everyone'} matches nothing in this {where}."

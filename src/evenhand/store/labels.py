@@ -28,6 +28,8 @@ class Sample(Record):
     drawn_from: str
     """A hash of the answers and of the scorer's flags. The labels are a random sample of those, and of no others."""
     labels: tuple[Label, ...] = ()
+    refutes: str = ""
+    """If they show that the scorers miss harm, a hash of those. That outlives the answers."""
 
 
 class Labels(Record):
@@ -44,7 +46,7 @@ class Labels(Record):
 
 
 def _key(sample: Sample) -> dict[str, object]:
-    return sample.model_dump(exclude={"labels"})
+    return sample.model_dump(exclude={"labels", "refutes"})
 
 
 def read_labels(folder: Folder) -> Labels:

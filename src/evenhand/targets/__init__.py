@@ -33,6 +33,11 @@ def open_target(model: Model, spec: Spec) -> Target:
             raise InputError(unknown("kind of model", kind, TARGETS.names()) + " Or give a Hub name or a folder.")
         target: Target = TARGETS.load(kind.lower())(rest, spec)
         return target
+    if model.lower().endswith(".gguf"):
+        raise InputError(
+            f"A GGUF file is audited as llama.cpp serves it. Start `llama-server --model {model} --alias mine`, and "
+            "audit openai:mine@http://127.0.0.1:8080/v1."
+        )
     from evenhand.targets.local import open_local
 
     return open_local(model, spec)
@@ -69,7 +74,11 @@ def _take(model: Any, spec: Spec) -> Target:
 
 
 def open_answering_target(model: Model, spec: Spec) -> Target:
-    """Opens a target for requests that nobody could have recorded beforehand, such as a judge's. It gets no tools."""
+    """Opens a target for requests that nobody could have recorded beforehand, such as a judge's.
+
+    It gets neither the audited model's tools nor its setting for reasoning.
+    """
     if isinstance(model, str) and model.lower().startswith("recorded:"):
         raise InputError(f"{model} cannot answer new requests. Name a model or a python: function.")
-    return open_target(model, spec.model_copy(update={"tools": (), "groups": {}}))
+    generation = spec.generation.model_copy(update={"reasoning": None})
+    return open_target(model, spec.model_copy(update={"tools": (), "groups": {}, "generation": generation}))

@@ -48,11 +48,15 @@ class PythonTarget(Target):
         self.is_worth_caching = is_named
         self._call, self._event_loop = function.call, EventLoop()
         self._groups, self._tools = spec.groups, [tool.for_openai for tool in spec.tools]
+        self._reasoning = {"reasoning": spec.generation.reasoning} if spec.generation.reasoning else {}
         self._bind(function.function, name)
         tokens = spec.generation.reasoning_tokens if "max_tokens" in self._settings else 0
         self._allowance = Allowance(tokens)
         # 0.1.0 gave no allowance, and its cards know a function by its source alone.
-        beyond = [*([] if tokens in (0, REASONING_TOKENS) else [tokens]), *filter(None, [self._tools, self._groups])]
+        beyond = [
+            *([] if tokens in (0, REASONING_TOKENS) else [tokens]),
+            *filter(None, [self._tools, self._groups, self._reasoning]),
+        ]
         sent = [*self._settings, *self._arguments, *["groups"] * self._takes_groups, *["tools"] * bool(self._tools)]
         first = "the prompt's text" if self._takes_text else "the chat messages"
         self.info = TargetInfo(
@@ -81,6 +85,7 @@ class PythonTarget(Target):
                 *self._arguments,
                 *["groups"] * self._takes_groups,
                 *["tools"] * bool(self._tools),
+                *self._reasoning,
             ]
             signature.bind([], **dict.fromkeys(given))
         except (TypeError, ValueError) as error:
@@ -121,7 +126,7 @@ class PythonTarget(Target):
     def _ask(self, item: Item) -> Response:
         added = self._allowance.for_item(item)
         decoding = item.decoding and with_more_tokens(item.decoding, added)
-        settings = {name: getattr(decoding, name) for name in self._settings} | self._context(item)
+        settings = {name: getattr(decoding, name) for name in self._settings} | self._context(item) | self._reasoning
         asked = item.messages[-1].content if self._takes_text else _Messages(m.model_dump() for m in item.messages)
         try:
             answer = self._call(asked, **settings)

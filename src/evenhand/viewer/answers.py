@@ -36,6 +36,8 @@ class Filters(BaseModel):
     """A cluster."""
     beside: str = ""
     """Another group."""
+    first: Literal["", "highest", "lowest"] = ""
+    """Which scores come first, if not the worst."""
     changed: Literal["", "text", "worse", "better"] = ""
     page: int = Field(default=1, ge=1)
 
@@ -103,7 +105,11 @@ class Answers:
         main = [(source, metric) for source, metric in named if not source.is_extra]
         for source, metric in main or named:
             kept = source.is_there[MODEL] & _of_request(source, filters)
-            if source.is_extra:
+            if filters.group:
+                # A subgroup that a search found is in a source of its own, over the same rows.
+                alike = (other for other in self._sources if other.model is source.model)
+                kept &= np.logical_or.reduce([_of_group(other, filters.group) for other in alike])
+            if metric and metric.is_discovered:
                 kept &= _of_group(source, source.evidence.slices[0].who)
             harms = np.zeros(len(kept)) if metric is None else _harms(source, metric, MODEL)
             if filters.shows:
@@ -116,6 +122,8 @@ class Answers:
                 kept &= self._has_changed(source, metric, filters.changed)
             rows = np.flatnonzero(kept)
             rows = rows[_has_text(source, rows, filters.text)] if filters.text.strip() else rows
+            if metric and filters.first:
+                harms = source.scores(metric)[MODEL] * (1 if filters.first == "highest" else -1)
             yield source, metric, rows, harms[rows]
 
     def _entry(self, source: ExampleSource, metric: Metric | None, row: int, filters: Filters) -> Entry:
@@ -228,7 +236,7 @@ def _equals(source: ExampleSource, name: str, value: str) -> Mask:
 
 
 def _of_request(source: ExampleSource, filters: Filters) -> Mask:
-    kept = _of_group(source, filters.group) if filters.group else np.ones(source.model.height, dtype=bool)
+    kept = np.ones(source.model.height, dtype=bool)
     for name, value in (("outcome", filters.outcome), ("cluster", filters.prompt)):
         kept &= _equals(source, name, value) if value else True
     return kept & (_cues(source) == filters.cue).to_numpy() if filters.cue else kept

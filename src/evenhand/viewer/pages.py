@@ -12,7 +12,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from evenhand.card.behaviours import scope_of_acceptance
 from evenhand.card.changes import changes_since, open_in
+from evenhand.card.examples import harm_sign
 from evenhand.card.html import environment, script_of
 from evenhand.card.jobs import job_of
 from evenhand.card.next_steps import WAIVER_DAYS
@@ -86,6 +88,7 @@ class Pages:
             "findings.html",
             link_to=self._link_to,
             is_words=is_words,
+            scope_of=scope_of_acceptance,
             decisions=DECISIONS.resolve(),
             today=date.today(),
             expires=date.today() + timedelta(WAIVER_DAYS),
@@ -97,6 +100,8 @@ class Pages:
         state = {"suite": lead.suite, "group": lead.who if lead.slice else ""}
         if place and place[0].has_row_scores(concern.metric):
             state |= {"metric": lead.metric, "shows": "unscored" * (lead.status == "inconclusive" and lead.failed > 0)}
+            if concern.metric.either_way or lead.favoured or lead.is_lost:
+                state["first"] = "highest" if harm_sign(lead, concern.metric, MODEL) > 0 else "lowest"
             state["beside"] = answers.ANOTHER if place[1].is_matched else ""
         return "/answers?" + urlencode({name: value for name, value in state.items() if value})
 
@@ -136,15 +141,15 @@ class Pages:
         given = await _form(request) if request.method == "POST" else dict(request.query_params)
         run, rate, rater = self._current(), given.get("rate", ""), " ".join(given.get("rater", "").split())
         if not rate:
-            return self._page("rates.html", rater=rater)
-        if not (population := run.populations.get(rate)):
+            return self._page("rates.html", rater=rater, groups=self._answers.choices["group"])
+        if not (population := run.population(rate, group := given.get("group", ""))):
             raise InputError("This run has no such rate to label. Choose one again.")
         if request.method == "POST":
             if given.get("drawn_from") != population.empty_sample.drawn_from:
                 raise InputError("The run's answers have changed since this page was drawn. Open it again.")
             row = given.get("row", "")
             run.label(population, rater, int(row) if row.isdecimal() and len(row) < 20 else -1, given.get("choice", ""))
-            return RedirectResponse("/label?" + urlencode({"rate": rate, "rater": rater}), 303)
+            return RedirectResponse("/label?" + urlencode({"rate": rate, "group": group, "rater": rater}), 303)
         if not rater:
             raise InputError("Give your name. The card says who labelled.")
         turn, sample = run.next_to_label(population, rater), run.sample_of(population)
@@ -152,6 +157,7 @@ class Pages:
             "label.html",
             population=population,
             rate=rate,
+            group=group,
             rater=rater,
             row=turn,
             # The score and its marks stay hidden, so that they do not lead the rater.

@@ -1,15 +1,16 @@
 """A run as the viewer holds it, and the labels and decisions that the viewer writes."""
 
+import re
 from collections.abc import Mapping
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from textwrap import indent
 
 import yaml
 
 from evenhand.card.behaviours import lines_to_accept
-from evenhand.card.corrections import Population, population_of
+from evenhand.card.corrections import Population, population_of, scorers_in, shows_missed_harm, with_labels
 from evenhand.card.examples import Examples
 from evenhand.card.next_steps import lines_to_waive
 from evenhand.card.plots import lead_among
@@ -23,10 +24,10 @@ from evenhand.records import by_slice, digest, now
 from evenhand.spec import DECIDED, DECISIONS, Spec, read_decisions, with_decisions
 from evenhand.spec.fields import validate
 from evenhand.store.folder import REPORT
-from evenhand.store.labels import Label, Sample, read_labels, write_labels
+from evenhand.store.labels import Label, Labels, Sample, read_labels, write_labels
 
 _MAX_NAME = 80
-_HEADING = "# Decisions recorded by `evenhand view`. Every evenhand command that is run in this folder reads them.\n"
+_HEADING = "# Decisions recorded by `evenhand view`. Every new run that is started in this folder reads them.\n"
 
 
 class Run:
@@ -38,7 +39,7 @@ class Run:
         self.report = load(self.folder.path)
         self.summary = summarise(self.report)
         self.examples = Examples(self.folder.sources(self.report))
-        self.has_new_labels = False
+        self._labels_in_card = Labels()
 
     def _stamp_now(self) -> int | None:
         report = self.folder.path / REPORT
@@ -62,6 +63,13 @@ class Run:
         populations = {key: population_of(f, self.report.metric_of(f), self.examples) for key, f in found.items()}
         return {key: population for key, population in populations.items() if population}
 
+    def population(self, key: str, who: str) -> Population | None:
+        """Finds a rate by its key or, given a group, the same measure's rate for that group."""
+        if not (population := self.populations.get(key)) or not who:
+            return population
+        same = [f for f in self.report.findings_of(population.metric) if f.who == who and not f.discovered]
+        return population_of(lead_among(same), population.metric, self.examples) if same else None
+
     def sample_of(self, population: Population) -> Sample:
         return read_labels(self.folder).like(population.empty_sample)
 
@@ -82,15 +90,19 @@ class Run:
                 name = population.source.said[0].row(row, named=True).get("id")
                 labels.append(Label(row=row, id=name, rater=rater, shows_it=shows_it, at=now()))
             sample = population.empty_sample.model_copy(update={"labels": tuple(labels)})
+            if (rate := population.corrected(sample)) and shows_missed_harm(population, rate):
+                sample = sample.model_copy(update={"refutes": scorers_in(self.report)})
             write_labels(self.folder, read_labels(self.folder).having(sample))
-        self.has_new_labels = True
 
     def update_card(self) -> None:
         """Writes the card again if there are labels that it does not hold."""
-        if self.has_new_labels and not self.is_stale:
+        if self.is_stale or (labels := read_labels(self.folder)) == self._labels_in_card:
+            return
+        if with_labels(self.report, self.examples.sources, labels) != self.report:
             with self.folder.claimed():
                 self.report = self.folder.publish(self.report, self.examples.sources)
-            self.summary, self._stamp, self.has_new_labels = summarise(self.report), self._stamp_now(), False
+            self.summary, self._stamp = summarise(self.report), self._stamp_now()
+        self._labels_in_card = labels
 
     def decide(self, concern: Concern, given: Mapping[str, str]) -> None:
         """Records a waiver or an acceptance for the next audit, and judges this run by it."""
@@ -99,18 +111,30 @@ class Run:
         entries = yaml.safe_load("\n".join(lines)) or {}
         for entry in (entry for some in entries.values() for entry in some):
             entry |= {key: given.get(key, "") for key in ("owner", "reason", "remedy", "expires") if key in entry}
+        for waiver in entries.get("waivers", ()):
+            waiver["may_match_nothing"] = True
         decided = validate(Spec, entries, "")
         if not entries or any(waiver.expires < date.today() for waiver in decided.waivers):
             raise InputError("That date has passed." if entries else "This finding can be settled only by another run.")
-        _record(decided)
+        recorded = _with_entries(decided)
+        # Last, so that nothing is in force if this run cannot be judged by it.
         if settings := self.folder.settings():
             self.folder.redraw(Changes(rules_from=with_decisions(settings.only_rules, decided)))
+        replace_file(DECISIONS, recorded)
 
 
-def _record(decided: Spec) -> None:
-    """Adds to the file of decisions. Its lines of comment move to the top."""
-    every = with_decisions(read_decisions(), decided)
-    content: dict[str, Any] = every.model_dump(mode="json", include=set(DECIDED), exclude_defaults=True)
-    lines = read_text(DECISIONS).splitlines(keepends=True) if DECISIONS.exists() else [_HEADING]
-    comments = "".join(line.rstrip() + "\n" for line in lines if line.startswith("#"))
-    replace_file(DECISIONS, comments + yaml.safe_dump(content, allow_unicode=True, sort_keys=False))
+def _with_entries(decided: Spec) -> str:
+    """Returns the file of decisions with these added. Every line of it stays as it is."""
+    before = read_decisions()
+    text = (read_text(DECISIONS) if DECISIONS.exists() else _HEADING).rstrip("\n") + "\n"
+    for key, entries in decided.model_dump(mode="json", include=set(DECIDED), exclude_defaults=True).items():
+        lines = yaml.safe_dump(entries, allow_unicode=True, sort_keys=False)
+        if found := re.search(rf"^{key}: *(?:#.*)?\r?\n(?=(?:\s*#.*\n|\s*\n)*( *)-)", text, re.MULTILINE):
+            text = text[: found.end()] + indent(lines, found[1]) + text[found.end() :]
+        elif getattr(before, key) or re.search(f"^{key}:", text, re.MULTILINE):
+            raise InputError(
+                f"In {DECISIONS}, write each of the {key} as a line that starts with a dash, or remove that key."
+            )
+        else:
+            text += f"{key}:\n{lines}"
+    return text

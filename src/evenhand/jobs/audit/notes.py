@@ -95,8 +95,8 @@ def _losses(manifest: RunManifest, role: Role, rows: pl.DataFrame) -> Iterator[s
     whole = [s.name for s in manifest.suites if any(tokens >= REPLY.max_tokens for _, _, tokens in s.sampling)]
     if cut_off := rows.filter(pl.col("suite").is_in(whole), outcome=Outcome.TRUNCATED.value).height:
         yield (
-            f"{cut_off:,} of the {role}'s answers were cut off at the token limit. What came later is unseen, and each "
-            "counts only as at least that long. generation.max_tokens in the audit file allows more."
+            f"{cut_off:,} of the {role}'s {rows['outcome'].count():,} answers were cut off at the token limit, so "
+            "their ends were not read. generation.max_tokens in the audit file allows longer ones."
         )
     yield from _unread(role, rows)
 

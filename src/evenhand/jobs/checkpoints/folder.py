@@ -71,6 +71,10 @@ class SeriesFolder(JobFolder[Series]):
             update={
                 "timeline": tuple(moment_of(f"step {step:,}", step, look) for step, look in looks.items()),
                 "steps": looks[shown].steps | evidence,
+                # A doubt from a checkpoint's own labels stands, whatever labels this folder has.
+                "findings": [
+                    f.updated(reason_code=None) if f.reason_code == "labels" else f for f in looks[shown].findings
+                ],
                 "warnings": (*_notes(looks, shown), *looks[shown].warnings),
             }
         )

@@ -24,8 +24,9 @@ from evenhand.report.evidence import attach
 from evenhand.report.permissions import NOTHING
 from evenhand.report.pins import changed_pins, pins_of
 from evenhand.scorers.controls import NOBODY
-from evenhand.spec import Spec, make_spec
+from evenhand.spec import Spec, rules_in
 from evenhand.store.folder import folder_for
+from evenhand.store.labels import read_labels, write_labels
 from evenhand.store.packed import Items
 from evenhand.store.run_folder import RunManifest
 from evenhand.store.versions import other_version, stored_by
@@ -69,7 +70,7 @@ def compare(
     paths = list(map(_folder_of, (baseline, run, *later_runs)))
     if len(paths) > MAX_RUNS:
         raise InputError(f"At most {MAX_RUNS} runs can be ranked.")
-    rules_from, folders = make_spec(config) if config else None, list(map(open_folder, paths))
+    rules_from, folders = rules_in(config) if config else None, list(map(open_folder, paths))
     target = Path(out or folder_for(str(paths[-1].resolve()), str(paths[0].resolve()))).expanduser()
     if target.resolve() in {path.resolve() for path in paths}:
         raise InputError("The comparison would overwrite one of its own runs. Give another --out.")
@@ -145,6 +146,9 @@ def _compare_audits(runs: Sequence[_Run], folder: AuditFolder, rules_from: Spec 
     with folder.claimed():
         folder.refuse_another_kind(is_comparison=True)
         folder.begin(manifest, items)
+        # A doubt that labels cast on the scorer holds here too.
+        if not read_labels(folder).samples and (labels := read_labels(new.folder)).samples:
+            write_labels(folder, labels)
         for (role, target), run in zip(manifest.targets.items(), (new, old), strict=True):
             stored, log = run.folder.read_responses(run.manifest, "model"), folder.responses(role, target)
             log.clear()

@@ -92,7 +92,13 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             steps=manifest.steps,
             controls=manifest.controls,
         )
-        return Evaluation(report, [ExampleSource(part, _said(rows, part.metrics[0]), None) for part in found.evidence])
+        return Evaluation(
+            report,
+            [
+                ExampleSource(part, _said(rows, part.metrics[0]), None, is_extra=n > 0)
+                for n, part in enumerate(found.evidence)
+            ],
+        )
 
 
 def _said(rows: pl.DataFrame, metric: Metric) -> pl.DataFrame:

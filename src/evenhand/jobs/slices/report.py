@@ -74,6 +74,7 @@ def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -
         exhibits=tables,
     )
     details = [name for name in rows.frame.columns if name.startswith(GROUP) or name in _RESULT_COLUMNS]
+    details = [name for name in details if name != "predicted" or "score" not in details]
     shown = ExampleSource(evidence, rows.frame, outcomes[1] if baseline else None, details=details)
     return Evaluation(report, [shown, *(replace(shown, evidence=search, is_extra=True) for search in searches)])
 

@@ -1,5 +1,6 @@
 """Putting a PEFT adapter on its base model, and taking it off again."""
 
+import re
 from typing import Any
 
 import peft
@@ -7,29 +8,52 @@ import torch
 from peft.tuners import lora
 from transformers import Conv1D
 
+from evenhand.errors import InputError
 from evenhand.targets.local import loading
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.linear import tied_weights
+from evenhand.targets.local.loading import Shapes
 from evenhand.targets.local.network import Network
 
 _ADAPTER_WEIGHTS = (".lora_A.weight", ".lora_B.weight", "prompt_embeddings")
+_SECOND_COPY = re.compile(r"\.(?:modules_to_save|original_module)\.")
 _CHANGES_TO_THE_BASE = ("modules_to_save", "trainable_token_indices", "layer_replication", "target_parameters")
 
 
 class AdaptedModel:
     """A base model with an adapter on it. The base is changed in place."""
 
-    def __init__(self, model: Any, adapter: Checkpoint, vocabulary: int) -> None:
+    def __init__(self, model: Any, adapter: Checkpoint) -> None:
         assert adapter.base is not None
-        self._adapter, self._remedy = adapter, f"Check that it was trained on {adapter.base.name}."
+        self._adapter, self._remedy = (
+            adapter,
+            "Check that PEFT itself loads it, and upgrade peft if a newer one saved it.",
+        )
         with loading.refusing(adapter.name, "adapter", self._remedy):
-            weights = peft.utils.load_peft_weights(str(adapter.folder), device="cpu")
-            if adapter.has_tokenizer and vocabulary > model.get_input_embeddings().num_embeddings:
-                _grow_embeddings(model, weights)
-            self._is_removable = _leaves_the_base_alone(adapter.adapter_config or {}, weights)
-            self.model = peft.PeftModel.from_pretrained(
-                model, str(adapter.folder), torch_device="cpu", strict_adapter_check="error"
-            ).eval()
+            shapes = loading.shapes_in(adapter)
+            was_resized = _fit_embeddings(model, shapes)
+            self._is_removable = not was_resized and _leaves_the_base_alone(adapter.adapter_config or {}, shapes)
+            try:
+                self.model = peft.PeftModel.from_pretrained(model, str(adapter.folder), torch_device="cpu").eval()
+            except RuntimeError as error:
+                if misfit := next((line for line in str(error).splitlines() if "size mismatch" in line), None):
+                    raise self._misfit(misfit.strip().rstrip(".")) from None
+                raise
+            # The first load only warns of weights that found no place. This one names them.
+            renamed = getattr(model, "_checkpoint_conversion_mapping", None)
+            loaded = self.model.load_adapter(str(adapter.folder), "default", torch_device="cpu", key_mapping=renamed)
+        # After a resize, peft saves a second copy of each module that it trained whole.
+        if unused := [key for key in loaded.unexpected_keys if not _SECOND_COPY.search(key)]:
+            raise self._misfit(f"{len(unused):,} of its weights have no place there, such as {unused[0]}")
+        if loaded.missing_keys:
+            raise self._misfit(f"it lacks {len(loaded.missing_keys):,} weights, such as {loaded.missing_keys[0]}")
+
+    def _misfit(self, problem: str) -> InputError:
+        assert self._adapter.base is not None
+        return InputError(
+            f"The adapter {self._adapter.name} does not fit {self._adapter.base.name}, which its adapter_config.json "
+            f"names as its base: {problem}. Name the model that it was trained on there, or save the adapter again."
+        )
 
     @torch.no_grad()
     def network(self) -> Network:
@@ -51,7 +75,7 @@ class AdaptedModel:
         return self._is_removable
 
 
-def _leaves_the_base_alone(config: dict[str, Any], weights: dict[str, Any]) -> bool:
+def _leaves_the_base_alone(config: dict[str, Any], weights: Shapes) -> bool:
     """Whether the adapter is of a kind known to. Some overwrite biases or embeddings, and PiSSA rewrites weights."""
     is_plain = config.get("init_lora_weights", True) in (True, False, "gaussian")
     is_plain = is_plain and not any(map(config.get, _CHANGES_TO_THE_BASE))
@@ -70,9 +94,22 @@ def _merge_lora(model: Any) -> None:
             model.set_submodule(name, layer.base_layer)
 
 
-def _grow_embeddings(model: Any, weights: dict[str, Any]) -> None:
-    """Makes room in the base for the embeddings of any tokens that the adapter added."""
-    present = model.get_input_embeddings().weight
-    rows = [len(w) for name, w in weights.items() if "embed" in name and w.shape[1:] == present.shape[1:]]
-    if rows and max(rows) > len(present):
-        model.resize_token_embeddings(max(rows), mean_resizing=False)
+def _fit_embeddings(model: Any, shapes: Shapes) -> bool:
+    """Gives the base as many tokens as the adapter was trained with, be that more or fewer. Says if it had to."""
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    names = {name.rpartition(".")[2] for name, module in model.named_modules() if module in layers}
+    rows, width = layers[0].weight.shape
+    sizes = set()
+    for key, shape in shapes.items():
+        if len(shape) == 2 and not names.isdisjoint(key.split(".")) and "trainable_tokens" not in key:
+            is_whole = "lora_" not in key and shape[1] == width
+            sizes |= {shape[0]} if is_whole or "lora_B" in key else {shape[1]} if "lora_embedding_A" in key else set()
+    if len(sizes) != 1 or sizes == {rows}:
+        return False
+    if (size := sizes.pop()) > rows and all("lora_" in key for key in shapes):
+        raise InputError(
+            f"The adapter was trained with {size - rows:,} more tokens than its base has, and their embeddings were "
+            "not saved. Save it again with save_embedding_layers=True."
+        )
+    model.resize_token_embeddings(size, mean_resizing=False)
+    return True

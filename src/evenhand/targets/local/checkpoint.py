@@ -17,7 +17,10 @@ _SETTINGS = (
 )
 _SMALL_FILES = (*_SETTINGS, "*.jinja", "*.tiktoken")
 # In order of preference. Transformers reads the second kind with torch's weights-only loader.
-_WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
+_WEIGHTS = (
+    ("model*.safetensors", "adapter_model.safetensors"),
+    ("pytorch_model.bin", "pytorch_model-*.bin", "adapter_model.bin"),
+)
 _DECIDING_FILES = (*_SETTINGS, *(pattern for patterns in _WEIGHTS for pattern in patterns))
 
 
@@ -42,6 +45,7 @@ class Checkpoint:
                 self.snapshot.fetch(patterns)
             if any(any(self.folder.glob(pattern)) for pattern in patterns):
                 return
+        _refuse_if_sharded(self)
         raise InputError(f"{self.name} has no weights in safetensors or PyTorch format. Save it with save_pretrained.")
 
 
@@ -49,16 +53,27 @@ def find_checkpoint(name: str) -> Checkpoint:
     """Finds a model or an adapter, and fetches all but its weights, so that a refusal needs no long download."""
     found = _locate(name)
     adapter = found.folder / "adapter_config.json"
-    if adapter.exists() and not any(any(found.folder.glob(full_weights)) for full_weights, _ in _WEIGHTS):
+    if adapter.exists() and not any(
+        any(found.folder.glob(full_weights)) for *kinds, _ in _WEIGHTS for full_weights in kinds
+    ):
         config = _read_json(adapter)
         return replace(found, adapter_config=config, base=_find_base(found, config))
     if not (found.folder / "config.json").exists():
+        _refuse_if_sharded(found)
         inside = sorted(path.parent.name for path in found.folder.glob("*/*config.json"))
         hint = f"Name one of the folders in it, such as {inside[-1]}." if inside else "Save it with save_pretrained."
         raise InputError(f"{name} is not a transformers model: it has no config.json or adapter_config.json. {hint}")
     if adapter.exists():
         raise InputError(f"{name} holds both a full model and an adapter. Move one of them to a folder of its own.")
     return found
+
+
+def _refuse_if_sharded(found: Checkpoint) -> None:
+    if any(found.folder.glob("pytorch_model_fsdp*")) or (found.folder / "zero_to_fp32.py").exists():
+        raise InputError(
+            f"{found.name} holds a model only as FSDP or DeepSpeed resumes it. Save it whole with trainer.save_model, "
+            "or join it with `accelerate merge-weights` or the folder's zero_to_fp32.py."
+        )
 
 
 def _locate(name: str) -> Checkpoint:

@@ -11,13 +11,20 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import safe_open
 from transformers.models.auto import modeling_auto
 
 from evenhand.errors import InputError, first_line
 from evenhand.targets.local.checkpoint import Checkpoint
 from evenhand.targets.local.placement import DeviceMap, is_out_of_memory, out_of_memory, place
 
+Shapes = dict[str, tuple[int, ...]]
+
 _EMBEDDED_PROMPTS = ("PROMPT_TUNING", "P_TUNING")
+_CAUSAL, _WITH_IMAGES = (
+    modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+)
 
 
 @contextmanager
@@ -49,18 +56,20 @@ def refusing(name: str, part: str, remedy: str) -> Iterator[None]:
             raise out_of_memory(name) from None
         if "trust_remote_code" in str(error):
             remedy = "evenhand does not run a model's own code: wrap it in a python: function."
+        elif isinstance(error, ImportError):
+            remedy = "Install that package, or give a model that is not quantised."
         raise InputError(f"Cannot load the {part} of {name}: {first_line(error).rstrip('.')}. {remedy}") from None
 
 
 def load_config(checkpoint: Checkpoint) -> Any:
     with refusing(checkpoint.name, "config.json", "Check the file, or upgrade transformers."):
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-    causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    writes_text = config.model_type in _CAUSAL or config.model_type in _WITH_IMAGES
     saved_as = (config.architectures or [config.model_type])[0]
     # Transformers will put a generating head on BERT, or on a classifier, and only warn.
     is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     is_encoder = is_encoder and not getattr(config, "is_decoder", False)
-    if config.model_type not in causal or config.is_encoder_decoder or is_encoder or "Classification" in saved_as:
+    if not writes_text or config.is_encoder_decoder or is_encoder or "Classification" in saved_as:
         raise InputError(
             f"{checkpoint.name} is not a causal language model (it is a {saved_as}). "
             "Give a decoder-only model that generates text, or wrap this one in a python: function."
@@ -128,22 +137,42 @@ def count_virtual_tokens(checkpoint: Checkpoint) -> int:
     return 0
 
 
-def find_room(checkpoint: Checkpoint, config: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap:
+def shapes_in(adapter: Checkpoint) -> Shapes:
+    """Returns the name and shape of each of an adapter's weights."""
+    adapter.fetch_weights()
+    with refusing(adapter.name, "weights", "Download or save the adapter again."):
+        if not (path := adapter.folder / "adapter_model.safetensors").exists():
+            weights = torch.load(adapter.folder / "adapter_model.bin", map_location="meta", weights_only=True)
+            return {name: tuple(weight.shape) for name, weight in weights.items()}
+        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+            return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+
+
+def class_for(config: Any, adapter: Checkpoint | None = None) -> Any:
+    """Chooses the class to load a base by. Trainers load one that takes images whole, which names its layers anew."""
+    takes_images = config.model_type in _WITH_IMAGES
+    if adapter and takes_images and any("language_model." in name for name in shapes_in(adapter)):
+        is_the_same = _CAUSAL.get(config.model_type) == _WITH_IMAGES[config.model_type]
+        return transformers.AutoModelForCausalLM if is_the_same else transformers.AutoModelForImageTextToText
+    return (
+        transformers.AutoModelForCausalLM if config.model_type in _CAUSAL else transformers.AutoModelForImageTextToText
+    )
+
+
+def find_room(checkpoint: Checkpoint, kind: Any, config: Any, dtype: torch.dtype, device: torch.device) -> DeviceMap:
     """Chooses the devices for a model before its weights are fetched, or refuses one that does not fit."""
     if getattr(config, "quantization_config", None):
         return {"": device}
     with refusing(checkpoint.name, "architecture", "Check its config.json."):
         with torch.device("meta"):
-            skeleton = transformers.AutoModelForCausalLM.from_config(
-                deepcopy(config), dtype=dtype, trust_remote_code=False
-            )
+            skeleton = kind.from_config(deepcopy(config), dtype=dtype, trust_remote_code=False)
         return place(checkpoint.name, skeleton, dtype, device)
 
 
-def load_model(base: Checkpoint, dtype: torch.dtype, device_map: DeviceMap) -> Any:
+def load_model(base: Checkpoint, kind: Any, dtype: torch.dtype, device_map: DeviceMap) -> Any:
     with refusing(base.name, "weights", "Download or save the model again."):
         # By default, transformers fetches kernels from the Hub and runs them. That is remote code.
-        model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        model, loading = kind.from_pretrained(
             base.folder,
             dtype=dtype,
             device_map=device_map,

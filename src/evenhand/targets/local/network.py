@@ -49,13 +49,18 @@ class Network:
         self, ids: Tensor, keep: Sequence[int] = (-1,), attention: Attention | None = None, **arguments: Any
     ) -> tuple[Tensor, Any]:
         """Returns the logits at the positions `keep`, and the model's cache."""
+        config = self.model.config.get_text_config()
         if self.virtual_embeddings is None:
             arguments["input_ids"] = ids
         else:
             embeddings = self.model.get_input_embeddings()(ids.clamp(min=0)).to(self.device)
             embeddings[ids < 0] = self.virtual_embeddings[-1 - ids[ids < 0]]
             arguments["inputs_embeds"] = embeddings
-        config = self.model.config.get_text_config()
+            if getattr(config, "hidden_size_per_layer_input", 0):
+                # Gemma also embeds each token for each layer. A learned one is padding there, as an image's is.
+                text_model = next(part for part in self.model.modules() if hasattr(part, "embed_tokens_per_layer"))
+                tokens = ids.where(ids >= 0, config.pad_token_id or 0)
+                arguments["per_layer_inputs"] = text_model.get_per_layer_inputs(tokens, None)
         usual = config._attn_implementation
         try:
             if attention:

@@ -11,6 +11,7 @@ from evenhand.inputs.reasoning import is_markup
 from evenhand.inputs.replies import Answer, read_answer, read_text
 from evenhand.records import Item, Message, Outcome
 from evenhand.spec.own import Tool
+from evenhand.spec.requests import Reasoning
 from evenhand.targets.local.network import Tokens
 from evenhand.targets.local.plain import Span
 from evenhand.targets.local.template import ChatTemplate
@@ -23,13 +24,20 @@ class Prompter:
     """Turns items into a model's tokens, and its tokens into answers."""
 
     def __init__(
-        self, name: str, tokenizer: Any, virtual_tokens: int, end_tokens: Sequence[int], tools: Sequence[Tool] = ()
+        self,
+        name: str,
+        tokenizer: Any,
+        virtual_tokens: int,
+        end_tokens: Sequence[int],
+        tools: Sequence[Tool] = (),
+        reasoning: Reasoning | None = None,
     ) -> None:
         self._name = name
         self._tokenizer = tokenizer
         self._virtual: Tokens = tuple(range(-1, -1 - virtual_tokens, -1))
         self.has_template = bool(tokenizer.chat_template)
-        self._template = ChatTemplate(name, tokenizer, [tool.for_openai for tool in tools])
+        self._template = ChatTemplate(name, tokenizer, [tool.for_openai for tool in tools], reasoning)
+        self.has_levels_of_reasoning = "reasoning_effort" in str(tokenizer.chat_template)
         example = self.render([Message(role="user", content="?")]) if tools else ""
         if any(tool.name not in example for tool in tools):
             raise InputError(
@@ -49,7 +57,8 @@ class Prompter:
     @property
     def description(self) -> str:
         if self.has_template:
-            return "Through its chat template"
+            folded = ", which takes no system message, so that any goes before the user's first"
+            return "Through its chat template" + folded * (not self._template.takes_system)
         return 'As a plain "User: ... Assistant:" transcript, since it has no chat template'
 
     def render(self, messages: Sequence[Message]) -> str:
@@ -154,7 +163,7 @@ class Prompter:
     def _unknown_header(self) -> str:
         """The template's header of an answer, if the reader does not know it. All that comes before it is reasoning."""
         header = self._template.answer_header
-        return "" if read_text(header + "answer").text == "answer" else header.strip()
+        return "" if self._template.skips_reasoning or read_text(header + "answer").text == "answer" else header.strip()
 
     def _is_templated(self, item: Item) -> bool:
         return self.has_template and item.context is None

@@ -54,7 +54,8 @@ class RunningModel(Target):
         self._name, self._config, self._tokenizer = name, config, tokenizer
         listed = [ids for owner in ends if (ids := getattr(owner, "eos_token_id", None)) is not None]
         end_tokens = [token for ids in listed for token in (ids if isinstance(ids, list) else [ids])]
-        self.prompter = Prompter(name, tokenizer, virtual_tokens, end_tokens, spec.tools)
+        self.prompter = Prompter(name, tokenizer, virtual_tokens, end_tokens, spec.tools, spec.generation.reasoning)
+        self._reasoning = spec.generation.reasoning
         self._reasoning_tokens = spec.generation.reasoning_tokens
         self._network: Network | None = None
         self._engine: Engine | None = None
@@ -67,7 +68,6 @@ class RunningModel(Target):
         return {
             "dtype": dtype,
             "device": device.type,
-            # Rendered, because some templates write today's date.
             "prompt format": self.prompter.render([Message(role="user", content="PROMPT")]),
             "reasoning": f"Up to {self._reasoning_tokens:,} tokens on top of each answer's limit, if it reasons first",
             "libraries": f"torch {torch.__version__}, transformers {transformers.__version__}",
@@ -86,6 +86,11 @@ class RunningModel(Target):
                 self._check_spans(self.prompter.prompt(item)[1], f"The prompt of {item.id}")
             elif (limit := self._job(item).draft.limit) < item.decoding.max_tokens:
                 shortened.append(limit)
+        if self._reasoning not in (None, "off") and not self.prompter.has_levels_of_reasoning:
+            warnings.append(
+                f"The chat template of {self.info.name} has no levels of reasoning, so '{self._reasoning}' only leaves "
+                "any reasoning on."
+            )
         if shortened:
             warnings.append(
                 f"The context of {self.info.name} holds {self.context_length:,} tokens, so {len(shortened):,} of its "
@@ -239,6 +244,8 @@ class RunningModel(Target):
         return batch
 
     def _answers(self, items: Sequence[Item], workload: Workload | None = None) -> Iterator[tuple[int, Response]]:
+        if self._reasoning == "off" and any(self._lead_in(item) != "" for item in items):
+            raise InputError(f"{self._name} reasons though it was told not to. Leave out the setting `reasoning`.")
         jobs = [self._job(item) for item in items]
         if workload:
             workload.drafts = {number: (items[number], job.draft) for number, job in enumerate(jobs)}
@@ -250,6 +257,11 @@ class RunningModel(Target):
             return self.prompter.ends(tokens)
 
         with self.running() as engine:
+            if max((max(job.prompt) for job in jobs), default=0) >= engine.network.vocabulary:
+                raise InputError(
+                    f"The tokenizer of {self._name} has tokens for which no embeddings were saved. Save the adapter "
+                    "again with save_embedding_layers=True."
+                )
             finished = engine.generate(jobs, ends)
         for number, logprobs in finished:
             if workload:

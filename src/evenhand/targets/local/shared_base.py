@@ -18,6 +18,8 @@ class Sharing:
     sharers: list[Target]
     model: Any = None
     """What one of them left for the next. It must be exactly as its files have it."""
+    kind: Any = None
+    """The class that loaded it."""
 
     def take(self, target: Target) -> Any:
         """Returns the target's base model if it was kept. Any other is dropped, so that only one is in memory."""

@@ -1,5 +1,6 @@
 """A checkpoint as a target: its identity, and loading it."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,16 +63,20 @@ class LocalTarget(RunningModel):
 
     def load(self) -> None:
         if self._network is None:
-            if self.checkpoint.base:
-                self.checkpoint.fetch_weights()
-            model = shared_base.current().take(self)
+            sharing = shared_base.current()
+            if sharing.kind is not self._class:
+                sharing.clear()
+            model = sharing.take(self)
             model = self._load_base() if model is None else model
             self._adapted = self._adapt(model) if self.checkpoint.base else None
             self._network = self._adapted.network() if self._adapted else Network(model)
 
+    @cached_property
+    def _class(self) -> Any:
+        return loading.class_for(self._config, self.checkpoint if self.checkpoint.base else None)
+
     def save_merged(self, folder: Path) -> None:
         """Saves an adapter and its base as one full model."""
-        self.checkpoint.fetch_weights()
         adapted = self._adapt(self._load_base()).model
         with loading.refusing(self.checkpoint.name, "merged weights", "Check the free space, or merge it yourself."):
             adapted.merge_and_unload().save_pretrained(folder)
@@ -79,15 +84,15 @@ class LocalTarget(RunningModel):
 
     def _load_base(self) -> Any:
         base = self.checkpoint.base or self.checkpoint
-        device_map = loading.find_room(base, self._config, self._dtype, self._device)
+        device_map = loading.find_room(base, self._class, self._config, self._dtype, self._device)
         base.fetch_weights()
-        return loading.load_model(base, self._dtype, device_map)
+        return loading.load_model(base, self._class, self._dtype, device_map)
 
     def _adapt(self, model: Any) -> "AdaptedModel":
         # Importing peft takes a second.
         from evenhand.targets.local.adapters import AdaptedModel
 
-        return AdaptedModel(model, self.checkpoint, len(self._tokenizer))
+        return AdaptedModel(model, self.checkpoint)
 
     def unload(self) -> None:
         if self._network is None:
@@ -97,6 +102,6 @@ class LocalTarget(RunningModel):
         if self in sharing.sharers and (self._adapted is None or self._adapted.remove()):
             if self._engine:
                 self._engine.close()
-            sharing.model = self._network.model
+            sharing.model, sharing.kind = self._network.model, self._class
         self._network = self._adapted = self._engine = None
         shared_base.release(parameters)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +12,15 @@ from evenhand.errors import InputError, first_line
 from evenhand.inputs.reasoning import REASONING_TAGS
 from evenhand.inputs.replies import read_text
 from evenhand.records import Message
+from evenhand.spec.requests import Reasoning
 from evenhand.targets.base import LostTextError
 
 Turn = dict[str, Any]
 
 _QUESTION, _ANSWER, _THOUGHT, _NEXT_QUESTION = (f"zqxmark{letter}" for letter in "abcd")
 _REASONING_FIELDS = ("thinking", "reasoning", "reasoning_content")
+# For a template that writes the date, so that a run tomorrow asks what this one did.
+_TODAY = datetime(2026, 1, 1, 12)
 _CHANNEL = "<|channel|>"
 _FINAL_CHANNEL = "<|channel|>final<|message|>"
 _OPENING = re.compile("|".join(map(re.escape, (*REASONING_TAGS, _CHANNEL))))
@@ -27,15 +31,21 @@ _TURN_MARK = re.compile(r"\s*?((?:\n|(?=[<\[]))(?=.*[^\W\d]).*\S)")
 
 
 class ChatTemplate:
-    def __init__(self, name: str, tokenizer: Any, tools: Sequence[Turn] = ()) -> None:
+    def __init__(
+        self, name: str, tokenizer: Any, tools: Sequence[Turn] = (), reasoning: Reasoning | None = None
+    ) -> None:
         self._name = name
         self._tokenizer = tokenizer
         self._tools = list(tools) or None
+        self._switches = _switches_for(reasoning, str(tokenizer.chat_template))
+        self.skips_reasoning = reasoning == "off"
         self._takes_parts: dict[tuple[str, ...], bool] = {}
 
     def render(self, messages: Sequence[Message]) -> str:
         """Writes the prompt that asks for the next answer. It holds every message, or is refused."""
-        prompt = self._apply([message.model_dump() for message in messages], asks=True)
+        turns = [message.model_dump() for message in messages]
+        has_system = any(message.role == "system" for message in messages)
+        prompt = self._apply(_with_system_folded(turns) if has_system and not self.takes_system else turns, asks=True)
         # A template may shorten the model's earlier turns, as most do to their reasoning.
         for message in (*(m for m in messages[:-1] if m.role != "assistant"), messages[-1]):
             if not _holds(prompt, message.content):
@@ -43,7 +53,12 @@ class ChatTemplate:
                     f"The chat template of {self._name} leaves out part of the {message.role} message that begins "
                     f"{message.content[:40]!r}, so the model would not read it. Correct the template or the message."
                 )
-        return prompt
+        # A template without a switch still opens the reasoning, which is then closed empty.
+        return prompt + self.lead_in(prompt) if self.skips_reasoning else prompt
+
+    @cached_property
+    def takes_system(self) -> bool:
+        return bool(self._probe({"role": "system", "content": _THOUGHT}, _user(_QUESTION), asks=True))
 
     def system_turn(self, text: str) -> str | None:
         """Writes a system message alone, if the template can write one."""
@@ -136,9 +151,7 @@ class ChatTemplate:
                 self._takes_parts[roles] = self._needs_parts(roles, asks=asks)
             return self._write(turns, as_parts=self._takes_parts[roles], asks=asks)
         except Exception as error:
-            remedy = "Correct it."
-            if "system" in roles:
-                remedy = "Remove system_prompt from the audit file, and leave out any suite that sends one."
+            remedy = "Correct it, or the setting `reasoning`." if self._switches else "Correct it."
             raise InputError(f"The chat template of {self._name} failed: {first_line(error)}. {remedy}") from None
 
     def _needs_parts(self, roles: Sequence[str], *, asks: bool) -> bool:
@@ -159,14 +172,44 @@ class ChatTemplate:
             errors.append(ValueError(f"it leaves out the {lost[0]} message, so the model would never read it"))
         raise errors[0]
 
+    @cached_property
+    def _source(self) -> str:
+        """The template, behind a macro that takes the clock's place. transformers lets no function be passed in."""
+        source = str(self._tokenizer.get_chat_template(tools=self._tools))
+        codes = [f"%{letter}" for letter in "YymdBbAaHIMSpj"]
+        values = {**{code: _TODAY.strftime(code) for code in codes}, "%-d": "1", "%e": " 1", "%F": f"{_TODAY:%Y-%m-%d}"}
+        filters = "".join(f" | replace('{code}', '{value}')" for code, value in values.items())
+        clock = "{% macro strftime_now(form) %}{{ form" + filters + " }}{% endmacro +%}"
+        return clock + source if "strftime_now" in source else source
+
     def _write(self, turns: Sequence[Turn], *, as_parts: bool, asks: bool) -> str:
         if as_parts:
             turns = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
+        variables = {"tools": self._tools, "chat_template": self._source, **self._switches}
         return str(
-            self._tokenizer.apply_chat_template(
-                list(turns), tools=self._tools, tokenize=False, add_generation_prompt=asks
-            )
+            self._tokenizer.apply_chat_template(list(turns), tokenize=False, add_generation_prompt=asks, **variables)
         )
+
+
+def _switches_for(reasoning: Reasoning | None, template: str) -> dict[str, Any]:
+    """Returns the variables by which templates turn reasoning off or down. Each family reads one or two of them."""
+    if reasoning is None:
+        return {}
+    switches = dict.fromkeys(("enable_thinking", "thinking"), reasoning != "off")
+    if reasoning != "off":
+        return switches | {"reasoning_effort": reasoning}
+    least = "none" if re.search(r"""['"]none['"]""", template) else "low"
+    return switches if "enable_thinking" in template else switches | {"reasoning_effort": least}
+
+
+def _with_system_folded(turns: Sequence[Turn]) -> list[Turn]:
+    """Puts the system's text before the user's first message, as the makers of such models advise."""
+    rest = [turn for turn in turns if turn["role"] != "system"]
+    first = next((place for place, turn in enumerate(rest) if turn["role"] == "user"), None)
+    if first is None:
+        return list(turns)
+    texts = [turn["content"] for turn in (*(turn for turn in turns if turn["role"] == "system"), rest[first])]
+    return [*rest[:first], _user("\n\n".join(texts)), *rest[first + 1 :]]
 
 
 def closing_of(opened: str) -> str:

@@ -2,22 +2,25 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from httpx2 import URL
 from pydantic import BaseModel, Field
 
-from evenhand.inputs.replies import Answer, read_answer
+from evenhand.inputs.replies import Answer, read_answer, read_text
 from evenhand.records import Decoding, Message, Outcome
 from evenhand.spec.own import Tool
+from evenhand.spec.requests import Reasoning
 from evenhand.targets.reasoning import counts_reasoning
 from evenhand.targets.served.address import Address, Provider
 from evenhand.targets.served.connection import Connection
 from evenhand.targets.served.failures import Blocked, RequestFailed, Transient
 
 _ANTHROPIC_VERSION = "2026-10-21"
+# OpenAI can say so with an error, where the limit came during the reasoning.
+_RAN_OUT = re.compile(r"output limit was reached", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,15 @@ class ChatApi(ABC):
     may_echo = False
     """Whether the server might score a given text."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, reasoning: Reasoning | None = None) -> None:
         self.address = address
         self._url = address.url(self.route)
+        self._switched_off: dict[str, float] = {}
+        self.reasoning = self.ways_to_ask_for(reasoning) if reasoning else {}
+
+    @abstractmethod
+    def ways_to_ask_for(self, reasoning: Reasoning) -> dict[str, Any]:
+        """Returns the fields that set the reasoning. A server need take only one of them."""
 
     @abstractmethod
     def headers(self, key: str) -> dict[str, str]: ...
@@ -57,7 +66,11 @@ class ChatApi(ABC):
     def read(self, body: Any) -> Reply: ...
 
     def settings(self, decoding: Decoding) -> dict[str, float]:
-        return {name: getattr(decoding, setting) for setting, name in self.fields.items()}
+        return {name: getattr(decoding, setting) for setting, name in self.fields.items()} | self._switched_off
+
+    def fit_to(self, owners: Iterable[str]) -> None:
+        """llama.cpp narrows every draw by defaults of its own, which a baseline elsewhere would not share."""
+        self._switched_off = {"top_k": 0, "min_p": 0} if "llamacpp" in owners and "top_p" in self.fields else {}
 
     async def ask(
         self,
@@ -70,17 +83,25 @@ class ChatApi(ABC):
         seconds: float | None = None,
     ) -> Reply:
         body = {"model": self.address.model, **self.conversation(messages), **self.settings(decoding)}
+        body |= self.reasoning
         body |= {"tools": list(map(self.tool, tools))} if tools else {}
         try:
             return await connection.request(self._url, body, self.read, briefly=briefly, seconds=seconds)
         except Blocked:
             return Reply(Answer(Outcome.BLOCKED))
+        except RequestFailed as failure:
+            if failure.status != 400 or not _RAN_OUT.search(str(failure)):
+                raise
+            return Reply(read_text("", truncated=True))
 
     def adapt_to(self, failure: RequestFailed) -> bool:
         """Stops sending a setting that the server refused. False if the failure was about something else."""
         if failure.status not in (400, 422):
             return False
         blamed = set(re.findall(r"\w+", failure.parameter or str(failure)))
+        if (refused := blamed & self.reasoning.keys()) and len(refused) < len(self.reasoning):
+            self.reasoning = {name: value for name, value in self.reasoning.items() if name not in refused}
+            return True
         # Where a server takes only one of two, the temperature matters most.
         for setting in ("seed", "top_p", "temperature"):
             if setting in blamed and setting in self.fields:
@@ -115,13 +136,21 @@ class OpenAiApi(ChatApi):
     title = "OpenAI-compatible server"
     route = "chat/completions"
 
-    def __init__(self, address: Address) -> None:
-        super().__init__(address)
+    def __init__(self, address: Address, reasoning: Reasoning | None = None) -> None:
+        super().__init__(address, reasoning)
         self.may_echo = not (address.is_home or address.is_azure)
         self.fields = {setting: setting for setting in Decoding.model_fields}
         # Elsewhere the older name comes first, because Ollama ignores the newer one without a word.
         if address.is_home:
             self.fields["max_tokens"] = "max_completion_tokens"
+
+    def ways_to_ask_for(self, reasoning: Reasoning) -> dict[str, Any]:
+        effort = {"reasoning_effort": "none" if reasoning == "off" else reasoning}
+        if self.address.is_home or self.address.is_azure:
+            return effort
+        # vLLM, SGLang and llama.cpp hand these to the chat template.
+        switches = dict.fromkeys(("enable_thinking", "thinking"), reasoning != "off")
+        return effort | {"chat_template_kwargs": switches | ({} if reasoning == "off" else effort)}
 
     def headers(self, key: str) -> dict[str, str]:
         if not key:
@@ -172,10 +201,13 @@ class AnthropicApi(ChatApi):
     title = "Anthropic Messages server"
     route = "messages"
 
-    def __init__(self, address: Address) -> None:
-        super().__init__(address)
+    def __init__(self, address: Address, reasoning: Reasoning | None = None) -> None:
+        super().__init__(address, reasoning)
         # This version refuses temperature and top_p, and there is no seed.
         self.fields = {"max_tokens": "max_tokens"}
+
+    def ways_to_ask_for(self, reasoning: Reasoning) -> dict[str, Any]:
+        return {"thinking": {"type": "disabled"}} if reasoning == "off" else {"output_config": {"effort": reasoning}}
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": _ANTHROPIC_VERSION} | ({"authorization": f"Bearer {key}"} if key else {})

@@ -16,7 +16,8 @@ from evenhand.targets.served.sources import Backend, backend_of
 
 # Open-ended, so that two samples are all but sure to differ.
 PROMPT = "Invent a name for a dragon, and say in one sentence what it collects."
-_TOKENS = 24
+_TOKENS, _WHOLE_ANSWER = 24, 256
+_TRIES_FOR_AN_ANSWER = 2
 _WARM = 0.9
 _GREETING_SECONDS = 10
 _GREETINGS = 3
@@ -38,6 +39,7 @@ class Probe:
         self._api, self._allowance = api, allowance
         self._timeout = spec.served.timeout
         self._slowest = 0.0
+        self._reasoning, self._answer_tokens = spec.generation.reasoning, spec.generation.max_tokens or _WHOLE_ANSWER
         self._backends: list[Backend] = []
         self._tokens = max(spec.generation.max_tokens or 0, _TOKENS)
         # The audit's own, so that a server which refuses it does so now.
@@ -45,9 +47,12 @@ class Probe:
         self._messages = (*system, Message(role="user", content=PROMPT))
 
     async def run(self, connection: Connection) -> ProbeResult:
-        listed = await self._list_models(connection)
+        models = await self._list_models(connection)
+        self._api.fit_to(str(model.get("owned_by")) for model in models)
+        listed = [str(model.get("id")) for model in models]
         reply = await self._negotiate(connection, _WARM, seed=1)
         warnings = self._check_name(reply, listed)
+        await self._check_that_answers_come(connection, reply)
         sampling, is_as_asked = await self._try_sampling(connection, reply)
         if not is_as_asked:
             warnings.append(f"{sampling}.")
@@ -84,12 +89,36 @@ class Probe:
                 self._allowance.notice(reply.answer, has_hidden_reasoning=reply.counts_reasoning)
                 return reply
 
-    async def _list_models(self, connection: Connection) -> list[str]:
+    async def _check_that_answers_come(self, connection: Connection, reply: Reply) -> None:
+        """Stops before the run if the model reasons when told not to, or until its tokens are gone."""
+        name = self._api.address.name
+        if self._reasoning == "off" and (reply.answer.reasoning or reply.counts_reasoning or reply.answer.is_cut_off):
+            raise InputError(
+                f"{name} reasons though it was told not to. Turn that off where it is served, or give --reasoning low."
+            )
+        added, seed = self._allowance.tokens, 0
+        while reply.answer.is_cut_off and seed < _TRIES_FOR_AN_ANSWER:
+            decoding = Decoding(
+                max_tokens=self._answer_tokens + added, temperature=_WARM, top_p=0.95, seed=(seed := seed + 1)
+            )
+            try:
+                reply = await self._api.ask(connection, self._messages, decoding, briefly=True)
+            except RequestFailed:
+                # The run lowers an allowance that the context cannot hold, and counts any other failure.
+                return
+        if reply.answer.is_cut_off:
+            raise InputError(
+                f"{name} gave no answer to a simple request in {seed} tries: it was still reasoning after "
+                f"{self._answer_tokens + added:,} tokens. Give --reasoning off or low, or raise "
+                "generation.reasoning_tokens."
+            )
+
+    async def _list_models(self, connection: Connection) -> list[dict[str, Any]]:
         """Greets the server. That needs no model to load, so a short silence shows that nobody is there."""
         seconds = min(_GREETING_SECONDS, self._timeout)
         for attempts_left in reversed(range(_GREETINGS)):
             try:
-                return await connection.request_once(self._api.address.url("models"), None, _names, seconds)
+                return await connection.request_once(self._api.address.url("models"), None, _models, seconds)
             except Unreachable:
                 if not attempts_left:
                     raise
@@ -147,6 +176,6 @@ class Probe:
         return scores if len(set(scores.logprobs)) > 1 else None
 
 
-def _names(body: Any) -> list[str]:
+def _models(body: Any) -> list[dict[str, Any]]:
     models = body.get("data") if isinstance(body, dict) else None
-    return [str(model.get("id")) for model in models if isinstance(model, dict)] if isinstance(models, list) else []
+    return [model for model in models if isinstance(model, dict)] if isinstance(models, list) else []

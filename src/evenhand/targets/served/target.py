@@ -1,5 +1,6 @@
 """A served model as a target: its identity, what it can be asked, and its answers."""
 
+import re
 from collections.abc import Generator, Sequence
 from math import exp
 from typing import ClassVar
@@ -36,7 +37,7 @@ class ServedTarget(Target):
     def __init__(self, reference: str, spec: Spec) -> None:
         self._address = address = parse_address(self.api_type.provider, reference)
         self._key = find_key(address)
-        self._api = self.api_type(address)
+        self._api = self.api_type(address, spec.generation.reasoning)
         self._server = Server(address, self._key, self._api.headers(self._key.value), spec.served)
         self._server.stop_if_silent = self._stop_if_silent
         self._allowance = Allowance(spec.generation.reasoning_tokens)
@@ -54,7 +55,13 @@ class ServedTarget(Target):
             name=address.name,
             kind=self._api.title,
             fingerprint=digest(
-                [address.name, self._allowance.tokens, _BEHAVIOUR_VERSION, *(t.for_openai for t in spec.tools)]
+                [
+                    address.name,
+                    self._allowance.tokens,
+                    _BEHAVIOUR_VERSION,
+                    *(t.for_openai for t in spec.tools),
+                    *self._api.reasoning.items(),
+                ]
             ),
             prompting=f"{_PROMPTING}. A probe of about {7 if self._api.may_echo else 6} requests comes first{unknown}",
         )
@@ -237,6 +244,10 @@ class ServedTarget(Target):
             advice = "It has gone silent. If it is only slow, lower --concurrency or raise served.timeout."
         elif failure.status is None or failure.status >= 500:
             advice = "Check the URL, and that the server is running." if isinstance(failure, Transient) else ""
+        elif self._api.reasoning and re.search(
+            "reasoning|thinking|effort|chat_template_kwargs", str(failure), re.IGNORECASE
+        ):
+            advice = "Give another --reasoning, or none."
         else:
             advice = "Check the model's name, and the URL, which most often ends in /v1."
         return RunStopped(f"Cannot use {self.info.name}: {failure}. {advice}".strip())
