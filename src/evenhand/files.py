@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +27,9 @@ MAX_MEGABYTES = 2048
 _FREE_UNPACKED_MEGABYTES = 256
 _MAX_EXPANSION = 200
 _BLOCK_BYTES = 2**20
+# What Excel saves in the system's code page. JSON and YAML are Unicode by their specs.
+_PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt")
+_WINDOWS = "cp1252"
 
 
 def is_gzipped(path: Path) -> bool:
@@ -74,24 +78,59 @@ def read_bytes(path: Path, *, max_megabytes: int = MAX_MEGABYTES) -> bytes:
 
 def read_text(path: Path, *, max_megabytes: int = MAX_MEGABYTES) -> str:
     """The file's whole text."""
-    return "".join(_decode(read_bytes(path, max_megabytes=max_megabytes), (), path))
+    return "".join(_decode(read_bytes(path, max_megabytes=max_megabytes), (), path, []))
+
+
+def read_text_noting(path: Path, notes: list[str]) -> str:
+    """The file's whole text. What was assumed about its encoding is added to `notes`."""
+    return "".join(_decode(read_bytes(path), (), path, notes))
 
 
 def stream_text(path: Path) -> Iterator[str]:
     """The file's text in blocks, which may end anywhere. The file may be of any size."""
     with reading(path), open_bytes(path) as file:
-        yield from _decode(file.read(_BLOCK_BYTES), iter(lambda: file.read(_BLOCK_BYTES), b""), path)
+        yield from _decode(file.read(_BLOCK_BYTES), iter(lambda: file.read(_BLOCK_BYTES), b""), path, [])
 
 
-def _decode(first: bytes, rest: Iterable[bytes], path: Path) -> Iterator[str]:
-    line = 1
-    try:
-        for text in codecs.iterdecode(chain([first], rest), json.detect_encoding(first)):
+def _decode(first: bytes, rest: Iterable[bytes], path: Path, notes: list[str]) -> Iterator[str]:
+    encoding, line, refusal = json.detect_encoding(first), 1, None
+    decoder = codecs.getincrementaldecoder(encoding)()
+    is_undecided = encoding == "utf-8" and suffix_of(path) in _PLAIN_TEXT
+    for block in chain([first], rest, [b""]):
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            at = line + error.object.count(b"\n", 0, error.start)
+            refusal = InputError(f"{path}, line {at} is not UTF-8 text. Save the file as UTF-8.")
+            if not (is_undecided and _could_be_from_windows(error.object, error.start)):
+                raise refusal from None
+            decoder = codecs.getincrementaldecoder(_WINDOWS)("replace")
+            text = decoder.decode(error.object)
+            notes.append(f"Read the file as Windows-1252, since line {at} is not UTF-8.")
+        if refusal and _is_garbled(text):
+            raise refusal
+        is_undecided &= text.isascii()
+        line += text.count("\n")
+        if text:
             yield text
-            line += text.count("\n")
-    except UnicodeDecodeError as error:
-        line += error.object.count(b"\n", 0, error.start)
-        raise InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def _could_be_from_windows(content: bytes, at: int) -> bool:
+    from charset_normalizer import from_bytes  # few files need it
+
+    # It looks at a few places only, which must not be plain ASCII. Its usual threshold refuses Finnish, and prices.
+    near = content[max(at - _BLOCK_BYTES, 0) : at + _BLOCK_BYTES]
+    sample = b"\n".join(line for line in near.splitlines() if not line.isascii())
+    return bool(from_bytes(sample, cp_isolation=[_WINDOWS], threshold=1, preemptive_behaviour=False))
+
+
+def _is_garbled(text: str) -> bool:
+    """Whether text that was read as Windows-1252 is something else, such as UTF-8 with a damaged byte."""
+    from ftfy.badness import is_bad
+
+    # It is slow, and a character of UTF-8 always becomes two or more.
+    runs = {text[max(run.start() - 3, 0) : run.end() + 3] for run in re.finditer("[^\0-\x7f][^\0-\x7f]+", text)}
+    return "\ufffd" in text or any(map(is_bad, runs))
 
 
 def storable(text: str) -> str:

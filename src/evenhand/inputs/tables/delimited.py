@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.files import read_text
+from evenhand.files import read_text_noting
 from evenhand.inputs.tables.grid import SAMPLE_ROWS, extent, find_header, grid_source
 from evenhand.inputs.tables.source import MAX_COLUMNS, Source
 from evenhand.text import count
@@ -23,16 +23,18 @@ _MAX_REGULAR_COLUMNS = 200  # the pattern that checks rows grows with their widt
 
 
 def read_lines(path: Path) -> Source:
-    lines = pl.Series("text", re.split(r"\r\n?|\n", _read(path)), pl.String)
+    notes: list[str] = []
+    lines = pl.Series("text", re.split(r"\r\n?|\n", _read(path, notes)), pl.String)
     filled = lines.str.strip_chars() != ""
     texts, numbers = lines.filter(filled), filled.arg_true() + 1
     blank = numbers[-1] - len(numbers) if len(numbers) else 0
-    notes = [f"Skipped empty lines: {blank:,}."] if blank else []
+    notes += [f"Skipped empty lines: {blank:,}."] if blank else []
     return Source(["text"], len(texts), lambda _: texts.to_frame().lazy(), lambda i: f"line {numbers[i]}", notes)
 
 
 def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) -> Source:
-    text = _read(path)
+    notes: list[str] = []
+    text = _read(path, notes)
     csv.field_size_limit(2**31 - 1)  # models' answers outgrow the default
     declared = re.match(r'"?sep=([,;\t|])"?\s*[\r\n]', text)  # Excel's hint
     # csv.Sniffer takes quadratic time on prose, and neither it nor CleverCSV can use the names that we expect.
@@ -50,7 +52,6 @@ def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) ->
     padded = len(header) > 1 and header_lines[0][0].count(separator + " ") >= extent(header) - 1 > 0
     text = text[header_lines[-1].end() :]
 
-    notes = []
     parsed = None if padded else _parse_regular(text, separator, len(header), skipped)
     try:
         body, lines = parsed or _parse_irregular(path, text, separator, header, skipped, padded, quote='"')
@@ -65,8 +66,8 @@ def read_delimited(path: Path, expected: Sequence[str], usual_separator: str) ->
     return source
 
 
-def _read(path: Path) -> str:
-    text = read_text(path)
+def _read(path: Path, notes: list[str]) -> str:
+    text = read_text_noting(path, notes)
     if text.startswith(("PK\x03\x04", "PAR1\x15")):
         raise InputError(f"{path} is an Excel or Parquet file under another name. Correct its ending.")
     # A file that was copied from a chat loses its Markdown fence. The lines keep their numbers.
