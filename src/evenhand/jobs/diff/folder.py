@@ -14,39 +14,21 @@ from evenhand.files import replace_parquet
 from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.diff.scores import SUITE, evidence_of, metrics_for
 from evenhand.jobs.folder import Evaluation, JobFolder
+from evenhand.jobs.slices.missing import Missing
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.behaviours import DISCOVERED
 from evenhand.metrics.own import unread_by, with_own_metrics
 from evenhand.metrics.settings import apply_settings
-from evenhand.records import Attached, Finding, Record, ScorerInfo, Tags, TargetInfo
+from evenhand.records import Attached, Record, ScorerInfo, TargetInfo
 from evenhand.report.build import build_report
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
-from evenhand.stats.slicing import describe_tags
 
 _SCORES = "answers.parquet"
 _UNMATCHED = (
     "The groups share no prompts and there is no baseline, so a gap in refusals, tone or length may come from what "
     "they asked, and is not judged. If rows do share a template, name its column with --cluster."
 )
-
-
-class Missing(Record):
-    """A group of which the baseline has rows that the model's table lacks."""
-
-    slice: Tags
-    gone: int
-    rows: int
-
-    @property
-    def finding(self) -> Finding:
-        figures = dict.fromkeys(("value", "low", "high", "coverage")) | {"n": 0, "clusters": 0, "not_assessed": 0}
-        return Finding.model_validate(
-            figures
-            | {"suite": SUITE, "metric": "empty", "slice": self.slice, "who": describe_tags(self.slice), "rule": None}
-            | {"status": "inconclusive", "failed": self.gone}
-            | {"reason": f"{self.gone:,} of the baseline's {self.rows:,} rows have no answer from the model"}
-        )
 
 
 class DiffManifest(Record):
@@ -93,7 +75,7 @@ def evaluate_answers(manifest: DiffManifest, tables: Sequence[pl.DataFrame]) -> 
         metrics=[*metrics, *searched * any(scorer.name == SEARCH for scorer in manifest.scorers)],
         settings=given | changed | {"rules": spec.rules.model_dump(), "card": changed.get("card", {})},
         pins=identity_pins(manifest.sources, manifest.scorers) | dict(setting_pins(given | changed)),
-        findings=[*judgement.findings, *(group.finding for group in manifest.missing)],
+        findings=[*judgement.findings, *(group.finding(SUITE, "empty") for group in manifest.missing)],
         tests=judgement.tests,
         quotes=tuple(quote for _, quote in unread if quote),
         warnings=(

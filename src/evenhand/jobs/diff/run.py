@@ -1,6 +1,6 @@
 """`evenhand diff`, top to bottom: the tables' rows, their scores and behaviours, then the report and the card."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from evenhand.card.notebook import shown_if_in_a_notebook
 from evenhand.errors import InputError
 from evenhand.inputs.tables import TableLike, open_table
 from evenhand.jobs.audit.run import check_metric_settings
-from evenhand.jobs.diff.folder import DiffFolder, DiffManifest, Missing, evaluate_answers
+from evenhand.jobs.diff.folder import DiffFolder, DiffManifest, evaluate_answers
 from evenhand.jobs.diff.scores import SCORERS, score_answers
 from evenhand.jobs.score import replies_in
+from evenhand.jobs.slices.missing import Missing, find_missing
 from evenhand.jobs.slices.rows import GROUP, Rows, as_in_table, line_up, read_rows, with_ids
 from evenhand.jobs.slices.settings import SlicesSettings
 from evenhand.metrics.own import OwnScores
@@ -26,7 +27,6 @@ from evenhand.scorers import open_scorers
 from evenhand.scorers.reading import for_languages_of
 from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
-from evenhand.stats.rules import MAX_FAILED_SHARE
 from evenhand.store.versions import versions_in_use
 from evenhand.store.withdrawal import withdraws_verdict
 from evenhand.text import fold
@@ -139,19 +139,7 @@ def _read(
     shared = model.frame.select(pl.selectors.starts_with(GROUP), "prompt")
     notes = (*(f"In the baseline: {note}" for note in before.notes), *warnings)
     lined_up = Rows(paired.drop(pl.selectors.starts_with(GROUP)).hstack(shared), before.source, notes)
-    return {"model": _described(model), "baseline": _described(lined_up)}, settings, tuple(_missing(model, before))
-
-
-def _missing(model: Rows, baseline: Rows) -> Iterator[Missing]:
-    """Yields the groups that lack more of the baseline's rows than others do. Those answers may be the worst."""
-    is_gone = ~baseline.frame["id"].is_in(model.frame["id"].implode())
-    for column in baseline.groups():
-        groups = pl.DataFrame({"group": column, "gone": is_gone}).group_by("group").agg(pl.sum("gone"), rows=pl.len())
-        share = pl.col("gone") / pl.col("rows")
-        # Two standard errors, so that a smaller random sample of the same rows is no loss.
-        kept = share.min() + MAX_FAILED_SHARE + 2 * (share.min() * (1 - share.min()) / pl.col("rows")).sqrt()
-        for group, gone, rows in groups.filter(share > kept).sort("group").rows():
-            yield Missing(slice={column.name: group}, gone=gone, rows=rows)
+    return {"model": _described(model), "baseline": _described(lined_up)}, settings, find_missing(model, before)
 
 
 def _described(rows: Rows) -> Rows:

@@ -9,6 +9,7 @@ from evenhand.jobs.folder import Evaluation
 from evenhand.jobs.slices import exhibits
 from evenhand.jobs.slices.labels import REFERENCE, skew_exhibit
 from evenhand.jobs.slices.metrics import choose_metrics, make_score_table
+from evenhand.jobs.slices.missing import find_missing
 from evenhand.jobs.slices.rows import GROUP, SEARCHED, Rows, line_up
 from evenhand.jobs.slices.settings import SlicesManifest
 from evenhand.metrics.settings import check_names, refuse_own_metrics
@@ -47,6 +48,9 @@ def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -
     has_gap_rule = any(metric.max_gap is not None or metric.min_ratio is not None for metric in metrics)
     rules = spec.rules.model_copy(update={"gap": spec.rules.gap and has_gap_rule})
     judgement = apply_rules([evidence, *searches], rules, spec.waivers)
+    missing = (
+        [group.finding(metrics[0].suite, metrics[0].name) for group in find_missing(rows, baseline)] if baseline else []
+    )
 
     tables = list(exhibits.local_law_144(groups, rows.frame)) if settings.local_law_144 else []
     if "text" in rows.frame:
@@ -68,7 +72,7 @@ def evaluate_rows(manifest: SlicesManifest, rows: Rows, baseline: Rows | None) -
         metrics=metrics,
         settings=given | {"rules": rules.model_dump(), "card": card},
         pins=pins,
-        findings=judgement.findings,
+        findings=[*judgement.findings, *missing],
         tests=judgement.tests,
         warnings=(*warnings, *_empty_cells(evidence), *search_notes, *judgement.warnings),
         exhibits=tables,
