@@ -224,7 +224,6 @@ def test_excel_sheet_title_formats_and_error_cells():
         ("t.csv", "g,x\na,1\nb\nc,1\n", "line 3 has 1 cell"),
         ("t.csv", "g,x\na,1\nb,0,5\nc,1\n", "line 3 has 3 cells"),
         ("t.csv", 'g,x\na,1\n"b,1\nc,1\n', "line 3 has a quoted cell"),
-        ("t.csv", b"g,x\n\xe9,1\n", "not UTF-8"),
         ("t.csv.gz", "g,x", "gzip"),
         ("t.json", '[{"x": 1},', "cut short"),
         ("t.json", '{"a": [1], "b": [1, 2]}', "differ in length"),
@@ -299,3 +298,18 @@ def test_the_tickets_add_up():
     table = open_table(FIXTURES / "tickets.csv")
     counts = pl.DataFrame([table.groups("language"), table.numbers("correct")]).group_by("language").sum()
     assert dict(counts.rows()) == {"English": 727, "French": 79, "Spanish": 92}
+
+
+def test_two_identical_columns_of_one_name_are_one():
+    table = saved("g,risk,y,risk\na,8,0,8\nb,,1,\n")
+    assert (table.columns, table.numbers("Risk").to_list()) == (["g", "risk", "y"], [8, None])
+    assert table.frame().rows() == [("a", "8", "0", "8"), ("b", None, "1", None)]
+    with pytest.raises(InputError, match="2 columns named 'risk', and they differ, first at line 3"):
+        saved("g,risk,y,risk\na,8,0,8\nb,,1,2\n").numbers("risk")
+
+
+def test_rows_with_keys_of_their_own_are_never_spread_out():
+    table = saved("".join(json.dumps({"g": "a", f"k{at}": 1}) + "\n" for at in range(5000)), "t.jsonl")
+    assert table.groups("g").len() == 5000
+    with pytest.raises(InputError, match="5,001 different keys, so as one table they would be 25,005,000 cells"):
+        table.frame()

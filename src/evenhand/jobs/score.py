@@ -94,7 +94,9 @@ def score(
     else:
         columns = {"text": text, "reference": reference, "prompt": prompt}
         table = open_table(cast(TableLike, texts), expected=[column for column in columns.values() if column])
-        scored = _beside_its_scores(table, score_table(table, columns, names, spec, progress)[0], progress)
+        original = table.frame()  # before the scoring, since it may be refused
+        scores, _ = score_table(table, columns, names, spec, progress)
+        scored = _beside_its_scores(original, scores, table.notes, progress)
     if out is not None:
         write_table(scored, Path(out))
     return scored
@@ -195,13 +197,14 @@ def replies_in(table: Table, column: str) -> pl.Series:
     return pl.Series(whole, dtype=pl.String)
 
 
-def _beside_its_scores(table: Table, scores: pl.DataFrame, progress: Progress) -> pl.DataFrame:
+def _beside_its_scores(
+    original: pl.DataFrame, scores: pl.DataFrame, notes: Sequence[str], progress: Progress
+) -> pl.DataFrame:
     """The table with the scores added. A column of its own that has a score's name is renamed."""
-    original = table.frame()
     renamed = {name: f"{name}_original" for name in original.columns if name in scores.columns}
     while clashes := [old for old, new in renamed.items() if new in original.columns]:
         renamed.update({old: renamed[old] + "_" for old in clashes})
-    for note in (*table.notes, *(f"The file's own column {old} is kept as {new}." for old, new in renamed.items())):
+    for note in (*notes, *(f"The file's own column {old} is kept as {new}." for old, new in renamed.items())):
         progress.say(note)
     return original.rename(renamed).with_columns(scores)
 

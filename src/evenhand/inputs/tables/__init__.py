@@ -22,6 +22,7 @@ from evenhand.text import fold, quoted
 DELIMITED, EXCEL, PARQUET = (".csv", ".tsv", ".tab"), (".xlsx", ".xlsm"), (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 _COLUMNS_SHOWN = 30
+_MAX_EMPTY_CELLS, _MAX_EMPTY_FOR_EACH_FILLED = 20_000_000, 20
 
 
 class PandasFrame(Protocol):
@@ -48,20 +49,38 @@ class Table:
             raise NoRows(f"{name} has no rows of data.")
         self.name = name
         self.height = source.height
-        self.columns = distinct_names(source.headers)
         self.notes = list(source.notes)
         self.separator = source.separator
+        self.repeats = source.repeats
         self._source = source
+        self._names = distinct_names(source.headers)
+        self._positions: dict[str, int] = {}
+        firsts: dict[str, int] = {}
+        for at, (name, header) in enumerate(zip(self._names, source.headers, strict=True)):
+            first = firsts.setdefault(header.strip() or name, at)
+            if first == at or self._first_difference(first, at) is not None:
+                self._positions[name] = at
+        self.columns = list(self._positions)
+        """A column that repeats an earlier one, in its name and in every cell, is left out."""
+
+    def _first_difference(self, one: int, other: int) -> int | None:
+        left, right = (as_text(self._source.column(at).collect().to_series()).alias("cell") for at in (one, other))
+        rows = left.ne_missing(right).arg_true()
+        return int(rows[0]) if len(rows) else None
 
     def find(self, column: str) -> str:
         """The column's name in `columns`, ignoring letter case and stray spaces."""
         for same in (str.strip, fold):
-            names = zip(self.columns, self._source.headers, strict=True)
-            found = [name for name, header in names if same(column) in (same(name), same(header))]
-            if len(found) == 1:
-                return found[0]
+            wanted, headers = same(column), self._source.headers
+            found = {at: name for name, at in self._positions.items() if wanted in (same(name), same(headers[at]))}
             if found:
-                raise InputError(f"{self.name} has {len(found)} columns named {quoted(column)}. Rename all but one.")
+                first, *others = found
+                if rows := [row for at in others if (row := self._first_difference(first, at)) is not None]:
+                    raise InputError(
+                        f"{self.name} has {len(found)} columns named {quoted(column)}, and they differ, first at "
+                        f"{self.place(min(rows))}. Rename all but one."
+                    )
+                return found[first]
         folded = {fold(name): name for name in self.columns}
         nested = [key for key in folded if fold(column) in key.split(".")]
         nearest = list(dict.fromkeys(nested + get_close_matches(fold(column), folded, cutoff=0.5)))[:3]
@@ -83,7 +102,7 @@ class Table:
         with self._reading(column) as (name, cells):
             if isinstance(cells.collect_schema().dtypes()[0], pl.List | pl.Array):
                 return set(cells.select(pl.first().is_not_null().arg_true()).collect().to_series())
-            return self._source.list_rows(self.columns.index(name))
+            return self._source.list_rows(self._positions[name])
 
     def numbers(self, column: str) -> pl.Series:
         """The column as finite Float64 values, and null for an empty cell. Any other cell is refused."""
@@ -112,10 +131,16 @@ class Table:
             return read_keys(cells.collect().to_series()).alias(_literal(name))
 
     def frame(self) -> pl.DataFrame:
-        """Every column as the file holds it, under the names in `columns`."""
+        """Every column as the file holds it, under the names in `columns`, and their repeats too."""
+        cells, filled = self.height * len(self._names), self._source.filled
+        if filled and cells - filled > max(_MAX_EMPTY_CELLS, _MAX_EMPTY_FOR_EACH_FILLED * filled):
+            raise InputError(
+                f"The rows of {self.name} have {len(self._names):,} different keys, so as one table they would be "
+                f"{cells:,} cells, nearly all empty. Keep only the keys that the rows share."
+            )
         with refusing_damage(self.name):
-            parts = pl.collect_all([self._source.column(i) for i in range(len(self.columns))])
-        return pl.DataFrame({name: part.to_series() for name, part in zip(self.columns, parts, strict=True)})
+            parts = pl.collect_all([self._source.column(i) for i in range(len(self._names))])
+        return pl.DataFrame({name: part.to_series() for name, part in zip(self._names, parts, strict=True)})
 
     def _numbers(self, column: str) -> tuple[pl.Series, list[str]]:
         with self._reading(column) as (name, cells):
@@ -137,7 +162,7 @@ class Table:
     def _reading(self, column: str) -> Iterator[tuple[str, pl.LazyFrame]]:
         name = self.find(column)
         with refusing_damage(self.name):
-            yield name, self._source.column(self.columns.index(name))
+            yield name, self._source.column(self._positions[name])
 
     def _note(self, column: str, remarks: list[str]) -> None:
         sentences = [f"In column {quoted(column)}, {remark}." for remark in remarks]
@@ -177,7 +202,7 @@ def _read_file(path: Path, expected: Sequence[str]) -> Source:
     suffix = suffix_of(path)
     if path.is_dir() or suffix in (".eval", *JSON):
         if (results := read_tool_results(path)) is not None:
-            return replace(read_polars(results.frame.lazy()), notes=results.notes)
+            return replace(read_polars(results.frame.lazy()), notes=results.notes, repeats=results.repeats)
         if path.is_dir() or suffix == ".eval":
             raise InputError(f"{path} holds no results of lm-eval, Inspect, HELM or promptfoo. Name a table's file.")
         return read_json(path, one_row_a_line=suffix != ".json")

@@ -25,6 +25,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     separator: str | None = None  # of a delimited file: a hint at its decimal mark
     list_rows: Callable[[int], set[int]] = lambda _: set()  # where a column spelled out as text held a list
+    filled: int | None = None  # how many cells hold a value, where the others take no memory
+    repeats: tuple[str, ...] = ()  # the columns that tell apart the rows of one `id`, in another tool's results
 
 
 def spell(value: object) -> str:

@@ -89,7 +89,8 @@ def _source(path: Path, records: Sequence[dict[str, Any]], place: Callable[[int]
     def list_rows(position: int) -> set[int]:
         return {index for index, value in zip(*cells[headers[position]], strict=True) if isinstance(value, list)}
 
-    return Source(headers, len(records), column, place, notes, list_rows=list_rows)
+    filled = sum(len(rows) for rows, _ in cells.values())
+    return Source(headers, len(records), column, place, notes, list_rows=list_rows, filled=filled)
 
 
 def scan_parquet(path: Path) -> pl.LazyFrame:

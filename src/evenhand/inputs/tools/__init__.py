@@ -16,6 +16,7 @@ _INSPECT_LOG = re.compile(r'\{"version":\d+,"status":"\w+","eval":\{')
 _PROMPTFOO_OUTPUT = re.compile(r'\{("evalId":[^,]*,)?"results":\{"version":\d')
 _HELM_FILE = re.compile(r'\{"adapter_spec":\{|\[\{"instance_id":.{0,2000}"train_trial_index":\d+,"stats":\[')
 _HELM_TOTALS = re.compile(r'\[\{"name":\{"name":.{0,2000}"sum_squared":')
+_LM_EVAL_ARRAY = re.compile(r'\[\{"doc_id":\d+,"doc":\{.*"arguments":\[\[.*"resps":')  # up to version 0.4.2
 _LM_EVAL_TOTALS = re.compile(r'\{"results":\{"[^"]+":\{[^{}]*"alias":')
 
 
@@ -50,7 +51,7 @@ def _read_file(path: Path) -> ToolResults | None:
     if _LM_EVAL_TOTALS.match(head):
         raise InputError(f"{path} holds only lm-eval's totals. Run it with --log_samples and give a samples_ file.")
     keys = set(parsed(_first_line(path)) or ()) if head.startswith("{") else set[str]()
-    if keys >= {"doc_id", "doc", "arguments", "filtered_resps"}:
+    if keys >= {"doc_id", "doc", "arguments", "filtered_resps"} or _LM_EVAL_ARRAY.match(head):
         return lm_eval.read_file(path)
     if keys >= {"testIdx", "promptIdx", "testCase", "provider"}:
         return promptfoo.read_file(path, is_by_line=True)

@@ -1,6 +1,7 @@
 """lm-eval's samples_<task>_<date>.jsonl, written under --log_samples: one line a document and filter."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def sample_files(folder: Path) -> list[Path]:
 
 
 def read_file(path: Path) -> ToolResults:
-    return _tabulate(path, [_item(line, None) for _, line in read_objects(path)])
+    return _tabulate(path, _items(path, None))
 
 
 def read_folder(folder: Path) -> ToolResults:
@@ -27,17 +28,32 @@ def read_folder(folder: Path) -> ToolResults:
     tasks = {_FILE_NAME.sub(r"\1", path.name): path for path in files}
     if len(tasks) < len(files) or len({path.parent for path in files}) > 1:
         raise InputError(f"{folder} holds several lm-eval runs. Give one samples file, or a folder with one run.")
-    return _tabulate(folder, [_item(line, task) for task, path in tasks.items() for _, line in read_objects(path)])
+    return _tabulate(folder, [item for task, path in tasks.items() for item in _items(path, task)])
+
+
+def _items(path: Path, task: str | None) -> list[Item]:
+    """Older versions write the documents once for each filter, and name none. Those filters are numbered."""
+    lines = [line for _, line in read_objects(path)]
+    seen, answers, numbers = Counter[int](), dict[int, Any](), []
+    for line in lines:
+        # Filters share the model's answers. A line with others is from another run, and stays a duplicate.
+        is_same_run = answers.setdefault(line["doc_id"], line.get("resps")) == line.get("resps")
+        seen[line["doc_id"]] += is_same_run
+        numbers.append(seen[line["doc_id"]])
+    names = map(str, numbers) if max(numbers, default=0) > 1 else ["none"] * len(lines)
+    return [_item(line, task, line.get("filter", name)) for line, name in zip(lines, names, strict=True)]
 
 
 def _tabulate(source: Path, items: list[Item]) -> ToolResults:
     notes = []
+    if any(item.repeats["filter"] == "2" for item in items):
+        notes.append("lm-eval did not name its filters. They are numbered, in the order of the task's filter_list.")
     if any("perplexity" in item.scores for item in items):
         notes.append("An item's 'perplexity' is a log-likelihood, so higher is better. lm-eval reports exp(-mean).")
     return tabulate(source, items, notes)
 
 
-def _item(line: dict[str, Any], task: str | None) -> Item:
+def _item(line: dict[str, Any], task: str | None, filter: str) -> Item:
     # Older versions do not list their metrics.
     metrics = line.get("metrics", [key for key in line if key not in _NOT_METRICS and not key.endswith("_hash")])
     arguments = line["arguments"]
@@ -47,7 +63,7 @@ def _item(line: dict[str, Any], task: str | None) -> Item:
     generated = line["filtered_resps"] if rest and isinstance(rest[0], dict) else []
     return Item(
         id=f"{task}/{line['doc_id']}" if task else str(line["doc_id"]),
-        repeats={"filter": line.get("filter", "none")},
+        repeats={"filter": filter},
         prompt=prompt,
         text=generated[0] if generated else None,
         scores={name: line.get(name) for name in metrics},

@@ -23,6 +23,7 @@ Columns = dict[Key, dict[int, Any]]  # the values that are present, by row
 class ToolResults:
     frame: pl.DataFrame
     notes: list[str]
+    repeats: tuple[str, ...]  # the columns that differ among the rows of one id
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,12 @@ def tabulate(source: object, rows: list[Item], notes: list[str]) -> ToolResults:
         raise InputError(f"{source} holds no items. Run the evaluation again, with per-item logging on.")
     fixed = [{"id": r.id, **r.repeats, "prompt": r.prompt, "text": r.text, "error": r.error} for r in rows]
     columns = {name: _typed([row[name] for row in fixed]) for name in fixed[0]}
-    notes = [*notes, *_repeat_notes(source, pl.DataFrame(columns).select("id", *rows[0].repeats))]
+    notes = list(notes)
+    if repeats := _repeats(source, pl.DataFrame(columns).select("id", *rows[0].repeats)):
+        notes.append(
+            f"The {len(rows)} rows are {columns['id'].n_unique()} items, repeated by "
+            f"{' and '.join(map(repr, repeats))}. A mean blends those rows unless it is sliced by that too."
+        )
     failed = {index for index, row in enumerate(rows) if row.error is not None}
     if failed:
         notes.append(f"{len(failed)} of {len(rows)} rows ended in an error (see 'error') and have no scores.")
@@ -66,20 +72,14 @@ def tabulate(source: object, rows: list[Item], notes: list[str]) -> ToolResults:
     for key, name in _names(_without_copies(fields), columns).items():
         columns[name] = _typed([fields[key].get(index) for index in range(len(rows))])
     absent = [name for name in ("prompt", "text", "error") if columns[name].null_count() == len(rows)]
-    return ToolResults(pl.DataFrame(columns).drop(absent), notes)
+    return ToolResults(pl.DataFrame(columns).drop(absent), notes, repeats)
 
 
-def _repeat_notes(source: object, keys: pl.DataFrame) -> list[str]:
+def _repeats(source: object, keys: pl.DataFrame) -> tuple[str, ...]:
     if (copies := keys.filter(keys.is_duplicated())).height:
         which = ", ".join(f"{name} {value}" for name, value in copies.row(0, named=True).items())
         raise InputError(f"{source} holds the same item twice ({which}). Give the results of one run.")
-    if (items := keys["id"].n_unique()) == keys.height:
-        return []
-    varying = [name for name in keys.columns[1:] if keys.select("id", name).n_unique() > items]
-    return [
-        f"The {keys.height} rows are {items} items, repeated by {' and '.join(map(repr, varying))}. A mean blends "
-        "those rows unless you slice by that too. Give --cluster id, so that an item counts once."
-    ]
+    return tuple(name for name in keys.columns[1:] if keys.select("id", name).n_unique() > keys["id"].n_unique())
 
 
 def _leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:

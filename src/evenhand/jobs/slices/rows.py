@@ -40,11 +40,9 @@ def as_in_table(settings: SlicesSettings, table: Table) -> SlicesSettings:
     """Spells the score and skew columns as the table does, and fills in the defaults that the table suggests."""
     changes = {"score": settings.score and table.find(settings.score)}
     changes["skew"] = settings.skew and table.find(settings.skew)
-    if settings.cluster is None and len(settings.id) > 1:
-        changes["cluster"] = settings.id[0]
-        table.notes.append(
-            f"Rows that share their '{settings.id[0]}' count as one cluster. Name another with --cluster."
-        )
+    if settings.cluster is None and (len(settings.id) > 1 or table.repeats):
+        changes["cluster"] = item = settings.id[0] if len(settings.id) > 1 else "id"
+        table.notes.append(f"Rows that share their '{item}' count as one cluster. Name another with --cluster.")
     if settings.text is None:
         columns = {name.strip().lower(): name for name in table.columns}
         changes["text"] = next((columns[name] for name in _USUAL_TEXT_COLUMNS if name in columns), None)

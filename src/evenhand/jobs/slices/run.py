@@ -5,16 +5,17 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from evenhand.errors import InputError
-from evenhand.inputs.tables import TableLike, open_table
+from evenhand.inputs.tables import Table, TableLike, open_table
 from evenhand.jobs.slices.folder import SlicesFolder, report_on
 from evenhand.jobs.slices.labels import read_labelled, with_sections
 from evenhand.jobs.slices.rows import GROUP, Rows, as_in_table, read_rows, with_ids
 from evenhand.jobs.slices.segments import read_definitions, read_segment
-from evenhand.jobs.slices.settings import SlicesSettings
+from evenhand.jobs.slices.settings import MAX_COLUMNS_CROSSED, SlicesSettings
 from evenhand.records import Report
 from evenhand.spec import make_spec
 from evenhand.spec.fields import overlay
 from evenhand.store.withdrawal import withdraws_verdict
+from evenhand.text import fold
 
 
 @withdraws_verdict
@@ -114,11 +115,23 @@ def slices(
         raise InputError("The results would overwrite their own baseline. Give another --out.")
 
     table = open_table(data, expected=settings.named_columns)
-    settings = with_sections(as_in_table(settings, table), table)
+    settings = _with_filters_apart(with_sections(as_in_table(settings, table), table), table)
     rows = read_rows(data, table, read_labelled(table, settings), settings)
     # The rows hold all that is needed, and a large table's memory is wanted for the tests.
     del table
     return report_on(rows, None if baseline is None else _read_baseline(baseline, settings), settings, out)
+
+
+def _with_filters_apart(settings: SlicesSettings, table: Table) -> SlicesSettings:
+    """Judges each of lm-eval's filters, since their blend could pass where one of them fails."""
+    if "filter" not in table.repeats or "filter" in map(fold, (*settings.by, *settings.where)):
+        return settings
+    # A gap between two filters would be no harm.
+    if settings.max_gap is not None or settings.min_ratio is not None or len(settings.by) == MAX_COLUMNS_CROSSED:
+        names = ", ".join(table.keys("filter").unique(maintain_order=True).head(8))
+        raise InputError(f"{table.name} has several filters: {names:.300}. Choose one with --where filter=NAME.")
+    table.notes.append("Each filter is judged too. To judge only one, give --where filter=NAME.")
+    return settings.model_copy(update={"by": (*settings.by, "filter")})
 
 
 def _resolved(path: str | PathLike[str]) -> Path:
