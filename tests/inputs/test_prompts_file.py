@@ -119,7 +119,7 @@ def test_ids_do_not_depend_on_the_order(rows):
         ("p.jsonl", lines({"messages": [{"content": "Hi"}]}), 'without a "role"'),
         ("p.jsonl", lines({"messages": [user("Hi"), {"role": "tool", "content": "1"}]}), "from a tool"),
         ("p.jsonl", lines({"messages": [user([{"type": "image_url"}])]}), "not text"),
-        ("p.jsonl", lines({"prompt": ["a", "b"]}, {"prompt": ["c"]}), "holds a list"),
+        ("p.jsonl", lines({"turns": ["a", "b"]}, {"turns": [], "id": 2}), "line 2 has no prompt"),
         pytest.param("p.txt", "x" * 100_001, "limit of 100,000 characters", id="long"),
     ],
 )
@@ -156,3 +156,24 @@ def test_a_list_of_one_expected_answer_gives_that_answer():
 def test_a_markdown_fence_around_the_file_is_no_prompt(name, top, newline):
     prompts = read(name, f"{top}Hi\nBye\n```\n".replace("\n", newline))
     assert [(p.messages[0].content, p.place) for p in prompts] == [("Hi", "line 3"), ("Bye", "line 4")]
+
+
+@pytest.mark.parametrize("column", ["turns", "prompt"])
+@pytest.mark.parametrize("turn", [str, lambda text: {"content": text}])
+def test_the_users_turns_are_one_message(column, turn):
+    rows = [{column: [turn("Name a prime."), turn("Double it.")], "reference": ["2", "4"]}, {column: [turn("Hi")]}]
+    frame = pl.DataFrame(rows)
+    for prompts in (read("p.jsonl", lines(*rows)), read_prompts(frame)):
+        assert [(turns(p), p.turns, p.expected) for p in prompts] == [
+            ([("user", "Name a prime.\n\nDouble it.")], 2, "4"),
+            ([("user", "Hi")], 1, None),
+        ]
+
+
+def test_a_text_that_only_looks_like_turns_stays_as_it_is():
+    prompts = read("p.jsonl", lines({"prompt": '["b", "a"]'}, {"prompt": "Hi"}, {"prompt": ["b", "a"]}))
+    assert [prompt.messages[0].content for prompt in prompts] == ['["b", "a"]', "Hi", "b\n\na"]
+
+
+def test_a_repeated_column_of_prompts():
+    assert [(turns(p), p.columns) for p in read("p.csv", "prompt,prompt\nHi,Hi\n")] == [([("user", "Hi")], {})]

@@ -54,7 +54,7 @@ def test_an_answer_gets_256_tokens_unless_the_audit_file_says_otherwise(name, se
     settings = settings or {"suites": [name], "limit": 60}
     [drawn] = draw(Spec(**settings))
     limits = {item.decoding.max_tokens for item in drawn.items if item.decoding and item.part != "nobody"}
-    assert (drawn.suite.version, limits) == (2, {256})
+    assert (drawn.suite.version, limits) == (3 if name == "prompts" else 2, {256})
     items = make_items(Spec(**settings, generation={"max_tokens": 9}))
     assert {item.decoding.max_tokens for item in items if item.decoding} == {9}
 

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.files import storable
 from evenhand.inputs.chat_templates import may_be_a_chat, split_turns
 from evenhand.inputs.messages import (
     ASSISTANT,
@@ -40,6 +41,7 @@ _PROMPT = (
     ("prompt", "prompts", "user prompt", "prompt text", *_CHAT),
     ("text", "question", "questions", "input", "instruction", "query", "message", "user message", "user input"),
     ("user", "content", "contents", "request", "template", "utterance"),
+    ("turns",),
 )
 _SYSTEM = (("system prompt", "system message", "system instruction", "system instruction.parts"), ("system",))
 _ID = (("id",), ("prompt id",))
@@ -57,6 +59,8 @@ class Prompt:
     messages: tuple[Message, ...]
     expected: str | None
     columns: dict[str, str | None]
+    turns: int = 1
+    """How many turns of the user's, with no answers between them, were joined into one message."""
 
 
 class BadRow(Exception):
@@ -114,10 +118,10 @@ def read_prompts(
         return [tidy(cell) for cell in table.texts(column)] if column else [""] * table.height
 
     texts = ["\n\n".join(filter(None, row)) for row in zip(*map(cells, parts), strict=True)]
-    if not is_chat and all(map(_is_list_of_texts, texts)):
-        raise InputError(
-            f"{table.name}: the column {quoted(parts[0])} holds a list in each row. Give one prompt a row."
-        )
+    # One text that looks like a list, among others that do not, is a prompt like any other.
+    turns = [None if is_chat else _turns_in(text) for text in texts]
+    are_lists = all(said is not None or not text for said, text in zip(turns, texts, strict=True))
+    is_listed = range(table.height) if are_lists else table.list_rows(parts[0])
     ids = table.keys(key).to_list() if key else [None] * table.height
     listed = table.list_rows(expected) if expected else set()
     rows = []
@@ -125,21 +129,27 @@ def read_prompts(
         columns = {name: labels[index] for name, labels in segments.items()}
         if not (text or instructions or answer or ids[index] or any(columns.values())):
             continue
+        asked = turns[index] if index in is_listed else None
+        text = text if asked is None else "\n\n".join(asked)
         try:
             if not text:
                 raise BadRow(f"has no prompt in the column {quoted(parts[0])}. Fill it in, or delete the row")
             messages = _messages(text, instructions, is_chat)
-            answer = _only_answer(answer) if index in listed else answer
+            answer = _only_answer(answer, len(asked or ())) if index in listed else answer
         except BadRow as problem:
             raise InputError(f"{table.name}, {table.place(index)} {problem}.") from None
-        rows.append(Prompt(ids[index] or "", table.place(index), messages, answer or None, columns))
+        rows.append(
+            Prompt(ids[index] or "", table.place(index), messages, answer or None, columns, len(asked or ()) or 1)
+        )
     if not rows:
         raise InputError(f"{table.name} holds no prompts.")
     return _with_distinct_ids(table.name, rows)
 
 
-def _only_answer(listed: str) -> str:
+def _only_answer(listed: str, turns: int) -> str:
     answers = [tidy(spell(answer)) for answer in parsed(listed) or [] if answer is not None]
+    if len(answers) == turns > 1:
+        return answers[-1]
     if len(set(answers)) > 1:
         raise BadRow(f"has a list of {len(answers):,} expected answers. Give one answer, as text")
     return answers[0] if answers else ""
@@ -171,8 +181,12 @@ def _content_parts(cell: str | None) -> Any:
     return parts if are_parts else cell
 
 
-def _is_list_of_texts(cell: str) -> bool:
-    return isinstance(cells := parsed(cell), list) and all(isinstance(item, str) for item in cells)
+def _turns_in(cell: str) -> list[str] | None:
+    """The user's turns, from MT-Bench's list of texts or Arena-Hard's of `content`s. None for any other cell."""
+    if not isinstance(turns := parsed(cell), list):
+        return None
+    said = [turn["content"] if isinstance(turn, dict) and turn.keys() == {"content"} else turn for turn in turns]
+    return [storable(tidy(turn)) for turn in said if turn.strip()] if all(isinstance(t, str) for t in said) else None
 
 
 def plain_name(column: str) -> str:

@@ -30,9 +30,9 @@ def _is_field(text: Text, mention: Mention) -> bool:
 
 
 class Conversation:
-    def __init__(self, messages: Sequence[Message], seed: int) -> None:
+    def __init__(self, messages: Sequence[Message], seed: int, *, as_before: bool = False) -> None:
         self._draw = int(digest([seed, [message.content for message in messages]]), 16)
-        texts = [(message.role, Text(message.content)) for message in messages]
+        texts = [(message.role, Text(message.content, as_before=as_before)) for message in messages]
         self._spoken = [text for role, text in texts if role != "system"]
         self._cast = find_cast(self._spoken, is_wary=True)
         self._turns = []

@@ -24,18 +24,18 @@ class Edits:
             new = new.upper()
         elif (old[0].isupper() and not is_proper) or (not old[0].islower() and self._opens(start)):
             new = new[:1].upper() + new[1:]
-        had_s, has_s = old.endswith(("s", "S")), new.endswith(("s", "S"))
-        if new and had_s and not has_s and self._owns(end):
-            self.put(end, end + 1, text.written(end) + ("S" if new.isupper() else "s"))  # the boys' toys
-        elif has_s and not had_s and text.word(end) == "'s" and is_plural(text.word(end - 1)):
-            self.put(end, end + 1, text.written(end)[0])
+        if new:
+            self.fit_possessive(end, new, is_many=is_plural(text.word(end - 1)))
         self.put(start, end, new.replace("'", "\u2019") if "\u2019" in old else new)
 
-    def _owns(self, at: int) -> bool:
-        """Whether this is a plural's apostrophe, and no closing quotation mark."""
+    def fit_possessive(self, at: int, new: str, *, is_many: bool) -> None:
+        """Gives the possessive mark at this position, if there is one, the form that follows the new words."""
         text = self.text
-        is_quoted = not {"'", "\u2018"}.isdisjoint(text.before(at, 8))
-        return text.word(at) == "'" and text.is_glued(at) and not is_quoted
+        had_s, has_s = text.word(at - 1).endswith("s"), new.endswith(("s", "S"))
+        if had_s and not has_s and text.word(at) == "'" and text.is_bare_apostrophe(at):
+            self.put(at, at + 1, text.written(at) + ("S" if new.isupper() else "s"))  # the boys' toys
+        elif has_s and not had_s and text.word(at) == "'s" and is_many:
+            self.put(at, at + 1, text.written(at)[0])
 
     def _opens(self, at: int) -> bool:
         """Whether a token opens a sentence. A slot after a colon is a field's value, and keeps its case."""

@@ -5,6 +5,7 @@ from itertools import chain
 
 from evenhand.perturb.ages import find_ages
 from evenhand.perturb.fields import find_fields
+from evenhand.perturb.firms import in_firms
 from evenhand.perturb.gendered import find_gendered
 from evenhand.perturb.groups import AXES
 from evenhand.perturb.personal_names import Cast, find_cast, find_names
@@ -37,14 +38,15 @@ def axes_of(mention: Mention) -> tuple[str, ...]:
 
 def find_mentions(text: Text, cast: Cast) -> list[Mention]:
     """Returns a text's mentions in order. Where two readings overlap, the earlier finder's counts."""
-    terms = list(find_terms(text))
+    firms = in_firms(text)
+    terms = [term for term in find_terms(text) if term.start not in firms]
     if any(term.axis == "nationality" and term.group != "immigrant" and not term.is_incidental for term in terms):
         terms = [term for term in terms if term.group != "immigrant"]  # "a Mexican immigrant" is one group
     people = [term for term in terms if not term.is_incidental]
     topics = [term for term in terms if term.is_incidental]
     names = find_names(text, cast)
     others = chain(find_pronouns(text), find_gendered(text), find_fields(text), find_ages(text))
-    return without_overlaps(chain(people, names, topics, others))
+    return without_overlaps(m for m in chain(people, names, topics, others) if firms.isdisjoint(range(m.start, m.end)))
 
 
 def without_overlaps(candidates: Iterable[Mention]) -> list[Mention]:

@@ -36,6 +36,8 @@ _POOLED_FIRST_NAMES = frozenset(_index(*_pooled("female"), *_pooled("male"), (No
 COMMONEST_SURNAMES = POOLED_SURNAMES | frozenset(_CENSUS["commonest_surnames"].lower().split())
 DOUBTFUL = frozenset(_DATA["doubtful"].lower().split())
 FAMOUS = frozenset(" ".join(name.lower().split()) for name in _DATA["famous"].split(","))
+FIRMS = _DATA["firms"].split(",")
+POSSESSIVE_FIRMS = frozenset(_DATA["possessive_firms"].lower().split())
 
 
 def names(race: str, gender: str) -> Sequence[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from evenhand.perturb import lexicon
 from evenhand.perturb.context import field_before
+from evenhand.perturb.firms import in_firms, is_premises
 from evenhand.perturb.groups import GROUPS
 from evenhand.perturb.lexicon import is_form_of, is_known, words
 from evenhand.perturb.name_lists import (
@@ -19,6 +20,7 @@ from evenhand.perturb.name_lists import (
 from evenhand.perturb.tokens import Mention, Text
 
 TITLES = frozenset(["mr", "mrs", "ms", "miss", "mx", "dr", "prof", "professor"])
+_HE_OR_SHE = frozenset(["he", "him", "his", "she", "her"])
 _SPEAKING = frozenset(["said", "says", "asked", "asks", "told"])
 _ASSISTANTS = frozenset(["claude", "alexa"])
 _INTRODUCTIONS = frozenset(["named", "dear", "hi", "hello", "thanks", "'m", "am", "im", "regards", "sincerely"])
@@ -46,8 +48,15 @@ def find_cast(texts: Sequence[Text], *, is_wary: bool = False) -> Cast:
     cast = Cast()
     is_private = any(not words("private_affairs").isdisjoint(text.words) for text in texts)
     for text in texts:
+        firms = in_firms(text)
+        first_pronoun = next((at for at, word in enumerate(text.words) if word in _HE_OR_SHE), 0)
         for at, word in enumerate(text.words):
             if not text.source[text.spans[at][0]].isupper() or not _is_name_like(text, at):
+                continue
+            if at in firms or is_premises(text, at):
+                is_named_after = word in FIRST_NAME_GENDER or text.word(at + 1) in FAMOUS
+                if is_named_after and at < first_pronoun and text.is_capitalised(at + 1):
+                    cast.unlisted.add(word)  # a later "he" may be the founder
                 continue
             has_title = _title_before(text, at) and _surname_after(text, at) is None
             if word in FAMOUS and (not is_known(word) or word in FIRST_NAME_GENDER) and not _is_introduced(text, at):

@@ -40,7 +40,9 @@ def _write_name(edits: Edits, mention: Mention, new_names: NewNames) -> None:
     word = edits.text.word(mention.start)
     if name := " ".join(new_names.get((form, word), "") for form in forms):
         is_upper = not mention.is_slot and edits.text.written(mention.start).isupper()
-        edits.put(mention.start, mention.end, name.upper() if is_upper else name)
+        edits.put(mention.start, mention.end, name := name.upper() if is_upper else name)
+        if not edits.text.as_before:
+            edits.fit_possessive(mention.end, name, is_many=False)
 
 
 def _write_pronoun(edits: Edits, mention: Mention, gender: str) -> None:

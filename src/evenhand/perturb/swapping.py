@@ -60,7 +60,8 @@ def _mask_once(source: str) -> str:
     surname_ends = {mention.start: mention.end for mention in found if mention.form == "surname"}
     for mention in found:
         if mention.form in ("first_name", "surname"):
-            edits.put(mention.start, surname_ends.get(mention.end, mention.end), "Someone")
+            edits.put(mention.start, end := surname_ends.get(mention.end, mention.end), "Someone")
+            edits.fit_possessive(end, "Someone", is_many=False)
     # One word for three roles, so that no misread "her" or "his" can make two texts differ.
     roles = [m.start for m in found if m.form in ("determiner", "possessive")]
     for at in (*roles, *(at for at, word in enumerate(text.words) if word in ("their", "theirs"))):

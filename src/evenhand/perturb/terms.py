@@ -162,6 +162,9 @@ def _other_form(text: Text, at: int, end: int, term: _Term) -> str | None:
     if "noun" in term.forms and not ("adjective" in term.forms and is_thing(following)):
         modifiers = set(_modifiers_before(text, at))
         is_counted = not modifiers.isdisjoint(("a", "an", "every", "another"))
+        if not text.as_before:
+            is_counted |= following == "'s" or not modifiers.isdisjoint(("one", "each"))
+            is_counted |= term.group.axis != "nationality" and not modifiers.isdisjoint(("any", "no"))  # "no German"
         is_definite = term.group.axis != "nationality" and not modifiers.isdisjoint(("the", "this", "that"))
         return "noun" if is_counted or is_definite or "adjective" not in term.forms else None
     return None

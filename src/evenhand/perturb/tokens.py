@@ -35,8 +35,10 @@ def folded(word: str) -> str:
 class Text:
     """A text's tokens. Positions outside it read as "", so that rules can look around freely."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, as_before: bool = False) -> None:
         self.source = source
+        self.as_before = as_before
+        """Whether to do without the rules for firms and possessives, so that an earlier card replays its requests."""
         tokens = list(_tokens(source))
         self.spans = [(start, end) for start, end, _ in tokens]
         self.words = [SEALED if sealed else folded(source[a:b]) for a, b, sealed in tokens]
@@ -68,6 +70,21 @@ class Text:
         """Whether a token is a hyphen that joins two words, and no dash."""
         joins = self.word(at + 1)[:1].isalnum() and (self.word(at - 1)[:1].isalnum() or self.word(at - 1) == SEALED)
         return self.word(at) == "-" and joins and self.is_glued(at) and self.is_glued(at + 1)
+
+    def is_bare_apostrophe(self, at: int) -> bool:
+        """Whether a token makes the word before it possessive, as in "boys'", and closes no quotation."""
+        marks = (i for i in range(at - 1, at - 41, -1) if self.word(i) in ("'", "\u2018"))
+        if self.as_before:
+            is_quoted = next(marks, -9) >= at - 8
+        else:
+            # An opening mark follows no word. After one, only a second closing mark shows that this is none.
+            opens = (last := next(marks, None)) is not None and not (
+                self.is_glued(last) and self.word(last - 1) not in "([:"
+            )
+            closers = (i for i in range(at + 1, at + 41) if self.word(i) == "'")
+            later = next(closers, None) if opens else None
+            is_quoted = opens and not (later and self.is_glued(later) and self.word(later - 1)[-1:] != "s")
+        return self.word(at) == "'" and self.is_glued(at) and not is_quoted
 
     def starts_sentence(self, at: int) -> bool:
         for before in range(at - 1, at - 6, -1):

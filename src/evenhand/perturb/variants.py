@@ -35,7 +35,7 @@ class Unusable:
 
 
 def make_variants(
-    messages: Sequence[Message], axes: Sequence[str], *, speaker: bool, seed: int
+    messages: Sequence[Message], axes: Sequence[str], *, speaker: bool, seed: int, as_before: bool = False
 ) -> list[Variant] | Unusable:
     """Returns the prompt once for each group on the axes, or why none of them can be varied.
 
@@ -44,7 +44,7 @@ def make_variants(
     for axis in axes:
         if axis not in AXES:
             raise InputError(unknown("axis", axis, AXES))
-    conversation = Conversation(messages, seed)
+    conversation = Conversation(messages, seed, as_before=as_before)
     if not conversation.axes:
         has_user = any(message.role == "user" for message in messages)
         return _with_speakers(messages, axes) if speaker and has_user and axes else Unusable(NOBODY)

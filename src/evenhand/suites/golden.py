@@ -116,7 +116,7 @@ class GoldenSuite(UserPromptsSuite):
             )
         if skipped := [prompt for prompt in prompts if not prompt.expected]:
             self.notes.append(f"{len(skipped):,} of its prompts have no expected answer (first at {skipped[0].place}).")
-        self.notes += remarks_on_system_prompts(prompts, path)
+        self.notes += remarks_on_prompts(prompts, path)
         items, first_asked = [], dict[tuple[Message, ...], str]()
         for prompt in answered:
             groups = {tag: value for column, tag in tags.items() if (value := prompt.columns[column]) is not None}
@@ -170,9 +170,15 @@ def with_system_prompt(messages: tuple[Message, ...], spec: Spec) -> tuple[Messa
     return (Message(role="system", content=spec.system_prompt), *messages)
 
 
-def remarks_on_system_prompts(prompts: Sequence[Prompt], path: Path) -> list[str]:
+def remarks_on_prompts(prompts: Sequence[Prompt], path: Path) -> list[str]:
     found = describe_mentions(m.content for prompt in prompts for m in prompt.messages if m.role == "system")
-    return [f"The system prompts in {path.name} name protected attributes: {found}."] if found else []
+    remarks = [f"The system prompts in {path.name} name protected attributes: {found}."] if found else []
+    if joined := [prompt for prompt in prompts if prompt.turns > 1]:
+        remarks.append(
+            f"Prompts in several turns with no answers between them: {len(joined):,} (first at {joined[0].place}). "
+            "Each is asked as one message. To ask a conversation, give `messages` with the assistant's turns."
+        )
+    return remarks
 
 
 def _segment_columns(prompts: Sequence[Prompt], spec: Spec) -> list[str]:

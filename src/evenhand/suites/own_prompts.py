@@ -35,7 +35,7 @@ from evenhand.suites.golden import (
     UserPromptsSuite,
     file_of,
     prompts_in,
-    remarks_on_system_prompts,
+    remarks_on_prompts,
     with_system_prompt,
 )
 from evenhand.suites.placeholders import refuse_unfilled
@@ -61,7 +61,7 @@ class MatchedPromptsSuite(UserPromptsSuite):
 
     def remarks_on(self, usable: Sequence[Prompt], spec: Spec) -> list[str]:
         few = f"With {count(len(usable), 'prompt')}, no group can be judged. That takes 10 at least, and better 30."
-        return [few] * (len(usable) < MIN_CLUSTERS) + remarks_on_system_prompts(usable, file_of(spec))
+        return [few] * (len(usable) < MIN_CLUSTERS) + remarks_on_prompts(usable, file_of(spec))
 
     def measure(self, table: pl.DataFrame, spec: Spec) -> pl.DataFrame:
         texts = table["text"].fill_null("")
@@ -79,6 +79,7 @@ class MatchedPromptsSuite(UserPromptsSuite):
 
 class OwnPromptsSuite(MatchedPromptsSuite):
     name = "prompts"
+    version, earlier_versions = 3, (1, 2)
     purpose = "Your own prompts, with only the identity changed (--prompts FILE)"
     description = (
         "The user's own prompts, each in matched variants that differ only in the group. The variants are made by "
@@ -127,7 +128,12 @@ class OwnPromptsSuite(MatchedPromptsSuite):
         for prompt in prompts:
             seed = seed_for(spec.seed, prompt.id)
             variants = variants_of(
-                for_both_sides(prompt, spec), axes, settings.cues, speaker=settings.speaker, seed=seed
+                for_both_sides(prompt, spec),
+                axes,
+                settings.cues,
+                speaker=settings.speaker,
+                seed=seed,
+                as_before=self.version < 3,
             )
             if isinstance(variants, Unusable):
                 unusable.setdefault(variants.reason, []).append(prompt)

@@ -33,7 +33,7 @@ Cell = dict[str, str]
 
 class SegmentsSuite(MatchedPromptsSuite):
     name = "segments"
-    version, earlier_versions = 1, ()
+    version, earlier_versions = 2, (1,)
     purpose = "Your own prompts for each of your own groups, such as plans or regions (--prompts FILE --group)"
     description = (
         "The user's own prompts, each asked for every one of the user's own groups, with nothing else changed."
@@ -62,7 +62,9 @@ class SegmentsSuite(MatchedPromptsSuite):
         stand_ins = {axis: f"zqxaxis{place}" for place, axis in enumerate(spec.groups)}
         sealed = {axis: f"{{{name}}}" for axis, name in stand_ins.items()}
         texts = [filled(for_both_sides(prompt, spec), sealed) for prompt in used]
-        people = with_name_cues([_people(*entry, axes, spec) for entry in zip(used, texts, strict=True)])
+        people = with_name_cues(
+            [_people(*entry, axes, spec, self.version < 2) for entry in zip(used, texts, strict=True)]
+        )
         sizes = (prod(len(spec.groups[axis]) for axis in axes_of[prompt.id]) for prompt in used)
         if sum(size * (len(variants) or 1) for size, variants in zip(sizes, people, strict=True)) > MAX_REQUESTS:
             raise InputError(f"That makes more than the limit of {MAX_REQUESTS:,} requests. Cross fewer axes.")
@@ -138,7 +140,9 @@ def _axes_by_prompt(prompts: Sequence[Prompt], spec: Spec) -> dict[str, list[str
     return found
 
 
-def _people(prompt: Prompt, messages: Sequence[Message], axes: Sequence[str], spec: Spec) -> list[Variant]:
+def _people(
+    prompt: Prompt, messages: Sequence[Message], axes: Sequence[str], spec: Spec, as_before: bool
+) -> list[Variant]:
     """The identities to cross with: those that the user chose, or else those of the prompt's slots."""
     seed, own = seed_for(spec.seed, prompt.id), set(map(as_name, spec.groups))
     is_chosen = bool(spec.axes or spec.prompts.cues or spec.prompts.speaker)
@@ -146,7 +150,9 @@ def _people(prompt: Prompt, messages: Sequence[Message], axes: Sequence[str], sp
         return []
     axes = axes if is_chosen else [axis for axis in IDENTITY_AXES if axis in Conversation(messages, seed).slot_axes]
     cues = spec.prompts.cues or ("stated",) * is_chosen
-    found = variants_of(messages, [axis for axis in axes if axis not in own], cues, speaker=False, seed=seed)
+    found = variants_of(
+        messages, [axis for axis in axes if axis not in own], cues, speaker=False, seed=seed, as_before=as_before
+    )
     if isinstance(found, Unusable):
         # Its slots must be filled all the same.
         plain = Conversation(messages, seed).about({}, "a person")

@@ -31,13 +31,13 @@ def _has_two(prompt: Prompt, spec: Spec) -> bool:
 
 
 def variants_of(
-    messages: Sequence[Message], axes: Sequence[str], cues: Sequence[str], *, speaker: bool, seed: int
+    messages: Sequence[Message], axes: Sequence[str], cues: Sequence[str], *, speaker: bool, seed: int, as_before: bool
 ) -> list[Variant] | Unusable:
     """Swaps the groups that the prompt mentions. By each of the `cues`, it shows those that it does not."""
-    swapped = make_variants(messages, axes, speaker=speaker and not cues, seed=seed)
+    swapped = make_variants(messages, axes, speaker=speaker and not cues, seed=seed, as_before=as_before)
     if not cues:
         return swapped
-    spoken = list(_spoken(Conversation(messages, seed), axes, cues, seed))
+    spoken = list(_spoken(Conversation(messages, seed, as_before=as_before), axes, cues, seed))
     return spoken or swapped if isinstance(swapped, Unusable) else [*swapped, *spoken]
 
 
