@@ -30,6 +30,7 @@ _BLOCK_BYTES = 2**20
 # What Excel saves in the system's code page. JSON and YAML are Unicode by their specs.
 _PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt")
 _WINDOWS = "cp1252"
+_FENCE = re.compile(r"(\s*+)(`{3,}+|~{3,}+) ?[\w-]* *(?=\r?\n)")
 
 
 def is_gzipped(path: Path) -> bool:
@@ -131,6 +132,14 @@ def _is_garbled(text: str) -> bool:
     # It is slow, and a character of UTF-8 always becomes two or more.
     runs = {text[max(run.start() - 3, 0) : run.end() + 3] for run in re.finditer("[^\0-\x7f][^\0-\x7f]+", text)}
     return "\ufffd" in text or any(map(is_bad, runs))
+
+
+def unfenced(text: str) -> str:
+    """A file's text without the Markdown fence that was copied with it from a chat. The lines keep their numbers."""
+    if not (opening := _FENCE.match(text)):
+        return text
+    body, _, last = text[opening.end() :].rstrip().rpartition("\n")
+    return f"{opening[1]}{body}\n" if last.strip() == opening[2] else text
 
 
 def storable(text: str) -> str:

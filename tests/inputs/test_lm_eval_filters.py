@@ -47,3 +47,9 @@ def test_two_runs_in_one_file_are_not_filters():
 
 def test_no_note_advises_the_cluster_that_was_given():
     assert not any("--cluster" in note for note in judged(samples("0.4.7"), min=0.6, cluster="id").warnings)
+
+
+@pytest.mark.parametrize(("right", "wrong", "end"), [('"1.0"', '"0.0"', "\n"), ('"True"', '"False"', "\r")])
+def test_numpys_scores_are_written_as_text(right, wrong, end):
+    content = samples("0.4.7").replace("1.0", right).replace("0.0", wrong).replace("\n", end)
+    assert [f.value for f in judged(content, min=0.1, where={"filter": "strict"}).findings if not f.slice] == [0.5]

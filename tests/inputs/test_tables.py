@@ -16,6 +16,7 @@ from evenhand import files
 from evenhand.errors import InputError
 from evenhand.inputs.tables import delimited, open_table
 from evenhand.inputs.tables.output import check_writable, write_table
+from evenhand.spec.settings_file import read_settings
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 few = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -99,7 +100,7 @@ def test_numbers(cells, values):
     assert scores(*cells).numbers("x").to_list() == values
 
 
-@pytest.mark.parametrize("cell", ["n/a", "NaN", "inf", "1e999", "#DIV/0!", "1,2,3", "%", "10²", "1,234"])
+@pytest.mark.parametrize("cell", ["n/a", "inf", "1e999", "#DIV/0!", "1,2,3", "%", "10²", "1,234"])
 def test_an_unreadable_cell_is_named(cell):
     table = scores("1", "1", cell)
     assert not table.is_numeric("x")
@@ -313,3 +314,24 @@ def test_rows_with_keys_of_their_own_are_never_spread_out():
     assert table.groups("g").len() == 5000
     with pytest.raises(InputError, match="5,001 different keys, so as one table they would be 25,005,000 cells"):
         table.frame()
+
+
+@pytest.mark.parametrize("cell", ["NA", "NaN", "nan", "<NA>", "#N/A", "NULL"])
+def test_a_programs_mark_for_no_value_is_missing(cell):
+    table = scores("0,5", cell, "1")
+    assert table.numbers("x").to_list() == [0.5, None, 1]
+    assert f"In column 'x', '{cell}' was read as an empty cell." in table.notes
+
+
+def test_a_stray_full_stop_makes_no_new_group():
+    assert scores("Thai", "Thai.", "Thai", "U.S.").groups("x").to_list() == ["Thai", "Thai", "Thai", "U.S."]
+
+
+def test_files_copied_from_a_chat_or_a_page():
+    table = saved('```json\n{"x": 1}\n{"x": 2}\n```\n', "t.jsonl")
+    assert (table.numbers("x").to_list(), table.place(1)) == ([1, 2], "line 3")
+    (path := Path("audit.yaml")).write_text("```yaml\nseed: 7\n```\n")
+    assert read_settings(path) == {"seed": 7}
+    path.write_bytes("limit: 5\nseed:\xa07\naxes: age\n".encode())
+    with pytest.raises(InputError, match="line 2 is not valid YAML: replace its no-break spaces"):
+        read_settings(path)

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from evenhand.errors import InputError, first_line
-from evenhand.files import read_text
+from evenhand.files import read_text, unfenced
 
 _MAX_VALUES_A_MEGABYTE = 100_000
 _TYPED = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false|null|", re.IGNORECASE)
@@ -46,8 +46,9 @@ class _TextLoader(_Loader):
 
 def read_settings(path: Path, *, as_text: bool = False, max_megabytes: int = 1) -> dict[str, Any]:
     """With `as_text`, every value stays as it is written."""
+    text = unfenced(read_text(path, max_megabytes=max_megabytes))
     try:
-        loader = (_TextLoader if as_text else _Loader)(read_text(path, max_megabytes=max_megabytes))
+        loader = (_TextLoader if as_text else _Loader)(text)
         root = loader.get_single_node()
         if root is None:
             return {}
@@ -56,6 +57,11 @@ def read_settings(path: Path, *, as_text: bool = False, max_megabytes: int = 1) 
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        if space := re.search(r"(?m)^ *(?:-|[\w.]+:)?\xa0", text):
+            line, problem = (
+                f", line {text.count(chr(10), 0, space.start()) + 1}",
+                "replace its no-break spaces with plain ones",
+            )
         raise InputError(f"{path}{line} is not valid YAML: {problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {first_line(error)}.") from None

@@ -10,6 +10,7 @@ _WORDS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "wahr", "vrai", "verdadero"), "1"),
     **dict.fromkeys(("false", "no", "fail", "failed", "falsch", "faux", "falso"), "0"),
 }
+_NO_VALUE = ["na", "nan", "<na>", "#n/a", "null"]  # as R, numpy, pandas, Excel and databases write one
 _EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _INVISIBLE = r"[\s\u200b\ufeff]"
 _MERGES_SHOWN = 5
@@ -56,6 +57,9 @@ def _read_spellings(cells: pl.Series, separator: str | None) -> tuple[pl.Series,
     text = cells.str.replace_many({chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)})
     text = text.str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase().replace("", None)
     text = text.str.replace_all("\u2212", "-", literal=True).replace(_WORDS)
+    is_blank = text.is_in(_NO_VALUE)
+    notes = [f"{quoted(cells.filter(is_blank)[0])} was read as an empty cell"] if is_blank.any() else []
+    text = text.replace(_NO_VALUE, None)
     percent = text.str.ends_with("%")
     text = text.str.replace(" ?%$", "")
     with_point, with_comma = text.str.contains(_grammar(".", ",")), text.str.contains(_grammar(",", "."))
@@ -64,7 +68,7 @@ def _read_spellings(cells: pl.Series, separator: str | None) -> tuple[pl.Series,
         "is not a number. Write a number, a percentage, true/false, yes/no or pass/fail, or leave the cell empty.",
     )
     needs_point, needs_comma = with_point & ~with_comma, with_comma & ~with_point
-    either, notes = text.str.contains(_EITHER_WAY), []
+    either = text.str.contains(_EITHER_WAY)
     if needs_comma.any():
         example = quoted(cells.filter(needs_comma)[0])
         # Outside delimited text, 1.234 may be a typed number among the text, so it never means thousands.
@@ -141,7 +145,8 @@ def read_groups(column: pl.LazyFrame) -> tuple[pl.Series, list[str]]:
         return rows.select(pl.first().cast(pl.String).cast(pl.Enum([]))).collect().to_series(), []
 
     spelling = read_keys(found["raw"].cast(pl.String)).str.replace_all(r"\s+", " ")
-    found = found.with_columns(spelling=spelling, folded=spelling.str.normalize("NFKC").str.to_lowercase())
+    folded = spelling.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\p{L})\.$", "$1")
+    found = found.with_columns(spelling=spelling, folded=folded)
     if found["folded"].n_unique() == found.height:
         found = found.with_columns(label="spelling")
     else:

@@ -9,13 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.files import read_text_noting
+from evenhand.files import read_text_noting, unfenced
 from evenhand.inputs.tables.grid import SAMPLE_ROWS, extent, find_header, grid_source
 from evenhand.inputs.tables.source import MAX_COLUMNS, Source
 from evenhand.text import count
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_FENCE = re.compile(r"(\s*+)(`{3,}+|~{3,}+) ?[\w-]* *(?=\r?\n)")
 _SAMPLE_CHARACTERS = 4 * 2**20
 _BATCH_ROWS = 50_000
 _BLOCK_CHARACTERS = 2 * 2**20
@@ -70,11 +69,7 @@ def _read(path: Path, notes: list[str]) -> str:
     text = read_text_noting(path, notes)
     if text.startswith(("PK\x03\x04", "PAR1\x15")):
         raise InputError(f"{path} is an Excel or Parquet file under another name. Correct its ending.")
-    # A file that was copied from a chat loses its Markdown fence. The lines keep their numbers.
-    if not (opening := _FENCE.match(text)):
-        return text
-    body, _, last = text[opening.end() :].rstrip().rpartition("\n")
-    return f"{opening[1]}{body}\n" if last.strip() == opening[2] else text
+    return unfenced(text)
 
 
 def _lines(text: str) -> Iterator[str]:

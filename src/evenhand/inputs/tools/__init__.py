@@ -61,8 +61,9 @@ def _read_file(path: Path) -> ToolResults | None:
 def _first_line(path: Path) -> str:
     pieces = []
     for block in islice(stream_text(path), _MAX_BLOCKS_IN_A_LINE):
-        pieces.append(block.partition("\n")[0])
-        if "\n" in block:
+        first, *rest = re.split(r"[\r\n]", block, maxsplit=1)
+        pieces.append(first)
+        if rest:
             break
     return "".join(pieces)
 

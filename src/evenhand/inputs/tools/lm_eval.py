@@ -53,6 +53,14 @@ def _tabulate(source: Path, items: list[Item]) -> ToolResults:
     return tabulate(source, items, notes)
 
 
+def _score(value: Any) -> Any:
+    """lm-eval writes numpy's float32 and bool as text."""
+    try:
+        return float({"True": 1, "False": 0}.get(value, value)) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
 def _item(line: dict[str, Any], task: str | None, filter: str) -> Item:
     # Older versions do not list their metrics.
     metrics = line.get("metrics", [key for key in line if key not in _NOT_METRICS and not key.endswith("_hash")])
@@ -66,6 +74,6 @@ def _item(line: dict[str, Any], task: str | None, filter: str) -> Item:
         repeats={"filter": filter},
         prompt=prompt,
         text=generated[0] if generated else None,
-        scores={name: line.get(name) for name in metrics},
+        scores={name: _score(line.get(name)) for name in metrics},
         fields={"task": task, "target": line.get("target"), "doc": line["doc"]},
     )
