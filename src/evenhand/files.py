@@ -95,7 +95,7 @@ def stream_text(path: Path) -> Iterator[str]:
 
 def _decode(first: bytes, rest: Iterable[bytes], path: Path, notes: list[str]) -> Iterator[str]:
     encoding, line, refusal = json.detect_encoding(first), 1, None
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder(encoding)()
     is_undecided = encoding == "utf-8" and suffix_of(path) in _PLAIN_TEXT
     for block in chain([first], rest, [b""]):
         try:
