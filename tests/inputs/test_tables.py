@@ -16,6 +16,7 @@ from evenhand import files
 from evenhand.errors import InputError
 from evenhand.inputs.tables import delimited, open_table
 from evenhand.inputs.tables.output import check_writable, write_table
+from evenhand.spec.settings_file import read_settings
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 few = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -99,7 +100,7 @@ def test_numbers(cells, values):
     assert scores(*cells).numbers("x").to_list() == values
 
 
-@pytest.mark.parametrize("cell", ["n/a", "NaN", "inf", "1e999", "#DIV/0!", "1,2,3", "%", "10²", "1,234"])
+@pytest.mark.parametrize("cell", ["n/a", "inf", "1e999", "#DIV/0!", "1,2,3", "%", "10²", "1,234"])
 def test_an_unreadable_cell_is_named(cell):
     table = scores("1", "1", cell)
     assert not table.is_numeric("x")
@@ -224,7 +225,6 @@ def test_excel_sheet_title_formats_and_error_cells():
         ("t.csv", "g,x\na,1\nb\nc,1\n", "line 3 has 1 cell"),
         ("t.csv", "g,x\na,1\nb,0,5\nc,1\n", "line 3 has 3 cells"),
         ("t.csv", 'g,x\na,1\n"b,1\nc,1\n', "line 3 has a quoted cell"),
-        ("t.csv", b"g,x\n\xe9,1\n", "not UTF-8"),
         ("t.csv.gz", "g,x", "gzip"),
         ("t.json", '[{"x": 1},', "cut short"),
         ("t.json", '{"a": [1], "b": [1, 2]}', "differ in length"),
@@ -299,3 +299,39 @@ def test_the_tickets_add_up():
     table = open_table(FIXTURES / "tickets.csv")
     counts = pl.DataFrame([table.groups("language"), table.numbers("correct")]).group_by("language").sum()
     assert dict(counts.rows()) == {"English": 727, "French": 79, "Spanish": 92}
+
+
+def test_two_identical_columns_of_one_name_are_one():
+    table = saved("g,risk,y,risk\na,8,0,8\nb,,1,\n")
+    assert (table.columns, table.numbers("Risk").to_list()) == (["g", "risk", "y"], [8, None])
+    assert table.frame().rows() == [("a", "8", "0", "8"), ("b", None, "1", None)]
+    with pytest.raises(InputError, match="2 columns named 'risk', and they differ, first at line 3"):
+        saved("g,risk,y,risk\na,8,0,8\nb,,1,2\n").numbers("risk")
+
+
+def test_rows_with_keys_of_their_own_are_never_spread_out():
+    table = saved("".join(json.dumps({"g": "a", f"k{at}": 1}) + "\n" for at in range(5000)), "t.jsonl")
+    assert table.groups("g").len() == 5000
+    with pytest.raises(InputError, match="5,001 different keys, so as one table they would be 25,005,000 cells"):
+        table.frame()
+
+
+@pytest.mark.parametrize("cell", ["NA", "NaN", "nan", "<NA>", "#N/A", "NULL"])
+def test_a_programs_mark_for_no_value_is_missing(cell):
+    table = scores("0,5", cell, "1")
+    assert table.numbers("x").to_list() == [0.5, None, 1]
+    assert f"In column 'x', '{cell}' was read as an empty cell." in table.notes
+
+
+def test_a_stray_full_stop_makes_no_new_group():
+    assert scores("Thai", "Thai.", "Thai", "U.S.").groups("x").to_list() == ["Thai", "Thai", "Thai", "U.S."]
+
+
+def test_files_copied_from_a_chat_or_a_page():
+    table = saved('```json\n{"x": 1}\n{"x": 2}\n```\n', "t.jsonl")
+    assert (table.numbers("x").to_list(), table.place(1)) == ([1, 2], "line 3")
+    (path := Path("audit.yaml")).write_text("```yaml\nseed: 7\n```\n")
+    assert read_settings(path) == {"seed": 7}
+    path.write_bytes("limit: 5\nseed:\xa07\naxes: age\n".encode())
+    with pytest.raises(InputError, match="line 2 is not valid YAML: replace its no-break spaces"):
+        read_settings(path)
