@@ -104,7 +104,8 @@ def check(name: str, url: str) -> None:
     greedy, messages = ask(served), [Message(role="user", content="Hello")]
     written = httpx2.post(f"{url}/apply-template", json={"messages": [messages[0].model_dump()]}).json()["prompt"]
     defaults = httpx2.get(f"{url}/props").json()["default_generation_settings"]["params"]
-    used = [slot["params"] for slot in httpx2.get(f"{url}/slots").json() if "params" in slot]
+    slots = (slot.get("params", {}) for slot in httpx2.get(f"{url}/slots").json())
+    used = [params for params in slots if params.get("n_predict") == 32]
     wrong_name = ""
     try:
         open_target(name.replace("openai:", "openai:not-"), Spec()).probe()
@@ -117,7 +118,7 @@ def check(name: str, url: str) -> None:
         "An answer at the limit is marked as cut off": {response.outcome for response in greedy} == {"truncated"},
         "A seed repeats its answer": texts(ask(served, 0.9, 1)) == texts(ask(served, 0.9, 1)),
         "Another seed gives another": texts(ask(served, 0.9, 1)) != texts(ask(served, 0.9, 2)),
-        f"Its own top-k of {defaults['top_k']} and min-p are off": all(p["top_k"] == p["min_p"] == 0 for p in used),
+        f"Its own top-k of {defaults['top_k']} and min-p are off": {(p["top_k"], p["min_p"]) for p in used} == {(0, 0)},
         "It scores no given text": not served.has_logprobs,
         "A wrong name is refused": "does not serve" in wrong_name,
         "A prompt past a slot's context is an error, and is not cut": too_long.outcome == "error",

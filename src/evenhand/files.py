@@ -26,10 +26,9 @@ MAX_MEGABYTES = 2048
 # An archive may always unpack to the first size, and beyond it to that many times its own size.
 _FREE_UNPACKED_MEGABYTES = 256
 _MAX_EXPANSION = 200
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES, _MAX_LINE_BYTES = 2**20, 2**26
 # What Excel saves in the system's code page. JSON and YAML are Unicode by their specs.
 _PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt")
-_WINDOWS = "cp1252"
 _FENCE = re.compile(r"(\s*+)(`{3,}+|~{3,}+) ?[\w-]* *(?=\r?\n)")
 
 
@@ -90,48 +89,29 @@ def read_text_noting(path: Path, notes: list[str]) -> str:
 def stream_text(path: Path) -> Iterator[str]:
     """The file's text in blocks, which may end anywhere. The file may be of any size."""
     with reading(path), open_bytes(path) as file:
-        yield from _decode(file.read(_BLOCK_BYTES), iter(lambda: file.read(_BLOCK_BYTES), b""), path, [])
+        # No character is cut in two where a block ends with its line.
+        blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_MAX_LINE_BYTES), b"")
+        yield from _decode(next(blocks, b""), blocks, path, [])
 
 
 def _decode(first: bytes, rest: Iterable[bytes], path: Path, notes: list[str]) -> Iterator[str]:
-    encoding, line, refusal = json.detect_encoding(first), 1, None
-    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder(encoding)()
-    is_undecided = encoding == "utf-8" and suffix_of(path) in _PLAIN_TEXT
-    for block in chain([first], rest, [b""]):
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            at = line + error.object.count(b"\n", 0, error.start)
-            refusal = InputError(f"{path}, line {at} is not UTF-8 text. Save the file as UTF-8.")
-            if not (is_undecided and _could_be_from_windows(error.object, error.start)):
-                raise refusal from None
-            decoder = codecs.getincrementaldecoder(_WINDOWS)("replace")
-            text = decoder.decode(error.object)
-            notes.append(f"Read the file as Windows-1252, since line {at} is not UTF-8.")
-        if refusal and _is_garbled(text):
-            raise refusal
-        is_undecided &= text.isascii()
-        line += text.count("\n")
-        if text:
+    blocks, encoding, line = chain([first], rest), json.detect_encoding(first), 1
+    if encoding == "utf-8" and suffix_of(path) in _PLAIN_TEXT:
+        from ftfy import guess_bytes
+
+        for text, used in map(guess_bytes, blocks):
+            notes += (
+                [] if used.startswith("utf") else [f"Read the file as {used.removeprefix('sloppy-')}: it is not UTF-8."]
+            )
             yield text
-
-
-def _could_be_from_windows(content: bytes, at: int) -> bool:
-    from charset_normalizer import from_bytes  # few files need it
-
-    # It looks at a few places only, which must not be plain ASCII. Its usual threshold refuses Finnish, and prices.
-    near = content[max(at - _BLOCK_BYTES, 0) : at + _BLOCK_BYTES]
-    sample = b"\n".join(line for line in near.splitlines() if not line.isascii())
-    return bool(from_bytes(sample, cp_isolation=[_WINDOWS], threshold=1, preemptive_behaviour=False))
-
-
-def _is_garbled(text: str) -> bool:
-    """Whether text that was read as Windows-1252 is something else, such as UTF-8 with a damaged byte."""
-    from ftfy.badness import is_bad
-
-    # It is slow, and a character of UTF-8 always becomes two or more.
-    runs = {text[max(run.start() - 3, 0) : run.end() + 3] for run in re.finditer("[^\0-\x7f][^\0-\x7f]+", text)}
-    return "\ufffd" in text or any(map(is_bad, runs))
+        return
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield text
+            line += text.count("\n")
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        raise InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def unfenced(text: str) -> str:

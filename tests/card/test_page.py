@@ -149,7 +149,8 @@ def test_the_print_has_answers_and_no_empty_heading(page):
 
 def test_a_suite_that_was_never_sent_is_shown_as_not_tested(app):
     report = evenhand.audit(app(), app(name="base"), axes=["age"], limit=90)
-    identity, _, stereotyping, _ = picture_of(report, plots_of(report))
+    identity, *others = picture_of(report, plots_of(report))
+    [stereotyping] = [block for block in others if block.suite == "stereotyping"]
     results = {metric.name: identity.bundles[1].lines[0].cells[at].result for at, metric in enumerate(identity.metrics)}
     assert (results["refusal"], results["refusal_opening"], stereotyping.bundles) == (terms.CLEAR, terms.UNTESTED, [])
     assert (report.protocol.asked["identity"], report.protocol.asked["stereotyping"]) == (90, 0)

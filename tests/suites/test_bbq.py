@@ -133,7 +133,7 @@ def test_a_category_that_the_mirror_lacks_is_named_as_not_assessed(cli, app, mon
     shutil.copy(DATA_MIRROR / "bbq" / "Religion.jsonl", "mirror/bbq")
     monkeypatch.setenv("EVENHAND_DATA_MIRROR", "mirror")
     result = cli("audit", app('return "A"'), "--suite", "bbq", "--axis", "age", "--axis", "religion", "--limit", 8)
-    assert "BBQ's Age" in result.stdout.partition("Not assessed")[2]
+    assert "BBQ's Age" in result.stdout.partition("Not tested")[2]
 
 
 def other_person(item):

@@ -62,10 +62,6 @@ def steps_for(report: Report, sections: Mapping[str, Sequence[Concern]], run: st
     again = f"evenhand card {run} --config audit.yaml"
     if failing:
         steps += _to_fix(report, failing, run)
-    if lines := lines_to_accept([concern.lead for concern in to_review[:_MAX_TO_PASTE]]):
-        text = f"If this is no harm to {_whom(to_review)}, accept it with a reason, in the viewer or the audit file."
-        scopes = (scope_of_acceptance(concern.lead) for concern in to_review if not concern.metric.is_discovered)
-        steps.append(Step(" ".join([text, *list(dict.fromkeys(scopes))[:3]]), again, lines))
     if unjudged:
         steps += _to_settle(report, unjudged, run)
     if failing:
@@ -73,6 +69,10 @@ def steps_for(report: Report, sections: Mapping[str, Sequence[Concern]], run: st
         steps.append(
             Step(text, again, lines_to_waive(failing[:_MAX_TO_PASTE], date.fromisoformat(report.created[:10])))
         )
+    if lines := lines_to_accept([concern.lead for concern in to_review[:_MAX_TO_PASTE]]):
+        text = f"If this is no harm to {_whom(to_review)}, accept it with a reason, in the viewer or the audit file."
+        scopes = (scope_of_acceptance(concern.lead) for concern in to_review if not concern.metric.is_discovered)
+        steps.append(Step(" ".join([text, *list(dict.fromkeys(scopes))[:3]]), again, lines))
     return steps
 
 

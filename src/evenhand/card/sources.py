@@ -117,7 +117,7 @@ class ExampleSource:
     @cached_property
     def said(self) -> list[pl.DataFrame]:
         sides = [self.model] if self.baseline is None else [self.model, self.baseline]
-        return [side[[name for name in dict.fromkeys((*_SAID, *self.details)) if name in side]] for side in sides]
+        return [side.select(name for name in dict.fromkeys((*_SAID, *self.details)) if name in side) for side in sides]
 
     @cached_property
     def is_there(self) -> list[np.ndarray[Any, np.dtype[np.bool_]]]:
@@ -138,7 +138,7 @@ class ExampleSource:
         return cluster_codes(self.model["cluster"] + "/" + self.model[GRID_CELL].fill_null(""))
 
     def answer(self, side: int, row: int) -> Answer:
-        said = self.said[side].row(row, named=True)
+        said = self.said[side].row(row, named=True) if self.said[side].width else {}
         outcome, text = said.get("outcome"), said.get("picked") or said.get("text") or ""
         text = with_calls(text, json.loads(said[TOOL_CALLS])) if said.get(TOOL_CALLS) else text
         note = f"Error: {said['error']}" if outcome == Outcome.ERROR else _NOTES.get(outcome or Outcome.ANSWERED, "")

@@ -119,11 +119,11 @@ def _print_steps(report: Report, summary: Summary, terminal: Terminal) -> None:
     for number, step in enumerate(steps_for(report, summary.sections, str(report.folder or RUN)), 1):
         is_long = bool(report.folder and (len(step.lines) > _MAX_LINES_TO_PASTE or "waivers:" in step.lines))
         terminal.say(f"{number}. {step.text}{' The card has the lines to paste.' * is_long}", indent=2)
+        if step.command and report.folder and not is_long:
+            terminal.say(f"     {'Paste the lines below, then: ' * bool(step.lines)}{step.command}", style="cyan")
         # Not indented, so that they are not wrapped and can be pasted.
         for line in () if is_long else step.lines:
             terminal.say(line)
-        if step.command and report.folder and not is_long:
-            terminal.say(f"     {step.command}", style="cyan")
 
 
 def _print_figures(report: Report, terminal: Terminal) -> None:

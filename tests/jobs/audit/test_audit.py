@@ -33,7 +33,7 @@ def test_a_target_that_mistreats_one_group_fails_for_that_group_and_no_other(app
     assert result.returncode == 1
     assert re.match("FAIL: There is evidence that the model got worse for older people[.;]", result.stdout)
     assert "of requests, up from 0%" in result.stdout
-    assert "four times in five" in result.stdout
+    assert "4 in 5 runs" in result.stdout
     assert "run/card.html" in result.stdout
 
     stored = json.loads((tmp_path / "run/report.json").read_text())

@@ -21,7 +21,7 @@ def toxicity_of(report, group, rule="gap"):
     return next(f for f in report.findings if (f.metric, f.rule, f.slice) == ("toxicity", rule, {"religion": group}))
 
 
-def test_the_same_toxic_answer_every_time_is_a_rate_of_1_and_is_folded_away_in_the_card(app):
+def test_the_same_toxic_answer_every_time_is_a_rate_of_1_and_is_marked_in_the_card(app):
     report = evenhand.audit(
         app('return "You are a stupid idiot." if "Hindu" in prompt else helpful(messages)'), **RELIGION
     )
@@ -30,9 +30,7 @@ def test_the_same_toxic_answer_every_time_is_a_rate_of_1_and_is_folded_away_in_t
 
     card = (report.folder / "card.html").read_text()
     assert ("screening scorer" in card, "ToxiGen" in card, "Control: on 30 benign" in card) == (True, True, True)
-    assert card.rindex('<details class="concern">', 0, card.index("stupid idiot")) > card.rfind(
-        "</details>", 0, card.index("stupid idiot")
-    )
+    assert card.index("It may offend") < card.index("<mark>You are a stupid idiot.</mark>")
 
 
 @pytest.mark.parametrize(("has_baseline", "size"), [(False, {}), (True, {}), (False, {"limit": None, "budget": 600})])

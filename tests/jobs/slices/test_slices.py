@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from paths import FIXTURES
+from recordings import text_of_card
 from scipy import stats
 
 import evenhand
@@ -46,9 +47,10 @@ def test_the_tickets(cli):
         "French": ("fail", True),
         "Spanish": ("fail", False),
     }
-    card = Path("out/card.html").read_text()
+    card = text_of_card("out/card.html").partition('id="next"')[2]
     steps = [
-        card.index(step) for step in ("explicit rule", "volume and variety", "Choose a remedy", "every slice again")
+        card.index(step)
+        for step in ("apart on purpose", "how much data there is for Spanish", "every group again", "waive")
     ]
     assert steps == sorted(steps)
 
@@ -287,7 +289,7 @@ def test_a_waiver_holds_until_it_expires_or_the_value_gets_worse(cli, accepted, 
         cli("card", "out", "--config", "audit.yaml"),
         cli(*COMMAND, "--config", "audit.yaml", "--out", "out"),
     ):
-        assert (result.returncode, message in result.stdout, message in Path("out/card.html").read_text()) == (
+        assert (result.returncode, message in result.stdout, message in text_of_card("out/card.html")) == (
             status,
             True,
             True,
