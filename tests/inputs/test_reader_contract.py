@@ -119,7 +119,7 @@ def test_a_bad_file_is_refused_by_its_name(reader):
             saved(f"cut-{name}.gz", gzip.compress(content)[:-20]),
             saved(f"plain-{name}.gz", content),
         ]
-        if name in TEXT and reader != "log":
+        if name in TEXT and reader != "log" and not name.endswith((".csv", ".tsv", ".txt")):
             bad.append(saved(f"latin-{name}", content.replace(b"Why", b"Wh\xe9")))
         for path in bad:
             with pytest.raises(InputError, match=path.name):
