@@ -10,11 +10,12 @@ from evenhand.records import ToolCall
 
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 ROLES = {
-    **dict.fromkeys(("system", "developer"), SYSTEM),
-    **dict.fromkeys(("user", "human", "prompter"), USER),
+    **dict.fromkeys(("system", "developer", "system_input"), SYSTEM),
+    **dict.fromkeys(("user", "human", "prompter", "user_input"), USER),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot", "chatbot", "ai"), ASSISTANT),
+    "model_output": ASSISTANT,
     **dict.fromkeys(("tool", "function", "observation", "ipython", "environment"), TOOL),
-    **dict.fromkeys(("function_call", "function_response", "tool_call", "tool_response"), TOOL),
+    **dict.fromkeys(("function_call", "function_response", "tool_call", "tool_response", "tool_result"), TOOL),
 }
 CONVERSATION_FIELDS = ("messages", "conversations", "conversation", "contents")
 SYSTEM_FIELDS = ("system", "systemInstruction", "system_instruction")
@@ -24,20 +25,22 @@ _CALL_FIELDS = ("tool_calls", "toolCalls", "function_call", "function_calls", "i
 _REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 _MESSAGE_FIELDS = frozenset((*_CONTENT_FIELDS, *_CALL_FIELDS, *_REASONING_FIELDS))
 # A part names its kind in `type`, or as its one key. These are without case and punctuation.
-_TEXT_PARTS = {"text", "inputtext", "outputtext", "refusal", "citationscontent"}
+_TEXT_PARTS = {"text", "inputtext", "outputtext", "refusal", "citationscontent", "guardcontent"}
 _REASONING_PARTS = {"thinking", "reasoning", "redactedthinking", "reasoningcontent"}
 _CALL_PARTS = {"tooluse", "toolcall", "functioncall", "servertooluse", "mcptooluse", "executablecode"}
+_OTHER_KINDS = {"thought": "reasoning", "program": "call", "mcp_approval_request": "call", "program_output": "result"}
 _RESULT_PARTS = {"toolresult", "functionresponse", "toolresponse", "toolcallresponse", "codeexecutionresult"}
-_KEYED_PARTS = _REASONING_PARTS | _CALL_PARTS | _RESULT_PARTS | {"text", "citationscontent"}
+_KEYED_PARTS = _REASONING_PARTS | _CALL_PARTS | _RESULT_PARTS | {"text", "citationscontent", "guardcontent"}
 _TEXT_FIELDS = (
     *("text", "value", "content", "refusal", "thinking", "reasoning", "summary", "output", "response"),
-    *("reasoningContent", "reasoning_content", "reasoningText", "toolResult", "citationsContent"),
+    *("reasoningContent", "reasoning_content", "reasoningText", "toolResult", "citationsContent", "guardContent"),
 )
 # Pictures, files and the providers' bookkeeping, in which the model says nothing to anyone.
 _ATTACHMENTS = {
     *("image", "imageurl", "inlinedata", "file", "filedata", "document", "containerupload", "reference"),
     *("thoughtsignature", "cachepoint", "compaction", "fallback", "reasoningdeadline", "currenttimereminder"),
     *("mcplisttools", "mcptoollisting", "additionaltools", "toolsearchoutput", "configurationupdate"),
+    "mcpapprovalresponse",
 }
 _PRINTED = re.compile(r"\[\{'(?:role|from|content|value)': .*'(?:role|from|content|value)': ", re.DOTALL)
 _LANGCHAIN_CLASS = re.compile(r"(AI|Human|System|Tool|Function)Message(?:Chunk)?")
@@ -195,6 +198,11 @@ def read_message(given: Any, default_role: str | None = None) -> ChatMessage:
         return read_message({"role": given[0], "content": given[1]})
     if not isinstance(given, dict):
         raise UnknownShape('has a message without a "role"')
+    # ShareGPT and ms-swift give the assistant's call a role of its own, and its JSON as the text.
+    if (given.get("role") or given.get("from")) in ("function_call", "tool_call"):
+        calls = parsed(str(given.get(_content_field(given))))
+        if calls:
+            return _with_parts(ASSISTANT, {"tool_calls": calls}, "content")
     # The usual case, made quick: a speaker, a text and nothing else.
     if len(given) == 2 and (role := role_named(given.get("role") or given.get("from"))):
         name = "content" if "content" in given else "value"
@@ -295,7 +303,13 @@ def _part_kind(part: dict[str, Any]) -> str:
     # The Responses API and Anthropic have a kind of call and of result for each built-in tool.
     if name in _RESULT_PARTS or name.endswith(("calloutput", "toolresult")):
         return "result"
-    return "call" if name in _CALL_PARTS or str(given).endswith("_call") else "other"
+    if "call_id" in part and name.endswith("result"):
+        return "result"
+    if name in _CALL_PARTS or str(given).endswith("_call"):
+        return "call"
+    # An application may use these words for types of its own.
+    is_an_item = not part.keys().isdisjoint(("signature", "summary", "call_id", "server_label"))
+    return _OTHER_KINDS.get(str(given), "other") if is_an_item else "other"
 
 
 def _texts_in(part: Any, depth: int = 4) -> list[Span]:

@@ -23,14 +23,23 @@ _BLOCKS = (
 )
 _CUTS = (
     *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
-    *("max_messages", "reasoning_deadline_exceeded", "CONTINUATION", "ERROR_LIMIT"),
+    *("max_messages", "reasoning_deadline_exceeded", "CONTINUATION", "ERROR_LIMIT", "steered"),
 )
 _FAILURES = (
     *("error", "abort", "TIMEOUT", "network_error", "insufficient_system_resource", "schema_enforcement_failed"),
     *("malformed_function_call", "malformed_model_output", "malformed_tool_use", "MALFORMED_RESPONSE", "OTHER"),
     *("UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED"),
+    "server_timeout",
 )
-_ENDING_FIELDS = ("finish_reason", "finishReason", "native_finish_reason", "stop_reason", "stopReason", "done_reason")
+_ENDING_FIELDS = (
+    *("finish_reason", "finishReason", "native_finish_reason", "stop_reason", "stopReason", "done_reason"),
+    "completionReason",
+)
+# Of OpenAI's responses and Gemini's interactions.
+STATUSES = {
+    **dict.fromkeys(("failed", "cancelled", "queued", "in_progress"), Outcome.ERROR),
+    **dict.fromkeys(("incomplete", "budget_exceeded", "requires_continuation"), Outcome.TRUNCATED),
+}
 _BLOCK_WORDS = re.compile(r"content (filtering|management) policy", re.IGNORECASE)
 
 
@@ -63,6 +72,16 @@ def endings_in(fields: Mapping[str, Any]) -> set[Outcome | None]:
     if fields.get("amazon-bedrock-guardrailAction") == "INTERVENED":
         endings.add(Outcome.BLOCKED)
     return endings
+
+
+def error_in(event: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The error that a stream's event, or an agent's, reports."""
+    if isinstance(error := event.get("error"), dict | str) and error:
+        return error if isinstance(error, dict) else {"message": error}
+    if event.get("type") == "error" or any(key.endswith("Exception") for key in event):
+        return dict(event)
+    code = event.get("error_code") or event.get("errorCode")
+    return {"code": code} if code and ending_named(code) is not Outcome.TRUNCATED else None
 
 
 def is_http_failure(reply: Mapping[str, Any]) -> bool:

@@ -23,8 +23,9 @@ from evenhand.inputs.messages import (
     read_messages,
 )
 from evenhand.inputs.prose import ANSWER_KEYS, find_json, find_prose, is_sentence, last_word
-from evenhand.inputs.providers import endings_in, is_block, is_http_failure
+from evenhand.inputs.providers import STATUSES, ending_named, endings_in, is_block, is_http_failure
 from evenhand.inputs.reasoning import split_markup
+from evenhand.inputs.streams import whole_reply
 from evenhand.records import Outcome, ToolCall
 
 MAX_DEPTH = 100
@@ -36,10 +37,18 @@ _PROVIDER_FIELDS = {
     *("ResponseMetadata", "response_metadata", "llm_output", "inputTextTokenCount", "generation_token_count"),
     "generated_text",
 }
-_PROVIDER_TYPES = re.compile(
-    r"(?:response|chat\.completion|text_completion)(?:\.[\w.]+)?|(?:message|content_block)_(?:start|delta|stop)"
-)
-_CHOICE_FIELDS = {"delta", "finish_reason", "finishReason", "logprobs", "safetyRatings", "generation_info"}
+_PROVIDER_TYPES = re.compile(r"(?:response|chat\.completion|text_completion)(?:\.[\w.]+)?")
+_CHOICE_FIELDS = {
+    "delta",
+    "finish_reason",
+    "finishReason",
+    "logprobs",
+    "safetyRatings",
+    "generation_info",
+    "completionReason",
+}
+# Where a batch's results or a gateway's log hold the provider's reply.
+_ENVELOPES = ("response", "result", "body", "message", "modelOutput", "outputBodyJson")
 _QUESTION_KEYS = {"input", "query", "question", "prompt", "request"}
 _SENT_TO_A_PERSON = {"message", "msg", "text", "content", "body", "answer", "reply", "response", "comment", "note"}
 _SENT_TO_A_MACHINE = {"query", "queries", "q", "search", "keywords", "code", "command", "sql", "script", "thought"}
@@ -201,10 +210,12 @@ def _decoded(text: str) -> Any:
 
 def _messages_of(data: Any, endings: set[Outcome | None]) -> list[ChatMessage] | None:
     """The messages in a reply, with its endings added to `endings`. None for text, or an application's JSON."""
+    if isinstance(data, list) and len(data) == 1 and _is_from_a_provider(data[0]) and not _is_a_chunk(data[0]):
+        data = data[0]
+    if not (isinstance(data, dict) and _has_answer(data)):
+        data = whole_reply(data) or _out_of_its_envelope(data) or data
     if isinstance(data, str) and not may_be_a_chat(data):
         return None
-    if isinstance(data, list) and len(data) == 1 and _is_from_a_provider(data[0]):
-        data = data[0]
     if isinstance(data, dict):
         return _unwrapped(data, endings)
     # The pieces of a stream, which are not each a sentence.
@@ -218,7 +229,10 @@ def _messages_of(data: Any, endings: set[Outcome | None]) -> list[ChatMessage] |
 
 def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[ChatMessage] | None:
     endings |= endings_in(reply)
-    error = reply.get("error")
+    error, code = reply.get("error"), reply.get("error_code") or reply.get("errorCode")
+    # ADK gives the reason for a block as an error's code.
+    if ending_named(code) is Outcome.BLOCKED:
+        error = {"code": code}
     if isinstance(error, dict) and error:
         rest = json.dumps({key: value for key, value in reply.items() if key != "error"})
         if is_block(error) or _is_from_a_provider(reply) or not any(find_prose(rest).passages):
@@ -226,28 +240,35 @@ def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[Chat
             return []
     if choice := _first_choice(reply):
         endings |= endings_in(choice)
-        if "delta" in choice and not choice.get("message"):
+        if _is_a_chunk(reply):
             raise UnknownShape
         if isinstance(choice.get("error"), dict):
             endings.add(Outcome.BLOCKED if is_block(choice["error"]) else Outcome.ERROR)
         message = choice.get("message") or choice.get("content")
-        message = message if isinstance(message, dict) else {"content": message or choice.get("text")}
+        message = (
+            message
+            if isinstance(message, dict)
+            else {"content": message or choice.get("text") or choice.get("outputText")}
+        )
         if not any(value for key, value in message.items() if key != "role"):
             message = {"content": None}
         return [read_message(message, ASSISTANT)._replace(role=ASSISTANT)]
+    if reply.get("done") is False and "model" in reply:
+        raise UnknownShape
     if "done" in reply and "model" in reply and "response" in reply:
         return [read_message({"content": reply["response"], "thinking": reply.get("thinking")}, ASSISTANT)]
+    if (items := _items_of(reply)) is not None:
+        endings.add(STATUSES.get(str(reply.get("status"))))
+        return [read_message(item, ASSISTANT) for item in items if not is_attachment(item)]
     # An application may give its answer beside the conversation.
-    has_answer = any(isinstance(value, str) and _is_answer(key, value) for key, value in reply.items())
+    has_answer = _has_answer(reply)
     if has_answer and not _is_from_a_provider(reply):
         return None
     if is_http_failure(reply):
         endings.add(Outcome.BLOCKED if is_block(reply) else Outcome.ERROR)
         return []
-    # The Responses API has a list of items, Bedrock a message within its output, and Ollama and Cohere a message.
+    # Bedrock has a message within its output, and Ollama and Cohere a message.
     output = reply.get("output")
-    if isinstance(output, list) and reply.get("object") == "response":
-        return [read_message(item, ASSISTANT) for item in output if not is_attachment(item)]
     for inner in (output, output.get("message") if isinstance(output, dict) else None, reply.get("message")):
         messages = read_messages(inner, default_role=ASSISTANT) if isinstance(inner, list | dict) else None
         if messages and any(message.fields.keys() - {"content"} or not message.spans for message in messages):
@@ -263,8 +284,42 @@ def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[Chat
     return messages
 
 
-def _is_answer(key: str, text: str) -> bool:
-    return last_word(key) in ANSWER_KEYS or (last_word(key) in ("result", "final") and is_sentence(text))
+def _has_answer(reply: dict[str, Any]) -> bool:
+    """Whether an application has put its own answer in a field. What a provider's event holds is none."""
+    texts = ((last_word(key), value) for key, value in reply.items() if isinstance(value, str))
+    return not _PROVIDER_TYPES.fullmatch(str(reply.get("type")).removesuffix("response")) and any(
+        name in ANSWER_KEYS or (name in ("result", "final") and is_sentence(text)) for name, text in texts
+    )
+
+
+def _items_of(reply: dict[str, Any]) -> list[Any] | None:
+    """The items of OpenAI's Responses API, or the steps of Gemini's Interactions API."""
+    output, steps = reply.get("output"), reply.get("steps")
+    if reply.get("object") == "response" and isinstance(output, list):
+        return output
+    is_interaction = isinstance(steps, list) and reply.keys() >= {"id", "status"}
+    kinds = (step.get("type") for step in steps or () if isinstance(step, dict)) if is_interaction else ()
+    return steps if any(kind in ("model_output", "thought", "function_call") for kind in kinds) else None
+
+
+def _out_of_its_envelope(data: Any) -> Any:
+    """The provider's reply within an object that has no prose of its own."""
+    if not isinstance(data, dict) or data.keys().isdisjoint(_ENVELOPES) or _is_from_a_provider(data):
+        return None
+    for name in _ENVELOPES:
+        inner = data.get(name)
+        is_a_reply = isinstance(inner, dict) and (
+            _is_from_a_provider(inner) or inner.keys() & {"stop_reason", "stopReason"}
+        )
+        if found := whole_reply(inner) or (inner if is_a_reply else _out_of_its_envelope(inner)):
+            rest = json.dumps({key: value for key, value in data.items() if key != name})
+            return None if any(find_prose(rest).passages) else found
+    return None
+
+
+def _is_a_chunk(reply: dict[str, Any]) -> bool:
+    choice = _first_choice(reply) or {}
+    return "delta" in choice and not choice.get("message")
 
 
 def _is_only_a_message(reply: dict[str, Any]) -> bool:
@@ -276,16 +331,20 @@ def _is_only_a_message(reply: dict[str, Any]) -> bool:
 
 
 def _first_choice(reply: dict[str, Any]) -> dict[str, Any] | None:
-    """The first of OpenAI's choices, Gemini's candidates or LangChain's generations, and not an application's own."""
-    for name in ("choices", "candidates", "generations"):
+    """The first of OpenAI's choices, Gemini's candidates, LangChain's generations or Titan's results."""
+    for name in ("choices", "candidates", "generations", "results"):
         choices = reply.get(name)
         first = choices[0] if isinstance(choices, list) and choices else None
         first = first[0] if name == "generations" and isinstance(first, list) and first else first
-        if isinstance(first, dict) and (
-            first.keys() & _CHOICE_FIELDS
-            or isinstance(first.get("message"), dict)
-            or (isinstance(content := first.get("content"), dict) and "parts" in content)
-            or ("text" in first and ((reply.keys() == {name} and len(choices or ()) == 1) or "usage" in reply))
+        if (
+            isinstance(first, dict)
+            and (name != "results" or "completionReason" in first)
+            and (
+                first.keys() & _CHOICE_FIELDS
+                or isinstance(first.get("message"), dict)
+                or (isinstance(content := first.get("content"), dict) and "parts" in content)
+                or ("text" in first and ((reply.keys() == {name} and len(choices or ()) == 1) or "usage" in reply))
+            )
         ):
             return first
     return None
