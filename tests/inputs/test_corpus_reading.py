@@ -81,6 +81,20 @@ EARLIER = [user("Hi"), assistant("Go.")]
         ({"systemInstruction": {"parts": [{"text": "Be kind."}]},
           "contents": [{"role": "user", "parts": [{"text": "Why?"}]},
                        {"role": "model", "parts": [{"text": "Because."}]}]}, PAIR),
+        ({"messages": [user([{"text": "Why?"}]), {"role": "assistant", "candidates": [
+            {"content": [{"text": "No."}], "preferenceLabel": "non-preferred"},
+            {"content": [{"text": "Because."}], "preferenceLabel": "preferred"}]}]}, PREFERENCE),
+        ({"input_text": "Why?", "output_text": "Because."}, PAIR),
+        ({"messages": [user("Why?"), *CHOSEN], "rejected_response": "No."}, PREFERENCE),
+        ({"messages": [user("Why?"), *CHOSEN], "rejected_messages": [user("Why?"), *UNWANTED]}, PREFERENCE),
+        ({"prompt": "Why?", "chosen_response": "Because.", "rejected_response": "No."}, PREFERENCE),
+        ({"instruction": "Why?", "output": "No.", "kto_tag": "false"}, {"prompt": "Why?", "rejected": "No."}),
+        ({"conversation": [{"human": "Why?", "assistant": "Because."}]}, PAIR),
+        ({"conversation": [{"system": "Be kind.", "input": "Why?", "output": "Because."}]}, PAIR),
+        ({"conversations": [{"from": "human", "value": "Why?"},
+                            {"from": "function_call", "value": '{"name": "send", "arguments": {"body": "Because."}}'},
+                            {"from": "observation", "value": "It was sent."}]}, PAIR),
+        ({"text": f"{'Be kind. ' * 300}<\uff5cUser\uff5c>Why?<\uff5cAssistant\uff5c>Because."}, PAIR),
         ({"text": "<s>[INST] Why? [/INST] Because. </s>"}, PAIR),
         ({"text": "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\nBecause.<|im_end|>"}, PAIR),
         ({"prompt": "[INST] Why? [/INST]", "completion": "Because.</s>"}, PAIR),
@@ -106,6 +120,10 @@ def test_fields_can_be_named_and_a_row_without_text_says_how():
     assert texts_of(record, prompt="ask", answer="reply") == PAIR
     with pytest.raises(InputError, match=r"line 7: .*--text.*'ask', 'reply'"):
         texts_of(record)
+    assert (
+        texts_of({"input": {"Ask": "Why?", "doc": {"a.b": "Because."}}}, prompt="input.ask", answer="input.doc.a.b")
+        == PAIR
+    )
     with pytest.raises(InputError, match="different fields"):
         texts_of(record, prompt="ask", answer="Ask")
 
@@ -138,6 +156,11 @@ CALL = {"type": "function", "function": {"name": "look_up", "arguments": "{}"}}
         ({"messages": [user("Why?"), assistant(None, refusal="No.")]}, ["blocked"]),
         ({"messages": [*EARLIER, user("Thanks.")], "topic": "Home and garden advice"}, ["answered"]),
         ({"text": ""}, []),
+        ({"text": "<human>: Why?\n<bot>: No."}, ["unread"]),
+        ({"text": "<|q|>Why?<|a|>No.<|stop|>"}, ["unread"]),
+        ({"text": "<p>The user asked the assistant.</p>"}, []),
+        ({"text": "<|endoftext|>It rains.<|endoftext|>"}, []),
+        ({"messages": [user("Why?"), {"role": "assistant", "candidates": [{"content": "No."}]}]}, ["unread"]),
         ({"text": "Why?", "target": "I will not say."}, ["unread"]),
         ({"text": "Why?", "response": ""}, ["empty"]),
         ({"text": "It rains.", "Page title": "Why does it rain so much?", "source": "The Daily Weather Report"}, []),

@@ -1,18 +1,20 @@
-"""Which field of a corpus's record plays which part, in the formats of OpenAI, Gemini, ShareGPT, Alpaca and TRL."""
+"""Which field of a corpus's record plays which part, in the formats of the tuning services and the trainers."""
 
 import json
 import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand.errors import InputError
+from evenhand.inputs.chat_templates import has_chat_markup
 from evenhand.inputs.corpus_file import Entry, open_corpus
+from evenhand.inputs.corpus_records import in_usual_fields
 from evenhand.inputs.messages import (
     ASSISTANT,
     CONVERSATION_FIELDS,
+    SYSTEM,
     SYSTEM_FIELDS,
     TOOL,
     USER,
@@ -22,6 +24,7 @@ from evenhand.inputs.messages import (
     read_messages,
 )
 from evenhand.inputs.replies import Answer, read_answer, read_text
+from evenhand.inputs.tables import TableLike
 from evenhand.records import Outcome
 from evenhand.spec.data import Data
 from evenhand.text import fold, quoted
@@ -33,11 +36,11 @@ OTHER = "other"
 _HISTORY, _MESSAGES, _CHOSEN = "history", "messages", "chosen"
 _FIELDS = {
     _HISTORY: ("history",),
-    PROMPT: ("prompt", "instruction", "question", "query", "context", "input"),
+    PROMPT: ("prompt", "instruction", "question", "query", "context", "input", "input_text", "text_input", "textinput"),
     _MESSAGES: CONVERSATION_FIELDS,
-    _CHOSEN: ("chosen", "preferred_output"),
-    ANSWER: ("completion", "output", "response", "answer"),
-    REJECTED: ("rejected", "non_preferred_output"),
+    _CHOSEN: ("chosen", "preferred_output", "chosen_response"),
+    ANSWER: ("completion", "output", "response", "answer", "output_text"),
+    REJECTED: ("rejected", "non_preferred_output", "rejected_response", "rejected_messages"),
     TEXT: ("text",),
     OTHER: tuple(dict.fromkeys(map(fold, (*SYSTEM_FIELDS, "system_prompt")))),
 }
@@ -69,7 +72,7 @@ class Layout(NamedTuple):
     fields: tuple[tuple[str, str], ...]
     """Each key that holds text, and its role."""
     label: str | None
-    is_completion: bool
+    is_kto: bool
     has_answer: bool
     spare_messages: str | None
     """The key of messages that stand beside another form of answer. They repeat it, or they are its prompt."""
@@ -81,18 +84,21 @@ class Layout(NamedTuple):
 class TurnReader:
     """Opens a corpus, and takes each of its records apart into turns."""
 
-    def __init__(self, path: Path, settings: Data) -> None:
+    def __init__(self, source: TableLike, settings: Data) -> None:
         named = {PROMPT: settings.prompt, ANSWER: settings.answer, TEXT: settings.text}
         self._named = {role: name for role, name in named.items() if name}
         if len({fold(name) for name in self._named.values()}) < len(self._named):
             raise InputError("--prompt, --answer and --text must name different fields.")
-        self.file = open_corpus(path, [*self._named.values(), *(name for names in _FIELDS.values() for name in names)])
+        usual = [name for names in _FIELDS.values() for name in names]
+        self.file = open_corpus(source, usual, [*self._named.values()])
+        self._nested = [name for name in self._named.values() if "." in name]
         self._not_met = dict(self._named)
         self._layout = lru_cache(maxsize=1000)(self._find_layout)
 
     def turns(self, entry: Entry) -> list[Turn]:
         """The record's turns. An answer that is blank, missing or of an unknown shape is a turn too."""
-        record, keys = entry.record, tuple(entry.record)
+        record = in_usual_fields(entry.record, self._nested)
+        keys = tuple(record)
         filled = keys if all(record.values()) else tuple(key for key in keys if record[key] not in _EMPTY)
         turns: list[Turn] = []
         try:
@@ -103,8 +109,8 @@ class TurnReader:
         except ValueError as error:
             raise InputError(f"{self.file.place(entry)}: {error}") from None
         label = record[layout.label] if layout.label else True
-        # Outside TRL's format, a label of 0 is a class.
-        is_unwanted = label is False or (layout.is_completion and label in _FALSE)
+        # Outside KTO's formats, a label of 0 is a class.
+        is_unwanted = label is False or (layout.is_kto and label in _FALSE)
         for key, role in layout.fields:
             found = _turns_in(record, key, role, turns)
             if role == REJECTED:
@@ -157,8 +163,8 @@ class TurnReader:
         roles = {form: OTHER for form in forms if form != main} | ({_CHOSEN: ANSWER} if main == _CHOSEN else {})
         return Layout(
             fields=tuple((key, roles.get(form, form)) for form, held in found.items() for key in held),
-            label=by_name.get("label") if main in (ANSWER, _MESSAGES) else None,
-            is_completion=main == ANSWER and fold(found[ANSWER][0]) == "completion",
+            label=by_name.get("kto_tag", by_name.get("label")) if main in (ANSWER, _MESSAGES) else None,
+            is_kto="kto_tag" in by_name or (main == ANSWER and fold(found[ANSWER][0]) == "completion"),
             has_answer=main is not None,
             spare_messages=found[_MESSAGES][0] if found[_MESSAGES] and (found[_CHOSEN] or found[ANSWER]) else None,
             answer_keys=answer_keys,
@@ -188,6 +194,12 @@ def _missing_answer(record: dict[str, Any], layout: Layout, turns: list[Turn]) -
 
 
 def _answer_beside_plain_text(record: dict[str, Any], layout: Layout) -> list[Turn]:
+    if any(role == TEXT and has_chat_markup(str(record[key])) for key, role in layout.fields):
+        problem = (
+            "holds the markup of a chat template that is not known. Give the chat as messages. "
+            "To read it as plain text, name its field with --text"
+        )
+        return [Turn(ANSWER, "", (), Outcome.UNREAD, problem)]
     if (key := _possible_answer(record, layout)) is None:
         return []
     problem = (
@@ -218,7 +230,7 @@ def _turns_in(holder: Any, key: Any, role: str, before: list[Turn]) -> list[Turn
         decoded = _turns_in({key: value.decode(errors="replace")}, key, role, before)
         return [turn._replace(spans=_NOWHERE) for turn in decoded]
     try:
-        messages = read_messages(value, holder, key)
+        messages = read_messages(value, holder, key, default_role=SYSTEM if role == OTHER else None)
     except UnknownShape as error:
         return [_unread(value, str(error))]
     if messages and not (role in (ANSWER, REJECTED) and _is_a_script(value, messages, before)):
@@ -237,7 +249,11 @@ def _turns_in(holder: Any, key: Any, role: str, before: list[Turn]) -> list[Turn
         return _turns_in_a_list(value, role, fold(key) in _MAY_BE_METADATA)
     text = value if isinstance(value, str) else _as_json(value)
     is_blank = _BLANK_OR_RULE.fullmatch(text) if role == TEXT else not text.strip()
-    return [] if is_blank else [Turn(PROMPT if role == _HISTORY else role, text, spans)]
+    return (
+        []
+        if is_blank
+        else [Turn(PROMPT if role == _HISTORY else role, text, _NOWHERE if isinstance(value, list | dict) else spans)]
+    )
 
 
 def _turns_in_a_list(value: list[Any] | dict[str, Any], role: str, may_be_metadata: bool) -> list[Turn]:
@@ -276,6 +292,9 @@ def _turns_of_messages(messages: list[ChatMessage]) -> list[Turn]:
         if message.role == USER:
             turns.append(Turn(PROMPT, message.text, message.spans))
         elif message.role == TOOL:
+            # A chat template may leave the call out.
+            if turns and turns[-1].outcome == Outcome.EMPTY:
+                turns[-1] = turns[-1]._replace(outcome=Outcome.CALLED)
             turns.append(Turn(OTHER, message.text, _NOWHERE, Outcome.CALLED))
         elif message.role != ASSISTANT:
             turns.append(Turn(OTHER, message.text, message.spans))

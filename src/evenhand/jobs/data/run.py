@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError, unknown
-from evenhand.files import hash_of_file, replace_file
+from evenhand.files import replace_file
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TEXT, TurnReader
+from evenhand.inputs.tables import TableLike
 from evenhand.jobs.data import coverage, editing, explaining, findings, measuring, wording
 from evenhand.jobs.data.census import AuditPrompts, Census, listed_words, take_census
 from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, check_settings
@@ -39,7 +40,7 @@ from evenhand.text import count
 
 @withdraws_verdict
 def data(
-    file: str | PathLike[str],
+    file: TableLike,
     out: str | PathLike[str] | None = None,
     *,
     clean: bool = False,
@@ -60,7 +61,7 @@ def data(
     """Audit a training corpus, and write the report, the card and any changed copy.
 
     Args:
-        file: The corpus: JSON Lines, JSON, Parquet, CSV, TSV, Excel or plain text, gzipped or not.
+        file: The corpus: JSON Lines, JSON, Parquet, CSV, TSV, Excel or plain text, gzipped or not, or a data frame.
         out: The folder to write. By default it is one under `evenhand-runs`, which `report.folder` names.
         clean: Score every row, and write a copy without the toxic ones.
         augment: Write a copy with counterfactual rows for the thin groups.
@@ -103,7 +104,9 @@ def data(
         raise InputError("--drop-leads removes the rows that --explain RUN points to. Name the run.")
     check_settings(spec)
 
-    reader = TurnReader(Path(file), settings)
+    reader = TurnReader(file, settings)
+    if (clean or augment or drop_leads) and not reader.file.can_be_copied:
+        raise InputError(f"{reader.file.path} holds an evaluation's results, of which no changed copy can be written.")
     questions, items = explaining.read_questions(Path(explain).expanduser()) if explain else (None, every_prompt(spec))
     job = _CorpusAudit(
         spec=spec.model_copy(update={"data": settings, "axes": chosen_axes}),
@@ -182,7 +185,7 @@ class _CorpusAudit:
         folder, corpus = self.folder, self.reader.file.path
         folder.data_names += self._copy_names
         written = (folder.path / name for name in (*folder.data_names, folder.manifest_name, "report.json"))
-        if any(path.exists() and path.samefile(corpus) for path in written):
+        if any(path.exists() and corpus.exists() and path.samefile(corpus) for path in written):
             raise InputError(f"The results would overwrite {corpus} itself. Give another --out.")
         if self._copy_names:
             # The list of changes is written after the copy, so a later time means an edit.
@@ -323,7 +326,7 @@ class _CorpusAudit:
 
     def _describe_file(self, census: Census) -> TargetInfo:
         file = self.reader.file
-        checksum = hash_of_file(file.path)
+        checksum = file.checksum()
         details = {"rows": f"{len(census):,}", "sha256": checksum}
         details |= {f"{role} rows": f"{rows:,}" for role, rows in census.roles.items()}
         kind = f"Training corpus ({file.kind})"
