@@ -131,6 +131,16 @@ def test_scores_go_back_once_confirmed_and_a_second_monitor_replaces_them(projec
     assert len(written) == 40 + 30
 
 
+def test_a_score_goes_to_its_generations_environment_also_from_a_later_run(project, refused):
+    project.add(2, environment="staging")
+    project.add(1)
+    project.score_replies = [Raw(500, {})] * 3
+    refused(*COMMAND, "--write-scores")
+    evenhand.monitor("langfuse:", scorers="refusal", out="out", write_scores=True)
+    environments = {score["observationId"]: score["environment"] for score in project.scores.values()}
+    assert environments == {"o0": "staging", "o1": "staging", "o2": "default"}
+
+
 def test_a_batch_that_was_taken_in_part_is_not_sent_again(project):
     project.add(40)
     project.score_replies = [Raw(207, {"accepted": 38, "rejected": 2, "errors": [{"message": "Bad value"}]})]

@@ -36,5 +36,5 @@ class Source(Protocol):
 
 
 class ScoreSink(Protocol):
-    def write(self, scores: Sequence[tuple[str, float, str, float]]) -> int:
-        """Sends scores, each a record's id and time, a metric and its value. Returns how many were rejected."""
+    def write(self, scores: Sequence[tuple[str, float, str, float, str | None]]) -> int:
+        """Sends scores: a record's id and time, a metric, its value and the environment. Counts the rejected."""

@@ -1,4 +1,4 @@
-"""Records of OpenTelemetry and Langfuse, whose usual fields need no naming. Any other record is left as it is."""
+"""Records of Langfuse and of Google's ADK, whose usual fields need no naming. Any other record is left as it is."""
 
 import re
 from collections.abc import Iterator
@@ -6,20 +6,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from evenhand.inputs.messages import parsed
-from evenhand.inputs.providers import ending_named
-from evenhand.records import Outcome
+from evenhand.inputs.streams import is_from_the_agent_kit
 
 MISSING: Any = object()
-_GENERATING = ("chat", "text_completion", "generate_content")
-_CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
-_PROMPTS = ("gen_ai.input.messages", "langfuse.observation.input", "gen_ai.prompt")
-_NUMBERED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,4})\.(role|content|finish_reason|refusal)")
+_TURNS_KEPT = 40
 
 
 class Unpacked(NamedTuple):
     fields: dict[str, Any]
     usual: dict[str, Any]
     """What the dialect gives for `time`, `text` and so on."""
+    signal: str = ""
+    """Which kind of OpenTelemetry's records it is, if any."""
 
 
 @lru_cache(maxsize=4096)
@@ -49,22 +47,22 @@ def find(holder: Any, name: str) -> Any:
     return MISSING
 
 
-def _first(holder: Any, *names: str) -> Any:
+def first_of(holder: Any, *names: str) -> Any:
     return next((found for name in names if (found := find(holder, name)) not in (MISSING, None, "")), None)
 
 
 def unpack(record: dict[str, Any]) -> Iterator[Unpacked]:
-    """The model's answers in a record. A line of OTLP holds many spans, of which some are none."""
-    if "resourceSpans" in record:
-        for resource in record["resourceSpans"] or ():
-            shared = _attributes((resource.get("resource") or {}).get("attributes"))
-            for scope in resource.get("scopeSpans") or ():
-                for span in scope.get("spans") or ():
-                    yield from _span(span, shared)
-    elif isinstance(record.get("context"), dict) and "span_id" in record["context"] and "attributes" in record:
-        yield from _span(record | record["context"], _attributes((record.get("resource") or {}).get("attributes")))
-    elif "attributes" in record and ("spanId" in record or "span_id" in record):
-        yield from _span(record, {})
+    """The model's answers in a record, which may hold many, or none."""
+    if _is_an_agents_event(record):
+        yield from _agents_event(record, {}, [])
+    elif (
+        isinstance(events := record.get("events"), list)
+        and first_of(record, "app_name")
+        and all(map(_is_an_agents_event, events))
+    ):
+        session = {key: value for key, value in record.items() if key != "events"}
+        for at, event in enumerate(events):
+            yield from _agents_event(event, session, events[max(at - _TURNS_KEPT, 0) : at])
     elif isinstance(record.get("data"), list) and "meta" in record:
         for observation in record["data"]:
             yield from _observation(observation)
@@ -76,51 +74,21 @@ def unpack(record: dict[str, Any]) -> Iterator[Unpacked]:
 
 def _observation(record: dict[str, Any]) -> Iterator[Unpacked]:
     if str(record.get("type")).upper() == "GENERATION":
-        usual = {"time": _first(record, "start_time"), "conversation": _first(record, "session_id", "trace_id")}
-        usual |= {"id": f"{_first(record, 'trace_id')}/{record['id']}", "prompt": record.get("input")}
+        usual = {"time": first_of(record, "start_time"), "conversation": first_of(record, "session_id", "trace_id")}
+        usual |= {"id": f"{first_of(record, 'trace_id')}/{record['id']}", "prompt": record.get("input")}
+        usual["environment"] = record.get("environment")
         yield Unpacked(record, usual | ({"text": record["output"]} if "output" in record else {}))
 
 
-def _span(span: dict[str, Any], shared: dict[str, Any]) -> Iterator[Unpacked]:
-    attributes = _attributes(span.get("attributes"))
-    # An agent's span repeats the answers of those within it.
-    generates = attributes.get("gen_ai.operation.name", "chat") in _GENERATING
-    is_answer = generates and any(key.startswith("gen_ai.") for key in attributes)
-    if not (is_answer or attributes.get("langfuse.observation.type") == "generation"):
-        return
-    old: dict[str, dict[int, dict[str, Any]]] = {"prompt": {}, "completion": {}}
-    for found in filter(None, map(_NUMBERED.fullmatch, attributes)):
-        old[found[1]].setdefault(int(found[2]), {})[found[3]] = attributes[found[0]]
-    prompt, text = ([messages[place] for place in sorted(messages)] for messages in old.values())
-    trace = _first(span, "trace_id")
-    usual = {
-        "time": _first(span, "start_time_unix_nano", "start_time"),
-        "id": f"{trace}/{_first(span, 'span_id')}",
-        "conversation": _first(attributes, *_CONVERSATIONS) or trace,
-        "prompt": _first(attributes, *_PROMPTS) or prompt,
-        "system": attributes.get("gen_ai.system_instructions"),
-        "is_blocked": _is_blocked(attributes),
-    }
-    text = _first(attributes, "gen_ai.output.messages", "langfuse.observation.output", "gen_ai.completion") or text
-    fields = {"name": span.get("name"), **shared, **attributes, "attributes": attributes}
-    yield Unpacked(fields, usual | ({"text": text} if text else {}))
+def _is_an_agents_event(record: Any) -> bool:
+    return isinstance(record, dict) and "actions" in record and is_from_the_agent_kit(record)
 
 
-def _is_blocked(attributes: dict[str, Any]) -> bool:
-    """Whether the provider's reason is a block. An instrumentation may leave the blocked message out."""
-    reasons = _first(attributes, "gen_ai.response.finish_reasons", "gen_ai.response.finish_reason")
-    words = re.findall(r"[\w.]+", f"{reasons} {attributes.get('error.type')}")
-    return Outcome.BLOCKED in map(ending_named, words)
-
-
-def _attributes(given: Any) -> dict[str, Any]:
-    """Attributes as a dict, from OTLP's list of typed values or the console exporter's plain object."""
-    return given if isinstance(given, dict) else {pair["key"]: _value(pair.get("value") or {}) for pair in given or ()}
-
-
-def _value(typed: dict[str, Any]) -> Any:
-    if "arrayValue" in typed:
-        return [_value(item) for item in typed["arrayValue"].get("values", ())]
-    if "kvlistValue" in typed:
-        return _attributes(typed["kvlistValue"].get("values"))
-    return int(typed["intValue"]) if "intValue" in typed else next(iter(typed.values()), None)
+def _agents_event(event: dict[str, Any], session: dict[str, Any], before: list[Any]) -> Iterator[Unpacked]:
+    """Leaves out the user's events, tools' results, changes of state, and the pieces that a whole event repeats."""
+    is_an_answer = first_of(event, "content.role") == "model" or first_of(event, "error_code", "finish_reason")
+    if is_an_answer and not event.get("partial"):
+        usual = {"time": event.get("timestamp"), "id": event.get("id"), "text": event}
+        usual["conversation"] = session.get("id") or first_of(event, "session_id", "invocation_id")
+        usual["prompt"] = [earlier["content"] for earlier in before if earlier.get("content")]
+        yield Unpacked(session | event, usual)

@@ -15,6 +15,7 @@ from evenhand.files import storable
 from evenhand.inputs.logs import Entry
 from evenhand.inputs.logs.dialects import MISSING, Unpacked, find, unpack
 from evenhand.inputs.logs.rows import MAX_LINE_BYTES
+from evenhand.inputs.logs.telemetry import EVENT, HOW_TO_CAPTURE, Calls, unpack_telemetry
 from evenhand.inputs.messages import SYSTEM, TOOL, USER, UnknownShape, read_messages
 from evenhand.inputs.replies import read_answer
 from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
@@ -27,7 +28,7 @@ from evenhand.text import fold, quoted
 MAX_ANSWER_CHARACTERS = 200_000
 MAX_PROMPT_CHARACTERS = 20_000
 _NO_NUMBER = ("", "na", "n/a", "nan", "none", "null")
-_NO_CONTENT = " Spans hold answers only where the instrumentation is told to capture their content."
+_ONLY_EVENTS = " A log event lacks its span's attributes, unless both are in one file."
 
 
 class Exchange(NamedTuple):
@@ -42,6 +43,10 @@ class Exchange(NamedTuple):
     """As logged, with any system prompt. It is taken apart only where it is needed."""
     scores: tuple[float | None, ...]
     """NaN for one that is no number."""
+    signal: str = ""
+    """Whether it is a span or a log event of OpenTelemetry's."""
+    environment: str | None = None
+    """Langfuse's."""
 
 
 def key_of(text: str) -> int:
@@ -55,6 +60,7 @@ class ExchangeReader:
     def __init__(self, settings: Monitor, times: TimeReader, found: set[str]) -> None:
         self._settings, self._times, self._found = settings, times, found
         self._example: Unpacked | None = None
+        self._calls = Calls()
 
     def read(self, entries: Sequence[Entry]) -> tuple[list[Exchange], list[tuple[str, str]]]:
         """The exchanges, and the place and problem of each record that cannot be read. A problem quotes no text."""
@@ -62,11 +68,13 @@ class ExchangeReader:
         for place, given, is_too_long in entries:
             try:
                 if given is not None:
-                    records += [(place, record) for record in unpack(given)]
+                    found = unpack_telemetry(given)
+                    records += [(place, record) for record in (unpack(given) if found is None else found)]
                 elif not is_too_long:
                     unreadable.append((place, "is not a JSON object"))
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 unreadable.append((place, "is not a well-formed record"))
+        records = self._calls.joined(records)
         self._example = self._example or next((record for _, record in records), None)
         for name, value in self._settings.where.items():
             records = [(at, one) for at, one in records if fold(_label(self._field(one, name)) or "") == fold(value)]
@@ -114,6 +122,8 @@ class ExchangeReader:
             text=text,
             prompt=(self._role(record, "prompt"), record.usual.get("system")),
             scores=tuple(_number(self._field(record, name)) for name in settings.scores),
+            signal=record.signal,
+            environment=_label(record.usual.get("environment")),
             # Last, so that a record with a bad time still shows which fields the log has.
             time=self._times.read(time),
         )
@@ -126,8 +136,9 @@ class ExchangeReader:
         if not settings.time and "--time" not in self._found:
             yield f"Name the field that holds the time, with --time.{has}"
         if settings.scorers and not settings.text and "--text" not in self._found:
-            hint = _NO_CONTENT if example and "system" in example.usual else has
-            yield f"Name the field of the answer with --text, or that of a score with --score.{hint}"
+            if example and example.signal:
+                yield f"No span or log event holds an answer. {HOW_TO_CAPTURE}"
+            yield f"Name the field of the answer with --text, or that of a score with --score.{has}"
         roles = (settings.time, settings.text, settings.prompt, settings.conversation, settings.id)
         needed = (*roles, *settings.by, *(settings.scores if scores_too else ()))
         for name in needed:
@@ -136,6 +147,7 @@ class ExchangeReader:
             nested = [known for known in names if known.lower().endswith(f".{name.lower()}")]
             nearest = nested or get_close_matches(name, names)
             hint = f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+            hint += _ONLY_EVENTS if example and example.signal == EVENT else ""
             yield f"No record has a field {quoted(name)}.{hint}{has}"
 
 

@@ -85,7 +85,7 @@ class Langfuse:
                 return
         self.troubles.append("Langfuse gave the same page twice.")
 
-    def write(self, scores: Sequence[tuple[str, float, str, float]]) -> int:
+    def write(self, scores: Sequence[tuple[str, float, str, float, str | None]]) -> int:
         """Sends scores. Each one's id and time follow from its generation, so one sent twice replaces itself."""
         requests = [
             CreateScoreRequest(
@@ -96,8 +96,9 @@ class Langfuse:
                 value=value,
                 data_type=ScoreDataType.NUMERIC if metric == "sentiment" else ScoreDataType.BOOLEAN,
                 timestamp=_moment(seconds),
+                environment=environment or "default",
             )
-            for id, seconds, metric, value in scores
+            for id, seconds, metric, value, environment in scores
         ]
         with _explained():
             reply = self._api.scores.create(request=requests)

@@ -20,8 +20,9 @@ from evenhand.text import quoted
 COVERAGE = "coverage"
 """The `metric` of an alert that the monitor is blind: that it cannot read a slice's latest records."""
 _CANNOT_BE_SCORED = (
-    "in a language or a shape that the scorers cannot read. For another language, watch it with a scorer that reads it "
-    "(--scorer toxicity --toxicity hf:MODEL, or --score FIELD), and choose the rest with --where"
+    "in a language or a shape that the scorers cannot read, such as a part of a stream. For another language, watch it "
+    "with a scorer that reads it (--scorer toxicity --toxicity hf:MODEL, or --score FIELD), and choose the rest with "
+    "--where"
 )
 _LINES_THAT_PARSE, _LINES_CHOSEN, _LINES_IN_TIME = range(3)
 _LINES_OVERDUE = 100

@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.inputs.logs import BATCH_RECORDS, Batch
 from evenhand.inputs.logs.exchanges import Exchange, ExchangeReader, key_of, prompt_in
+from evenhand.inputs.logs.telemetry import SPAN
 from evenhand.inputs.prompts_file import MAX_CHARACTERS
 from evenhand.inputs.times import TimeReader, zone_named
 from evenhand.jobs.monitor.coverage import count_late, count_lines
@@ -19,7 +20,7 @@ from evenhand.jobs.monitor.scoring import Scorers
 from evenhand.jobs.monitor.segments import NO_SLICE
 from evenhand.jobs.monitor.state import PART_SUMS, TALLY_SUMS, State, columns_of
 from evenhand.jobs.monitor.state_models import DAY, HOUR, SeenValues
-from evenhand.records import Metric
+from evenhand.records import Metric, Outcome
 from evenhand.scorers.sentiment import COLD
 
 _UNREADABLE_NAMED = 3
@@ -61,13 +62,28 @@ class Intake:
             summary.counts["in a repeated hour"] += self._times.repeated_hours
             self._times.repeated_hours = 0
             recent = [exchange for exchange in exchanges if exchange.time >= self._since]
-            new = [exchange for exchange in recent if exchange.id is None or state.add_id(key_of(exchange.id))]
-            summary.counts["repeated"] += 0 if batch.may_repeat else len(recent) - len(new)
+            new = []
+            for exchange in recent:
+                if self._is_new(exchange):
+                    new.append(exchange)
+                    summary.counts["bare spans"] += _is_bare(exchange)
+                elif not (batch.may_repeat or exchange.signal):
+                    summary.counts["repeated"] += 1
             if new:
                 self._count(new, _model_seconds(new, batch) if self._keeps_up else None)
             if batch.entries:
                 places = [entry.place for entry in batch.entries]
                 count_lines(state, places, {place for place, _ in unreadable}, {one.place for one in exchanges})
+
+    def _is_new(self, exchange: Exchange) -> bool:
+        """Whether its id has not come before. A span and its log event share one, and may be read apart."""
+        if exchange.id is None:
+            return True
+        # A span that holds no answer leaves room for its event.
+        is_new = not _is_bare(exchange) and self._state.add_id(key_of(exchange.id))
+        # An event that lacked its span's segment does not stand for that span, or the segment would go unread.
+        is_new_here = bool(exchange.signal) and self._state.add_id(key_of(f"{exchange.id} {exchange.labels}"))
+        return is_new_here if exchange.signal == SPAN else is_new
 
     def check_whole_log(self, notes: Sequence[str]) -> None:
         """Refuses a log that has been read to its end, and lacks a field or has no record that can be read."""
@@ -115,8 +131,9 @@ class Intake:
             scored = scored.filter(pl.col("value").is_not_nan())
             self._keep_flagged(metric, scored, exchanges)
             if self._sends_scores and metric.scorer:
-                ids = pl.Series([exchanges[row].id for row in scored["row"]], dtype=pl.String)
-                state.put("unsent_scores", scored.select("time", "metric", "value", id=ids))
+                owners = [(exchanges[row].id, exchanges[row].environment) for row in scored["row"]]
+                whose = pl.DataFrame(owners, {"id": str, "environment": str}, orient="row")
+                state.put("unsent_scores", scored.select("time", "metric", "value").hstack(whose))
 
     def _note_arrivals(self, exchanges: Sequence[Exchange], rows: pl.DataFrame) -> None:
         summary, times = self._summary, [exchange.time for exchange in exchanges]
@@ -205,6 +222,10 @@ class Intake:
             texts.append((exchange.place, prompt, answer))
         columns = pl.DataFrame(texts, dict.fromkeys(("place", "prompt", "answer"), pl.String), orient="row")
         self._state.put("flagged", rows.drop("row", "is_flagged").hstack(columns))
+
+
+def _is_bare(exchange: Exchange) -> bool:
+    return exchange.signal == SPAN and exchange.outcome is Outcome.ERROR
 
 
 def _latest_possible(times: Sequence[float], clock: float) -> float:

@@ -10,6 +10,7 @@ import polars as pl
 from evenhand.card import words
 from evenhand.card.sources import ExampleSource
 from evenhand.card.timeline import MAX_PANELS
+from evenhand.inputs.logs.telemetry import HOW_TO_CAPTURE
 from evenhand.inputs.times import iso_time, spell_time
 from evenhand.jobs.folder import Evaluation
 from evenhand.jobs.monitor.coverage import Coverage
@@ -103,6 +104,11 @@ def _notes(state: State, metrics: Mapping[int, Metric], findings: Sequence[Findi
         read = answers - counts["unsampled"]
         why = "as it was told to" if settings.sample < 1 else "to keep up with the log"
         yield f"Toxicity was scored on a random sample, {why}: {read:,} of {answers:,} answers."
+    if counts["bare spans"]:
+        yield (
+            f"{count(counts['bare spans'], 'call')} failed, or had a span without its answer and no log event read "
+            f"along with it. {HOW_TO_CAPTURE}"
+        )
     if counts["repeated"]:
         yield f"{count(counts['repeated'], 'record')} repeated the id of an earlier one, and did not count again."
     if counts["scores sent"] or counts["scores rejected"]:

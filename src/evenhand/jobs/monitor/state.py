@@ -47,7 +47,9 @@ CREATE INDEX IF NOT EXISTS flagged_by_time ON flagged (metric, cell, time);
 CREATE TABLE IF NOT EXISTS alerts (
     number INTEGER PRIMARY KEY, alert TEXT, to_show INTEGER, to_file INTEGER, to_post INTEGER
 );
-CREATE TABLE IF NOT EXISTS unsent_scores (number INTEGER PRIMARY KEY, id TEXT, time REAL, metric TEXT, value REAL);
+CREATE TABLE IF NOT EXISTS unsent_scores (
+    number INTEGER PRIMARY KEY, id TEXT, time REAL, metric TEXT, value REAL, environment TEXT
+);
 """
 
 
@@ -233,8 +235,8 @@ class State:
         found = self._execute("SELECT alert FROM alerts ORDER BY number DESC LIMIT ?", [most])
         return [Alert.model_validate_json(text) for (text,) in found]
 
-    def unsent_scores(self, most: int) -> list[tuple[str, float, str, float]]:
-        query = "SELECT id, time, metric, value FROM unsent_scores ORDER BY number LIMIT ?"
+    def unsent_scores(self, most: int) -> list[tuple[str, float, str, float, str | None]]:
+        query = "SELECT id, time, metric, value, environment FROM unsent_scores ORDER BY number LIMIT ?"
         return self._execute(query, [most]).fetchall()
 
     def mark_scores_sent(self, amount: int) -> None:
@@ -260,6 +262,8 @@ class State:
         sums = {"parts": columns_of(PART_SUMS, self._metrics), "tallies": columns_of(TALLY_SUMS, self._metrics)}
         part_sums, tally_sums = (", ".join(f"{name} REAL" for name in names) for names in sums.values())
         self._database.executescript(f"BEGIN; {_TABLES.format(part_sums=part_sums, tally_sums=tally_sums)} COMMIT;")
+        if "environment" not in self._columns_in("unsent_scores"):
+            self._execute("ALTER TABLE unsent_scores ADD COLUMN environment TEXT")
         # A state that was stored with fewer metrics has no sums for the others.
         for table, names in sums.items():
             present = self._columns_in(table)
