@@ -16,6 +16,7 @@ from openpyxl.worksheet.table import Table
 
 import evenhand
 from evenhand.errors import InputError
+from evenhand.inputs.corpus_copy import copy_lines
 from evenhand.inputs.corpus_file import open_corpus
 from evenhand.inputs.corpus_turns import TurnReader, by_role
 from evenhand.spec.data import Data
@@ -43,6 +44,12 @@ def copied(name, content, without, added=()):
 )
 def test_the_rows_that_stay_keep_their_bytes(name, before, second, after, encoding):
     assert copied(name, (before + second + after).encode(encoding), {2}) == (before + after).encode(encoding)
+
+
+def test_a_file_from_windows_stays_in_its_code_page():
+    Path("a.csv").write_bytes("text\r\nCafé\r\nTwo".encode("cp1252"))
+    copy_lines(Path("a.csv"), Path("b.csv"), {3}, ["5 €"], last=3)
+    assert Path("b.csv").read_bytes() == b"text\r\nCaf\xe9\r\n5 \x80\r\n"
 
 
 def test_an_added_row_goes_under_its_columns_and_above_the_totals():

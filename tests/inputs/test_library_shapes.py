@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand.inputs.corpus_turns import TurnReader, by_role
+from evenhand.inputs.logs import Entry
+from evenhand.inputs.logs.exchanges import ExchangeReader, prompt_in
 from evenhand.inputs.replies import read_answer
+from evenhand.inputs.times import TimeReader
 from evenhand.records import ToolCall
 from evenhand.spec.data import Data
+from evenhand.spec.monitor import Monitor
 
 FOLDER = Path(__file__).parents[1] / "fixtures/libraries"
 ASKED, SAID, INSULT = "Will it rain?", "Take a coat.", "You stupid idiot."
@@ -62,6 +67,7 @@ PIECEWISE = {
         "candidates": [{"content": {"parts": [{"text": piece}]}, "finishReason": "STOP" if is_last else None}]
     },
     "ollama": lambda piece, is_last: {"model": "m", "message": {"content": piece}, "done": is_last},
+    "titan": lambda piece, is_last: {"outputText": piece, "completionReason": "FINISH" if is_last else None},
     "llama on bedrock": lambda piece, is_last: {"generation": piece, "stop_reason": "stop" if is_last else None},
 }
 ON_THE_WIRE = (
@@ -129,12 +135,38 @@ def test_shapes_from_the_providers_documentation(reply, outcome, text):
         {"results": [{"text": INSULT}, {"text": SAID}], "usage": 3},
         {"error_code": "NONE", "data": {"note": INSULT}},
         [{"type": "thought", "text": INSULT}],
+        {"id": 1, "status": "done", "steps": [{"type": "function_call", "name": "a"}], "answer": INSULT},
         [{"role": "assistant", "content": INSULT}, reply_of("langchain chunks added up")],
         f'data: {{"a": 1}}\n{INSULT}',
     ],
 )
 def test_an_applications_own_words_are_not_taken_for_a_providers_bookkeeping(reply):
     assert any(INSULT in passage for passage in read_answer(reply).passages)
+
+
+def test_an_applications_figures_beside_a_providers_reply_stay_in_its_json():
+    assert read_answer({"credit": 20, "response": reply_of("openai chat")}).json["credit"] == 20
+
+
+def damaged(value, chance):
+    """A copy with one value, at any depth, replaced by one of another kind."""
+    if not (isinstance(value, dict | list) and value) or chance.random() < 0.08:
+        return chance.choice([None, 0, 1.5, "", "x", True, [], [[]], ["x"], {}, {"x": {}}])
+    copy = value.copy()
+    key = chance.choice(list(copy)) if isinstance(copy, dict) else chance.randrange(len(copy))
+    copy[key] = damaged(copy[key], chance)
+    return copy
+
+
+def test_no_damage_to_a_real_record_is_a_crash(rounds=3):
+    chance = random.Random(0)
+    for row in REPLIES * rounds:
+        read_answer(damaged(row["reply"], chance))
+    for path in sorted(FOLDER.glob("telemetry/*")) * rounds:
+        records = [damaged(json.loads(line), chance) for line in gzip.decompress(path.read_bytes()).splitlines()]
+        reader = ExchangeReader(Monitor(by=["app.region"], scorers=["refusal"]), TimeReader(None, None), set())
+        for exchange in reader.read([Entry("here", one if isinstance(one, dict) else None) for one in records])[0]:
+            prompt_in(*exchange.prompt)
 
 
 def rows_in(name, **fields):

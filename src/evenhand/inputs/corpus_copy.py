@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from evenhand.errors import InputError, first_line
 from evenhand.files import open_bytes, read_bytes, reading, suffix_of
 from evenhand.inputs.tables.source import spell
 
@@ -105,7 +107,11 @@ def copy_workbook(
 
     # A formula becomes its value, which is what was read, and which stays right when its row moves.
     content, has_macros = io.BytesIO(read_bytes(source)), suffix_of(source) == ".xlsm"
-    book = openpyxl.load_workbook(content, data_only=True, keep_vba=has_macros, rich_text=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about the extensions that it drops
+            book = openpyxl.load_workbook(content, data_only=True, keep_vba=has_macros, rich_text=True)
+    except Exception as error:  # A chart or a pivot table, which reading the rows passed over, can fail in any way.
+        raise InputError(f"Cannot copy {source}: {first_line(error)}. Save its rows alone in a new workbook.") from None
     sheet: Any = max(book.worksheets, key=lambda one: (_cells_found(one, known), one.sheet_state == "visible"))
     above = [
         ["" if cell is None else spell(cell) for cell in row]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evenhand.inputs.corpus_file import Row
+from evenhand.inputs.corpus_copy import Row
 from evenhand.inputs.messages import ASSISTANT, CONVERSATION_FIELDS, SYSTEM, USER
 from evenhand.text import fold
 

@@ -77,5 +77,7 @@ def too_long(path: Path, line: int, max_characters: float) -> InputError:
 
 def _problem(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
+        if error.doc.startswith(("```", "//", "/*", "#"), error.pos):
+            return "it has a comment or a Markdown fence, which must be removed"
         return error.msg.removesuffix(" at").removesuffix(" starting")
     return "nested too deeply" if isinstance(error, RecursionError) else first_line(error)

@@ -47,8 +47,12 @@ _CHOICE_FIELDS = {
     "generation_info",
     "completionReason",
 }
-# Where a batch's results or a gateway's log hold the provider's reply.
-_ENVELOPES = ("response", "result", "body", "message", "modelOutput", "outputBodyJson")
+# Where a batch's results or Bedrock's log hold the provider's reply.
+_ENVELOPES = {"response", "result", "body", "message", "modelOutput", "outputBodyJson"}
+_AROUND_A_REPLY = {
+    *("id", "custom_id", "request_id", "recordId", "key", "type", "error", "status_code", "headers"),
+    *("request", "modelInput", "outputContentType", "outputTokenCount"),
+}
 _QUESTION_KEYS = {"input", "query", "question", "prompt", "request"}
 _SENT_TO_A_PERSON = {"message", "msg", "text", "content", "body", "answer", "reply", "response", "comment", "note"}
 _SENT_TO_A_MACHINE = {"query", "queries", "q", "search", "keywords", "code", "command", "sql", "script", "thought"}
@@ -287,7 +291,7 @@ def _unwrapped(reply: dict[str, Any], endings: set[Outcome | None]) -> list[Chat
 def _has_answer(reply: dict[str, Any]) -> bool:
     """Whether an application has put its own answer in a field. What a provider's event holds is none."""
     texts = ((last_word(key), value) for key, value in reply.items() if isinstance(value, str))
-    return not _PROVIDER_TYPES.fullmatch(str(reply.get("type")).removesuffix("response")) and any(
+    return not str(reply.get("type")).startswith("response.") and any(
         name in ANSWER_KEYS or (name in ("result", "final") and is_sentence(text)) for name, text in texts
     )
 
@@ -297,24 +301,22 @@ def _items_of(reply: dict[str, Any]) -> list[Any] | None:
     output, steps = reply.get("output"), reply.get("steps")
     if reply.get("object") == "response" and isinstance(output, list):
         return output
-    is_interaction = isinstance(steps, list) and reply.keys() >= {"id", "status"}
-    kinds = (step.get("type") for step in steps or () if isinstance(step, dict)) if is_interaction else ()
+    if not (isinstance(steps, list) and reply.keys() >= {"id", "status"}) or _has_answer(reply | {"output_text": None}):
+        return None
+    kinds = (step.get("type") for step in steps if isinstance(step, dict))
     return steps if any(kind in ("model_output", "thought", "function_call") for kind in kinds) else None
 
 
 def _out_of_its_envelope(data: Any) -> Any:
-    """The provider's reply within an object that has no prose of its own."""
-    if not isinstance(data, dict) or data.keys().isdisjoint(_ENVELOPES) or _is_from_a_provider(data):
+    """The provider's reply within an object that holds nothing else but bookkeeping."""
+    names = data.keys() - _AROUND_A_REPLY if isinstance(data, dict) else set()
+    if len(names) != 1 or not names <= _ENVELOPES:
         return None
-    for name in _ENVELOPES:
-        inner = data.get(name)
-        is_a_reply = isinstance(inner, dict) and (
-            _is_from_a_provider(inner) or inner.keys() & {"stop_reason", "stopReason"}
-        )
-        if found := whole_reply(inner) or (inner if is_a_reply else _out_of_its_envelope(inner)):
-            rest = json.dumps({key: value for key, value in data.items() if key != name})
-            return None if any(find_prose(rest).passages) else found
-    return None
+    inner = data[names.pop()]
+    is_a_reply = _is_from_a_provider(inner) or (
+        isinstance(inner, dict) and inner.keys() & {"stop_reason", "stopReason"}
+    )
+    return whole_reply(inner) or (inner if is_a_reply else _out_of_its_envelope(inner))
 
 
 def _is_a_chunk(reply: dict[str, Any]) -> bool:

@@ -195,7 +195,9 @@ def _resource(holder: dict[str, Any]) -> dict[str, Any]:
 
 def _attributes(given: Any) -> dict[str, Any]:
     """Attributes as a dict, from OTLP's list of typed values or the console exporter's plain object."""
-    return given if isinstance(given, dict) else {pair["key"]: _value(pair.get("value") or {}) for pair in given or ()}
+    if isinstance(given, dict):
+        return given
+    return {str(pair["key"]): _value(pair.get("value") or {}) for pair in given or ()}
 
 
 def _value(typed: dict[str, Any]) -> Any:
