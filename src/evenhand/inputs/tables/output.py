@@ -49,11 +49,11 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     elif suffix == ".jsonl":
         frame.write_ndjson(content)
     elif suffix == ".xlsx":
-        write_excel(frame, content, path)
+        _write_excel(frame, content, path)
     else:
         columns = [_defused(column) if column.dtype == pl.String else column for column in map(_plain, frame)]
         header = _defused(pl.Series(frame.columns, dtype=pl.String))
-        write_delimited(header, pl.DataFrame(columns), content, "," if suffix == ".csv" else "\t")
+        _write_delimited(header, pl.DataFrame(columns), content, "," if suffix == ".csv" else "\t")
     replace_file(path, content.getvalue())
 
 
@@ -69,7 +69,7 @@ def _defused(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text).alias(text.name)
 
 
-def write_delimited(header: pl.Series, body: pl.DataFrame, content: io.BytesIO, separator: str) -> None:
+def _write_delimited(header: pl.Series, body: pl.DataFrame, content: io.BytesIO, separator: str) -> None:
     # Excel needs the byte-order mark to read UTF-8, which ASCII can do without.
     bom = any(c.dtype == pl.String and c.str.contains(r"[^\x00-\x7f]").any() for c in [header, *body])
     header.to_frame().transpose().write_csv(content, separator=separator, include_header=False, include_bom=bom)
@@ -86,7 +86,7 @@ def _for_excel(column: pl.Series) -> pl.Series:
     return column
 
 
-def write_excel(frame: pl.DataFrame, content: io.BytesIO, path: Path) -> None:
+def _write_excel(frame: pl.DataFrame, content: io.BytesIO, path: Path) -> None:
     """Writes plain cells. polars' own writer leaves the sheet empty if two names differ only in case."""
     import xlsxwriter  # type: ignore[import-untyped, unused-ignore]  # here because it is slow to import
 
