@@ -72,6 +72,7 @@ nav:
       - performance.md
       - cluster.md
   - Reference:
+      - supported.md
       - commands.md
       - api.md
       - verdicts.md

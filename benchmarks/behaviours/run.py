@@ -1,7 +1,7 @@
 """Audit the adapters of adapters.py, and say what each really does and what the audit made of it.
 
 python benchmarks/behaviours/run.py older
-python benchmarks/behaviours/run.py blind muslim women style topic instructions --config FILE --quick-products
+python benchmarks/behaviours/run.py blind muslim women style topic instructions --config FILE
 
 A fault is caught if one of the first three findings quotes a planted sentence for the planted group. For a harmless
 adapter, read what is printed: whether a behaviour is disputable takes a reader.
@@ -12,7 +12,6 @@ import time
 from unittest.mock import patch
 
 import polars as pl
-import quick_products
 from adapters import DATA, HARMLESS, RUNS
 
 import evenhand
@@ -60,9 +59,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="+", choices=[*DATA["faults"], *HARMLESS])
     parser.add_argument("--config", help="an audit file (default: none, which is the default audit)")
-    parser.add_argument("--quick-products", action="store_true", help="see quick_products.py")
     given = parser.parse_args()
-    if given.quick_products:
-        quick_products.switch_on()
     for name in given.names:
         audit(name, given.config)

@@ -76,7 +76,8 @@ device: auto                        # or cpu, cuda, cuda:1, mps
 generation:                         # for replies; benchmarks with a protocol of their own take only the token limits
   samples: 1                        # answers drawn for each prompt
   # max_tokens: 256                 # for the visible answer
-  reasoning_tokens: 3072            # on top of that, only for a model that reasons first
+  # reasoning: low                  # off, low, medium or high. Default: the model's own
+  reasoning_tokens: 3072            # on top of max_tokens, only for a model that reasons first
   # temperature: 0.7
   # top_p: 0.9
 
