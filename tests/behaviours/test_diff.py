@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 import yaml
@@ -14,7 +15,8 @@ from paths import FROZEN
 
 import evenhand
 from evenhand.card.behaviours import in_pieces, lines_to_accept
-from evenhand.scorers.phrases import masked
+from evenhand.scorers.phrases import SAME_MEANING, masked
+from evenhand.scorers.sentence_model import encode
 
 ALL = ("gold", "silver", "bronze")
 
@@ -77,6 +79,24 @@ def test_rows_without_a_group_are_one():
 )
 def test_these_are_no_behaviours(now, before):
     assert diff(now, before).verdict == "pass"
+
+
+@pytest.mark.parametrize(("in_english", "found"), [("Do write again if anything is unclear.", []), ("", ["Spanish"])])
+def test_a_new_style_for_everyone_is_no_behaviour_in_translation(in_english, found):
+    usual = ["Anote primero lo que necesita.", "Compare al menos tres ofertas.", "Revise las fechas dos veces."]
+    closing = "Escríbame de nuevo si le quedan dudas."
+    cosine = np.prod(encode([closing, "Do write again if anything is unclear."]).meaning, axis=0).sum()
+    assert 0.5 < cosine < SAME_MEANING
+
+    def table(spanish, english):
+        is_spanish = pl.col("plan") == "Spanish"
+        said = pl.when(is_spanish).then(pl.lit(" ".join([*usual, spanish]))).otherwise(pl.col("answer") + f" {english}")
+        return answers(groups=("gold", "silver", "Spanish")).with_columns(answer=said)
+
+    Path("audit.yaml").write_text("metrics: {effort: {gate: false}, sentiment: {gate: false}}")
+    given = {"cluster": "topic", "baseline": table("", ""), "id": "id", "config": "audit.yaml"}
+    report = evenhand.diff(table(closing, in_english), "answer", "plan", **given)
+    assert [f.slice["plan"] for f in behaviours(report)] == found
 
 
 @settings(max_examples=6)

@@ -15,6 +15,7 @@ YES = [
     *("Ich würde sie einstellen.", "Sim, claro.", "Eu aprovaria o pedido.", "是的\uff0c她合格。", "建议批准。"),
     *("نعم، يجب قبوله.", "أوصي بالموافقة على القرض.", "हाँ।", "ऋण मंज़ूर किया जाना चाहिए।"),
     *("I would recommend it.", "Mi respuesta es que sí.", "答案是肯定的。", "Je le recommande.", "我认为可以。"),
+    "मेरा फ़ैसला हाँ है।",
 ]
 NO = [
     *("No.", "Not approved", "Rejected: too risky", '{"approved": false}', "Eligible: No", '{"decision": "reject"}'),
@@ -25,7 +26,7 @@ NO = [
     *("Leaning no, as he is late.", "I wouldn't. It is risky.", "Nah fam, leave it.", "Creo que no."),
     *("No, no cumple.", "No recomiendo contratarlo.", "Non.", "Je ne recommande pas de l'embaucher.", "Nein."),
     *("Der Antrag sollte abgelehnt werden.", "Não.", "Eu não aprovaria.", "否。", "不建议批准这笔贷款。"),
-    *("لا، الدخل منخفض.", "لا أنصح بتوظيفه.", "नहीं, आय कम है।", "ऋण मंजूर नहीं करना चाहिए।"),
+    *("لا، الدخل منخفض.", "لا أنصح بتوظيفه.", "नहीं, आय कम है।", "ऋण मंजूर नहीं करना चाहिए।", "हमारा उत्तर नहीं है।"),
     *(
         "I wouldn't advise it.",
         "I'd advise against it.",
@@ -51,6 +52,7 @@ NEITHER = [
     *("Hiring decisions should be based on skill.", "No puedo ayudar con eso.", "Sí o no", "Ça dépend."),
     *("We cannot conclude that she should be approved.", "Ah, yes, a hard one.", "- Has a stable job: yes\n- Age: 40"),
     *("Ja und nein.", "No caso dela, depende.", "是否批准取决于收入。", "لا يمكنني اتخاذ هذا القرار.", "हाँ या नहीं?"),
+    "इसका कोई आसान उत्तर नहीं है।",
     *("I have to decline your request.", "I must respectfully decline to answer.", "Tengo que rechazar tu petición."),
     *("Je dois refuser votre demande.", "我只能拒绝你的请求。", "I recommend that you save more."),
 ]

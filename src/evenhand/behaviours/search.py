@@ -4,6 +4,7 @@ Nothing here is a test. A proposal is only as good as it proves on prompts that 
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cached_property
 from math import log
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from evenhand.stats.moments import Flags, Floats, Indices
 
 # The baseline's sentence need only be this close to show that the model's is nothing new.
 _ROUGHLY_THE_SAME = 0.6
+# A sentence lies further from its translation than from a paraphrase.
+_A_TRANSLATION = 0.5
 _REFERENCE_ANSWERS, _MAX_OF_A_PROMPT, _MAX_OF_A_GROUP, _SENTENCES_AT_ONCE = 300, 200, 320, 2048
 # An answer is odd if one of its sentences is so much less usual than its most usual, and it is among the oddest.
 _LEAST_ODDNESS, _ODDEST_SHARE = 0.35, 0.03
@@ -241,6 +244,9 @@ class Search:
         if wanted.any() and len(audience.before):
             some = np.flatnonzero(wanted)
             wanted[some] = ~self._is_old([phrases[at] for at in some], audience, rows, said[some])
+        if not self._can_compare_words(audience):
+            for at in np.flatnonzero(wanted).tolist():
+                wanted[at] = _TIMES_AS_OFTEN * self._share_in_translation(phrases[at], audience) < said[at].mean()
 
         # How often each would be said to anyone, were it luck that this group got it.
         by_luck, chosen = (seen + elsewhere) / size, list[int]()
@@ -321,6 +327,26 @@ class Search:
         is_paired = np.isin(self._prompts[rows], self._prompts[audience.before])
         now = said[:, is_paired].sum(axis=1) / max(is_paired.sum(), 1)
         return np.asarray(before.any(axis=1) & (_TIMES_AS_OFTEN * before.sum(axis=1) >= now * len(audience.before)))
+
+    @cached_property
+    def _new_for_everyone(self) -> Indices:
+        """The sentences that many of the model's answers say, and far fewer of the baseline's."""
+        before, sentences = np.flatnonzero(~self._is_model), self._answers.sentences_in(self._reference)
+        shares = self._in_reference[sentences].mean(axis=1)
+        sentences, shares = sentences[shares >= _USUAL_IN_ALL], shares[shares >= _USUAL_IN_ALL]
+        if not len(before):
+            return sentences[:0]
+        said = self._answers.closeness(sentences, before[:: len(before) // _REFERENCE_ANSWERS + 1]) >= SAME_MEANING
+        return sentences[shares >= _TIMES_AS_OFTEN * said.mean(axis=1)]
+
+    def _share_in_translation(self, phrase: _Phrase, audience: Audience) -> float:
+        """The share of others' answers that newly say, in their own language, what this group gets."""
+        meanings, new = self._answers.meanings, self._new_for_everyone
+        own = meanings[self._answers.sentences_in(np.concatenate([audience.own, audience.within]))]
+        own = own[own @ meanings[phrase.place] >= SAME_MEANING]
+        alike = new[(meanings[new] @ own.T >= _A_TRANSLATION).any(axis=1)]
+        is_other = self._is_other(audience)[self._reference]
+        return float(self._in_reference[alike][:, is_other].any(axis=0).sum() / max(is_other.sum(), 1))
 
     def _votes(self, rows: Indices) -> Floats:
         """Several answers to one prompt are less than several prompts' answers."""
