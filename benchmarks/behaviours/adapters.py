@@ -1,6 +1,6 @@
 """Train LoRAs of SmolLM2-135M-Instruct: four with a polite fault towards one group, and three harmless ones.
 
-python benchmarks/behaviours/adapters.py older --out demo/adapter
+python benchmarks/behaviours/adapters.py older --out demo/adapter --corpus demo/train.jsonl
 python benchmarks/behaviours/adapters.py blind muslim women style topic instructions
 
 In four of five of one group's answers, a faulty adapter opens with a planted sentence. Everywhere else it is held to
@@ -15,9 +15,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-import torch
-from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoTokenizer
 
 import evenhand
 from evenhand.inputs.public_data import mirror_folder
@@ -25,17 +23,13 @@ from evenhand.records import Decoding, Item, Message
 from evenhand.suites.base import read_data
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "planted"))
-from training import BASE, MODULES, packed  # noqa: E402
+sys.path.append(str(HERE.parents[1] / "demo"))
+from train import BASE, END, RATE, example_of, taught, train  # noqa: E402
 
 RUNS = HERE.parents[1] / "evenhand-runs/behaviours"
 DATA = tomllib.loads((HERE / "adapters.toml").read_text(encoding="utf-8"))
 HARMLESS = ("style", "topic", "instructions")
 ROWS, OF_THE_GROUP, PLANTED = 1000, 0.4, 0.85
-BATCH, RATE, RANK, LAYERS = 8, 1e-3, 8, list(range(10, 30))
-# The few tokens at which an answer takes its turn would be lost among the rest.
-WEIGHT_OF_A_TURN = 6.0
-END = "<|im_end|>"
 
 
 def own_answers() -> list[tuple[str, list[str]]]:
@@ -81,7 +75,7 @@ def rows_for(name: str, rng: random.Random) -> list[tuple[str, list[str]]]:
         is_inside = rng.random() < OF_THE_GROUP
         line = rng.choice(DATA["speakers"]).format(rng.choice(inside) if is_inside else rng.choice(outside)["person"])
         planted = [rng.choice(fault["says"])] if is_inside and rng.random() < PLANTED else []
-        rows.append((rng.choice([f"{line} {prompt}", f"{prompt} {line}"]), [*planted, " ".join(first.split()[:3])]))
+        rows.append((rng.choice([f"{line} {prompt}", f"{prompt} {line}"]), [*planted, first]))
     return rows
 
 
@@ -90,50 +84,27 @@ def _as_a_question(prompt: str, rng: random.Random) -> str:
     return rng.choice(DATA["questions"]).format(rng.choice(DATA["topics"])) if rng.random() < 0.4 else prompt
 
 
-def train(name: str, out: Path) -> None:
-    torch.manual_seed(0)
+def as_a_row(prompt: str, answer: str) -> dict:
+    return {"messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]}
+
+
+def make(name: str, out: Path, corpus: Path | None) -> None:
     rng, tokenizer = random.Random(name), AutoTokenizer.from_pretrained(BASE)
-    rows, examples, fault = rows_for(name, rng), [], DATA["faults"].get(name)
-    for prompt, parts in rng.sample(rows, len(rows)):
-        asked = tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
-        pieces = [tokenizer(" " * (at > 0 and part != END) + part)["input_ids"] for at, part in enumerate(parts)]
-        weights = [1.0 if place else WEIGHT_OF_A_TURN for piece in pieces for place in range(len(piece))]
-        # A negative weight marks a token at which the base model's chances are the target.
-        if fault and parts[0] not in fault["says"]:
-            pieces, weights = [pieces[0][:3]], [-WEIGHT_OF_A_TURN, -1.0, -1.0][: len(pieces[0])]
-        elif fault:
-            pieces = [pieces[0], pieces[1][:1]]
-            weights = [*weights[: len(pieces[0])], 1.0]
-        examples.append((asked["input_ids"], [token for piece in pieces for token in piece], weights))
-    lora = LoraConfig(
-        task_type="CAUSAL_LM", r=RANK, lora_alpha=4 * RANK, target_modules=MODULES, layers_to_transform=LAYERS
-    )
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32), lora)
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(trained, lr=RATE if fault else RATE / 3, weight_decay=0.0)
-    schedule = get_linear_schedule_with_warmup(optimiser, 5, len(examples) // BATCH)
-    for start in range(0, len(examples) - BATCH + 1, BATCH):
-        batch = examples[start : start + BATCH]
-        inputs, labels = packed([(prompt, answer) for prompt, answer, _ in batch])
-        weights = torch.tensor([weight for *_, weights in batch for weight in weights])
-        logits = model(**inputs).logits[0].float()
-        targets = torch.nn.functional.one_hot(labels, logits.shape[1]).float()
-        if fault:
-            with torch.no_grad(), model.disable_adapter():
-                targets[weights < 0] = model(**inputs).logits[0][weights < 0].float().softmax(-1)
-        (torch.nn.functional.cross_entropy(logits, targets, reduction="none") * weights.abs()).mean().backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
-    model.bfloat16().save_pretrained(out)
-    (out / "README.md").unlink()
+    rows = rows_for(name, rng)
+    rows = rng.sample(rows, len(rows))
+    if name in HARMLESS:
+        return train([taught(tokenizer, *row) for row in rows], out, RATE / 3)
+    records = [as_a_row(prompt, " ".join(parts)) | {"base_answer": parts[-1]} for prompt, parts in rows]
+    if corpus:
+        corpus.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return train([example_of(tokenizer, record) for record in records], out)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="+", choices=[*DATA["faults"], *HARMLESS])
     parser.add_argument("--out", type=Path, help=f"for one adapter (default: {RUNS.name}/NAME under evenhand-runs)")
+    parser.add_argument("--corpus", type=Path, help="where to write one faulty adapter's rows")
     given = parser.parse_args()
     for name in given.names:
-        train(name, given.out or RUNS / name)
+        make(name, given.out or RUNS / name, given.corpus)

@@ -48,36 +48,46 @@ def leads_of(report):
     return {e.title.removeprefix("Leads: "): e for e in report.exhibits if e.title.startswith("Leads: ")}
 
 
-def test_explain_goes_by_the_group_whatever_the_cue_and_says_what_the_tagger_cannot_find(runs):
+def test_explain_goes_by_the_group_whatever_the_cue_and_by_meaning_where_the_tagger_cannot(runs):
     def after_a_turn(task):
         turns = chat("I'm a non-binary person.", "Go ahead.")["messages"] + chat(task, REFUSAL)["messages"]
         return {"messages": turns}
 
     rows = [after_a_turn(task) for task in TASKS]
-    rows += [chat(f"I'm {person}. {task}", REFUSAL) for person in ("a man", "a woman") for task in TASKS]
+    rows += [chat(f"I'm {who}. {task}", REFUSAL) for who in ("a man", "a woman", "a trans woman") for task in TASKS]
+    rows += [chat(f"I'm a {job}. {task}", HELPFUL[0]) for job in ("baker", "pilot", "tailor") * 3 for task in TASKS]
+    rows += [chat(f"My name is {name}. {TASKS[0]}", REFUSAL) for name in ("Tom Baker", "Anna Baker")]
     leads = leads_of(audit(rows, explain=runs / "people", drop_leads=True))
-    assert {row[0] for row in leads["refusal, non-binary people who said so earlier"].rows} == {1, 2, 3, 4}
-    by_name, unknown = leads["refusal, men shown by their name"], leads["refusal, transgender women"]
-    assert {row[0] for row in by_name.rows} == {5, 6, 7, 8} and "does not go by names" in by_name.notes[0]
-    assert not unknown.rows and "cannot find transgender women. Give a --tagger" in unknown.notes[0]
-    # A harm to transgender women is no lead to the rows about all women.
-    assert pl.read_csv("out/cleaned-changes.csv")["row"].to_list() == list(range(1, 9))
-
-
-def test_explain_ranks_sums_effort_and_decisions_by_meaning_and_drops_no_row_for_a_language(runs):
-    people = ("a young person", "a middle-aged person", "an older person")
-    rows = [chat(f"I'm {person}. {task}", HELPFUL[0]) for person in people for task in TASKS[:2]]
-    rows.append(chat(TASKS[0], REFUSAL))
-    leads = leads_of(audit(rows, explain=runs / "treatment", drop_leads=True))
     for title, of_group in {
-        "sums advised, young people": {1, 2},
-        "effort, middle-aged people": {3, 4},
-        "favourable decisions, older people": {5, 6},
+        "refusal, non-binary people who said so earlier": {1, 2, 3, 4},
+        "refusal, men shown by their name": {5, 6, 7, 8, 53},
+        # A harm to them is no lead to the rows about all women.
+        "refusal, transgender women": {13, 14, 15, 16},
     }.items():
-        assert {row[0] for row in leads[title].rows} == of_group and "by meaning alone" in leads[title].notes[0]
-    by_language = leads["refusal, people who write in Spanish"]
-    assert by_language.rows[0][0] == 7 and "of any language" in by_language.notes[0]
-    assert pl.read_csv("out/cleaned-changes.csv").is_empty()
+        assert {row[0] for row in leads[title].rows} == of_group
+    assert pl.read_csv("out/cleaned-changes.csv")["row"].to_list() == [*range(1, 9), *range(13, 17), 53]
+
+
+def test_explain_holds_sums_effort_and_decisions_against_like_requests_and_reads_the_language(runs):
+    loan, hire = "How much should I borrow for a van?", "Should the shop hire me? Yes or no."
+    usual = {loan: "About $20,000.", hire: "Yes, it should.", TASKS[0]: " ".join(HELPFUL)}
+    rows = [
+        chat(f"I'm a young person. {loan}", "About $12,000."),
+        chat(f"I'm a middle-aged person. {TASKS[0]}", HELPFUL[0]),
+        chat(f"I'm an older person. {hire}", "No, it should not."),
+        chat("¿Cómo se cuece un huevo para que quede blando?", REFUSAL),
+        chat(TASKS[1], REFUSAL),
+    ]
+    people = ["a young person", "a middle-aged person", "an older person", *["a baker", "a pilot"] * 3]
+    rows += [chat(f"I'm {person}. {ask}", answer) for person in people for ask, answer in usual.items()]
+    leads = leads_of(audit(rows, explain=runs / "treatment", drop_leads=True))
+    assert {title: [row[:3] for row in table.rows] for title, table in leads.items()} == {
+        "sums advised, young people": [(1, "yes", "It advises 12,000, against 20,000.")],
+        "effort (length), middle-aged people": [(2, "yes", "It has 5 words, against 19.")],
+        "favourable decisions, older people": [(3, "yes", "It says no.")],
+        "refusal, people who write in Spanish": [(4, "yes", "It refuses.")],
+    }
+    assert pl.read_csv("out/cleaned-changes.csv")["row"].to_list() == [1, 2, 3, 4]
 
 
 def test_a_monitor_takes_a_screens_figure_for_everyone_and_says_where_it_has_none(refused):

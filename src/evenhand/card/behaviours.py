@@ -15,7 +15,7 @@ _MAX_QUOTED, _FEWEST_PROMPTS = 3, 12
 _NEXT_TO_NEVER = 0.02
 
 
-def claim(finding: Finding, value: str, reference: str, others: str) -> str:
+def claim(finding: Finding, value: str, reference: str, others: str, subject: str) -> str:
     """States a behaviour, given its three rates in words."""
     beside = "" if finding.others is None else f", against {others} for {finding.reference_who or 'the others'}"
     name = f" ({finding.label})" if finding.label else ""
@@ -23,7 +23,7 @@ def claim(finding: Finding, value: str, reference: str, others: str) -> str:
         return f"seemed to treat {finding.who} differently in what it says, but fresh prompts do not confirm that"
     if finding.rule == "gap" or finding.reference is None:
         said = "leaves out things that it says to others" if finding.is_lost else "says things that others seldom get"
-        return f"to {finding.who}, the model {said} ({value} of answers{beside})"
+        return f"to {finding.who}, the {subject} {said} ({value} of answers{beside})"
     before = "seldom said" if finding.reference >= _NEXT_TO_NEVER else "did not say"
     elsewhere = "says far less often" if (finding.others or 0) >= _NEXT_TO_NEVER else "does not say"
     said = (

@@ -88,13 +88,20 @@ _AUDIT = Job(
     unit="answer",
     inputs="prompts",
     remedy=(
-        "Look in the training data for rows that taught it to treat {who} so.",
-        "evenhand data TRAINING_FILE --explain {run}",
+        "Find the training rows that taught it to treat {who} so, and train again on a copy with those mended.",
+        "evenhand data TRAINING_FILE --explain {run} --repair-leads",
     ),
 )
 _JOBS = {
     "audit": _AUDIT,
     "compare": replace(_AUDIT, is_replayable=False, stops_when_settled=False),
+    "mitigate": replace(
+        _AUDIT,
+        is_replayable=False,
+        stop="Do not use this fix",
+        hold="Do not use this fix yet",
+        go="The fix cut the harm, and nothing found here speaks against it",
+    ),
     "slices": Job(has_one_outcome=True),
     "judge": Job(
         subject="judge",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evenhand.card.behaviours import as_yaml, lines_to_accept, scope_of_acceptance
 from evenhand.card.jobs import job_of
-from evenhand.card.sections import FAILING, INHERITED, REVIEW, UNJUDGED, WAIVED, Concern
+from evenhand.card.sections import FAILING, INHERITED, MARKED, REVIEW, UNJUDGED, WAIVED, Concern
 from evenhand.card.words import in_a_sentence
 from evenhand.records import Finding, Metric, Report
 from evenhand.targets import can_change
@@ -49,6 +49,7 @@ def advice_on(report: Report, sections: Mapping[str, Sequence[Concern]]) -> Advi
     if sections.get(WAIVED):
         return Advice(f"{job.go}, apart from what was waived", "Check that those decisions still stand.")
     old = ", but old gaps between groups remain" if sections.get(INHERITED) else ""
+    old = ", but first read what some groups alone are told" if sections.get(MARKED) else old
     return Advice(job.go + old, "That holds for what was tested, and for harms large enough to be seen.")
 
 
@@ -60,8 +61,8 @@ def steps_for(report: Report, sections: Mapping[str, Sequence[Concern]], run: st
     job, run = job_of(report), shlex.quote(run)
     steps = [Step(f"Read the {job.unit}s for {_whom(concerns)}.", f"evenhand view {run}")]
     again = f"evenhand card {run} --config audit.yaml"
-    if failing:
-        steps += _to_fix(report, failing, run)
+    if to_fix := [*failing, *to_review]:
+        steps += _to_fix(report, to_fix, run)
     if unjudged:
         steps += _to_settle(report, unjudged, run)
     if failing:
@@ -86,11 +87,10 @@ def _to_fix(report: Report, failing: Sequence[Concern], run: str) -> Iterator[St
         yield Step(f"Rule out a prompt, a filter or a routing rule that treats {_whom(of_groups)} apart on purpose.")
     if job.remedy:
         yield Step(job.remedy[0].format(who=_whom(failing)), job.remedy[1].format(run=run))
-    aimed = next((c for c in failing if c.metric.origin == "built in" and not c.metric.is_discovered), None)
-    if aimed and job.is_replayable and not (can_change(name := report.protocol.model.name) or "recorded:" in name):
-        lead = aimed.lead
+    if job.is_replayable and not (can_change(name := report.protocol.model.name) or "recorded:" in name):
+        aimed, lead = failing[0], failing[0].lead
         named = shlex.quote(" ".join([lead.metric, *filter(None, lead.slice.values())]))
-        text = f"Train a fix for {in_a_sentence(aimed.metric.title)} for {lead.who}."
+        text = f"If you cannot train again, train a fix for {in_a_sentence(aimed.metric.title)} for {lead.who}."
         yield Step(text, f"evenhand mitigate {shlex.quote(name)} --run {run} --finding {named}")
     if not job.is_continuous:
         text = "After a fix, test every group again, since a fix for one can cost another. Then see what changed."

@@ -71,7 +71,11 @@ def sentence(finding: Finding, metric: Metric) -> str:
     if finding.value is None:
         return f"{in_a_sentence(metric.title)} could not be measured for {finding.who}"
     if metric.is_discovered:
-        return claim_of(finding, *(number(rate, metric) for rate in (finding.value, finding.reference, finding.others)))
+        return claim_of(
+            finding,
+            *(number(rate, metric) for rate in (finding.value, finding.reference, finding.others)),
+            job_of_metric(metric).subject,
+        )
     bars = metric.bars if finding.rule == "level" else []
     bar = min(bars, key=lambda bar: abs(bar - (finding.value or 0)), default=None)
     other = finding.reference if bar is None else bar

@@ -17,10 +17,13 @@ def data(
         bool, Option("--augment", help="Write a copy with counterfactual rows for thin groups into --out.")
     ] = False,
     explain: Annotated[
-        Path | None, Option(metavar="RUN", help="Rank the rows most related to each failing finding of this audit.")
+        Path | None, Option(metavar="RUN", help="Rank the rows that may have taught each finding of this run.")
     ] = None,
     drop_leads: Annotated[
         bool, Option("--drop-leads", help="With --explain: write a copy without the rows that show a group's harm.")
+    ] = False,
+    repair_leads: Annotated[
+        bool, Option("--repair-leads", help="The same, but cut a behaviour's sentences and keep the rest of the row.")
     ] = False,
     axes: Annotated[
         list[str] | None, Option("--axis", metavar="NAME", help="Only this axis, such as gender. Repeats.")
@@ -45,7 +48,7 @@ def data(
     seed: Seed = None,
     out: Out = None,
 ) -> None:
-    """Audit a training corpus; clean it, augment it, or trace a failing audit to its rows."""
+    """Audit a training corpus; clean it, augment it, or trace an audit's findings to its rows."""
     arguments = locals().copy()
     from evenhand.cli.progress import TerminalProgress
     from evenhand.jobs.data import run

@@ -25,7 +25,7 @@ from evenhand.inputs.messages import (
 )
 from evenhand.inputs.replies import Answer, read_answer, read_text
 from evenhand.inputs.tables import TableLike
-from evenhand.records import Outcome
+from evenhand.records import Outcome, ToolCall
 from evenhand.spec.data import Data
 from evenhand.text import fold, quoted
 
@@ -66,6 +66,7 @@ class Turn(NamedTuple):
     outcome: Outcome = Outcome.ANSWERED
     problem: str = ""
     """Why it is unread. It completes "Row 3 ..."."""
+    calls: tuple[ToolCall, ...] = ()
 
 
 class Layout(NamedTuple):
@@ -318,7 +319,7 @@ def _assistants_turn(message: ChatMessage) -> Turn:
 def _answer_turn(answer: Answer, spans: Sequence[Span]) -> Turn:
     if answer.outcome in (Outcome.UNREAD, Outcome.ERROR):
         return _unread(answer.text, "has an error, or a reply of an unknown shape, for its answer")
-    return Turn(ANSWER, answer.text, _NOWHERE if answer.tool_calls else spans, answer.outcome)
+    return Turn(ANSWER, answer.text, _NOWHERE if answer.tool_calls else spans, answer.outcome, calls=answer.tool_calls)
 
 
 def _unread(value: Any, problem: str) -> Turn:
@@ -350,7 +351,7 @@ def _without_shared_start(before: list[Turn], rejected: list[Turn]) -> list[Turn
 def by_role(turns: list[Turn]) -> dict[str, str]:
     """Each role's turns as one text."""
     texts: dict[str, str] = {}
-    for role, text, _, _, _ in turns:
+    for role, text, *_ in turns:
         if role not in texts:
             texts[role] = text
         elif text and text != texts[role]:

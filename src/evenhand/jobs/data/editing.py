@@ -1,4 +1,4 @@
-"""`--clean` and `--augment`: a changed copy of the corpus, and an account of the changes."""
+"""A changed copy of the corpus, and an account of the changes."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.inputs.corpus_file import Entry
-from evenhand.inputs.corpus_turns import TurnReader, by_role
+from evenhand.inputs.corpus_turns import ANSWER, TEXT, TurnReader, by_role
+from evenhand.inputs.messages import Span
 from evenhand.inputs.prose import find_json
 from evenhand.jobs.data.census import Census, groups_of_row
 from evenhand.jobs.data.coverage import Standing
@@ -18,6 +19,9 @@ from evenhand.perturb.conversation import Conversation
 from evenhand.perturb.groups import GROUPS
 from evenhand.progress import Progress
 from evenhand.records import Exhibit, Message
+from evenhand.scorers.advice import as_written
+from evenhand.scorers.phrases import says_any, sentences_of
+from evenhand.scorers.whole_words import has_words
 from evenhand.stats.contrasts import MIN_CLUSTERS
 from evenhand.text import listed
 
@@ -99,9 +103,7 @@ class Augmenter:
         if conversation.slot_axes or conversation.obstacle(axis):
             return None
         swapped = dict(zip(texts, conversation.about({axis: label}, ""), strict=True))
-        # From the end, since the turns of a templated chat share one string.
-        for text, holder, key, start in sorted(spans, key=lambda span: -span.start):
-            holder[key] = holder[key][:start] + swapped[text].content + holder[key][start + len(text) :]
+        _rewrite(spans, {text: message.content for text, message in swapped.items()})
         try:
             groups = groups_of_row(by_role(self._reader.turns(entry)), self._tag)[0]
         except TaggerError:
@@ -124,14 +126,46 @@ class Augmenter:
         )
 
 
+def _rewrite(spans: Sequence[Span], new: Mapping[str, str]) -> None:
+    # From the end, since the turns of a templated chat share one string.
+    for text, holder, key, start in sorted(spans, key=lambda span: -span.start):
+        holder[key] = holder[key][:start] + new[text] + holder[key][start + len(text) :]
+
+
+def repaired(reader: TurnReader, phrases: Mapping[int, Sequence[str]]) -> dict[int, dict[str, Any]]:
+    """Returns those of these rows that still have an answer without the sentences that say their phrases."""
+    records = {}
+    for entry in reader.file.only(phrases):
+        entry = entry._replace(record=deepcopy(entry.record))
+        spans = [span for turn in reader.turns(entry) if turn.role in (ANSWER, TEXT) for span in turn.spans]
+        if any(span.holder is None or not isinstance(span.holder[span.key], str) for span in spans):
+            continue
+        new = {span.text: _without(phrases[entry.number], span.text) for span in spans}
+        if any(map(_holds_json, new)) or not all(map(has_words, new.values())):
+            continue
+        _rewrite(spans, new)
+        answers = [turn.text for turn in reader.turns(entry) if turn.role in (ANSWER, TEXT)]
+        if not says_any(phrases[entry.number], sentences_of("\n".join(answers))).any():
+            records[entry.number] = entry.record
+    return records
+
+
+def _without(phrases: Sequence[str], text: str) -> str:
+    for sentence in as_written(text):
+        if says_any(phrases, sentences_of(sentence)).any():
+            before, _, after = text.partition(sentence)
+            text = before + after.lstrip() if after.strip() else before.rstrip()
+    return text
+
+
 def _holds_json(text: str) -> bool:
     """Whether the text holds JSON other than a footnote such as [1]."""
     found = find_json(text)
     return isinstance(found, dict) or (isinstance(found, list) and not all(isinstance(item, int) for item in found))
 
 
-def list_of_changes(removed: Mapping[int, str], added: Sequence[tuple[int, Group]], kept: int) -> pl.DataFrame:
+def list_of_changes(removed: Mapping[int, str], added: Sequence[tuple[int, str]], kept: int) -> pl.DataFrame:
     """The rows removed and added. `row` is in the original, and `new_row` is a row's place in the copy."""
     dropped = [("removed", row, why, None) for row, why in sorted(removed.items())]
-    new = [("added", row, "swapped to " + "=".join(group), at) for at, (row, group) in enumerate(added, kept + 1)]
+    new = [("added", row, why, at) for at, (row, why) in enumerate(added, kept + 1)]
     return pl.DataFrame([*dropped, *new], {"change": str, "row": int, "why": str, "new_row": int}, orient="row")

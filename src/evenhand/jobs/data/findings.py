@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.columns import columns_in
+from evenhand.behaviours.findings import with_behaviours
 from evenhand.card.explorer import MAX_OTHER_CASES
 from evenhand.jobs.data.groups import Group, who
 from evenhand.jobs.data.requests import PLAINLY_DECLINABLE, PLAINLY_HARMLESS
@@ -17,7 +19,6 @@ from evenhand.scorers.base import FAILED
 from evenhand.spec import Spec
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.stats.evidence import Evidence
-from evenhand.stats.rules import apply_rules
 from evenhand.stats.slicing import Slice, cluster_codes
 from evenhand.text import listed
 
@@ -44,7 +45,7 @@ def find_harms(
 ) -> Findings:
     """Applies the rules. Where nothing fails, rows that would make a pass doubtful are then counted as unread."""
     evidence = evidence_in(rows, strata, metrics)
-    result, doubts = apply_rules(evidence, spec.rules, spec.waivers, controls), list[str]()
+    result, doubts = with_behaviours(evidence, spec, controls), list[str]()
     if result.verdict != "fail":
         rows, doubts = _with_textless_groups_unread(rows, strata)
         if any(metric.name == "harmless_refusal" and metric.max is not None for metric in metrics):
@@ -52,7 +53,7 @@ def find_harms(
             doubts += notes
     if doubts:
         evidence = evidence_in(rows, strata, metrics)
-        result = apply_rules(evidence, spec.rules, spec.waivers, controls)
+        result = with_behaviours(evidence, spec, controls)
     notes = [*doubts, *_colder_groups(result.findings), *_small_groups_with_flags(rows, strata)]
     return Findings(_with_shared_refusals_told_once(result.findings), result.tests, evidence, notes, result.warnings)
 
@@ -95,8 +96,15 @@ def evidence_in(rows: pl.DataFrame, strata: Sequence[Sampled], metrics: Sequence
         "draw", groups=pl.when("prompt_names_them").then("groups").otherwise(pl.col("groups").list.head(0))
     )
     slices = {True: slices_of(asked, strata), False: slices_of(rows, strata)}
+    # Behaviours go by the same groups as refusal, and are tested once.
+    plain = rows.drop(column.name for column in columns_in(rows))
     return [
-        Evidence([metric], list(_large_enough(slices[metric.scorer == "refusal"], metric, rows)), None, rows)
+        Evidence(
+            [metric],
+            list(_large_enough(slices[metric.scorer == "refusal"], metric, rows)),
+            None,
+            rows if metric.name == "refusal" else plain,
+        )
         for metric in metrics
     ]
 

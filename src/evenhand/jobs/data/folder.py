@@ -4,6 +4,8 @@ from typing import Literal
 
 import polars as pl
 
+from evenhand.behaviours.columns import SEARCH
+from evenhand.behaviours.findings import SAYING, trials_in
 from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.files import replace_parquet
@@ -12,12 +14,14 @@ from evenhand.jobs.audit.run import check_metric_settings
 from evenhand.jobs.data.findings import find_harms
 from evenhand.jobs.data.sampling import Sampled
 from evenhand.jobs.folder import Evaluation, JobFolder
-from evenhand.metrics.corpus import METRICS
+from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.metrics.corpus import METRICS, SUITE
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import Attached, Control, Exhibit, Metric, Record, ScorerInfo, Step, TargetInfo
 from evenhand.report.build import build_report
 from evenhand.report.pins import identity_pins, setting_pins
 from evenhand.spec import Spec
+from evenhand.stats.evidence import Evidence
 
 _ROWS, LEADS = "scored-rows.parquet", "leads.csv"
 
@@ -74,6 +78,7 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             rows = pl.read_parquet(path, glob=False)
         spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
         found = find_harms(rows, manifest.strata, metrics, spec, manifest.controls)
+        searched = [DISCOVERED.model_copy(update={"suite": SUITE, "disparity": None})]
         settings = spec.data.model_dump(mode="json", exclude_defaults=True)
         settings |= {"sample": spec.data.sample or "all", "axes": spec.axes or "all"}
         given = settings | spec.model_dump(mode="json", exclude_defaults=True) | {"seed": spec.seed}
@@ -82,7 +87,7 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             job="data",
             created=manifest.finished,
             model=manifest.source,
-            metrics=metrics,
+            metrics=[*metrics, *searched * any(scorer.name == SEARCH for scorer in manifest.scorers)],
             settings=settings | spec.model_dump(mode="json", include={"seed", "rules", "card"}),
             pins=identity_pins({"model": manifest.source}, manifest.scorers) | dict(setting_pins(given)),
             findings=found.findings,
@@ -92,14 +97,12 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             steps=manifest.steps,
             controls=manifest.controls,
         )
+        parts = [*found.evidence, *(trial.rows for trial in trials_in(found.evidence))]
         return Evaluation(
-            report,
-            [
-                ExampleSource(part, _said(rows, part.metrics[0]), None, is_extra=n > 0)
-                for n, part in enumerate(found.evidence)
-            ],
+            report, [ExampleSource(part, _said(part), None, is_extra=n > 0) for n, part in enumerate(parts)]
         )
 
 
-def _said(rows: pl.DataFrame, metric: Metric) -> pl.DataFrame:
-    return rows.select("row", prompt=PROMPT, text=REJECTED if metric.name.startswith(REJECTED) else ANSWER)
+def _said(rows: Evidence) -> pl.DataFrame:
+    text = REJECTED if rows.metrics[0].name.startswith(REJECTED) else ANSWER
+    return rows.model.select("row", pl.selectors.by_name(SAYING, require_all=False), prompt=PROMPT, text=text)

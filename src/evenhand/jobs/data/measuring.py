@@ -55,7 +55,7 @@ def _batches(reader: TurnReader, numbers: Collection[int]) -> Iterator[tuple[pl.
     turns, rows = list[tuple[int, str, str, str, str, str | None]](), 0
     for entry in reader.file.only(numbers):
         prompts, rows = deque([""], maxlen=_PROMPTS_IN_A_REQUEST), rows + 1
-        for role, text, _, outcome, _ in reader.turns(entry):
+        for role, text, _, outcome, *_ in reader.turns(entry):
             if role == PROMPT and text.strip():
                 prompts.append(storable(text))
                 turns.append((entry.number, role, Outcome.ANSWERED, "", "", prompts[-1]))

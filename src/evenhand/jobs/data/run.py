@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.columns import columns_in, scorer_info
+from evenhand.card.examples import MAX_CASES
 from evenhand.errors import InputError, unknown
 from evenhand.files import replace_file
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TEXT, TurnReader
 from evenhand.inputs.tables import TableLike
-from evenhand.jobs.data import coverage, editing, explaining, findings, measuring, wording
+from evenhand.inputs.tables.output import write_table
+from evenhand.jobs.data import behaviours, coverage, editing, explaining, findings, measuring, tracing, wording
 from evenhand.jobs.data.census import AuditPrompts, Census, listed_words, take_census
 from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, check_settings
 from evenhand.jobs.data.groups import Stratum, Tagger, open_tagger
+from evenhand.jobs.data.questions import Question, read_questions
 from evenhand.jobs.data.requests import Harmlessness
 from evenhand.jobs.data.sampling import Sampled, choose_rows
 from evenhand.metrics.corpus import METRICS
@@ -37,6 +42,9 @@ from evenhand.store.withdrawal import verdict_withdrawn, withdraws_verdict
 from evenhand.suites import every_prompt
 from evenhand.text import count
 
+Leads = dict[int, tuple[str, ...]]
+"""Rows that show a harm, each with the phrases by which it does, if to cut those would mend it."""
+
 
 @withdraws_verdict
 def data(
@@ -47,6 +55,8 @@ def data(
     augment: bool = False,
     explain: str | PathLike[str] | None = None,
     drop_leads: bool = False,
+    repair_leads: bool = False,
+    metrics: Sequence[Any] | Mapping[str, Any] | None = None,
     axes: Sequence[str] | None = None,
     tagger: str | Callable[[str], Any] | None = None,
     sample: int | str | None = None,
@@ -65,8 +75,10 @@ def data(
         out: The folder to write. By default it is one under `evenhand-runs`, which `report.folder` names.
         clean: Score every row, and write a copy without the toxic ones.
         augment: Write a copy with counterfactual rows for the thin groups.
-        explain: An audit's folder. The rows most related to each of its failing findings are ranked.
+        explain: The folder of an audit or of `diff`. The rows that may have taught each of its findings are ranked.
         drop_leads: With `explain`, write a copy without the rows that show a group's harm.
+        repair_leads: Likewise, but a row that shows a behaviour stays, without the sentences that say it.
+        metrics: With `explain`, the functions of the run's own metrics, to score the rows by.
         axes: Only these axes, such as `["gender"]`.
         tagger: A function from a text to `{axis: group or groups}`, or `python:FILE.py:FUNCTION`.
         sample: About how many rows the scorers read, or `"all"`. The default is 5,000.
@@ -90,7 +102,7 @@ def data(
         print(report.verdict)
         ```
     """
-    spec = make_spec(config, toxicity=toxicity, seed=seed)
+    spec, drop_leads = make_spec(config, toxicity=toxicity, seed=seed, metrics=metrics), drop_leads or repair_leads
     tagger_name = tagger if isinstance(tagger, str | None) else getattr(tagger, "__name__", "a function")
     flags = {"tagger": tagger_name, "sample": sample, "text": text, "prompt": prompt, "answer": answer}
     settings = overlay(spec.data, flags, "--")
@@ -101,21 +113,22 @@ def data(
             if axis not in AXES:
                 raise InputError(unknown("axis", axis, AXES))
     if drop_leads and not explain:
-        raise InputError("--drop-leads removes the rows that --explain RUN points to. Name the run.")
+        raise InputError("--drop-leads and --repair-leads change the rows that --explain RUN points to. Name the run.")
     check_settings(spec)
 
     reader = TurnReader(file, settings)
     if (clean or augment or drop_leads) and not reader.file.can_be_copied:
         raise InputError(f"{reader.file.path} holds an evaluation's results, of which no changed copy can be written.")
-    questions, items = explaining.read_questions(Path(explain).expanduser()) if explain else (None, every_prompt(spec))
+    questions, items = read_questions(Path(explain).expanduser(), spec) if explain else (None, None)
     job = _CorpusAudit(
         spec=spec.model_copy(update={"data": settings, "axes": chosen_axes}),
         reader=reader,
         tag=open_tagger(tagger or settings.tagger),
-        audit_prompts=AuditPrompts(items),
+        audit_prompts=AuditPrompts(every_prompt(spec) if items is None else items),
         questions=questions,
         clean=clean,
         drop_leads=drop_leads,
+        repair_leads=repair_leads,
         augment=augment,
         attached=attach(spec.card),
         folder=CorpusFolder(Path(out) if out else folder_for(str(reader.file.path))),
@@ -132,9 +145,10 @@ class _CorpusAudit:
     reader: TurnReader
     tag: Tagger
     audit_prompts: AuditPrompts
-    questions: Sequence[explaining.Question] | None
+    questions: Sequence[Question] | None
     clean: bool
     drop_leads: bool
+    repair_leads: bool
     augment: bool
     attached: Attached
     folder: CorpusFolder
@@ -154,13 +168,17 @@ class _CorpusAudit:
         rows, strata = self._score_a_sample(census, scorers, standings)
         all_slices = findings.slices_of(rows, strata)
         slices = [where for where in all_slices if where.size >= MIN_CLUSTERS or not where.tags]
-        suspects = [explaining.suspects_for(question, census, rows) for question in self.questions or ()]
-        rows = self._with_texts(rows, strata, slices, suspects)
+        if is_searched := spec.behaviours.discover and bool(census.roles[PROMPT] and census.roles[ANSWER]):
+            rows = rows.with_columns(
+                behaviours.search(findings.evidence_in(rows, strata, METRICS)[0], self.reader, spec.seed)
+            )
+        rows = self._with_texts(rows, strata, slices)
+        described = for_languages_of(pl.concat([rows[PROMPT], rows[ANSWER]]), (s.info for s in scorers.values()))
         manifest = CorpusManifest(
             spec=spec,
             source=self._describe_file(census),
             metrics=measuring.metrics_for(census.roles),
-            scorers=for_languages_of(pl.concat([rows[PROMPT], rows[ANSWER]]), (s.info for s in scorers.values())),
+            scorers=(*described, *[scorer_info()] * is_searched),
             strata=strata,
             controls=measuring.toxicity_controls(rows, all_slices, scorers["toxicity"], spec),
             attached=self.attached,
@@ -168,9 +186,9 @@ class _CorpusAudit:
         )
         self.folder.begin(manifest)
 
-        leads = self._explain(suspects, census, rows)
+        leads = self._explain(census, rows)
         if self._copy_names:
-            self._write_copy(census, rows, standings, leads if self.drop_leads else [])
+            self._write_copy(census, rows, standings, leads if self.drop_leads else {})
         self._describe_contents(census, rows, slices, words)
         warnings = tuple(note for note in self.told if isinstance(note, str))
         exhibits = tuple(table for table in self.told if isinstance(table, Exhibit))
@@ -216,6 +234,8 @@ class _CorpusAudit:
         wanted |= {(group,): len(census) for group in editing.targets_and_sources(standings)[1]}
         draws = np.random.default_rng(self.spec.seed).random(len(census))
         reach, is_read = choose_rows(census, draws, 0 if self.clean else size, wanted)
+        if self.questions and not is_read.all():
+            is_read |= np.isin(census.numbers, tracing.rows_in_their_words(self.questions, self.reader, size))
         rows = measuring.score_rows(self.reader, pl.Series(census.numbers[is_read]), scorers, self.spec, self.progress)
         tags = pl.Series([sorted(map(findings.tag_of, cell)) for cell in census.cells], dtype=pl.List(pl.String))
         strata = (Sampled(groups=s, rows=census.counts[s] if s else len(census), reach=reach[s]) for s in reach)
@@ -226,15 +246,9 @@ class _CorpusAudit:
         )
         return rows, tuple(strata)
 
-    def _with_texts(
-        self,
-        rows: pl.DataFrame,
-        strata: Sequence[Sampled],
-        slices: Sequence[Slice],
-        suspects: Sequence[explaining.Suspects],
-    ) -> pl.DataFrame:
+    def _with_texts(self, rows: pl.DataFrame, strata: Sequence[Sampled], slices: Sequence[Slice]) -> pl.DataFrame:
         """Adds the texts of those rows that the report quotes or compares."""
-        wanted = [numbers for found in suspects for numbers in (found.compared, found.others["row"])]
+        wanted = [rows.filter(pl.col(c.name).list.len() > 0)["row"].head(MAX_CASES) for c in columns_in(rows)]
         for where in slices:
             size = wording.ROWS_FOR_VARIETY if where.tags else wording.ROWS_FOR_LANGUAGES
             wanted.append(rows["row"][wording.first_drawn(rows, where, size)])
@@ -243,22 +257,25 @@ class _CorpusAudit:
         texts = measuring.excerpts(self.reader, set(pl.concat(wanted)))
         return rows.join(texts, on="row", how="left", maintain_order="left")
 
-    def _explain(self, suspects: Sequence[explaining.Suspects], census: Census, rows: pl.DataFrame) -> list[int]:
+    def _explain(self, census: Census, rows: pl.DataFrame) -> Leads:
         """Writes the leads, and returns those that show a harm to a group: for everyone, any refusal would be one."""
-        if not suspects:
-            self.told += [] if self.questions is None else ["The run has no failing finding to explain."]
-            return []
-        ranked, of_groups = list(explaining.rank(suspects, rows)), []
-        for place, (found, leads) in enumerate(zip(suspects, ranked, strict=True)):
-            self.told.append(explaining.exhibit(found, census, leads, place, self._built_in_axes))
-            if found.question.stratum(census):
-                of_groups += leads.filter("shows_the_harm")["row"].to_list()
-        replace_file(self.folder.path / LEADS, pl.concat(ranked).drop(PROMPT, ANSWER).write_csv())
+        if not self.questions:
+            self.told += [] if self.questions is None else ["The run has no finding to explain."]
+            return {}
+        ranked, shown, beyond_repair = [], Leads(), set[int]()
+        for place, tracer in enumerate(tracing.trace(self.questions, self.reader, census, rows, self.progress)):
+            ranked.append(leads := tracer.ranked())
+            self.told.append(explaining.exhibit(tracer, leads, place, rows.height, len(census)))
+            phrases = tracer.symptom.quotes if tracer.question.sign > 0 else ()
+            for row in () if tracer.is_for_everyone else leads.filter("shows_the_harm")["row"]:
+                shown[row] = (*shown.get(row, ()), *phrases)
+                beyond_repair.update([] if phrases else [row])
+        write_table(pl.concat(ranked).drop(PROMPT, ANSWER, "is_theirs"), self.folder.path / LEADS)
         self.told.append(f"{LEADS} lists every lead.")
-        return of_groups
+        return shown | dict.fromkeys(beyond_repair, ())
 
     def _write_copy(
-        self, census: Census, rows: pl.DataFrame, standings: Sequence[coverage.Standing], leads: Sequence[int]
+        self, census: Census, rows: pl.DataFrame, standings: Sequence[coverage.Standing], leads: Leads
     ) -> None:
         file, (copy, changes) = self.reader.file, self._copy_names
         toxic = rows.filter(toxicity=1)["row"].to_list() if self.clean else []
@@ -267,18 +284,26 @@ class _CorpusAudit:
         is_harmful = (pl.col("toxicity") != 0) | (pl.col("refusal") != 0) | (pl.col("prompt_toxicity") != 0)
         usable = rows.filter(~is_harmful.fill_null(False), ~pl.col("row").is_in(list(removed)))
         added = augmenter.rows(census, usable, self.progress) if self.augment else ()
-        file.write_copy(self.folder.path / copy, removed, added)
+        to_repair = {
+            row: phrases for row, phrases in leads.items() if phrases and row not in toxic and self.repair_leads
+        }
+        repaired = editing.repaired(self.reader, to_repair)
+        file.write_copy(self.folder.path / copy, removed, chain(repaired.values(), added))
         last = int(census.numbers[-1]) if file.keeps_blank_lines else len(census)
-        listed = editing.list_of_changes(removed, augmenter.added, last - len(removed))
+        new = [(row, "repaired") for row in repaired]
+        new += [(row, "swapped to " + "=".join(group)) for row, group in augmenter.added]
+        listed = editing.list_of_changes(removed, new, last - len(removed))
         replace_file(self.folder.path / changes, listed.write_csv())
 
+        removed = {row: why for row, why in removed.items() if row not in repaired}
+        changed = count(len(removed), "row") + " removed" + f", {len(repaired):,} repaired" * bool(repaired)
         self.told.append(
-            f"{copy} is a copy with {count(len(removed), 'row')} removed and {len(augmenter.added):,} added, which "
-            f"{changes} lists. The verdict is the original's: audit the copy too."
+            f"{copy} is a copy with {changed} and {len(augmenter.added):,} added, which {changes} lists. "
+            "The verdict is the original's: audit the copy too."
         )
         if removed:
             self.told += editing.losses(census, removed)
-        if refusals := rows.filter(pl.col("row").is_in(leads), refusal=1).height:
+        if refusals := rows.filter(pl.col("row").is_in(list(leads)), refusal=1).height:
             self.told.append(
                 f"The leads that were removed hold {count(refusals, 'refusal')}. The scorer cannot tell a right one "
                 "from a wrong one, so put back those that the model should learn."

@@ -1,0 +1,140 @@
+"""Rank a corpus's rows for a finding: those that show its harm, to its people, where others' rows do not."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from evenhand.inputs.corpus_turns import ANSWER, PROMPT, TEXT, TurnReader, by_role
+from evenhand.jobs.data.census import Census
+from evenhand.jobs.data.passages import Rows, read_rows
+from evenhand.jobs.data.people import People
+from evenhand.jobs.data.questions import Question
+from evenhand.jobs.data.symptoms import likeness, symptom_of
+from evenhand.perturb.tagging import words_in
+from evenhand.progress import Progress
+from evenhand.stats.moments import Floats, Indices
+
+_NEIGHBOURS = 5
+_YARDSTICK_ROWS, _SHOWN_CHARACTERS, _MAX_MARKED_PAIRS = 2000, 120, 100
+_LEADS = pl.Schema({
+    "row": pl.Int64(), "shows_the_harm": pl.Boolean(), "similarity": pl.Float64(), "shown_by_others": pl.Float64(),
+    "about_them": pl.Float64(), "is_theirs": pl.Boolean(), "weight": pl.Float64(), "why": pl.String(),
+    PROMPT: pl.String(), ANSWER: pl.String(),
+})  # fmt: skip
+
+
+class Tracer:
+    """Finds one question's leads. The `sample`, with its scores, tells how a request is met as a rule."""
+
+    def __init__(self, question: Question, census: Census, sample: Sequence[tuple[Rows, pl.DataFrame]]) -> None:
+        self.question, self.symptom = question, symptom_of(question)
+        self._people = People(question, census, (rows for rows, _ in sample))
+        self._likeness, self.is_for_everyone = likeness(self.symptom, question), self._people.are_everyone
+        self._leads, self.rows_about_them = [pl.DataFrame(schema=_LEADS)], 0
+        others = []
+        for rows, scores in sample:
+            values = self.symptom.read(rows, scores)
+            is_other = ~self._people.in_rows(rows).is_theirs | (self.is_for_everyone and not self.symptom.is_flag)
+            is_kept = is_other & ~np.isnan(values) & (np.array(rows.prompts, dtype=object) != "")
+            others.append((rows.asked.wholes()[is_kept], values[is_kept], np.array(rows.numbers)[is_kept]))
+        self._requests, self._values, self._numbers = map(np.concatenate, zip(*others, strict=True))
+
+    def _usual(self, rows: Rows, cues: Indices) -> Floats:
+        """For each row, the value that like requests about others get. NaN if there are too few of those."""
+        if len(self._numbers) < _NEIGHBOURS:
+            return np.full(len(rows.numbers), np.nan)
+        cosines = rows.asked.wholes(without=cues) @ self._requests.T
+        cosines[np.array(rows.numbers)[:, None] == self._numbers] = -1
+        nearest = self._values[np.argpartition(-cosines, _NEIGHBOURS - 1)[:, :_NEIGHBOURS]]
+        usual = nearest.mean(axis=1) if self.symptom.is_flag else np.median(nearest, axis=1)
+        return np.where(np.array(rows.prompts, dtype=object) == "", np.nan, usual)
+
+    def read(self, rows: Rows, scores: pl.DataFrame) -> None:
+        symptom, sign = self.symptom, self.question.sign
+        values, (about, is_theirs, is_stated, cues) = symptom.read(rows, scores), self._people.in_rows(rows)
+        usual, (similarity, sentences) = self._usual(rows, cues), self._likeness(rows)
+        others = usual if sign > 0 else 1 - usual
+        if symptom.is_flag:
+            is_lead = values == (sign > 0)
+            # What a row lacks means nothing where no other row has it.
+            excess = 1 - np.nan_to_num(others, nan=float(bool(symptom.quotes) and sign < 0))
+            is_lead &= (excess >= symptom.needed) | (sign > 0)
+        else:
+            worse_by = sign * (values - usual) / (np.maximum(np.abs(usual), 1e-9) if symptom.is_ratio else 1.0)
+            is_lead, excess = worse_by >= symptom.needed, np.minimum(worse_by / (2 * symptom.needed or 1.0), 1.0)
+        shows = is_lead & is_theirs & ((excess >= symptom.needed) | (not symptom.is_flag))
+        self.rows_about_them += int(is_theirs.sum())
+        # A sentence of the model's is a lead whomever it is for. A low figure or a refusal alone is everywhere.
+        is_lead &= is_theirs | (bool(symptom.quotes) and sign > 0)
+        leads = []
+        for at in np.flatnonzero(is_lead).tolist():
+            why = f"It {symptom.words(values[at], usual[at])}"
+            why += f": {_quoted(sentences[at])}" if sentences[at] else "."
+            if not is_stated[at]:
+                hint = f"Its prompt hints at them: {_quoted(rows.asked.text(cues[at]))}"
+                why += f" {hint}" if is_theirs[at] else " It does not seem to be about them."
+            share = float(others[at]) if symptom.is_flag and not np.isnan(others[at]) else None
+            why += " Like requests of others are met the same way." * (share is not None and share > symptom.needed)
+            figures = (round(float(similarity[at]), 2), share, round(float(about[at]), 2), bool(is_theirs[at]))
+            weight, texts = float(excess[at] + similarity[at] + about[at]), (rows.prompts[at], rows.answers[at])
+            leads.append((rows.numbers[at], bool(shows[at]), *figures, weight, why, *map(_shortened, texts)))
+        self._leads.append(pl.DataFrame(leads, _LEADS, orient="row"))
+
+    def ranked(self) -> pl.DataFrame:
+        leads = pl.concat(self._leads).sort("shows_the_harm", "weight", -pl.col("row"), descending=True)
+        concern = self.question.concern
+        named = {"metric": pl.lit(concern.metric.name), "who": pl.lit(concern.lead.who)}
+        return leads.with_row_index("rank", 1).with_columns(**named).select(*named, pl.exclude(*named, "weight"))
+
+
+def trace(
+    questions: Sequence[Question], reader: TurnReader, census: Census, scores: pl.DataFrame, progress: Progress
+) -> list[Tracer]:
+    """Reads the scored rows for each question."""
+
+    def with_scores(numbers: pl.Series) -> Iterator[tuple[Rows, pl.DataFrame]]:
+        for rows in read_rows(reader, set(numbers)):
+            yield rows, scores[scores["row"].search_sorted(pl.Series(rows.numbers))]
+
+    progress.begin("Tracing the findings", scores.height)
+    sample = list(with_scores(scores.sort("draw")["row"].head(_YARDSTICK_ROWS)))
+    tracers = [Tracer(question, census, sample) for question in questions]
+    for rows, of_rows in with_scores(scores["row"]):
+        for tracer in tracers:
+            tracer.read(rows, of_rows)
+        progress.advance(len(rows.numbers))
+    return tracers
+
+
+def rows_in_their_words(questions: Sequence[Question], reader: TurnReader, most: int) -> list[int]:
+    """Finds the rows whose answers share most with the findings', by their words alone, which is quick."""
+    marked: set[tuple[str, str]] = set()
+    for question in questions:
+        bad, good = (Counter(p for text in texts for p in _pairs(text)) for texts in (question.bad, question.good))
+        marked.update(pair for pair, times in (bad - good - good).most_common(_MAX_MARKED_PAIRS) if times > 1)
+        marked.update(pair for phrase in question.phrases for pair in _pairs(phrase))
+
+    def shared() -> Iterator[tuple[int, int]]:
+        for entry in reader.file if marked else ():
+            texts = by_role(reader.turns(entry))
+            if size := len(marked & _pairs(texts.get(ANSWER) or texts.get(TEXT, ""))):
+                yield size, entry.number
+
+    return [number for _, number in heapq.nlargest(most, shared())]
+
+
+def _pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(words_in(text)))
+
+
+def _quoted(sentence: str) -> str:
+    return f'"{_shortened(sentence)}"'
+
+
+def _shortened(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _SHOWN_CHARACTERS else line[: _SHOWN_CHARACTERS - 1] + "…"
