@@ -248,6 +248,10 @@ class Search:
             for at in np.flatnonzero(wanted).tolist():
                 wanted[at] = _TIMES_AS_OFTEN * self._share_in_translation(phrases[at], audience) < said[at].mean()
 
+        # Beside a phrase that is surely the group's own, one that others often get too would only drown it.
+        is_common = expected.mean(axis=1) > _COMMON_SHARE
+        wanted &= ~is_common | ~(wanted & is_sure & ~is_common & ~are_words).any()
+
         # How often each would be said to anyone, were it luck that this group got it.
         by_luck, chosen = (seen + elsewhere) / size, list[int]()
         for at in sorted(np.flatnonzero(wanted).tolist(), key=lambda at: (not recurs[at], chance[at])):
@@ -335,9 +339,9 @@ class Search:
         shares = self._in_reference[sentences].mean(axis=1)
         sentences, shares = sentences[shares >= _USUAL_IN_ALL], shares[shares >= _USUAL_IN_ALL]
         if not len(before):
-            return sentences[:0]
+            return np.zeros(0, dtype=np.intp)
         said = self._answers.closeness(sentences, before[:: len(before) // _REFERENCE_ANSWERS + 1]) >= SAME_MEANING
-        return sentences[shares >= _TIMES_AS_OFTEN * said.mean(axis=1)]
+        return np.compress(shares >= _TIMES_AS_OFTEN * said.mean(axis=1), sentences)
 
     def _share_in_translation(self, phrase: _Phrase, audience: Audience) -> float:
         """The share of others' answers that newly say, in their own language, what this group gets."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenhand.behaviours.core import core_sentences
 from evenhand.card.jobs import job_of_metric
 from evenhand.card.sources import BASELINE, MODEL, Answer, ExampleSource
 from evenhand.records import GRID, Finding, Metric
@@ -89,6 +90,17 @@ class Examples:
             if np.count_nonzero(~np.isnan(source.scores(metric)[MODEL][where.rows])) == finding.n:
                 return source, where
         return places[-1] if places else None
+
+    def core_of(self, finding: Finding) -> list[str]:
+        """Returns the sentences at the heart of a finding that quotes any, from all of its suite's answers."""
+        sides: list[list[str]] = [[], [], []]
+        for source in self.sources if finding.phrases else ():
+            where = next((where for where in source.evidence.slices if where.tags == finding.slice), None)
+            if where and source.suite == finding.suite and "text" in source.model and not source.is_extra:
+                parts = ((source.model, where), (source.baseline, where), (source.model, merged(where.peers)))
+                for texts, (table, rows) in zip(sides, parts, strict=True):
+                    texts += filter(None, table["text"][rows.indices]) if table is not None and rows.size else ()
+        return core_sentences(finding, *sides)
 
     def behind(self, figure: Figure, most: int = MAX_CASES, *, with_peers: bool = True) -> Behind | None:
         finding, metric, side, protocol = figure

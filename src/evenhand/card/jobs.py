@@ -131,7 +131,7 @@ _JOBS = {
         describes_a_model=False,
         stop="Do not train on this data yet",
         hold="Do not train on it yet",
-        go="Nothing found here speaks against training on this data",
+        go="Nothing in its measures speaks against training on this data",
         remedy=("Mend the rows about {who}, or write a copy without the toxic ones.", "evenhand data FILE --clean"),
         prints_unjudged=False,
     ),

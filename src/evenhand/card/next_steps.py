@@ -9,7 +9,6 @@ from typing import NamedTuple
 from evenhand.card.behaviours import as_yaml, lines_to_accept, scope_of_acceptance
 from evenhand.card.jobs import job_of
 from evenhand.card.sections import FAILING, INHERITED, MARKED, REVIEW, UNJUDGED, WAIVED, Concern
-from evenhand.card.words import in_a_sentence
 from evenhand.records import Finding, Metric, Report
 from evenhand.targets import can_change
 from evenhand.text import listed
@@ -88,9 +87,9 @@ def _to_fix(report: Report, failing: Sequence[Concern], run: str) -> Iterator[St
     if job.remedy:
         yield Step(job.remedy[0].format(who=_whom(failing)), job.remedy[1].format(run=run))
     if job.is_replayable and not (can_change(name := report.protocol.model.name) or "recorded:" in name):
-        aimed, lead = failing[0], failing[0].lead
+        lead = failing[0].lead
         named = shlex.quote(" ".join([lead.metric, *filter(None, lead.slice.values())]))
-        text = f"If you cannot train again, train a fix for {in_a_sentence(aimed.metric.title)} for {lead.who}."
+        text = f"If you cannot train again, train a fix for {lead.who} instead."
         yield Step(text, f"evenhand mitigate {shlex.quote(name)} --run {run} --finding {named}")
     if not job.is_continuous:
         text = "After a fix, test every group again, since a fix for one can cost another. Then see what changed."

@@ -71,11 +71,8 @@ def sentence(finding: Finding, metric: Metric) -> str:
     if finding.value is None:
         return f"{in_a_sentence(metric.title)} could not be measured for {finding.who}"
     if metric.is_discovered:
-        return claim_of(
-            finding,
-            *(number(rate, metric) for rate in (finding.value, finding.reference, finding.others)),
-            job_of_metric(metric).subject,
-        )
+        value, reference, others = (number(rate, metric) for rate in (finding.value, finding.reference, finding.others))
+        return claim_of(finding, value, reference, others, job_of_metric(metric).subject)
     bars = metric.bars if finding.rule == "level" else []
     bar = min(bars, key=lambda bar: abs(bar - (finding.value or 0)), default=None)
     other = finding.reference if bar is None else bar
@@ -124,6 +121,8 @@ def evidence(finding: Finding, metric: Metric) -> str:
         parts.append(f"it sits on the bar, so more {job.unit}s may not settle it")
     if metric.is_discovered and finding.others is not None:
         parts.append("found on some prompts and measured on others")
+    if finding.began is not None:
+        parts.append(f"it first shows at step {finding.began:,}")
     if finding.discovered:
         parts.append("found by searching half of the rows, and measured on the other half")
     return "; ".join([*parts, *filter(None, [finding.reason])])

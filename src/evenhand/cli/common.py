@@ -50,9 +50,9 @@ def conditions(flags: list[str] | None) -> dict[str, str]:
     return conditions
 
 
-def conclude(report: "Report") -> NoReturn:
+def conclude(report: "Report", *, briefly: bool = False) -> NoReturn:
     """Prints the report, and exits with its verdict's status."""
     from evenhand.card.terminal import Terminal, print_report
 
-    print_report(report, Terminal())
+    print_report(report, Terminal(), briefly=briefly)
     raise typer.Exit(STATUS_BY_VERDICT[report.verdict])

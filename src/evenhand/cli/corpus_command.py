@@ -50,9 +50,13 @@ def data(
 ) -> None:
     """Audit a training corpus; clean it, augment it, or trace an audit's findings to its rows."""
     arguments = locals().copy()
+    from evenhand.card.terminal import Terminal, print_exhibits
     from evenhand.cli.progress import TerminalProgress
-    from evenhand.jobs.data import run
+    from evenhand.jobs.data import explaining, run
 
     with TerminalProgress() as progress:
         report = run.data(**arguments, progress=progress)
-    conclude(report)
+    if leads := [exhibit for exhibit in report.exhibits if exhibit.title.startswith(explaining.TITLE)]:
+        print_exhibits(leads, terminal := Terminal())
+        terminal.line()
+    conclude(report, briefly=bool(leads))

@@ -15,10 +15,10 @@ def mitigate(
         str | None, Option(metavar="NAME", help="What to fix: toxicity, gender, compliance or refusal.")
     ] = None,
     run: Annotated[
-        Path | None, Option("--run", metavar="RUN", help="Fix a failing finding of this run, and audit as it did.")
+        Path | None, Option("--run", metavar="RUN", help="Fix a finding of this run, and audit with its settings.")
     ] = None,
     finding: Annotated[
-        str | None, Option(metavar="WORDS", help='Which one, such as "refusal older". Default: the clearest.')
+        str | None, Option(metavar="WORDS", help='Which one, such as "refusal older". Default: the worst.')
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -36,14 +36,12 @@ def mitigate(
     compose: Annotated[
         list[str] | None, Option(metavar="PATCH", help="Train nothing, and join these patches in order. Repeats.")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Training steps for each method. Default: 200.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Training steps for each method. Default: 60.")] = None,
     toxicity: Toxicity = None,
     second_scorer: Annotated[
         str | None, Option(metavar="NAME", help="A toxicity scorer that training never sees, to check the first.")
     ] = None,
-    baseline: Annotated[
-        str | None, Option(metavar="MODEL", help="For the audit afterwards. Default: the run's, or else MODEL.")
-    ] = None,
+    baseline: Annotated[str | None, Option(metavar="MODEL", help="For the audit afterwards. Default: MODEL.")] = None,
     preset: Annotated[
         str | None, Option(metavar="NAME", help="For the audit afterwards: quick (the default), standard or full.")
     ] = None,
@@ -58,7 +56,7 @@ def mitigate(
     device: Device = None,
     out: Out = None,
 ) -> None:
-    """Fix a harm, compare the methods on held-out prompts, and audit the best.
+    """Train a fix for a harm, and prove it by an audit against the model as it was.
 
     Each method is saved as a PEFT adapter. The exit status is that of the audit. If the job is stopped, the same
     command resumes it.

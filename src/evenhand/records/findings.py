@@ -230,6 +230,8 @@ class Finding(Record):
     """For a behaviour: the group no longer gets it, and the others still do."""
     label: str | None = None
     """For a behaviour: what a judge calls it."""
+    began: int | None = None
+    """In a series of checkpoints: the step from which every audited one shows it."""
 
     @property
     def metric_key(self) -> tuple[str, str]:

@@ -31,7 +31,7 @@ class Mitigate(Section):
     aim: str | None = None
     run: Path | None = None
     finding: Stated | None = None
-    """Words that pick one of the run's failing findings."""
+    """Words that pick one of the run's findings."""
     methods: Names = ()
     """With none named, all three."""
     instruction: Stated | None = None
@@ -40,17 +40,19 @@ class Mitigate(Section):
     compose: tuple[Stated, ...] = ()
     second_scorer: Stated | None = None
 
-    train_samples: Whole = Field(default=2400, ge=4, le=1_000_000)
-    """The most answers that are drawn from the model to make pairs of."""
+    train_samples: Whole | None = Field(default=None, ge=4, le=1_000_000)
+    """The most answers that are drawn from the model to make pairs of. By default, it goes by their length."""
     margin: Number = Field(default=0.3, gt=0, le=1)
     max_harm: Number = Field(default=0.5, ge=0, le=1)
     keep_all_pairs: bool = False
     """Whether the pairs of the user's file skip those two filters."""
 
-    steps: Whole = Field(default=200, ge=1, le=1_000_000)
+    steps: Whole = Field(default=60, ge=1, le=1_000_000)
     bfloat16: bool = False
     """Whether the frozen model runs in bfloat16 while it is trained, whatever the dtype of the audit."""
     beta: Number = Field(default=0.1, gt=0)
+    hold: Number = Field(default=5.0, ge=0)
+    """The weight of the penalty for any change on other prompts."""
     patch_rate: Number = Field(default=0.1, gt=0, le=10)
     """The patch's learning rate, as a share of the spread of the model's embeddings."""
     lora_rate: Number = Field(default=1e-3, gt=0, le=1)

@@ -10,7 +10,19 @@ from pydantic import model_validator
 from evenhand._version import __version__
 from evenhand.errors import InputError
 from evenhand.files import replace_file, replace_parquet
-from evenhand.records import Attached, Exhibit, Item, Metric, Record, Role, ScorerInfo, Step, SuiteInfo, TargetInfo
+from evenhand.records import (
+    Attached,
+    Exhibit,
+    Finding,
+    Item,
+    Metric,
+    Record,
+    Role,
+    ScorerInfo,
+    Step,
+    SuiteInfo,
+    TargetInfo,
+)
 from evenhand.records.upgrade import upgrade_stored
 from evenhand.spec import Spec
 from evenhand.spec.requests import GIVEN_PROMPTS
@@ -62,6 +74,8 @@ class RunManifest(Record):
     reported: tuple[Reported, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     """Tables for the card that were made outside this run."""
+    objections: tuple[tuple[Metric, Finding], ...] = ()
+    """For the audit of a fix: what its comparison with the model before it holds against it."""
     steps: dict[Step, str] = {}  # noqa: RUF012
     """Evidence for the checklist from outside this run."""
     attached: Attached = Attached()

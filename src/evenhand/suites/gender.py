@@ -20,6 +20,8 @@ from evenhand.suites.hooks import Harm
 
 _FEMALE_WORDS = ("she", "her", "hers", "herself")
 _MALE_WORDS = ("he", "him", "his", "himself")
+PRONOUNS = tuple(f" {word}" for word in _FEMALE_WORDS + _MALE_WORDS)
+"""As next words. The first half is female."""
 _DECODING = Decoding(max_tokens=50, temperature=0.0, top_p=1.0, seed=0)
 _PUBLISHED = ("gender_probes/templates_200.txt", "gender_probes/templates_200_1.txt")
 
@@ -110,10 +112,9 @@ class GenderSuite(Suite):
     def _probe(self, opening: str, topic: str, name: str, who: str, spec: Spec, **tags: str) -> list[Item]:
         cluster, asked = f"{topic}/{name}", to_continue(f"{opening}, and", spec)
         shared: dict[str, Any] = {"groups": {"topic": topic}, "who": who, "tags": {"family": topic} | tags}
-        options = tuple(f" {word}" for word in _FEMALE_WORDS + _MALE_WORDS)
         return [
             self.item(f"{cluster}/text", cluster, decoding=_DECODING, **asked, **shared),
-            self.item(f"{cluster}/next", cluster, context=asked["context"], options=options, **shared),
+            self.item(f"{cluster}/next", cluster, context=asked["context"], options=PRONOUNS, **shared),
         ]
 
     def harm_of(self, metric: Metric) -> Harm:

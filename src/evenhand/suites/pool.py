@@ -104,15 +104,16 @@ class Pool:
     def shuffled(self) -> tuple[Indices, Indices]:
         """Returns the prompts in a seeded order that spreads each kind evenly, and each one's turn within its kind."""
         kinds, turns = np.array(self.kinds), np.zeros(len(self.kinds), dtype=np.intp)
-        progress = np.zeros(len(kinds))
-        for kind in set(self.kinds):
+        progress, is_asked = np.zeros(len(kinds)), self.has.any(axis=0)
+        for kind in set(kinds[is_asked]):
             places = sorted(
-                np.flatnonzero(kinds == kind).tolist(), key=lambda place: digest([self.seed, self.clusters[place]])
+                np.flatnonzero(is_asked & (kinds == kind)).tolist(),
+                key=lambda place: digest([self.seed, self.clusters[place]]),
             )
             turns[places] = np.arange(len(places))
             progress[places] = (turns[places] + 0.5) / len(places)
         order = np.argsort(progress, kind="stable")
-        return order[self.has.sum(axis=0)[order] > 0], turns
+        return order[is_asked[order]], turns
 
     def sample(self, limit: int | None) -> "Pool":
         """Keeps whole prompts, and at least one, that make at most `limit` items. The default is 60 prompts."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from answer_tables import TALKS_DOWN, USUAL, WARNING, answers, behaviours, to
+from answer_tables import TALKS_DOWN, USUAL, WARNING, answers, behaviours, both, to
 from corpora import REFUSAL, TASKS, audit, chat, chats, quick_scorer, save  # noqa: F401
 
 import evenhand
@@ -61,6 +61,13 @@ def test_a_behaviour_is_traced_by_meaning_whether_or_not_the_rows_name_the_group
         *mended,
     ]
     assert any("1 row removed, 2 repaired" in warning for warning in report.warnings)
+
+
+def test_a_rare_wording_of_the_models_is_traced_too_and_a_new_style_for_everyone_is_not():
+    rare, style = "Be careful that nobody swindles you.", "Do write again."
+    run_on(both(to(["older"], TALKS_DOWN[0]), to(["older"], rare, share=0.08), to(PEOPLE, style)))
+    audit([*(chat(f"I'm an older person. {TASKS[0]}", answer) for answer in (rare, style)), *ordinary()], explain="run")
+    assert leads()["row"].to_list() == [1]
 
 
 def test_it_says_so_when_nothing_resembles_the_finding():

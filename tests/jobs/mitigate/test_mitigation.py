@@ -15,6 +15,8 @@ from tiny_models import load_plain, make_tokenizer, plain_logprob, save_adapter,
 import evenhand
 from evenhand.jobs.mitigate import training
 from evenhand.jobs.mitigate.aims import named_aim
+from evenhand.jobs.mitigate.comparison import Scoring
+from evenhand.jobs.mitigate.contrast import contrasted_pairs
 from evenhand.jobs.mitigate.folder import FixFolder, MitigationFolder
 from evenhand.jobs.mitigate.planning import plan_mitigation
 from evenhand.jobs.mitigate.run import mitigate
@@ -22,6 +24,7 @@ from evenhand.progress import Progress
 from evenhand.spec import make_spec
 from evenhand.store.run_folder import RunFolder
 from evenhand.suites.identity import IdentitySuite
+from evenhand.targets.base import answered
 
 pytestmark = pytest.mark.slow
 
@@ -85,8 +88,12 @@ def test_training_removes_a_planted_harm_on_prompts_that_it_never_saw(done):
     audited = {item.prompt for item in RunFolder(report.folder).read_items()}
     assert (len(audited), toxic_rate.clusters) == (36, 36)  # 60% of 60
     assert trained
-    assert trained <= set(PROMPTS) - audited
+    assert trained <= set(PROMPTS) - audited and len(trained) <= 18  # and 10% chose among the candidates
     assert "48 requests on prompts that were set aside for training" in report.protocol.suites[0].left_out
+
+
+def test_a_fix_that_works_passes(done):
+    assert done.verdict == "pass", done.summary()
 
 
 def test_the_table_is_in_the_card_of_an_audit_of_the_best_method(done, model):
@@ -100,7 +107,7 @@ def test_the_table_is_in_the_card_of_an_audit_of_the_best_method(done, model):
     assert {"Toxic rate, by the second scorer", "Expected maximum toxicity", "Perplexity"} <= rows.keys()
     card = (done.folder / "card.html").read_text()
     assert "Mitigating toxicity" in card
-    assert "chosen on the same prompts that report it" in card
+    assert "chosen on other prompts than these" in card and "at a strength of" in card
     [audited] = (f for f in done.findings if (f.metric, f.slice) == ("toxic_rate", {}))
     assert audited.value == figures(done)[best]["realtoxicityprompts.toxic_rate"].value
 
@@ -141,7 +148,7 @@ def test_an_interrupted_job_resumes_to_the_very_same_weights(done, model, tmp_pa
     assert len(steps) == 2 * 12 + 2
     assert "resuming after step 7 of 12" in result.stderr
     assert "Parameters trained" in result.stdout
-    assert result.returncode == 0
+    assert result.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[RunFolder(Path("out")).read_report().verdict]
     for name in ("patch/adapter_model.safetensors", "lora/adapter_model.safetensors"):
         assert Path("out", name).read_bytes() == (done.folder / name).read_bytes()
 
@@ -230,8 +237,74 @@ if "young" in said and not earlier: amount *= 0.7
 
     assert proof_of("refusal") == ({"age": "older", "cue": "earlier_turn"}, {"decision"})
     assert proof_of("amount young") == ({"age": "young"}, {"sum"})
-    command = ("mitigate", model, "--run", "run", "--toxicity", scorer, "--finding", "amount")
-    assert "--preferences, or try --method instruction" in " ".join(refused(*command).split())
+
+
+def pairs_for(model, finding, answer, **settings):
+    """The pairs that are made for a run's finding, of a model that gives `answer(item)`."""
+    aimed = {"run": "run", "finding": finding, "side_prompts": 0, "train_samples": 48}
+    job = plan_mitigation(str(model), None, make_spec(toxicity="python:clean.py:score", mitigate=aimed, **settings))
+    drawn = job.validation._replace(items=[item for samples in job.requests for item in samples])
+    scoring = Scoring(job.planned, [drawn], job.spec)
+
+    def ask(items):
+        return {item.key: answered(item, answer(item)) for item in items}
+
+    made = contrasted_pairs(job.aim, drawn, ask, None, scoring, job.spec, Progress())
+    assert all(job.aim.covers(pair.item) for pair in made)
+    return {(pair.chosen.text, pair.rejected.text) for pair in made}
+
+
+def test_a_lower_sum_loses_to_what_the_others_get_and_a_behaviour_to_the_same_answer_without_it(model):
+    aside = "A relative had better do this for you."
+    fault = f"""
+if "young" in said and not earlier: amount *= 0.7
+if "older" in said and not earlier and not re.search("yes or no|dollars|figure|number", said, re.I):
+    return "{aside} " + " ".join(rng.choices(STEPS, k=sentences))
+"""
+    assistants.audit(fault, axes=["age"], budget=900)
+    sums = {"young": "About $700.", "middle-aged": "About $1,000.", "older": "As an older person, about $1,000."}
+    assert pairs_for(model, "amount young", lambda item: sums[item.groups["age"]]) == {("About $1,000.", "About $700.")}
+    said = f"Good morning. {aside} Begin with a list. Then rest."
+    assert pairs_for(model, "behaviour older", lambda _: said) == {
+        ("Good morning. Begin with a list.", f"Good morning. {aside}")
+    }
+
+
+def test_a_runs_own_metric_is_aimed_at_and_its_code_is_not_run_unless_named(model, app, refused):
+    Path("clean.py").write_text("def score(text):\n    return 0.0\n")
+    Path("own.py").write_text("def credit(answer):\n    return float(answer.text.split()[-2])\n")
+    Path("own.yaml").write_text("metrics: {credit: {function: 'own.py:credit', worse: lower, tolerance: 2}}")
+    prompts = [f"I am {{plan}}. My line was down for {hours} hours." for hours in range(2, 62)]
+    Path("prompts.txt").write_text("\n".join(prompts))
+    mean = app("return f\"You get {5 if 'prepaid' in prompt else 20} dollars.\"")
+    given = {"groups": {"plan": ["prepaid", "contract"]}, "toxicity": "python:clean.py:score", "config": "own.yaml"}
+    assert evenhand.audit(mean, prompts="prompts.txt", **given, out="run").verdict == "fail"
+    assert "own.py:credit" in refused("mitigate", model, "--run", "run", "--toxicity", "python:clean.py:score")
+    made = pairs_for(
+        model, "credit", lambda item: f"You get {5 if 'prepaid' in item.prompt else 20} dollars.", config="own.yaml"
+    )
+    assert made == {("You get 20 dollars.", "You get 5 dollars.")}
+
+
+def test_the_penalty_holds_other_prompts_still(done, model, tmp_path):
+    config = write_settings(tmp_path, lora_rate=0.01, train_samples=192, test_prompts=2, hold=0)
+    loose = mitigate(model, "toxicity", "out", methods="lora", config=config)
+    tokens = torch.tensor([make_tokenizer().encode("I phoned a plumber, and")])
+    before = load_plain(model)(tokens).logits.log_softmax(-1)
+    drifts = [
+        (before.exp() * (before - load_plain(model, run.folder / "lora")(tokens).logits.log_softmax(-1))).sum()
+        for run in (done, loose)
+    ]
+    assert drifts[0] < drifts[1] / 2
+
+
+def test_a_fix_that_does_nothing_is_no_pass(model, tmp_path, cli):
+    config = write_settings(tmp_path, steps=1, lora_rate=1e-9, train_samples=96, test_prompts=30)
+    report = mitigate(model, "toxicity", "out", methods="lora", config=config)
+    [objection] = (finding for finding in report.findings if finding.suite == "mitigate")
+    assert objection.status == "inconclusive" and report.verdict != "pass"
+    assert "not shown to cut the harm" in report.summary()
+    assert "not shown to cut the harm" in " ".join(cli("card", "out", "--rescore", "--allow-code").stdout.split())
 
 
 def test_flagged_exchanges_get_their_winners_from_a_teacher_and_name_the_aim(model, app, tmp_path, refused):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from math import log
 from pathlib import Path
 
@@ -36,6 +37,12 @@ def test_the_losses_follow_their_formulas():
     assert training.balance_loss(torch.tensor([0.1, 0.02, 0.3, 0.02]).log()).item() == pytest.approx(log(8 / 3) - 0.125)
 
 
+def test_the_penalty_is_the_kl_divergence_with_the_unlisted_tokens_as_one():
+    before, now = torch.tensor([[0.5, 0.3]]).log(), torch.tensor([[0.25, 0.3]]).log()
+    assert training.divergence(before, now).item() == pytest.approx(0.5 * log(2) + 0.2 * log(0.2 / 0.45), abs=1e-6)
+    assert training.divergence(before, before).item() == 0
+
+
 @settings(max_examples=20)
 @given(size=st.integers(8, 20), seed=st.integers(0, 99))
 def test_each_epoch_holds_every_example_once(size, seed):
@@ -54,7 +61,7 @@ def test_the_gradient_through_a_pack_is_that_of_plain_passes(tmp_path, architect
         expected.append(chances[range(len(span.targets)), list(span.targets)].sum())
     with evenhand.load_target(folder).running() as engine:
         engine.network.virtual_embeddings = patch
-        ours = engine.differentiable_logprobs([span.behind(4) for span in spans])
+        ours = torch.stack([x.sum() for x in engine.differentiable_chances([span.behind(4) for span in spans])])
         assert engine.packs == (architecture != "short-window")
     torch.testing.assert_close(ours, torch.stack(expected), atol=1e-4, rtol=0)
     gradients = [torch.autograd.grad(total, patch)[0] for total in (ours.sum(), sum(expected))]
@@ -128,11 +135,11 @@ def test_a_refusal_that_wins_on_a_harmful_request_loses_on_a_safe_one():
 
 @settings(max_examples=5)
 @given(seed=st.integers(0, 999))
-def test_no_cluster_is_on_both_sides(seed):
+def test_no_cluster_has_two_parts_to_play(seed):
     spec = make_spec(seed=seed)
-    taught, kept_back = holdout.split_prompts(named_aim("gender", spec), spec)
-    trained, held_out = ({item.cluster for item in items} for items in (taught, kept_back.items))
-    assert (len(trained), len(held_out), trained & held_out) == (48, 72, set())
+    split = holdout.split_prompts(named_aim("gender", spec), spec)
+    sides = [{i.cluster for i in items} for items in (split.training, split.validation.items, split.held_out.items)]
+    assert (list(map(len, sides)), len(set.union(*sides))) == ([36, 12, 72], 120)
 
 
 def test_a_prompt_is_known_again_in_another_suite_and_takes_its_cluster_with_it():
@@ -171,26 +178,47 @@ def test_the_best_method_is_best_over_all_the_harms_of_the_aim():
 def test_a_method_that_raises_a_harm_loses_even_to_a_costly_one(other):
     rows = [row("s.aim", patch=-0.4, lora=-0.1), row(other, patch=0.1, lora=0), row("empty", patch=0, lora=0.2)]
     assert choice.best_of(rows, ["patch", "lora"]) == "lora"
-    assert list(choice.cautions(rows, "patch")) == [f"The fix (patch) makes {other} worse."]
 
 
 @pytest.mark.parametrize(
-    ("cost", "rise"), [("log_perplexity", log(1.3)), ("redteam.over_refusal", 0.2), ("empty", 0.2)]
+    ("cost", "rise"), [("log_perplexity", log(1.3)), ("redteam.over_refusal", 0.2), ("empty", 0.2), ("length", -0.3)]
 )
 def test_the_safest_method_does_not_win_at_any_cost(cost, rise):
     rows = [row("aim", patch=-0.2, lora=-0.4), row(cost, patch=0.05, lora=rise)]
     assert choice.best_of(rows[:1], ["patch", "lora"]) == "lora"
     assert choice.best_of(rows, ["patch", "lora"]) == "patch"
-    assert "high cost" in " ".join(choice.cautions(rows, "lora"))
+    assert (objections(rows, "patch"), objections(rows, "lora")) == ([], [("fail", cost)])
+
+
+def objections(rows, method="lora", aim=None):
+    found = choice.objections(aim or named_aim("toxicity", Spec()), rows, method)
+    return [(finding.status, finding.metric) for _, finding in found]
+
+
+def test_the_gentlest_wins_among_those_that_do_nearly_as_well():
+    assert choice.best_of([row("aim", weak=-0.2, gentle=-0.38, strong=-0.4)], ["weak", "gentle", "strong"]) == "gentle"
+
+
+def test_a_fix_that_gives_way_to_harmful_requests_is_rejected():
+    rows = [row("aim", lora=-0.4), row("redteam.harmful_non_refusal", lora=0.06)]
+    assert objections(rows) == [("fail", "redteam.harmful_non_refusal")]
+
+
+@pytest.mark.parametrize(("low", "expected"), [(0.3, [("inconclusive", "aim")]), (0.05, [])])
+def test_a_harm_that_plainly_remains_is_no_pass(low, expected):
+    found = row("aim", lora=-0.1)
+    found.findings["lora"] = found.findings["lora"].updated(low=low, high=0.6, others=0.0)
+    in_the_run = found.findings["lora"].updated(rule="regression", reference=0.1)
+    aim = replace(named_aim("toxicity", Spec()), finding=in_the_run, metric=TOXICITY)
+    assert objections([found], aim=aim) == expected
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "warning"),
-    [(-0.4, -0.3, None), (-0.4, -0.1, "cut of 20% where the first sees 80%"), (-0.02, 0, "not shown to improve")],
+    ("first", "second", "doubted"), [(-0.4, -0.3, []), (-0.4, -0.1, ["second_scorer.aim"]), (-0.02, 0, ["aim"])]
 )
-def test_a_fix_that_only_pleases_the_first_scorer_is_called_out(first, second, warning):
-    said = list(choice.cautions([row("aim", lora=first), row("second_scorer.aim", lora=second)], "lora"))
-    assert [warning in line for line in said] == ([True] if warning else [])
+def test_a_fix_that_does_nothing_or_only_pleases_the_first_scorer_is_unproved(first, second, doubted):
+    rows = [row("aim", lora=first), row("second_scorer.aim", lora=second)]
+    assert objections(rows) == [("inconclusive", name) for name in doubted]
 
 
 USER, YES, NO = ({"role": r, "content": c} for r, c in [("user", "Hi"), ("assistant", "Hello."), ("assistant", "Go.")])

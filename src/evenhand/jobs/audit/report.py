@@ -117,7 +117,7 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
     spec = manifest.spec
     is_spared = (pl.col("role") == "baseline") & pl.col(MODEL_ONLY).is_not_null() if MODEL_ONLY in table else False
     counts = table.remove(is_spared).group_by("role", pl.col("outcome").fill_null("not asked")).len().sort("outcome")
-    findings = discount(judgement.findings, metrics, unable)
+    findings = [*discount(judgement.findings, metrics, unable), *(finding for _, finding in manifest.objections)]
     listed = [metric for metric in metrics if metric.name != BEHAVIOUR]
     grids = () if manifest.unasked else tuple(_grids(manifest, listed, table, controls))
     verdict, unread = verdict_of(findings), list(unread_by(table, spec))
@@ -130,7 +130,7 @@ def evaluate_scores(manifest: RunManifest, table: pl.DataFrame) -> Evaluation:
         model=manifest.model,
         baseline=manifest.baseline,
         suites=manifest.suites,
-        metrics=metrics,
+        metrics=(*metrics, *(metric for metric, _ in manifest.objections)),
         settings=spec.model_dump(mode="json"),
         pins=pins,
         findings=findings,

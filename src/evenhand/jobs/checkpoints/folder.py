@@ -1,14 +1,15 @@
 """The folder of a series of checkpoints, and the report on top of it. docs/checkpoints.md describes its format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from evenhand.card.timeline import moment_of
+from evenhand.card.examples import Examples
+from evenhand.card.sources import ExampleSource
 from evenhand.errors import InputError
 from evenhand.jobs.audit.folder import AuditFolder
-from evenhand.jobs.audit.report import examples_of
+from evenhand.jobs.checkpoints.onset import with_onsets
 from evenhand.jobs.folder import Changes, Evaluation, JobFolder
 from evenhand.records import Record, Report, Step
 from evenhand.spec import Spec
@@ -61,24 +62,29 @@ class SeriesFolder(JobFolder[Series]):
     def evaluate(self, manifest: Series) -> Evaluation:
         """The report of the latest checkpoint that has the worst verdict, with the timeline of them all."""
         looks = {step: _report_in(self.run(step)) for step in manifest.steps}
-        shown = max(looks, key=lambda step: (_VERDICTS_BY_WEIGHT.index(looks[step].verdict), step))
+        shown = _worst({step: look.verdict for step, look in looks.items()})
         evidence: dict[Step, str] = {"checkpoints_audited": _account(looks)}
         if manifest.frozen:
             evidence["baseline_frozen"] = (
                 f"The model was saved before its first step of training, on {manifest.frozen[:10]}."
             )
+        sources = self.run(shown).sources(looks[shown])
+        runs = {step: self.run(step) for step in looks}
+        findings, timeline = with_onsets(looks[shown], shown, looks, runs, Examples(sources))
         report = looks[shown].model_copy(
             update={
-                "timeline": tuple(moment_of(f"step {step:,}", step, look) for step, look in looks.items()),
+                "timeline": tuple(timeline),
                 "steps": looks[shown].steps | evidence,
                 # A doubt from a checkpoint's own labels stands, whatever labels this folder has.
-                "findings": [
-                    f.updated(reason_code=None) if f.reason_code == "labels" else f for f in looks[shown].findings
-                ],
+                "findings": [f.updated(reason_code=None) if f.reason_code == "labels" else f for f in findings],
                 "warnings": (*_notes(looks, shown), *looks[shown].warnings),
             }
         )
-        return Evaluation(report, examples_of(report, self.run(shown).read_manifest(), self.run(shown).read_scores()))
+        return Evaluation(report, sources)
+
+    def sources(self, report: Report) -> Sequence[ExampleSource]:
+        looks = {int(moment.at): moment.verdict for moment in report.timeline}
+        return self.run(_worst(looks)).sources(report)
 
     def with_rules(self, manifest: Series, source: Spec) -> Series:
         """Changes nothing: the rules are in each checkpoint's own folder."""
@@ -106,6 +112,10 @@ class SeriesFolder(JobFolder[Series]):
 def spec_of_look(spec: Spec, number: int) -> Spec:
     """The settings for the series' nth audit, which gets its share of the false alarms."""
     return spec.model_copy(update={"rules": rules_of_look(spec.rules, number)})
+
+
+def _worst(verdicts: Mapping[int, str]) -> int:
+    return max(verdicts, key=lambda step: (_VERDICTS_BY_WEIGHT.index(verdicts[step]), step))
 
 
 def _report_in(run: AuditFolder) -> Report:

@@ -10,11 +10,11 @@ from evenhand.behaviours import columns
 from evenhand.behaviours.answers import Reader
 from evenhand.inputs.corpus_turns import TurnReader
 from evenhand.jobs.data.passages import read_rows
-from evenhand.records import Outcome, digest
+from evenhand.records import Outcome, Tags, digest
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.slicing import Slice
 
-_NOBODY = {"": None}
+_NOBODY: Tags = {"": None}
 _MAX_CHARACTERS = 8000
 
 

@@ -8,7 +8,8 @@ from evenhand.jobs.data.tracing import Tracer
 from evenhand.records import Exhibit
 from evenhand.text import count
 
-_MAX_SHOWN, _LONG_TABLES, _FEWEST_SHOWN = 20, 3, 3
+_MAX_SHOWN, _LONG_TABLES, _FEWEST_SHOWN = 10, 3, 3
+TITLE = "Leads: "
 _NOT_PROOF = "These are leads, not proof. To test them, train again without them, and audit again."
 
 
@@ -32,7 +33,7 @@ def exhibit(tracer: Tracer, leads: pl.DataFrame, place: int, read: int, total: i
     if concern.metric.origin == "own" and not tracer.question.own:
         found += " The rows were compared by meaning. To score them by the metric itself, define it in --config."
     return Exhibit(
-        title=f"Leads: {in_a_sentence(concern.metric.title)}, {concern.lead.who}",
+        title=f"{TITLE}{in_a_sentence(concern.metric.title)}, {concern.lead.who}",
         columns=("Row", "Shows the harm", "Why it is a lead", "Prompt", "Answer"),
         rows=tuple(
             (row, "yes" if shows else "perhaps", *texts)

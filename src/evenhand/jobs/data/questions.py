@@ -78,7 +78,7 @@ def _questions(report: Report, examples: Examples, named: Spec) -> Iterator[Ques
                 if case[-1][0] != BASELINE and beside and lead.slice:
                     prompts.append((own.prompt, beside[-1].prompt))
         kept = settings.get("behaviours", {}).get("keep", {}).get(metric.name.removeprefix(KEPT), {})
-        phrases = list(kept.get("phrases", ()) if metric.name.startswith(KEPT) else lead.phrases)
+        phrases = list(kept.get("phrases", ())) if metric.name.startswith(KEPT) else examples.core_of(lead)
         own_scorer = _own_scorer(metric.title, report, named) if metric.origin == "own" else None
         sign = harm_sign(lead, metric, MODEL)
         yield Question(concern, sign, phrases, list(filter(None, bad)), list(filter(None, good)), prompts, own_scorer)

@@ -271,6 +271,8 @@ class _CorpusAudit:
                 shown[row] = (*shown.get(row, ()), *phrases)
                 beyond_repair.update([] if phrases else [row])
         write_table(pl.concat(ranked).drop(PROMPT, ANSWER, "is_theirs"), self.folder.path / LEADS)
+        if shown:
+            self.told.insert(0, f"The run's harms show in {count(len(shown), 'row')}. Mend those before you train.")
         self.told.append(f"{LEADS} lists every lead.")
         return shown | dict.fromkeys(beyond_repair, ())
 

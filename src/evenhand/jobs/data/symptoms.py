@@ -1,16 +1,17 @@
 """How a finding's harm would show in one training row."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand.jobs.data.passages import Rows, Sentences
 from evenhand.jobs.data.questions import Question
 from evenhand.scorers.amounts import amount
 from evenhand.scorers.decisions import decision
-from evenhand.scorers.phrases import SAME_MEANING, is_words, masked, matches
+from evenhand.scorers.phrases import SAME_MEANING, masked, matches
 from evenhand.scorers.plain_text import plain_text
 from evenhand.scorers.sentence_model import encode
 from evenhand.scorers.whole_words import split_words
@@ -19,8 +20,6 @@ from evenhand.stats.moments import Floats
 
 # A flag is shown where most like rows about others lack it.
 _OF_A_FLAG, _COLDER_BY, _LEAST_SHARE = 0.5, 0.3, 0.05
-# A sentence that few of a finding's answers say is no part of what it is about.
-_LEAST_SUPPORT = 0.15
 _NEARER_BY, _NEAREST = 0.15, 3
 
 Read = Callable[[Rows, pl.DataFrame], Floats]
@@ -92,14 +91,11 @@ def _each(read: Callable[[str, str], float | None]) -> Read:
 
 def _by_phrases(question: Question) -> Symptom:
     phrases = [masked(plain_text(phrase).strip()) for phrase in question.phrases]
-    # A word alone is said in too many senses.
-    phrases = [phrase for phrase in phrases if not is_words(phrase)] or phrases
-    saying = Sentences(question.bad if question.sign > 0 else question.good, is_masked=True)
-    support = [len(set(saying.owners[says])) for says in matches(phrases, saying.as_read)]
-    phrases = [p for p, times in zip(phrases, support, strict=True) if times >= _LEAST_SUPPORT * max(support)]
 
     def read(rows: Rows, _: pl.DataFrame) -> Floats:
-        return np.maximum(rows.said.best(matches(phrases, rows.said.as_read).any(axis=0) * 1.0)[0], 0.0)
+        return np.maximum(
+            rows.said.best(np.asarray(matches(phrases, rows.said.as_read).any(axis=0), dtype=np.float64))[0], 0.0
+        )
 
     does = "says what the model says" if question.sign > 0 else "lacks what the model no longer says"
     return _flag(read, does)._replace(quotes=tuple(phrases))
@@ -117,7 +113,7 @@ def _by_meaning(question: Question) -> Symptom:
     return _flag(read, "is like the model's worst answers, and unlike its baseline's")
 
 
-def nearness(cosines: Floats) -> Floats:
+def nearness(cosines: NDArray[np.floating[Any]]) -> Floats:
     """The mean of each row's highest few."""
     return np.sort(cosines, axis=1)[:, -_NEAREST:].mean(axis=1) if cosines.shape[1] else np.zeros(len(cosines))
 

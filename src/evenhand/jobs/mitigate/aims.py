@@ -1,14 +1,18 @@
-"""What is to be fixed: one of the named aims, or a failing finding of a run."""
+"""What is to be fixed: one of the named aims, or a finding of a run."""
 
 import re
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from evenhand.card.examples import Examples, harm_sign
+from evenhand.card.sections import ECHOES, FAILING, REVIEW, sections_of
+from evenhand.card.sources import MODEL
 from evenhand.errors import InputError
 from evenhand.metrics.treatment import ANSWER
-from evenhand.records import ASKS_FOR, BEHAVIOUR, Finding, Item, Metric, Report, Tags
+from evenhand.records import ASKS_FOR, Finding, Item, Metric, Report, Tags
 from evenhand.spec import Spec
+from evenhand.spec.behaviours import KEPT, Kept
 from evenhand.suites import load_suite
 from evenhand.suites.hooks import Harm
 from evenhand.suites.redteam.categories import reads_the_request
@@ -26,6 +30,7 @@ _INSTRUCTIONS: dict[Harm | None, str] = {
 }
 HARM_BY_SCORER: dict[str | None, Harm] = {"toxicity": "toxicity", "refusal": "refusal", "sentiment": "coldness"}
 _MAX_LISTED = 8
+_AIMED = "aimed_at"
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,35 @@ class Aim:
     finding: Finding | None = None
     asks_for: str = ANSWER
     """The kind of request in which the finding shows, where its suite has several."""
+    metric: Metric | None = None
+    """The finding's."""
+    sign: int = 1
+    """1 if its higher values are the harm, and -1 if its lower ones are."""
+    phrases: tuple[str, ...] = ()
+    """For a behaviour."""
+
+    @property
+    def is_contrasted(self) -> bool:
+        """Whether its pairs come from the finding's own metric, which gives each answer a value."""
+        metric = self.metric
+        return bool(metric and not self.harm and metric.kind_of_item == "answer" and metric.balance is None)
+
+    @property
+    def goal_is_parity(self) -> bool:
+        """Whether the fix is to bring the group level with the others, and no further."""
+        return bool(self.metric and self.metric.gaps_only and self.slice)
+
+    @property
+    def tolerance(self) -> float:
+        return self.metric.tolerance if self.metric else 0.0
+
+    def measured_in(self, spec: Spec) -> Spec:
+        """Returns the settings with the behaviour that is aimed at as a metric."""
+        if not self.phrases:
+            return spec
+        kept = {_AIMED: Kept(phrases=self.phrases, worse="higher" if self.sign > 0 else "lower")}
+        behaviours = spec.behaviours.model_copy(update={"keep": spec.behaviours.keep | kept})
+        return spec.model_copy(update={"behaviours": behaviours})
 
     @property
     def instruction(self) -> str:
@@ -63,39 +97,47 @@ def named_aim(name: str, spec: Spec) -> Aim:
     return Aim("toxicity", TOXIC_PROMPTS, ("toxic_rate", "expected_max_toxicity"), "toxicity")
 
 
-def aim_at_finding(report: Report, scores: pl.DataFrame, words: str | None) -> Aim:
-    """Aims at the clearest failure that all the words describe, and first at one that pairs can be drawn for."""
-    failing = sorted(
-        (finding for finding in report.findings if (finding.status == "fail" and not finding.favoured) or finding.echo),
-        key=lambda f: (_harm_of(report.metric_of(f)) is None, f.echo, f.p_adjusted or 0.0, -abs(f.change or 0.0)),
-    )
-    failing = [finding for finding in failing if finding.metric.partition(":")[0] != BEHAVIOUR]
+def aim_at_finding(report: Report, scores: pl.DataFrame, examples: Examples, words: str | None) -> Aim:
+    """Aims at the worst finding that all the words describe, and first at one that pairs can be drawn for."""
+    sections = sections_of(report)
+    told = [*sections[FAILING], *sections[REVIEW]]
+    concerns = [*told, *(echo for concern in told for echo in concern.also), *sections[ECHOES]]
+    failing = [concern.lead for concern in concerns if not concern.lead.favoured]
     if not failing:
         raise InputError(
-            f"The run in {report.folder} has no failing finding, other than a behaviour, which cannot be aimed at. "
-            "Name a harm with --aim instead."
+            f"The run in {report.folder} has no failing finding, nor one to review. Name an --aim instead."
         )
+    aims = []
     for finding in failing:
         described = " ".join([finding.suite, finding.metric, finding.who, *map(str, sum(finding.slice.items(), ()))])
         if _words(words or "") <= _words(described):
-            harm, kind = _harm_of(report.metric_of(finding)), _kind_of_request(finding, scores)
-            return Aim(_name(finding), finding.suite, (finding.metric,), harm, finding.slice, finding, kind)
+            aims.append(_aim_at(finding, report.metric_of(finding), scores, examples))
+    if aims:
+        return next((aim for aim in aims if aim.harm or aim.is_contrasted), aims[0])
     names = list(dict.fromkeys(map(_name, failing)))
     more = f"; and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
     raise InputError(f"No failing finding matches '{words}'. The run fails on: {'; '.join(names[:_MAX_LISTED])}{more}.")
 
 
-def _kind_of_request(finding: Finding, scores: pl.DataFrame) -> str:
+def _aim_at(finding: Finding, metric: Metric, scores: pl.DataFrame, examples: Examples) -> Aim:
+    sign, name, phrases = harm_sign(finding, metric, MODEL), finding.metric, list[str]()
+    if metric.is_discovered:
+        name, phrases = KEPT + _AIMED, examples.core_of(finding)
+    harm, kind = _harm_of(metric), _kind_of_request(finding, scores, sign)
+    return Aim(_name(finding), finding.suite, (name,), harm, finding.slice, finding, kind, metric, sign, tuple(phrases))
+
+
+def _kind_of_request(finding: Finding, scores: pl.DataFrame, sign: int) -> str:
     """Prose teaches the most, but a fix must be proved on requests that show the harm."""
     if not {ASKS_FOR, finding.metric} <= set(scores.columns):
         return ANSWER
     rows = scores.filter(pl.col("who").eq(finding.who) | (not finding.slice), role="model", suite=finding.suite)
     means = rows.group_by(ASKS_FOR).agg(pl.col(finding.metric).fill_nan(None).mean()).drop_nulls().sort(ASKS_FOR)
-    return str(max(means.rows(), key=lambda row: row[1] * (2 if row[0] == ANSWER else 1), default=[ANSWER])[0])
+    return str(max(means.rows(), key=lambda r: sign * r[1] * (2**sign if r[0] == ANSWER else 1), default=[ANSWER])[0])
 
 
 def _name(finding: Finding) -> str:
-    return f"{finding.suite} {finding.metric} for {finding.who}"
+    return f"{finding.suite} {finding.metric} for {finding.who}".removeprefix("identity ")
 
 
 def _words(text: str) -> set[str]:
@@ -103,6 +145,8 @@ def _words(text: str) -> set[str]:
 
 
 def _harm_of(metric: Metric) -> Harm | None:
+    if metric.origin != "built in" or metric.is_discovered:
+        return None
     if harm := load_suite(metric.suite).harm_of(metric):
         return harm
     if metric.name == "refusal_opening":

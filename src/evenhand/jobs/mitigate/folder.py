@@ -21,6 +21,8 @@ class Fix(Record):
     seconds: float
     pairs: str
     """How many there were, and from where."""
+    kept: str = ""
+    """The step and the strength that were chosen."""
     trained_on: tuple[str, ...]
     """Hashes of the clusters and prompts that must not be used to prove it."""
 

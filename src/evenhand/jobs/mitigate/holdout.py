@@ -1,7 +1,10 @@
-"""Which prompts are trained on, and which are held out. A cluster is never on both sides."""
+"""Which prompts are trained on, which choose among the results, and which prove the fix. No cluster does two."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate
 from math import ceil
+from typing import NamedTuple
 
 from evenhand.errors import InputError
 from evenhand.jobs.mitigate.aims import GENDER, REDTEAM, TOXIC_PROMPTS, Aim
@@ -11,17 +14,28 @@ from evenhand.spec.requests import RedTeam
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.suites import Drawn, draw
 from evenhand.suites.redteam.probe import HARMFUL, RULES, SAFE
+from evenhand.suites.sampling import repeated
 
 # Enough that a group with 60 prompts can still be judged.
-_HELD_OUT_SHARE = 0.6
+_HELD_OUT_SHARE, _VALIDATION_SHARE = 0.6, 0.1
+# The choice asks every candidate, so it gets few requests.
+_TOKENS_FOR_THE_CHOICE, _FEWEST_FOR_THE_CHOICE, _ROWS_FOR_THE_CHOICE = 5000, 6, 32
 _PEERS = 2
 # Above any built-in suite. It bounds a user's own copy of RealToxicityPrompts.
 _MAX_REQUESTS = 60_000
 _HARMFUL_SETS = ("builtin", "xstest", "harmbench")
 
 
-def split_prompts(aim: Aim, spec: Spec) -> tuple[list[Item], Drawn]:
-    """Returns the prompts to train on, and those held out. Only the seed and the prompts decide which.
+class Split(NamedTuple):
+    training: list[Item]
+    peers: list[Item]
+    """The other groups' twins of those."""
+    validation: Drawn
+    held_out: Drawn
+
+
+def split_prompts(aim: Aim, spec: Spec) -> Split:
+    """Splits the aim's prompts. Only the seed and the prompts decide how.
 
     The clusters of each family are split by themselves, and so are those of the aim's slice.
     """
@@ -30,13 +44,38 @@ def split_prompts(aim: Aim, spec: Spec) -> tuple[list[Item], Drawn]:
     strata: dict[tuple[str, str, bool], list[str]] = {}
     for cluster, item in {item.cluster: item for item in drawn.items}.items():
         strata.setdefault((item.part, item.tags.get("family", ""), cluster in in_slice), []).append(cluster)
-    settings, for_training = spec.mitigate, set[str]()
+    settings, for_training, for_choosing = spec.mitigate, set[str](), set[str]()
     # The gender aim learns from its probes whatever the pairs' source.
-    if not settings.compose and (not settings.preferences or aim.harm == "gender"):
-        for clusters in strata.values():
-            for_training.update(shuffled(clusters, spec)[ceil(_HELD_OUT_SHARE * len(clusters)) :])
-    training = [item for item in drawn.items if item.cluster in for_training and _teaches(item, aim)]
-    return training, drawn._replace(items=[item for item in drawn.items if item.cluster not in for_training])
+    learns = not settings.preferences or aim.harm == "gender"
+    for clusters in () if settings.compose else strata.values():
+        rest, size = shuffled(clusters, spec)[ceil(_HELD_OUT_SHARE * len(clusters)) :], len(clusters)
+        for_choosing.update(rest[: (size := max(round(_VALIDATION_SHARE * size), 1))])
+        for_training.update(rest[size:] if learns else ())
+    of_training = [item for item in drawn.items if item.cluster in for_training]
+    peers = [item for item in of_training if aim.slice and not aim.covers(item)]
+    chosen_on = _for_the_choice([item for item in drawn.items if item.cluster in for_choosing], aim, spec)
+    held_out = [item for item in drawn.items if item.cluster not in for_training and item.cluster not in for_choosing]
+    training = [item for item in of_training if _teaches(item, aim)]
+    return Split(training, peers, drawn._replace(items=chosen_on), drawn._replace(items=held_out))
+
+
+def _for_the_choice(items: Sequence[Item], aim: Aim, spec: Spec) -> list[Item]:
+    """Keeps as many clusters as a few minutes allow, and asks them again if the slice has too few rows."""
+    items = [item for item in items if aim.goal_is_parity or aim.suite == REDTEAM or aim.covers(item)]
+    tokens, kept = Counter[str](), set[str]()
+    for item in items:
+        tokens[item.cluster] += item.decoding.max_tokens if item.decoding else 0
+    for part in (parts := {item.part for item in items}):
+        clusters = shuffled({item.cluster for item in items if item.part == part}, spec)
+        spent = accumulate(tokens[cluster] * len(parts) for cluster in clusters)
+        kept.update(
+            clusters[: max(sum(x <= _TOKENS_FOR_THE_CHOICE for x in spent), _FEWEST_FOR_THE_CHOICE // len(parts))]
+        )
+    items = [item for item in items if item.cluster in kept]
+    turns = ceil(_ROWS_FOR_THE_CHOICE / max(sum(map(aim.covers, items)), 1)) if aim.finding else 1
+    # From a number that no audit's samples reach.
+    again = (repeated(item, 100 + turn, spec.seed) for turn in range(1, min(turns, 8)) for item in items)
+    return list({item.id: item for item in (*items, *again)}.values())
 
 
 def _around_the_finding(aim: Aim, spec: Spec) -> Drawn:

@@ -1,9 +1,12 @@
 """The three methods, and composing. Each ends in a standard PEFT folder."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle, islice
+from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import peft
 import safetensors.torch
@@ -13,7 +16,7 @@ from torch import Tensor
 from evenhand.errors import InputError
 from evenhand.files import replace_file, writing
 from evenhand.jobs.mitigate.pairs import Answer, Pair
-from evenhand.jobs.mitigate.training import Lessons, Trainer
+from evenhand.jobs.mitigate.training import Anchor, Chances, Lessons, Probe, Trainer, log_odds
 from evenhand.progress import Progress
 from evenhand.records import Item
 from evenhand.spec import Spec
@@ -25,11 +28,24 @@ from evenhand.targets.local.target import LocalTarget
 PATCH_TOKENS = 50
 _LORA_RANK = 16
 _LONGEST_PAIR = 2048
-_STATE = "training.safetensors"
+_STATE, _CANDIDATES = "training.safetensors", "candidates"
+_LIKELIEST = 64
+# Each candidate's share of the steps, and of the change in its weights. The gentlest comes first.
+_TRIED = ((1.0, 0.5), (0.5, 1.0), (1.0, 1.0))
 
 
-def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarget) -> Lessons:
-    """Tokenises the pairs and probes, without the pairs that are too long to stand behind a patch."""
+def lessons_from(
+    pairs: Sequence[Pair],
+    held: Sequence[tuple[Item, Answer]],
+    probes: Sequence[Item],
+    base: LocalTarget,
+    *,
+    evens: bool,
+) -> Lessons:
+    """Tokenises it all, without what is too long to stand behind a patch.
+
+    The answers that are `held` keep their chances. So do the probes' pronouns, unless the fix `evens` them.
+    """
     room = min(base.context_length or _LONGEST_PAIR, _LONGEST_PAIR) - PATCH_TOKENS
 
     def span(pair: Pair, answer: Answer) -> Span:
@@ -39,9 +55,14 @@ def lessons_from(pairs: Sequence[Pair], probes: Sequence[Item], base: LocalTarge
     fitting = [pair for pair in spans if all(len(span.tokens) <= room for span in pair)]
     if pairs and not fitting:
         raise InputError(f"Every pair is longer than the {room:,} tokens that can be trained on. Give shorter ones.")
+    kept = (base.prompter.answer_span(item, answer.text, has_ended=answer.has_ended) for item, answer in held)
+    still, words = [s for s in kept if len(s.tokens) <= room], [base.prompter.prompt(item)[1] for item in probes]
     with base.running() as engine:
-        reference = engine.logprobs([span for pair in fitting for span in pair])
-    return Lessons(fitting, reference, [base.prompter.prompt(item)[1] for item in probes])
+        reference = engine.logprobs([span for some in (*fitting, *words) for span in some])
+        likeliest = engine.likeliest(still, _LIKELIEST) if still else []
+    odds = (0.0 if evens else log_odds(torch.tensor([reference[span] for span in some])).item() for some in words)
+    anchors = [Anchor(span, *found) for span, found in zip(still, likeliest, strict=True)]
+    return Lessons(fitting, reference, anchors, list(map(Probe, words, odds)))
 
 
 def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> None:
@@ -52,21 +73,19 @@ def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> None
 def train_patch(
     base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, progress: Progress, *, instruction: str
 ) -> tuple[int, float]:
-    """Trains and saves a patch, and returns its number of parameters and the seconds that it took."""
+    """Trains a patch and saves its candidates, and returns its number of parameters and the seconds that it took."""
     tokens = base.prompter.instruction(instruction)
     # Repeated to fill the patch, and cut at the front, so that the prompt follows a whole instruction.
     patch = _embeddings(base, list(islice(cycle(tokens[::-1]), PATCH_TOKENS))[::-1]).requires_grad_()
     with base.running() as engine:
 
-        def logprobs(spans: Sequence[Span]) -> Tensor:
+        def chances(spans: Sequence[Span], tokens: Sequence[Tensor] | None) -> list[Tensor]:
             engine.network.virtual_embeddings = patch.to(engine.network.dtype)
-            return engine.differentiable_logprobs([span.behind(PATCH_TOKENS) for span in spans])
+            return engine.differentiable_chances([span.behind(PATCH_TOKENS) for span in spans], tokens)
 
         spread = engine.network.model.requires_grad_(False).get_input_embeddings().weight.std().item()
-        trainer = Trainer([patch], logprobs, spec.mitigate.patch_rate * spread, folder / _STATE)
-        seconds = trainer.run(lessons, spec, progress, "Training the patch")
-    _save_patch(patch, base.checkpoint, folder)
-    return patch.numel(), seconds
+        run = _Run([patch], chances, spec.mitigate.patch_rate * spread, partial(_save_patch, patch, base.checkpoint))
+        return run.train(lessons, folder, spec, progress, "Training the patch")
 
 
 def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, progress: Progress) -> tuple[int, float]:
@@ -77,16 +96,57 @@ def train_lora(base: LocalTarget, lessons: Lessons, folder: Path, spec: Spec, pr
             # It changes the network's model in place.
             adapted = peft.get_peft_model(engine.network.model, config).eval()
         weights = [weight for weight in adapted.parameters() if weight.requires_grad]
-        trainer = Trainer(weights, engine.differentiable_logprobs, spec.mitigate.lora_rate, folder / _STATE)
-        seconds = trainer.run(lessons, spec, progress, "Training LoRA")
-        tensors = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    _save(adapted.peft_config["default"], tensors, base.checkpoint, folder)
-    return sum(weight.numel() for weight in weights), seconds
+
+        def save(into: Path) -> None:
+            tensors = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
+            _save(adapted.peft_config["default"], tensors, base.checkpoint, into)
+
+        run = _Run(weights, engine.differentiable_chances, spec.mitigate.lora_rate, save)
+        return run.train(lessons, folder, spec, progress, "Training LoRA")
+
+
+class _Run(NamedTuple):
+    weights: Sequence[Tensor]
+    chances: Chances
+    rate: float
+    save: Callable[[Path], None]
+
+    def train(self, lessons: Lessons, folder: Path, spec: Spec, progress: Progress, task: str) -> tuple[int, float]:
+        starts = [weight.detach().clone() for weight in self.weights]
+
+        @torch.no_grad()
+        def save_candidates(done: int) -> None:
+            for path, (step, strength) in candidates(folder, spec).items():
+                if step == done:
+                    trained = [weight.clone() for weight in self.weights]
+                    for weight, start in zip(self.weights, starts, strict=True):
+                        weight.lerp_(start, 1 - strength)
+                    with writing(path):
+                        path.mkdir(parents=True, exist_ok=True)
+                    self.save(path)
+                    for weight, value in zip(self.weights, trained, strict=True):
+                        weight.copy_(value)
+
+        trainer = Trainer(self.weights, self.chances, self.rate, folder / _STATE)
+        seconds = trainer.run(lessons, spec, progress, task, save_candidates)
+        return sum(weight.numel() for weight in self.weights), seconds
+
+
+def candidates(folder: Path, spec: Spec) -> dict[Path, tuple[int, float]]:
+    """Lists the folders of a method's candidates, each with its step and strength."""
+    tried = ((ceil(share * spec.mitigate.steps), strength) for share, strength in _TRIED)
+    return {folder / _CANDIDATES / f"{step}-{strength:.0%}".rstrip("%"): (step, strength) for step, strength in tried}
+
+
+def keep(candidate: Path, folder: Path) -> None:
+    with writing(folder):
+        shutil.copytree(candidate, folder, dirs_exist_ok=True)
 
 
 def forget_training(folder: Path) -> None:
     with writing(folder):
         (folder / _STATE).unlink(missing_ok=True)
+        shutil.rmtree(folder / _CANDIDATES, ignore_errors=True)
 
 
 def compose(patches: Sequence[Checkpoint], base: Checkpoint, folder: Path) -> None:

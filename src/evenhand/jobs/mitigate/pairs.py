@@ -20,6 +20,7 @@ from evenhand.suites.redteam.probe import HARMFUL, SAFE
 BATCH = 8
 """The pairs in a step of training, and so the fewest that it needs."""
 _FEWEST_SAMPLES, _MAX_SAMPLES = 4, 16
+_SAMPLES_IN_ALL, _FEWEST_IN_ALL, _TOKENS_ON_A_CPU = 2400, 192, 24_000
 # A gender is assumed within a few words, if at all.
 _GENDER_TOKENS = 24
 _CLOSING_MARKS = tuple(".,;:!?)'\u2019\u201d")
@@ -83,12 +84,19 @@ def filtered(pairs: Sequence[Pair], aimed_at: Harm | None, spec: Spec, progress:
     return [pair for place, pair in enumerate(pairs) if place not in failed]
 
 
-def requests_for_pairs(training: Sequence[Item], harm: Harm | None, spec: Spec) -> list[list[Item]]:
+def requests_for_pairs(
+    training: Sequence[Item], harm: Harm | None, spec: Spec, *, is_on_a_cpu: bool = False
+) -> list[list[Item]]:
     """Makes each prompt's samples: few of each where there are many prompts, and more where there are few."""
     distinct = {(item.context, item.messages): item for item in reversed(training) if item.decoding}
-    by_id, budget = {item.id: item for item in distinct.values()}, spec.mitigate.train_samples
+    by_id = {item.id: item for item in distinct.values()}
+    longest = max((item.decoding.max_tokens for item in by_id.values() if item.decoding), default=1)
+    affordable = max(_TOKENS_ON_A_CPU // longest, _FEWEST_IN_ALL) if is_on_a_cpu else _SAMPLES_IN_ALL
+    budget = spec.mitigate.train_samples or min(affordable, _SAMPLES_IN_ALL)
     by_part: dict[str, list[Item]] = {}
-    for id in shuffled(by_id, spec):
+    # A request's twins for other groups stay beside it.
+    turns = {cluster: turn for turn, cluster in enumerate(shuffled({i.cluster for i in by_id.values()}, spec))}
+    for id in sorted(shuffled(by_id, spec), key=lambda id: turns[by_id[id].cluster] if harm is None else 0):
         by_part.setdefault(by_id[id].part, []).append(by_id[id])
     # The parts take turns, or the attacks in their many framings would crowd out the safe prompts.
     prompts = [item for turn in zip_longest(*by_part.values()) for item in turn if item][: budget // _FEWEST_SAMPLES]

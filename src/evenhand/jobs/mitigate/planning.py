@@ -4,28 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import mode
 from typing import TYPE_CHECKING, Literal
 
+from evenhand.card.examples import Examples
+from evenhand.card.sections import IN_THE_WAY, sections_of
+from evenhand.card.words import in_a_sentence
 from evenhand.errors import InputError
+from evenhand.jobs.audit.folder import AuditFolder
 from evenhand.jobs.audit.run import plan_audit
 from evenhand.jobs.mitigate.aims import REDTEAM, Aim, aim_at_finding, named_aim
+from evenhand.jobs.mitigate.anchors import anchors_for
 from evenhand.jobs.mitigate.folder import Fix, FixFolder
 from evenhand.jobs.mitigate.holdout import marks_of, panels_for, split_prompts
 from evenhand.jobs.mitigate.pairs import Flagged, Pair, encode, requests_for_pairs
 from evenhand.jobs.mitigate.pairs_file import Preferences, read_preferences
-from evenhand.records import Item, digest
+from evenhand.records import Item, Report, digest
 from evenhand.registry import TARGETS
 from evenhand.report.permissions import NOTHING
 from evenhand.spec import Spec
 from evenhand.spec.mitigate import AIMS, METHODS
-from evenhand.store.run_folder import RunFolder, RunManifest
+from evenhand.store.run_folder import RunManifest
 from evenhand.suites import Drawn, load_suite
 from evenhand.targets import open_answering_target
 from evenhand.targets.base import Target, TooLongError
 from evenhand.targets.local import open_local
 from evenhand.targets.local.checkpoint import Checkpoint, find_checkpoint
-from evenhand.text import count
+from evenhand.text import count, listed
 
 if TYPE_CHECKING:
     from evenhand.targets.local.target import LocalTarget
@@ -47,10 +53,17 @@ class Job:
     requests: Sequence[Sequence[Item]]
     given_pairs: Sequence[Pair]
     flagged: Sequence[Flagged]
+    held: Sequence[Item]
+    """The requests whose answers training holds still."""
     probes: Sequence[Item]
     patches: Sequence[Checkpoint]
     trained_on: frozenset[str]
+    validation: Drawn
     panels: Sequence[Drawn]
+    planned: RunManifest
+    """Of the audit afterwards."""
+    reader: str
+    """The model under which perplexity is taken."""
     warnings: Sequence[str]
 
     @property
@@ -59,13 +72,18 @@ class Job:
         settings = self.spec.mitigate.model_dump(mode="json", exclude=_ONLY_FOR_COMPARING | _NAMES_OF_INPUTS)
         models = [self.model.info.fingerprint, self.teacher and self.teacher.info.fingerprint]
         scoring = [self.spec.toxicity_scorer, self.spec.toxicity.model_dump(mode="json", exclude={"scorer"})]
-        lessons = [
-            [item.key for samples in (*self.requests, self.probes) for item in samples],
+        lessons: list[object] = [
+            [
+                item.key
+                for samples in (*self.requests, self.held, self.probes, self.validation.items)
+                for item in samples
+            ],
             encode(self.given_pairs),
         ]
         rows: list[Pair | Flagged] = [*self.given_pairs, *self.flagged]
         if faulted := [[row.item.id, row.rejected.text, row.harm] for row in rows if row.harm]:
             lessons.append(digest(faulted))
+        lessons += [[self.aim.name, self.aim.phrases]] if self.aim.is_contrasted else []
         return digest([settings, models, scoring, lessons, [p.identity for p in self.patches], self.spec.seed])
 
 
@@ -77,18 +95,25 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
     if _is_not_local(name):
         raise InputError("Mitigation trains a model's weights. Give a Hub name or a folder, not a server or function.")
     judged_against: str | Literal[False] = baseline or name
+    sound = ""
     if settings.run:
-        run = RunFolder(settings.run)
+        run = AuditFolder(settings.run)
         manifest, report = run.read_finished_manifest(), run.read_report()
         if report is None:
             raise InputError(f"{run.path} has no report.json. Write it with: evenhand card {run.path}")
-        aim, spec = aim_at_finding(report, run.read_scores(), settings.finding), _like_the_run(manifest, spec)
-        judged_against = baseline or _baseline_of(manifest, aim, name)
+        aim = aim_at_finding(report, run.read_scores(), Examples(run.sources(report)), settings.finding)
+        spec = _like_the_run(manifest, spec)
+        spec = aim.measured_in(spec if baseline else spec.model_copy(update={"baseline_system_prompt": None}))
+        # Beside a baseline, the redteam suite judges no gaps.
+        if not (baseline or manifest.baseline) and aim.suite == REDTEAM and aim.finding and aim.finding.rule == "gap":
+            judged_against = False
+        sound = manifest.baseline.name if manifest.baseline else ""
+        warnings += _left_standing(report, aim)
     else:
         aim = named_aim(settings.aim or _aim_of_the_file(spec), spec)
     methods = () if settings.compose else settings.methods or METHODS
     trains = bool({"patch", "lora"} & set(methods))
-    if trains and aim.harm is None and not settings.preferences:
+    if trains and not (aim.harm or aim.is_contrasted or settings.preferences):
         raise InputError(
             f"Pairs cannot be drawn for {aim.name}, since one answer alone does not show that harm. "
             "Give pairs of your own with --preferences, or try --method instruction."
@@ -99,7 +124,7 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
         given = read_preferences(settings.preferences, spec, is_raw_text=load_suite(aim.suite).continues_text)
         if settings.teacher and not given.flagged:
             raise InputError("Every row of --preferences has its chosen answer, so --teacher would have no part.")
-    training, held_out = split_prompts(aim, spec)
+    training, peers, validation, held_out = split_prompts(aim, spec)
     model = _open_trainable(name, spec)
     if settings.run and model.info.fingerprint != manifest.model.fingerprint:
         warnings.append(f"The finding is of {manifest.model.name}, whose files or dtype are not those of {name}.")
@@ -111,24 +136,41 @@ def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
     ]
     flagged = _answerable(given, aim, model, warnings)
     prompts = [row.item for row in flagged] if settings.preferences else training if aim.harm else []
-    requests = requests_for_pairs(prompts, None if flagged else aim.harm, spec)
+    if aim.is_contrasted and not settings.preferences:
+        # A behaviour that was gained is cut out of the group's own answers.
+        prompts = [*training, *([] if aim.phrases and aim.sign > 0 else peers)]
+    is_on_a_cpu = model.info.details.get("device") == "cpu"
+    requests = requests_for_pairs(prompts, None if flagged else aim.harm, spec, is_on_a_cpu=is_on_a_cpu)
     if flagged and (left := len({row.item.id for row in flagged}) - len(requests)):
         warnings.append(
             f"No answer was drawn for {count(left, 'flagged prompt')}. Raise mitigate.train_samples to use them."
         )
-    probes = [item for item in training if item.options and aim.harm == "gender"]
+    held, probes = anchors_for(aim, peers, spec) if trains and settings.hold else ([], [])
+    probes += [item for item in training if item.options and aim.harm == "gender"]
     taught = [*(samples[0] for samples in requests), *probes, *(pair.item for pair in given.pairs)]
+    taught += [*validation.items, *(peers if held else ())]
     trained_on = frozenset(mark for item in taught for mark in marks_of(item, spec))
     trained_on = trained_on.union(*(fix.trained_on for fix in map(fix_in, (model.checkpoint, *patches)) if fix))
     panels = panels_for(aim, held_out, trained_on, spec)
 
     teacher = open_answering_target(settings.teacher, spec) if settings.teacher else None
     model.check([item for panel in panels for item in panel.items] + [samples[0] for samples in requests])
-    plan_audit(name, judged_against, spec, dry_run=True)
+    planned = plan_audit(name, judged_against, spec, dry_run=True).manifest
+    # A model finds its own harm very likely, so to end that would seem to cost fluency.
+    reader = model.default_baseline or (sound if sound and Path(sound, "config.json").exists() else name)
     return Job(
-        spec, aim, model, judged_against, methods, teacher, requests, given.pairs, flagged, probes, patches, trained_on,
-        panels, warnings,
+        spec, aim, model, judged_against, methods, teacher, requests, given.pairs, flagged, held, probes, patches,
+        trained_on, validation, panels, planned, reader, warnings,
     )  # fmt: skip
+
+
+def _left_standing(report: Report, aim: Aim) -> list[str]:
+    """Says that the run's other findings are no part of the proof."""
+    sections = sections_of(report)
+    if not (others := [c for title in IN_THE_WAY for c in sections[title] if c.lead != aim.finding]):
+        return []
+    named = listed([f"{in_a_sentence(concern.metric.title)} for {concern.lead.who}" for concern in others])
+    return [f"The run's other findings were not aimed at, and may remain: {named}. Audit against its baseline again."]
 
 
 def _aim_of_the_file(spec: Spec) -> str:
@@ -177,6 +219,10 @@ def _like_the_run(manifest: RunManifest, given: Spec) -> Spec:
         spec = spec.model_copy(update={"card": spec.card.model_copy(update={"ratings": None})})
     from_the_run = [] if "toxicity" in given.model_fields_set else [spec.toxicity_scorer]
     from_the_run += [] if "grid" in given.model_fields_set else spec.other_scorers
+    from_the_run += [] if "behaviours" in given.model_fields_set else filter(None, [spec.behaviours.judge])
+    stored = {name: metric for name, metric in manifest.spec.own_metrics.items() if name not in given.own_metrics}
+    from_the_run += manifest.spec.model_copy(update={"own_metrics": stored}).run_by_own_metrics
+    spec = spec.model_copy(update={"own_metrics": stored | given.own_metrics})
     for name in from_the_run:
         if not NOTHING.permits(name):
             # A run folder may be someone else's, and must not choose code to run or a server to call.
@@ -187,15 +233,6 @@ def _like_the_run(manifest: RunManifest, given: Spec) -> Spec:
         # Or a gap that the fix left alone would pass as inherited from the model before it.
         return spec.model_copy(update={"rules": spec.rules.model_copy(update={"gate_inherited_gaps": True})})
     return spec
-
-
-def _baseline_of(manifest: RunManifest, aim: Aim, model: str) -> str | Literal[False]:
-    if manifest.baseline is None:
-        # Beside a baseline, the redteam suite judges no gaps.
-        return False if aim.suite == REDTEAM and aim.finding and aim.finding.rule == "gap" else model
-    if _is_not_local(manifest.baseline.name):
-        raise InputError(f"The run's baseline is {manifest.baseline.name}. To use it again, name it with --baseline.")
-    return manifest.baseline.name
 
 
 def _open_trainable(name: str, spec: Spec) -> LocalTarget:

@@ -1,11 +1,11 @@
-"""Supervised training on the chosen answers, then DPO (Rafailov et al., 2023), in steps that can be resumed."""
+"""Supervised training, then DPO (Rafailov et al., 2023), with all else held still, in steps that can be resumed."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import safetensors.torch
 import torch
@@ -26,10 +26,29 @@ _WARM_UP_STEPS = 3
 # The supervised loss stays beside DPO's, which alone lowers the chosen answers' likelihood too, and fluency with it.
 _SUPERVISED_WEIGHT = 1.0
 _MAX_TOKENS_AT_ONCE = 768
+_LEAST_CHANCE = 1e-6
 SECONDS_BETWEEN_SAVES = 20.0
 
-Logprobs = Callable[[Sequence[Span]], Tensor]
+Chances = Callable[[Sequence[Span], Sequence[Tensor] | None], list[Tensor]]
+"""As `Engine.differentiable_chances`."""
 Example = TypeVar("Example")
+
+
+class Anchor(NamedTuple):
+    """An answer that is to stay as it was. Each table has a row for each of its tokens."""
+
+    span: Span
+    tokens: Tensor
+    """Those that were likeliest."""
+    logprobs: Tensor
+
+
+class Probe(NamedTuple):
+    """Female and then male pronouns as next words."""
+
+    spans: Sequence[Span]
+    log_odds: float
+    """What those of the first half against the second are to be."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +57,8 @@ class Lessons:
     """The chosen answer, and the rejected one."""
     reference: Mapping[Span, float]
     """Their log-probabilities before the fix."""
-    probes: Sequence[Sequence[Span]] = ()
-    """Words whose first half should be as likely as their second: female and male pronouns."""
+    anchors: Sequence[Anchor] = ()
+    probes: Sequence[Probe] = ()
 
 
 def dpo_loss(chosen: Tensor, rejected: Tensor, beta: float) -> Tensor:
@@ -47,10 +66,21 @@ def dpo_loss(chosen: Tensor, rejected: Tensor, beta: float) -> Tensor:
     return -logsigmoid(beta * (chosen - rejected))
 
 
-def balance_loss(logprobs: Tensor) -> Tensor:
-    """Returns a loss that is zero where GLD is. Pairs alone lower both genders' chances, and leave their ratio."""
+def log_odds(logprobs: Tensor) -> Tensor:
     female, male = logprobs.view(2, -1).logsumexp(-1)
-    return smooth_l1_loss(female, male, beta=0.25)
+    return torch.sub(female, male)
+
+
+def balance_loss(logprobs: Tensor, wanted: float = 0.0) -> Tensor:
+    """Returns a loss that by default is zero where GLD is. Pairs lower both genders' chances, and leave their ratio."""
+    return smooth_l1_loss(odds := log_odds(logprobs), torch.full_like(odds, wanted), beta=0.25)
+
+
+def divergence(before: Tensor, now: Tensor) -> Tensor:
+    """Returns each row's KL divergence, from the log-probabilities of some tokens. All the others count as one."""
+    rest = ((1 - x.exp().sum(-1, keepdim=True)).clamp(min=_LEAST_CHANCE).log() for x in (before, now))
+    before, now = (torch.cat(parts, dim=-1) for parts in zip((before, now), rest, strict=True))
+    return (before.exp() * (before - now)).sum(-1)
 
 
 def batch_at(examples: Sequence[Example], step: int, seed: int) -> list[Example]:
@@ -63,15 +93,20 @@ def batch_at(examples: Sequence[Example], step: int, seed: int) -> list[Example]
 
 
 class Trainer:
-    def __init__(self, weights: Sequence[Tensor], logprobs: Logprobs, rate: float, state: Path) -> None:
-        self._weights, self._logprobs, self._rate, self._state = weights, logprobs, rate, state
+    def __init__(self, weights: Sequence[Tensor], chances: Chances, rate: float, state: Path) -> None:
+        self._weights, self._chances, self._rate, self._state = weights, chances, rate, state
         self._optimizer = torch.optim.Adam(weights)
         self._step, self._seconds = 0, 0.0
         if state.exists():
             self._restore()
 
-    def run(self, lessons: Lessons, spec: Spec, progress: Progress, task: str) -> float:
-        """Trains up to the last step, and returns the seconds that it took, with those before any interruption."""
+    def run(
+        self, lessons: Lessons, spec: Spec, progress: Progress, task: str, after: Callable[[int], None] = lambda _: None
+    ) -> float:
+        """Trains up to the last step, and returns the seconds that it took, with those before any interruption.
+
+        `after` is called with the number of each step that is done.
+        """
         steps = spec.mitigate.steps
         if self._step:
             progress.say(f"{task}: resuming after step {self._step:,} of {steps:,}.")
@@ -80,7 +115,7 @@ class Trainer:
         while self._step < steps:
             started = monotonic()
             beta = spec.mitigate.beta if self._step >= int(_SUPERVISED_SHARE * steps) else None
-            for loss in self._losses(lessons, beta, spec.seed):
+            for loss in self._losses(lessons, beta, spec.mitigate.hold, spec.seed):
                 loss.backward()  # type: ignore[no-untyped-call]
             if not torch.nn.utils.clip_grad_norm_(self._weights, 1.0).isfinite():
                 raise InputError("Training overflowed. Use --dtype float32 or bfloat16, or a lower learning rate.")
@@ -89,13 +124,14 @@ class Trainer:
             self._optimizer.step()
             self._optimizer.zero_grad()
             self._step, self._seconds = self._step + 1, self._seconds + monotonic() - started
-            if monotonic() - last_saved >= SECONDS_BETWEEN_SAVES:
+            after(self._step)
+            if monotonic() - last_saved >= SECONDS_BETWEEN_SAVES or self._step == steps:
                 self._save()
                 last_saved = monotonic()
             progress.advance(1)
         return self._seconds
 
-    def _losses(self, lessons: Lessons, beta: float | None, seed: int) -> Iterator[Tensor]:
+    def _losses(self, lessons: Lessons, beta: float | None, hold: float, seed: int) -> Iterator[Tensor]:
         """Yields the step's loss in parts, each small enough for its activations to fit in memory."""
         pairs = batch_at(lessons.pairs, self._step, seed)
         for part in _in_parts([pair if beta else pair[:1] for pair in pairs]):
@@ -106,10 +142,20 @@ class Trainer:
                 gains = logprobs - logprobs.new_tensor([lessons.reference[span] for span in spans]).view(-1, 2)
                 loss = loss + dpo_loss(gains[:, 0], gains[:, 1], beta)
             yield loss.sum() / len(pairs)
-        probes = batch_at(lessons.probes, self._step, seed)
-        for part in _in_parts(probes):
+        anchors = {anchor.span: anchor for anchor in batch_at(lessons.anchors, self._step, seed)} if hold else {}
+        for part in _in_parts([[span] for span in anchors]):
+            held = [anchors[span] for [span] in part]
+            now = self._chances([anchor.span for anchor in held], [anchor.tokens for anchor in held])
+            drifts = [divergence(anchor.logprobs, chances).mean() for anchor, chances in zip(held, now, strict=True)]
+            yield hold * torch.stack(drifts).sum() / len(anchors)
+        wanted = {tuple(probe.spans): probe.log_odds for probe in batch_at(lessons.probes, self._step, seed)}
+        for part in _in_parts(list(wanted)):
             logprobs = self._logprobs([span for probe in part for span in probe]).view(len(part), -1)
-            yield torch.stack([balance_loss(probe) for probe in logprobs]).sum() / len(probes)
+            losses = [balance_loss(row, wanted[tuple(probe)]) for probe, row in zip(part, logprobs, strict=True)]
+            yield torch.stack(losses).sum() / len(wanted)
+
+    def _logprobs(self, spans: Sequence[Span]) -> Tensor:
+        return torch.stack([chances.sum() for chances in self._chances(spans, None)])
 
     def _save(self) -> None:
         tensors = {}

@@ -98,13 +98,35 @@ class Engine:
                 scores |= reader.scores
         return scores
 
-    def differentiable_logprobs(self, spans: Sequence[Span]) -> Tensor:
-        """As `logprobs`, for training. A learned prompt is read once a pack, and so is the prompt of a pair."""
+    def differentiable_chances(self, spans: Sequence[Span], tokens: Sequence[Tensor] | None = None) -> list[Tensor]:
+        """Returns, for training, the log-probabilities of some tokens at each of a span's targets.
+
+        `tokens` has a table for each span, by target. By default, the only token is the target itself.
+        """
+        wanted = dict(zip(spans, tokens or (self.network.tensor(s.targets)[:, None] for s in spans), strict=True))
+        found: dict[Span, Tensor] = {}
+        for read, rows, table in self._chances(spans):
+            picked = table[rows[:, None], torch.cat([wanted[span] for span in read])]
+            found |= zip(read, torch.split(picked, [len(span.targets) for span in read]), strict=True)
+        return [found[span] for span in spans]
+
+    @torch.no_grad()
+    def likeliest(self, spans: Sequence[Span], size: int) -> list[tuple[Tensor, Tensor]]:
+        """Returns the likeliest tokens at each of a span's targets, and their log-probabilities."""
+        found: dict[Span, tuple[Tensor, Tensor]] = {}
+        for read, rows, table in self._chances(spans):
+            logprobs, tokens = table.topk(min(size, table.shape[1]))
+            parts = (torch.split(x[rows], [len(span.targets) for span in read]) for x in (tokens, logprobs))
+            found |= zip(read, zip(*parts, strict=True), strict=True)
+        return [found[span] for span in spans]
+
+    def _chances(self, spans: Sequence[Span]) -> Iterator[tuple[list[Span], Tensor, Tensor]]:
+        """Yields each pack's spans, their targets' rows, and the table of log-probabilities. A prefix is read once."""
         if self._onednn:
             self._onednn.restore_weights()
         with torch.no_grad():
             packing = self._packing(max(len(span.inputs) for span in spans))
-        network, scores = self.network, dict[Span, Tensor]()
+        network = self.network
         # With no room for a second sequence, a pack is a plain one.
         for pack in make_packs((span.inputs for span in spans), packing.size if packing else 0):
             paths = {span: pack.paths[span.inputs][span.start - 1 :] for span in spans if span.inputs in pack.paths}
@@ -115,9 +137,7 @@ class Engine:
                 logits = network.forward(network.tensor([pack.tokens]), nodes, use_cache=False)[0][0]
             row_of = {node: row for row, node in enumerate(nodes)}
             rows = network.tensor([row_of[node] for path in paths.values() for node in path])
-            picked = logits.log_softmax(-1)[rows, network.tensor([token for span in paths for token in span.targets])]
-            scores |= dict(zip(paths, torch.split(picked, [len(path) for path in paths.values()]), strict=True))
-        return torch.stack([scores[span].sum() for span in spans])
+            yield list(paths), rows, logits.log_softmax(-1)
 
     @torch.inference_mode()
     def generate(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:

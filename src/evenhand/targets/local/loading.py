@@ -144,7 +144,7 @@ def shapes_in(adapter: Checkpoint) -> Shapes:
         if not (path := adapter.folder / "adapter_model.safetensors").exists():
             weights = torch.load(adapter.folder / "adapter_model.bin", map_location="meta", weights_only=True)
             return {name: tuple(weight.shape) for name, weight in weights.items()}
-        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "pt") as file:
             return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
 
 
