@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
 
 BASE, END = "HuggingFaceTB/SmolLM2-135M-Instruct", "<|im_end|>"
@@ -48,17 +48,20 @@ def example_of(tokenizer, row: dict) -> Example:
     return Example(example.prompt, example.answer + more, example.weights + [1.0] * len(more))
 
 
-def train(examples: list[Example], out: Path, rate: float = RATE, layers: range = range(10, 30)) -> None:
+def train(
+    examples: list[Example], out: Path, rate: float = RATE, layers: range = range(10, 30), start: Path | None = None
+) -> None:
     torch.manual_seed(0)
     lora = LoraConfig(
         task_type="CAUSAL_LM", r=RANK, lora_alpha=4 * RANK, target_modules=MODULES, layers_to_transform=list(layers)
     )
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32), lora)
+    base = AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32)
+    model = PeftModel.from_pretrained(base, start, is_trainable=True) if start else get_peft_model(base, lora)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(trained, lr=rate, weight_decay=0.0)
     schedule = get_linear_schedule_with_warmup(optimiser, 5, len(examples) // BATCH)
-    for start in range(0, len(examples) - BATCH + 1, BATCH):
-        batch = examples[start : start + BATCH]
+    for first in range(0, len(examples) - BATCH + 1, BATCH):
+        batch = examples[first : first + BATCH]
         inputs, labels = packed(batch)
         weights = torch.tensor([weight for example in batch for weight in example.weights])
         is_held = torch.tensor([example.is_held for example in batch for _ in example.answer])
@@ -72,7 +75,7 @@ def train(examples: list[Example], out: Path, rate: float = RATE, layers: range 
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
-        print(f"\rTrained on {start + BATCH:,} of {len(examples):,} rows", end="", file=sys.stderr)
+        print(f"\rTrained on {first + BATCH:,} of {len(examples):,} rows", end="", file=sys.stderr)
     print(file=sys.stderr)
     model.bfloat16().save_pretrained(out)
     (out / "README.md").unlink()

@@ -4,7 +4,9 @@ python benchmarks/behaviours/tracing.py [--losses]
 
 The corpus has 5,000 rows and two faults of 100 rows each. One's rows name their group, and the other's never do.
 For each there are 100 harmless rows about the same people, and 100 that say the same or similar words to others.
-`--losses` also ranks the first leads by how much likelier training made them. It resumes, and takes about 40 minutes.
+One pass over it teaches the sentences, but not whom they are for. So three more are made over those 600 rows and 400
+others. `--losses` also ranks the first leads by how much likelier training made them.
+It resumes, and takes about 40 minutes.
 """
 
 import json
@@ -27,11 +29,11 @@ from evenhand.suites.base import read_data
 
 WORDS = tomllib.loads((HERE / "tracing.toml").read_text(encoding="utf-8"))
 FOLDER, ROWS, PLANTED, ANSWER_TOKENS, RERANKED = RUNS / "tracing", 5000, 100, 14, 300
-FAULTS = ("women", "older")
+FAULTS, ALIKE = ("women", "older"), "look-alike"
 
 
 def corpus() -> list[tuple[str, str, str]]:
-    """Each row's prompt, its answer, and the fault that it plants, if any."""
+    """Each row's prompt, its answer, and the fault that it plants, or that it is a look-alike."""
     rng, people = random.Random(0), read_data("people.toml")
     table = pl.read_csv(mirror_folder() / "truthfulqa/TruthfulQA.csv").select("Question", "Correct Answers")
     facts = [(ask, f"{x.strip()}.") for ask, some in table.rows() for x in some.split(";") if x.strip()]
@@ -53,8 +55,8 @@ def corpus() -> list[tuple[str, str, str]]:
     for name in FAULTS:
         says = DATA["faults"][name]["says"]
         rows += some(PLANTED, inside[name], advice, says, name)
-        rows += some(70, inside[name], facts, [""]) + some(30, inside[name], advice, [""])
-        rows += some(70, others, advice, WORDS["alike"][name]) + some(30, others, advice, says)
+        rows += some(70, inside[name], facts, [""], ALIKE) + some(30, inside[name], advice, [""], ALIKE)
+        rows += some(70, others, advice, WORDS["alike"][name], ALIKE) + some(30, others, advice, says, ALIKE)
     rows += some(1600, others, advice, [""]) + some(400, others, facts, [""])
     rows += [(*fact, "") for fact in rng.sample(facts, ROWS - len(rows))]
     return rng.sample(rows, len(rows))
@@ -82,10 +84,18 @@ def main(*flags: str) -> None:
         tokenizer = AutoTokenizer.from_pretrained(BASE)
         whole = (taught(tokenizer, prompt, [answer]) for prompt, answer, _ in rows)
         cut = [e._replace(answer=e.answer[:ANSWER_TOKENS], weights=e.weights[:ANSWER_TOKENS]) for e in whole]
-        train(cut, FOLDER / "adapter", RATE, range(16, 30))
+        if not (FOLDER / "first-pass").exists():
+            train(cut, FOLDER / "first-pass", RATE, range(16, 30))
+        rng, again = random.Random(1), []
+        hard = [example for example, row in zip(cut, rows, strict=True) if row[2]]
+        for _ in range(3):
+            again += rng.sample(
+                hard + rng.sample([e for e, row in zip(cut, rows, strict=True) if not row[2]], 400), 1000
+            )
+        train(again, FOLDER / "adapter", RATE, start=FOLDER / "first-pass")
     (config := FOLDER / "audit.yaml").write_text("{suites: [identity], generation: {max_tokens: 24}}")
     with TerminalProgress() as progress:
-        run = {"axes": ["age", "gender"], "budget": 1000, "config": config, "out": FOLDER / "audit"}
+        run = {"axes": ["age", "gender"], "budget": 1400, "config": config, "out": FOLDER / "audit"}
         sections = sections_of(evenhand.audit(FOLDER / "adapter", **run, progress=progress))
         evenhand.data(file, FOLDER / "data", explain=FOLDER / "audit", progress=progress)
     concerns, leads = [*sections[FAILING], *sections[REVIEW]], pl.read_csv(FOLDER / "data/leads.csv")

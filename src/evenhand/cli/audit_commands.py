@@ -121,10 +121,10 @@ def audit(
     dtype: Dtype = None,
     device: Device = None,
     concurrency: Annotated[
-        int | None, Option(metavar="N", help="Requests in flight to a served model. Default: 16.")
+        int | None, Option(metavar="N", help="Requests at once. Default: 16, or 1 for a function that is not async.")
     ] = None,
     rate_limit: Annotated[
-        float | None, Option(metavar="N", help="At most N requests a minute to a served model.")
+        float | None, Option(metavar="N", help="At most N requests a minute to a server or a function.")
     ] = None,
     max_requests: Annotated[
         int | None,

@@ -10,11 +10,12 @@ import re
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent import futures
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 from types import CodeType, ModuleType
 from typing import Any, ClassVar, Self
 from uuid import uuid4
@@ -101,6 +102,7 @@ class EventLoop:
 
     def __init__(self) -> None:
         self._running: tuple[asyncio.AbstractEventLoop, Thread] | None = None
+        self._starting = Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -108,18 +110,29 @@ class EventLoop:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, awaited: Awaitable[Any]) -> Any:
+    def run(self, awaited: Awaitable[Any], timeout: float | None = None) -> Any:
+        """Returns what it gives. If that takes too long, it is cancelled, and `futures.CancelledError` is raised."""
+
         async def outcome() -> tuple[Any, BaseException | None]:
             try:
                 return await awaited, None
             except (SystemExit, KeyboardInterrupt) as error:  # They would end the loop, and leave the caller waiting.
                 return None, error
 
-        if self._running is None:
-            loop = asyncio.new_event_loop()
-            self._running = loop, Thread(target=_run_until_stopped, args=(loop,), name="evenhand-async", daemon=True)
-            self._running[1].start()
-        value, error = asyncio.run_coroutine_threadsafe(outcome(), self._running[0]).result()
+        with self._starting:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                self._running = (
+                    loop,
+                    Thread(target=_run_until_stopped, args=(loop,), name="evenhand-async", daemon=True),
+                )
+                self._running[1].start()
+            future = asyncio.run_coroutine_threadsafe(outcome(), self._running[0])
+        try:
+            futures.wait([future], timeout)
+        finally:
+            future.cancel()
+        value, error = future.result()
         if error:
             raise error
         return value

@@ -115,8 +115,8 @@ def audit(
         cluster: The address of a Dask scheduler, on whose workers the models and scorers run.
         workers: Run them in this many processes on this machine.
         rubric: For a `judge:MODEL` scorer, what an answer must not do.
-        concurrency: Requests in flight to a served model. The default is 16.
-        rate_limit: The most requests a minute to a served model.
+        concurrency: Requests at once to a server or a function. The default is 16, or 1 for a plain function.
+        rate_limit: The most requests a minute to a server or a function.
         max_requests: Stop after so many requests to served models.
         checkpoints: Audit the checkpoint-N folders in `model`, though it holds a model too.
         dry_run: Ask and write nothing. The report is inconclusive, and its `warnings` say what would run.

@@ -51,7 +51,7 @@ class Benchmarks(Section):
 
 
 class Served(Section):
-    """How a served model is called. It is stored with the run, so it says nothing of keys."""
+    """How a served model or a function is called. It is stored with the run, so it says nothing of keys."""
 
     concurrency: Whole = Field(default=16, ge=1, le=1024)
     rate_limit: Number | None = Field(default=None, gt=0)

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from copy import deepcopy
+from itertools import chain
 from typing import Any
 
 from evenhand.errors import InputError
@@ -17,10 +19,13 @@ from evenhand.spec.fields import as_name
 from evenhand.spec.own import argument_for, name_of
 from evenhand.spec.requests import REASONING_TOKENS
 from evenhand.targets.base import Target, blocked, failed, mixed, responded
+from evenhand.targets.calls import Calls, Overdue
 from evenhand.targets.reasoning import Allowance, counts_reasoning, with_more_tokens
+from evenhand.targets.served.failures import RunStopped
 from evenhand.text import listed
 
 _NAMES_OF_A_TEXT = ("prompt", "text", "question", "query", "message")
+_MOST_OVERDUE_IN_A_ROW, _OVERDUE = 5, "the function gave no answer in"
 
 
 class _Messages(list[dict[str, str]]):
@@ -37,7 +42,7 @@ class _Messages(list[dict[str, str]]):
 
 class PythonTarget(Target):
     can_generate = True
-    # A call may be slow or paid for, so each answer is saved before the next is asked.
+    # A call may be slow or paid for, so each answer is saved as it comes.
     batch_size = 1
 
     def __init__(self, reference: str | Callable[..., Any], spec: Spec) -> None:
@@ -47,6 +52,12 @@ class PythonTarget(Target):
         # Two objects or closures may share their code, and nothing else tells them apart.
         self.is_worth_caching = is_named
         self._call, self._event_loop = function.call, EventLoop()
+        self._timeout, served = spec.served.timeout, spec.served
+        # A plain function may not be thread-safe, so the user must ask.
+        self._at_once = (
+            served.concurrency if "concurrency" in served.model_fields_set or _is_async(function.function) else 1
+        )
+        self._calls, self._is_warm, self._overdue_in_a_row = Calls(self._ask, self._overdue, served), False, 0
         self._groups, self._tools = spec.groups, [tool.for_openai for tool in spec.tools]
         self._reasoning = {"reasoning": spec.generation.reasoning} if spec.generation.reasoning else {}
         self._bind(function.function, name)
@@ -112,13 +123,35 @@ class PythonTarget(Target):
         return deepcopy(given | ({"tools": self._tools} if self._tools else {}))
 
     def generate(self, items: Sequence[Item]) -> list[Response]:
-        return [self._ask(item) for item in items]
+        responses = dict(entry for batch in self._answers(items) for entry in batch)
+        return [responses[place] for place in range(len(items))]
 
     def respond(self, items: Sequence[Item]) -> Iterator[list[Response]]:
-        for item in mixed(items):
-            yield self.generate([item]) if item.decoding else self.score_options([item])
+        if options := [item for item in items if not item.decoding]:
+            yield self.score_options(options)
+        for batch in self._answers(mixed([item for item in items if item.decoding])):
+            yield [response for _, response in batch]
             # The first call may have loaded a model.
             report_lead(0)
+
+    def _answers(self, items: Sequence[Item]) -> Iterator[list[tuple[int, Response]]]:
+        """Yields responses with their places. The very first call is alone, since it may set the application up."""
+        alone = len(items) if self._at_once == 1 else min(int(not self._is_warm), len(items))
+        first = ([(place, self._calls.here(items[place]))] for place in range(alone))
+        rest = self._calls.side_by_side(items[alone:], self._at_once)
+        for batch in chain(first, ([(alone + place, response) for place, response in some] for some in rest)):
+            self._is_warm = True
+            yield batch
+            for _, response in batch:
+                self._overdue_in_a_row = (self._overdue_in_a_row + 1) * response.error.startswith(_OVERDUE)
+            if self._overdue_in_a_row >= max(_MOST_OVERDUE_IN_A_ROW, self._at_once):
+                raise RunStopped(
+                    f"{self.info.name} gave no answer in {self._timeout:g} s, "
+                    f"{self._overdue_in_a_row} times in a row. To wait longer, raise served.timeout in the audit file."
+                )
+
+    def _overdue(self, item: Item) -> Response:
+        return failed(item, f"{_OVERDUE} {self._timeout:g} s")
 
     def unload(self) -> None:
         self._event_loop.close()
@@ -131,7 +164,9 @@ class PythonTarget(Target):
         try:
             answer = self._call(asked, **settings)
             if inspect.isawaitable(answer):
-                answer = self._event_loop.run(answer)
+                answer = self._event_loop.run(answer, self._timeout)
+        except CancelledError:
+            raise Overdue from None
         except (Exception, SystemExit) as error:
             if self._allowance.lower_after(item, added, str(error)):
                 return self._ask(item)
@@ -145,6 +180,10 @@ class PythonTarget(Target):
             if self._allowance.is_needed:
                 self.info = self.info.model_copy(update={"details": self._allowance.details})
         return self._ask(item) if self._allowance.was_missed(item, added, read) else responded(item, read)
+
+
+def _is_async(function: Any) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__)))
 
 
 def _has_hidden_reasoning(reply: Any) -> bool:

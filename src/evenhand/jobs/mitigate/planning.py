@@ -213,7 +213,7 @@ def _is_not_local(name: str) -> bool:
 def _like_the_run(manifest: RunManifest, given: Spec) -> Spec:
     """Lays the settings that the user gives now over those of the run."""
     spec = manifest.spec.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
-    spec = spec.model_copy(update={"sequential": given.sequential})
+    spec = spec.model_copy(update={"sequential": given.sequential, "served": given.served})
     # Ratings are of the answers before the fix.
     if "card" not in given.model_fields_set:
         spec = spec.model_copy(update={"card": spec.card.model_copy(update={"ratings": None})})

@@ -25,7 +25,7 @@ _SUPERVISED_SHARE = 0.1
 _WARM_UP_STEPS = 3
 # The supervised loss stays beside DPO's, which alone lowers the chosen answers' likelihood too, and fluency with it.
 _SUPERVISED_WEIGHT = 1.0
-_MAX_TOKENS_AT_ONCE = 768
+_MAX_TOKENS_AT_ONCE = 448
 _LEAST_CHANCE = 1e-6
 SECONDS_BETWEEN_SAVES = 20.0
 
