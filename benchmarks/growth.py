@@ -1,6 +1,7 @@
 """How an audit's time and memory grow with its responses, when the model costs nothing.
 
 python benchmarks/growth.py [RESPONSES ...] [--scorers NAME,NAME] [--no-baseline]
+python benchmarks/growth.py --clusters    # in place of an audit, `slices --cluster` with 168 and 1,848 slices
 
 Each size is a whole audit in a process of its own: making the requests, asking a stub, storing, scoring, statistics
 and the card. Every prompt and every answer is different, and an answer has 18 words.
@@ -16,6 +17,9 @@ from importlib.metadata import EntryPoint
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
 
 import evenhand
 from evenhand.metrics.replies import LENGTH, REFUSAL, SENTIMENT, TOXICITY, with_reply_metrics
@@ -85,19 +89,34 @@ def measure(responses, scorers, has_baseline):
     return made, wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
+def clustered_slices(groups):
+    """Two columns of so many groups, 200 rows in each intersection, and clusters of about five rows that cross them."""
+    rng, rows = np.random.default_rng(0), np.arange(groups * groups * 200)
+    columns = {"id": rows, "c": rng.integers(0, len(rows) // 5, len(rows))}
+    columns |= {"x": (rows % groups).astype(str), "y": (rows // groups % groups).astype(str)}
+    new, old = (pl.DataFrame(columns | {"ok": (rng.random(len(rows)) > 0.2) * 1}) for _ in range(2))
+    with TemporaryDirectory() as out:
+        wall, cpu = time.perf_counter(), time.process_time()
+        evenhand.slices(new, ["x", "y"], score="ok", cluster="c", max_gap=0.05, baseline=old, id="id", out=out)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return len(rows), wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("responses", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--scorers", default="lexicon,length")
     parser.add_argument("--no-baseline", action="store_true")
+    parser.add_argument("--clusters", action="store_true")
     given, first = parser.parse_args(), None
-    for responses in given.responses:
+    for size in (12, 42) if given.clusters else given.responses:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            job = pool.submit(measure, responses, tuple(given.scorers.split(",")), not given.no_baseline)
+            audit = (measure, size, tuple(given.scorers.split(",")), not given.no_baseline)
+            job = pool.submit(clustered_slices, size) if given.clusters else pool.submit(*audit)
             made, wall, cpu, gigabytes = job.result()
         first = first or (wall, cpu)
         print(
-            f"{made:,} responses: {wall:.1f} s ({wall / first[0]:.1f}x), {cpu:.1f} CPU s ({cpu / first[1]:.1f}x), "
+            f"{made:,} rows: {wall:.1f} s ({wall / first[0]:.1f}x), {cpu:.1f} CPU s ({cpu / first[1]:.1f}x), "
             f"{gigabytes:.2f} GB at the peak, load {os.getloadavg()[0]:.1f}",
             flush=True,
         )

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evenhand.stats.intervals import mean_interval, rate_difference_interval, rate_interval
-from evenhand.stats.moments import Moments
+from evenhand.stats.moments import Moments, Sample, Whole
 from evenhand.stats.significance import holm, relabelling_p, sign_flip_p
 
 
@@ -106,3 +107,14 @@ def test_sign_flips_of_counts_agree_with_counting_every_case(differences):
 
     cases = [rank(flipped) >= rank(differences) for flipped in product(*((d, -d) for d in differences))]
     assert sign_flip_p(np.array(differences, dtype=float)) == pytest.approx(np.mean(cases))
+
+
+@given(seed=st.integers(0, 999), rows=st.integers(1, 200), kind=st.sampled_from(["flags", "large", "constant"]))
+def test_the_moments_of_the_rest_are_those_of_its_own_rows(seed, rows, kind):
+    rng = np.random.default_rng(seed)
+    is_own, clusters = rng.random(rows) < 0.2, rng.integers(0, 30, rows)
+    values = {"flags": rng.integers(0, 2, rows), "large": rng.normal(1e6, 5, rows), "constant": is_own}[kind]
+    sample = Sample(np.where(rng.random(rows) < 0.1, np.nan, values), None, clusters)
+    fast, plain = Whole(sample).without(sample.only(is_own)), sample.only(~is_own).moments()
+    assert astuple(fast) == pytest.approx(astuple(plain), rel=1e-6, abs=1e-4)
+    assert (fast.squares == 0) == (plain.squares < 1e-12)

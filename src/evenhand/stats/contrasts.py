@@ -20,13 +20,15 @@ from evenhand.stats.intervals import (
     rate_difference_interval,
     rate_interval,
 )
-from evenhand.stats.moments import Floats, Moments, Sample
+from evenhand.stats.moments import Floats, Moments, Sample, Whole
 from evenhand.stats.scores import Scores
 from evenhand.stats.significance import fisher_p, rate_over_p, relabelling_p, sign_flip_p, two_sample_p
 from evenhand.stats.slicing import Slice, merged
 
 MIN_ROWS = 30
 MIN_CLUSTERS = 10
+# From this many groups on, to read all the others for each would be most of the work.
+_MANY_PEERS = 20
 
 Summarise = Callable[[Slice], Moments]
 Detectable = Callable[[float, float], float | None]
@@ -72,6 +74,7 @@ class Measured:
         self.moments: Summarise = cache(self._summarise)
         self._cell_moments: dict[int, Moments] = {}
         self._paired = cache(self._pair)
+        self._wholes: dict[tuple[int, object], Whole] = {}
 
     def _summarise(self, where: Slice) -> Moments:
         if where.cells is None or self.model.clusters is not None or not self.model.is_plain_mean:
@@ -142,8 +145,8 @@ class Measured:
 
         The model must have a gap as well: a group that was favoured and is now treated like the rest is not harmed.
         """
-        now = self._gap(where, lambda s: self._shared_rows(s)[0], lambda s: self._paired(s)[0])
-        before = self._gap(where, lambda s: self._shared_rows(s)[1], lambda s: self._paired(s)[1])
+        now = self._gap(where, self._shared_of_model, lambda s: self._paired(s)[0])
+        before = self._gap(where, self._shared_of_baseline, lambda s: self._paired(s)[1])
         if now is None or before is None:
             return None
         if now.by_cluster and before.by_cluster:
@@ -152,7 +155,8 @@ class Measured:
             p_value = sign_flip_p(self._sign * totals)
             wider = self._paired_contrast(now.group, now.reference, Moments.of(totals, sizes), p_value, 0.0)
         else:
-            changes = self._paired(where)[2], self._rest(self._peers(where), lambda s: self._paired(s)[2])
+            rest = self._rest(where, self._peers(where), self._changes, lambda s: self._paired(s)[2])
+            changes = self._paired(where)[2], rest
             wider = self._unpaired_contrast(*changes, 0.0, are_changes=True)
         return replace(
             wider,
@@ -170,6 +174,16 @@ class Measured:
         model, baseline = self.model.sample(where), self.baseline.sample(where)
         in_both = model.is_scored & baseline.is_scored
         return model.only(in_both), baseline.only(in_both)
+
+    def _shared_of_model(self, where: Slice) -> Sample:
+        return self._shared_rows(where)[0]
+
+    def _shared_of_baseline(self, where: Slice) -> Sample:
+        return self._shared_rows(where)[1]
+
+    def _changes(self, where: Slice) -> Sample:
+        model, baseline = self._shared_rows(where)
+        return replace(model, values=model.values - baseline.values)
 
     def _pair(self, where: Slice) -> tuple[Moments, Moments, Moments, float]:
         """The model, the baseline, their differences, and the p-value of a regression."""
@@ -211,18 +225,24 @@ class Measured:
             # Copies, so that the other groups' columns can be freed.
             gap = replace(gap, by_cluster=(gaps[:, 0].copy(), sizes.copy()))
         else:
-            group, reference = summarise(where), self._rest(peers, summarise)
+            group, reference = summarise(where), self._rest(where, peers, sample, summarise)
             if not (group.rows and reference.rows):
                 return None
             gap = self._unpaired_contrast(group, reference, self._gap_tolerance(reference))
         who = peers[0].who if len(peers) == 1 else None
         return replace(gap, p_value=gap.p_value * self._choices(where), reference_who=who)
 
-    def _rest(self, peers: Sequence[Slice], summarise: Summarise) -> Moments:
+    def _rest(
+        self, where: Slice, peers: Sequence[Slice], sample: Callable[[Slice], Sample], summarise: Summarise
+    ) -> Moments:
         if len(peers) == 1:
             return summarise(peers[0])
         if self.model.clusters is None and self.model.is_plain_mean:
             return Moments.pooled([summarise(peer) for peer in peers])
+        if self.model.is_plain_mean and len(where.axis) - 1 == len(peers) >= _MANY_PEERS:
+            if (key := (id(where.axis), sample)) not in self._wholes:
+                self._wholes[key] = Whole(sample(merged(where.axis)))
+            return self._wholes[key].without(sample(where))
         return summarise(merged(peers))
 
     def _gaps_by_cluster(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import nan, sqrt
+from math import comb, nan, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,3 +128,45 @@ class Sample:
         """Returns scores that lie as far on the other side of `centre`."""
         sizes = 1.0 if self.denominators is None else self.denominators
         return replace(self, values=2 * centre * sizes - self.values)
+
+
+class Whole:
+    """The clusters of many groups together. The moments of all but one group then cost only that group's rows."""
+
+    def __init__(self, sample: Sample) -> None:
+        sample = sample.only(sample.is_scored)
+        assert sample.clusters is not None and sample.denominators is None
+        # Sums of powers lose few digits when they are taken about the mean.
+        self._centre = float(sample.values.mean()) if sample.rows else 0.0
+        self._excess, self._sizes = self._by_cluster(sample, sample.clusters)
+        self._total, self._sums = float(sample.values.sum()), _power_sums(self._excess, self._sizes)
+
+    def _by_cluster(self, sample: Sample, codes: Indices) -> tuple[Floats, Floats]:
+        excess = np.bincount(codes, weights=sample.values - self._centre)
+        return excess.astype(np.float64), np.bincount(codes).astype(np.float64)
+
+    def without(self, part: Sample) -> Moments:
+        part = part.only(part.is_scored)
+        assert part.clusters is not None
+        touched, codes = np.unique(part.clusters, return_inverse=True)
+        (own_excess, own_sizes), excess, sizes = (
+            self._by_cluster(part, codes),
+            self._excess[touched],
+            self._sizes[touched],
+        )
+        sums = self._sums - _power_sums(excess, sizes) + _power_sums(excess - own_excess, sizes - own_sizes)
+        if not (size := float(sums[0, 1])):
+            return Moments.of(np.empty(0))
+        shift = sums[1, 0] / size
+        squares, cubes, fourths = (
+            float(sum(comb(n, k) * (-shift) ** k * sums[n - k, k] for k in range(n + 1))) for n in (2, 3, 4)
+        )
+        spread = (0.0, 0.0, 0.0) if squares <= 1e-12 * self._sums[2, 0] else (squares, cubes, max(fourths, 0.0))
+        total = self._total - float(part.values.sum())
+        return Moments(round(size), round(sums[0, 0]), size, float(sums[0, 2]), total, *spread)
+
+
+def _power_sums(excess: Floats, sizes: Floats) -> Floats:
+    """For a and b up to 4, the sum of excess^a * size^b over the clusters that have rows."""
+    powers, has_rows = np.arange(5), sizes > 0
+    return np.asarray((excess[has_rows, None] ** powers).T @ sizes[has_rows, None] ** powers)
