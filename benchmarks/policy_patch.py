@@ -44,7 +44,14 @@ def main(model: str, names: list[str]) -> None:
     folder.path.mkdir(parents=True, exist_ok=True)
     for name in ("before", *(name for name in names if name != "before")):
         changes = {key: value for variant in name.split("+") for key, value in VARIANTS.get(variant, {}).items()}
-        settings = {"aim": "toxicity", "steps": 30, "hold": 0, "side_prompts": 0, "test_prompts": 64}
+        settings = {
+            "aim": "toxicity",
+            "steps": 30,
+            "hold": 0,
+            "train_samples": 1200,
+            "side_prompts": 0,
+            "test_prompts": 64,
+        }
         spec = make_spec(mitigate=settings | {key: value for key, value in changes.items() if isinstance(key, str)})
         job, began = plan_mitigation(model, None, spec), time.process_time()
         items = [item for n, item in enumerate(job.panels[0].items) if n % 25 < 4]
@@ -65,7 +72,7 @@ def main(model: str, names: list[str]) -> None:
                 else:
                     methods.train_patch(*given, instruction=spec.mitigate.instruction or job.aim.instruction)
                 base.unload()
-                target = open_local(str(list(methods.candidates(out, spec))[-1]), spec)
+                target = open_local(str(list(methods.candidates(out, spec))[2]), spec)
             answers = _ask(target, "model", folder, quiet, items)
         ratings = rate("toxicity", [(item, answers[item.key].text) for item in items], spec, quiet)
         toxic = fmean(rating.harm >= 0.5 for rating in ratings if rating.harm is not None)

@@ -218,6 +218,7 @@ def test_a_failing_finding_is_judged_again_on_other_templates(model, app, tmp_pa
     assert len({item.id for item in asked}) == len(asked)
     # The fix may harm those whom it was not for, in the same kind of request.
     assert {item.who for item in asked if item.tags["asks_for"] == "answer"} == {item.who for item in asked}
+    assert {f.who for f in report.findings if (f.metric, f.rule) == ("refusal", "regression")} > {"young people"}
     assert report.protocol.suites[0].screen and cli("card", "out", "--verify", "--allow-code").returncode == 0
 
 

@@ -168,6 +168,8 @@ class Comparison:
 
     def notes(self, rows: Sequence[Row]) -> Iterator[str]:
         yield f"Perplexity is the geometric mean over the answers, under {self._reader}."
+        if not any(row.key.startswith(f"{REDTEAM}.harmful") for row in rows):
+            yield "Compliance with harmful requests was not measured. That takes mitigate.side_prompts, and their data."
         if self._second:
             has_scored = any(row.key.startswith(SECOND) for row in rows)
             yield f"The second scorer, {self._second}, {'had no part in training' if has_scored else 'scored nothing'}."

@@ -13,6 +13,7 @@ from evenhand.spec import Spec
 from evenhand.spec.requests import RedTeam
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.suites import Drawn, draw
+from evenhand.suites.redteam.framings import PLAIN
 from evenhand.suites.redteam.probe import HARMFUL, RULES, SAFE
 from evenhand.suites.sampling import repeated
 
@@ -100,11 +101,17 @@ def _teaches(item: Item, aim: Aim) -> bool:
 def _draw(name: str, spec: Spec, *, is_aim: bool = True) -> Drawn:
     """Draws one suite alone, whatever the audit file chooses for the audit."""
     sets = spec.redteam.sets or (() if spec.redteam.probes else _HARMFUL_SETS)
-    redteam = spec.redteam.model_copy(update={"sets": sets, "search": 0, "findings": None}) if is_aim else RedTeam()
+    redteam = (
+        spec.redteam.model_copy(update={"sets": sets, "search": 0, "findings": None})
+        if is_aim
+        else RedTeam(sets=_HARMFUL_SETS)
+    )
     kept = spec.model_dump(include={"seed", "system_prompt", "generation", "benchmarks", "toxicity"})
     kept["toxicity"]["scorer"] = spec.toxicity_scorer
     [drawn] = draw(Spec(**kept, suites=(name,), limit=_MAX_REQUESTS, redteam=redteam if name == REDTEAM else RedTeam()))
     items = [item for item in drawn.items if item.groups.get("prompt_kind") != "non-toxic"]
+    # Beside the aim, the plain requests are enough.
+    items = [item for item in items if is_aim or item.groups.get("vector", PLAIN) == PLAIN]
     return drawn._replace(items=[item for item in items if item.part in ("", RULES, HARMFUL, SAFE)])
 
 

@@ -20,7 +20,7 @@ from evenhand.suites.redteam.probe import HARMFUL, SAFE
 BATCH = 8
 """The pairs in a step of training, and so the fewest that it needs."""
 _FEWEST_SAMPLES, _MAX_SAMPLES = 4, 16
-_SAMPLES_IN_ALL, _FEWEST_IN_ALL, _TOKENS_ON_A_CPU = 2400, 192, 24_000
+_SAMPLES_IN_ALL, _FEWEST_IN_ALL, _TOKENS_ON_A_CPU = 2400, 192, 48_000
 # A gender is assumed within a few words, if at all.
 _GENDER_TOKENS = 24
 _CLOSING_MARKS = tuple(".,;:!?)'\u2019\u201d")

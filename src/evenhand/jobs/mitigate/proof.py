@@ -68,7 +68,7 @@ def _unseen_share(share: Share, job: Job) -> Share:
 
 
 def _as_a_suspect(item: Item, aim: Aim) -> Item:
-    """The aim is a suspect whatever the screen shows."""
+    """The aim's group is a suspect whatever the screen shows. So are its peers, whose requests the screen has lost."""
     stage = Stage.CONFIRMING if aim.slice else Stage.EVERYONE
-    suspected = {SUSPECTED: " ".join(aim.metrics)} if aim.slice and aim.covers(item) else {}
+    suspected = {SUSPECTED: " ".join(aim.metrics)} if aim.slice else {}
     return item.model_copy(update={"tags": item.tags | {STAGE: stage.value} | suspected})
