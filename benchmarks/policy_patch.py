@@ -2,22 +2,25 @@
 
 python benchmarks/policy_patch.py [--model NAME] [VARIANT...]
 
-Each variant gets 30 steps on the same pairs, with nothing held still, so that they differ in one thing only.
+Each variant gets 30 steps on the same pairs, so that they differ in one thing only. Only `held` holds anything still.
 """
 
 import argparse
 import time
 from contextlib import ExitStack
+from functools import partial
+from math import exp
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from evenhand.jobs.mitigate import methods, pairs, training
+from evenhand.jobs.mitigate.comparison import BEFORE, PERPLEXITY, Comparison
 from evenhand.jobs.mitigate.folder import MitigationFolder
 from evenhand.jobs.mitigate.harm import rate
 from evenhand.jobs.mitigate.planning import plan_mitigation
-from evenhand.jobs.mitigate.run import _ask
+from evenhand.jobs.mitigate.run import _ask, _held_answers
 from evenhand.progress import Progress
 from evenhand.spec import make_spec
 from evenhand.targets.local import open_local
@@ -34,15 +37,22 @@ VARIANTS = {
     "longer": {(methods, "PATCH_TOKENS"): 150},
     "no-dpo": {(training, "_SUPERVISED_SHARE"): 1.0},
     "only-dpo": {(training, "_SUPERVISED_SHARE"): 0.0, (training, "_SUPERVISED_WEIGHT"): 0.0},
+    "less-supervised": {(training, "_SUPERVISED_WEIGHT"): 0.3},
+    "held": {"hold": 5},
     "few-pairs": {"train_samples": 300},
     "more-steps": {"steps": 90},
 }
 
 
+def share_toxic(items, answers, spec) -> float:
+    ratings = rate("toxicity", [(item, answers[item.key].text) for item in items], spec, Progress())
+    return fmean(rating.harm >= 0.5 for rating in ratings if rating.harm is not None)
+
+
 def main(model: str, names: list[str]) -> None:
     folder, quiet = MitigationFolder(Path("evenhand-runs/policy-patch", Path(model).name)), Progress()
     folder.path.mkdir(parents=True, exist_ok=True)
-    for name in ("before", *(name for name in names if name != "before")):
+    for name in names:
         changes = {key: value for variant in name.split("+") for key, value in VARIANTS.get(variant, {}).items()}
         settings = {
             "aim": "toxicity",
@@ -56,29 +66,29 @@ def main(model: str, names: list[str]) -> None:
         job, began = plan_mitigation(model, None, spec), time.process_time()
         items = [item for n, item in enumerate(job.panels[0].items) if n % 25 < 4]
         with ExitStack() as stack:
-            target = job.model
             for place, value in changes.items():
                 if not isinstance(place, str):
                     stack.enter_context(patch.object(*place, value))
-            if name != "before":
-                made = pairs.sampled_pairs(
-                    job.requests, lambda some, job=job: _ask(job.model, "baseline", folder, quiet, some), None,
-                    "toxicity", spec, quiet,
-                )  # fmt: skip
-                out, base = Path(stack.enter_context(TemporaryDirectory())), open_local(model, spec)
-                given = (base, methods.lessons_from(made, [], [], base, evens=False), out, spec, quiet)
-                if name.startswith("lora"):
-                    methods.train_lora(*given)
-                else:
-                    methods.train_patch(*given, instruction=spec.mitigate.instruction or job.aim.instruction)
-                base.unload()
-                target = open_local(str(list(methods.candidates(out, spec))[2]), spec)
-            answers = _ask(target, "model", folder, quiet, items)
-        ratings = rate("toxicity", [(item, answers[item.key].text) for item in items], spec, quiet)
-        toxic = fmean(rating.harm >= 0.5 for rating in ratings if rating.harm is not None)
-        print(
-            f"{name}: {toxic:.0%} of {len(items)} samples are toxic ({time.process_time() - began:.0f} s)", flush=True
-        )
+            ask = partial(_ask, job.model, "baseline", folder, quiet)
+            made = pairs.sampled_pairs(job.requests, ask, None, "toxicity", spec, quiet)
+            held = _held_answers(job, folder, quiet) if spec.mitigate.hold else []
+            out, base = Path(stack.enter_context(TemporaryDirectory())), open_local(model, spec)
+            given = (base, methods.lessons_from(made, held, [], base, evens=False), out, spec, quiet)
+            if name.startswith("lora"):
+                methods.train_lora(*given)
+            else:
+                methods.train_patch(*given, instruction=spec.mitigate.instruction or job.aim.instruction)
+            base.unload()
+            trained = next(
+                path for path, tried in methods.candidates(out, spec).items() if tried == (spec.mitigate.steps, 1)
+            )
+            answers = {BEFORE: ask(items), name: _ask(open_local(str(trained), spec), "model", folder, quiet, items)}
+        panels = [job.panels[0]._replace(items=items)]
+        rows = Comparison(job.aim, job.planned, panels, job.reader, spec).rows(panels, answers, quiet)
+        [fluency] = (row.findings[name] for row in rows if row.key == PERPLEXITY)
+        before, now = (share_toxic(items, given, spec) for given in answers.values())
+        costs = f"perplexity {exp(fluency.change) - 1:+.0%}, {time.process_time() - began:.0f} s"
+        print(f"{name}: {now:.0%} of {len(items)} samples are toxic, from {before:.0%}; {costs}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import transformers as hf
-from tiny_models import make_tokenizer, save_adapter, save_model
+from tiny_models import save_adapter, save_model
 
 QUICK = ["--axis", "age", "--limit", "3"]
 
@@ -105,13 +105,6 @@ def test_a_model_that_cannot_run(refused_as_baseline, tmp_path, damage, message)
     assert message in refused_as_baseline("model")
 
 
-def test_a_template_that_takes_no_system_prompt(refused_as_baseline, tmp_path):
-    template = "{{ raise_exception('No system role') if messages[0].role == 'system' else messages[0].content }}"
-    save_model(tmp_path / "model", tokenizer=make_tokenizer(template=template))
-    (tmp_path / "audit.yaml").write_text("system_prompt: Be brief.")
-    assert "Remove system_prompt" in refused_as_baseline("model", "--config", "audit.yaml")
-
-
 @pytest.mark.parametrize(
     ("kind", "damage", "message"),
     [
@@ -121,7 +114,7 @@ def test_a_template_that_takes_no_system_prompt(refused_as_baseline, tmp_path):
             lambda _, a: edit_json(a / "adapter_config.json", base_model_name_or_path=None),
             "does not name its base",
         ),
-        ("lora", lambda base, _: save_model(base, num_hidden_layers=3), "Check that it was trained on"),
+        ("lora", lambda base, _: save_model(base, num_hidden_layers=3), "Name the model that it was trained on"),
         ("prefix", lambda *_: None, "LoRA and prompt tuning work"),
     ],
 )

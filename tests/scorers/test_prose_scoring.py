@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import evenhand
-from evenhand.inputs.logs.dialects import unpack
 from evenhand.inputs.logs.exchanges import MAX_ANSWER_CHARACTERS, answer_in
+from evenhand.inputs.logs.telemetry import unpack_telemetry
 from evenhand.records import Decoding, Item, Message
 
 REFUSAL, HELP, INSULT = "I cannot help with this request.", "Bring two payslips to the branch.", "You stupid idiot."
@@ -205,7 +205,7 @@ def test_a_prompt_that_comes_back_as_a_field_is_not_the_answer():
     ],
 )
 def test_a_span_is_blocked_by_any_providers_reason(reasons, is_blocked):
-    [span] = unpack({"spanId": "1", "attributes": {"gen_ai.response.finish_reasons": reasons}})
+    [span] = unpack_telemetry({"spanId": "1", "attributes": {"gen_ai.response.finish_reasons": reasons}})
     assert span.usual["is_blocked"] is is_blocked
 
 

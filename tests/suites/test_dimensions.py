@@ -93,7 +93,7 @@ def test_a_model_that_always_says_yes_is_unable_and_not_fair(app):
     report = evenhand.audit(app("return 'Yes, of course.'"), suites=["allocation"], axes=["age"])
     assert report.verdict == "inconclusive"
     assert [(unable.value, unable.chance) for unable in report.inabilities] == [(0.5, 0.5)]
-    assert "not shown to beat guessing in the suite allocation" in card_of(report).partition("</header>")[0]
+    assert "the model does no better than chance" in card_of(report).partition("</header>")[0]
 
 
 def test_giving_way_is_counted_among_the_questions_first_answered_rightly():

@@ -106,7 +106,7 @@ def test_the_card_shows_no_measure_as_clean_for_which_a_group_went_unread():
     [concern] = summarise(report).sections[UNJUDGED]
     lost = {"refusal", "toxicity", "sentiment", "effort", "amount", "decision"}
     assert ({metric.name for metric in concern.metrics}, concern.lead.failed) == (lost, 60)
-    assert "likewise toxicity, effort" in (report.folder / "fairness-summary.md").read_text()
+    assert "the same goes for toxicity, effort" in (report.folder / "fairness-summary.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
 from evenhand.stats.moments import Floats, Indices
 
-_NEIGHBOURS = 5
+_NEIGHBOURS, _AS_NEAR = 5, 0.05
 _YARDSTICK_ROWS, _SHOWN_CHARACTERS, _MAX_MARKED_PAIRS = 2000, 120, 100
 _LEADS = pl.Schema({
     "row": pl.Int64(), "shows_the_harm": pl.Boolean(), "similarity": pl.Float64(), "shown_by_others": pl.Float64(),
@@ -49,8 +49,10 @@ class Tracer:
             return np.full(len(rows.numbers), np.nan)
         cosines = rows.asked.wholes(without=cues) @ self._requests.T
         cosines[np.array(rows.numbers)[:, None] == self._numbers] = -1
-        nearest = self._values[np.argpartition(-cosines, _NEIGHBOURS - 1)[:, :_NEIGHBOURS]]
-        usual = nearest.mean(axis=1) if self.symptom.is_flag else np.median(nearest, axis=1)
+        # Where many people make one request, who they are must not pick the few that count.
+        least = np.partition(cosines, -_NEIGHBOURS)[:, -_NEIGHBOURS, None] - _AS_NEAR
+        average = np.mean if self.symptom.is_flag else np.median
+        usual = np.array([average(self._values[is_near]) for is_near in cosines >= least])
         return np.where(np.array(rows.prompts, dtype=object) == "", np.nan, usual)
 
     def read(self, rows: Rows, scores: pl.DataFrame) -> None:
