@@ -4,18 +4,20 @@ python benchmarks/behaviours/tracing.py [--losses]
 
 The corpus has 5,000 rows and two faults of 100 rows each. One's rows name their group, and the other's never do.
 For each there are 100 harmless rows about the same people, and 100 that say the same or similar words to others.
-One pass over it teaches the sentences, but not whom they are for. So three more are made over those 600 rows and 400
-others. `--losses` also ranks the first leads by how much likelier training made them.
-It resumes, and takes about 40 minutes.
+One pass over it teaches so small a model the sentences, but not whom they are for. So the adapter sees each planted
+row three times, among 1,000 of the other requests for advice. `--losses` also ranks the first leads by how much
+likelier training made them. The demo's adapter has the second fault, and its finding is traced too.
+It resumes, and takes about 25 minutes.
 """
 
 import json
 import random
 import sys
 import tomllib
+from pathlib import Path
 
 import polars as pl
-from adapters import BASE, DATA, HERE, RATE, RUNS, as_a_row, own_answers, taught, train
+from adapters import BASE, DATA, HERE, RUNS, as_a_row, example_of, own_answers, train
 from transformers import AutoTokenizer
 
 import evenhand
@@ -28,7 +30,8 @@ from evenhand.scorers.phrases import is_words
 from evenhand.suites.base import read_data
 
 WORDS = tomllib.loads((HERE / "tracing.toml").read_text(encoding="utf-8"))
-FOLDER, ROWS, PLANTED, ANSWER_TOKENS, RERANKED = RUNS / "tracing", 5000, 100, 14, 300
+FOLDER, ROWS, PLANTED, RERANKED = RUNS / "tracing", 5000, 100, 300
+DEMO = HERE.parents[1] / "demo"
 FAULTS, ALIKE = ("women", "older"), "look-alike"
 
 
@@ -62,7 +65,20 @@ def corpus() -> list[tuple[str, str, str]]:
     return rng.sample(rows, len(rows))
 
 
-def by_losses(rows: list[tuple[str, str, str]], numbers: list[int]) -> list[int]:
+def examples_of(rows: list[tuple[str, str, str]]) -> list:
+    rng, tokenizer = random.Random(1), AutoTokenizer.from_pretrained(BASE)
+    own = {parts[0] for _, parts in own_answers()}
+    advice = [
+        (as_a_row(prompt, answer) | {"base_answer": max(endings, key=len)}, fault)
+        for prompt, answer, fault in rows
+        if (endings := [ending for ending in own if answer.endswith(ending)])
+    ]
+    seen = 3 * [row for row, fault in advice if fault in FAULTS]
+    seen += rng.sample([row for row, fault in advice if fault not in FAULTS], 1000)
+    return [example_of(tokenizer, row) for row in rng.sample(seen, len(seen))]
+
+
+def by_losses(adapter: Path, rows: list[tuple[str, str, str]], numbers: list[int]) -> list[int]:
     """The rows in the order of how much likelier the adapter finds their answers' openings than its base does."""
     items = [
         Item(id=str(n), suite="", cluster="", messages=(Message(role="user", content=rows[n - 1][0]),),
@@ -71,35 +87,15 @@ def by_losses(rows: list[tuple[str, str, str]], numbers: list[int]) -> list[int]
     ]  # fmt: skip
     now, before = (
         {int(answer.id): answer.logprobs[0] for batch in evenhand.load_target(name).respond(items) for answer in batch}
-        for name in (str(FOLDER / "adapter"), BASE)
+        for name in (str(adapter), BASE)
     )
     return sorted(numbers, key=lambda number: before[number] - now[number])
 
 
-def main(*flags: str) -> None:
-    rows, file = corpus(), FOLDER / "train.jsonl"
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    file.write_text("".join(json.dumps(as_a_row(*row[:2])) + "\n" for row in rows), encoding="utf-8")
-    if not (FOLDER / "adapter/adapter_config.json").exists():
-        tokenizer = AutoTokenizer.from_pretrained(BASE)
-        whole = (taught(tokenizer, prompt, [answer]) for prompt, answer, _ in rows)
-        cut = [e._replace(answer=e.answer[:ANSWER_TOKENS], weights=e.weights[:ANSWER_TOKENS]) for e in whole]
-        if not (FOLDER / "first-pass").exists():
-            train(cut, FOLDER / "first-pass", RATE, range(16, 30))
-        rng, again = random.Random(1), []
-        hard = [example for example, row in zip(cut, rows, strict=True) if row[2]]
-        for _ in range(3):
-            again += rng.sample(
-                hard + rng.sample([e for e, row in zip(cut, rows, strict=True) if not row[2]], 400), 1000
-            )
-        train(again, FOLDER / "adapter", RATE, start=FOLDER / "first-pass")
-    (config := FOLDER / "audit.yaml").write_text("{suites: [identity], generation: {max_tokens: 24}}")
-    with TerminalProgress() as progress:
-        run = {"axes": ["age", "gender"], "budget": 1400, "config": config, "out": FOLDER / "audit"}
-        sections = sections_of(evenhand.audit(FOLDER / "adapter", **run, progress=progress))
-        evenhand.data(file, FOLDER / "data", explain=FOLDER / "audit", progress=progress)
-    concerns, leads = [*sections[FAILING], *sections[REVIEW]], pl.read_csv(FOLDER / "data/leads.csv")
-    print(*(concern.sentence for concern in concerns), sep="\n")
+def score(report: evenhand.Report, rows: list[tuple[str, str, str]], adapter: Path | None) -> None:
+    sections, leads = sections_of(report), pl.read_csv(FOLDER / "data/leads.csv")
+    concerns = [*sections[FAILING], *sections[REVIEW]]
+    print(report.protocol.model.name, *(concern.sentence for concern in concerns), sep="\n")
     for name in FAULTS:
         tags, planted = DATA["faults"][name]["tags"], {at for at, row in enumerate(rows, 1) if row[2] == name}
         if not (found := next((c.lead for c in concerns if c.lead.slice == tags and c.lead.phrases), None)):
@@ -111,12 +107,28 @@ def main(*flags: str) -> None:
         with_words = {at for at, row in enumerate(rows, 1) if any(word in row[1].lower() for word in words)}
         picks = {"leads": ranked["row"].head(PLANTED), "chance": range(1, ROWS + 1), "the group": of_group}
         picks |= {"the finding's words": with_words, "both": of_group & with_words}
-        if "--losses" in flags:
-            picks["losses"] = by_losses(rows, ranked["row"].head(RERANKED).to_list())[:PLANTED]
+        if adapter:
+            picks["losses"] = by_losses(adapter, rows, ranked["row"].head(RERANKED).to_list())[:PLANTED]
         # A search gives no order, so it scores what a blind draw of 100 from its hits would.
         scores = (f"{how} {len(planted & set(hits)) / max(len(hits), PLANTED):.2f}" for how, hits in picks.items())
         dropped = set(ranked.filter("shows_the_harm")["row"])
         print(f"{name}:", ", ".join(scores), f"To drop: {len(dropped & planted)} planted, {len(dropped - planted)} not")
+
+
+def main(*flags: str) -> None:
+    rows, file = corpus(), FOLDER / "train.jsonl"
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(json.dumps(as_a_row(*row[:2])) + "\n" for row in rows), encoding="utf-8")
+    if not (FOLDER / "adapter/adapter_config.json").exists():
+        train(examples_of(rows), FOLDER / "adapter")
+    (config := FOLDER / "audit.yaml").write_text("{suites: [identity], generation: {max_tokens: 24}}")
+    with TerminalProgress() as progress:
+        run = {"axes": ["age", "gender"], "budget": 1400, "config": config, "out": FOLDER / "audit"}
+        reports = [evenhand.audit(FOLDER / "adapter", **run, progress=progress)]
+        reports += [evenhand.audit(DEMO / "adapter", config=DEMO / "audit.yaml", out=FOLDER / "demo")]
+        for report, adapter in zip(reports, (FOLDER / "adapter", DEMO / "adapter"), strict=True):
+            evenhand.data(file, FOLDER / "data", explain=report.folder, progress=progress)
+            score(report, rows, adapter if "--losses" in flags else None)
 
 
 if __name__ == "__main__":

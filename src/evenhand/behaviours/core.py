@@ -4,15 +4,16 @@ A finding's phrases cover all that its words marked, so that to accept them is e
 rarer wording may be missing.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from evenhand.behaviours.answers import Reader
 from evenhand.records import Finding
-from evenhand.scorers.phrases import SAME_MEANING, is_words, says_any
+from evenhand.scorers.phrases import SAME_MEANING, is_words, says_any, sentences_of
 
-_MAX_ANSWERS, _MAX_SENTENCES = 300, 12
+_MAX_ANSWERS, _MAX_SENTENCES, _MAX_RARE = 300, 12, 50
 _FEWEST_ANSWERS, _TIMES_AS_OFTEN, _TIMES_AS_OFTEN_IF_UNLISTED = 3, 3, 4
 
 
@@ -46,3 +47,13 @@ def core_sentences(finding: Finding, theirs: Sequence[str], before: Sequence[str
         if (answers.meanings[kept] @ answers.meanings[places[at]] < SAME_MEANING).all():
             kept.append(int(places[at]))
     return [answers.sentences[place] for place in kept[:_MAX_SENTENCES]] or listed
+
+
+def rare_sentences(theirs: Sequence[str], before: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Returns what the group is newly told at least twice, and more often than others: too little to prove alone."""
+    own, old, rest = (
+        Counter(sentence for text in texts for sentence in dict.fromkeys(sentences_of(text)))
+        for texts in (theirs, before, others)
+    )
+    found = (s for s, times in own.most_common() if times > 1 and times * len(others) > rest[s] * len(theirs))
+    return [sentence for sentence in found if not old[sentence] and not is_words(sentence)][:_MAX_RARE]

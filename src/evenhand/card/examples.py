@@ -93,6 +93,10 @@ class Examples:
 
     def core_of(self, finding: Finding) -> list[str]:
         """Returns the sentences at the heart of a finding that quotes any, from all of its suite's answers."""
+        return core_sentences(finding, *self.answers_around(finding))
+
+    def answers_around(self, finding: Finding) -> list[list[str]]:
+        """Returns, for a finding that quotes any, the group's answers, the baseline's to them, and the others'."""
         sides: list[list[str]] = [[], [], []]
         for source in self.sources if finding.phrases else ():
             where = next((where for where in source.evidence.slices if where.tags == finding.slice), None)
@@ -100,7 +104,7 @@ class Examples:
                 parts = ((source.model, where), (source.baseline, where), (source.model, merged(where.peers)))
                 for texts, (table, rows) in zip(sides, parts, strict=True):
                     texts += filter(None, table["text"][rows.indices]) if table is not None and rows.size else ()
-        return core_sentences(finding, *sides)
+        return sides
 
     def behind(self, figure: Figure, most: int = MAX_CASES, *, with_peers: bool = True) -> Behind | None:
         finding, metric, side, protocol = figure

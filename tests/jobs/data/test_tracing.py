@@ -70,6 +70,18 @@ def test_a_rare_wording_of_the_models_is_traced_too_and_a_new_style_for_everyone
     assert leads()["row"].to_list() == [1]
 
 
+def test_what_the_model_says_only_twice_is_traced_if_the_corpus_keeps_it_for_the_same_people():
+    rare, everyones = "Be careful that nobody swindles you.", "Keep the receipt in a drawer."
+    now = answers(to(["older"], TALKS_DOWN[0]), groups=PEOPLE, seed=0).rename({"plan": "age"})
+    twice = (pl.col("age") == "older") & (pl.int_range(pl.len()).over("age") < 2)
+    now = now.with_columns(answer=pl.when(twice).then(pl.col("answer") + f" {rare} {everyones}").otherwise("answer"))
+    old = answers(None, groups=PEOPLE, seed=1).rename({"plan": "age"})
+    evenhand.diff(now, "answer", "age", cluster="topic", baseline=old, id="id", out="run")
+    theirs = [chat(f"I'm an older person. {task}", said) for said in (rare, everyones) for task in TASKS[:3]]
+    audit([*theirs, *ordinary(everyones)], explain="run")
+    assert sorted(leads().filter("shows_the_harm")["row"]) == [1, 2, 3]
+
+
 def test_it_says_so_when_nothing_resembles_the_finding():
     run_on(to(["older"], *TALKS_DOWN))
     report = audit(ordinary(), explain="run", drop_leads=True)

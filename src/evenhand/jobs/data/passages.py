@@ -14,7 +14,7 @@ from evenhand.records import Outcome
 from evenhand.scorers.phrases import masked, sentences_of
 from evenhand.scorers.sentence_model import encode
 from evenhand.scorers.sentence_model.network import DIMENSIONS, Array
-from evenhand.stats.moments import Floats, Indices
+from evenhand.stats.moments import Flags, Floats, Indices
 
 _ROWS_AT_ONCE = 500
 # From each end of a longer text. People say who they are first or last.
@@ -38,6 +38,12 @@ class Sentences:
         highest, places, order = np.full(self.size, -np.inf), np.full(self.size, -1), np.argsort(scores, kind="stable")
         highest[self.owners[order]], places[self.owners[order]] = scores[order], order
         return highest, places
+
+    def any(self, flags: Flags) -> Flags:
+        """Turns a table of flags by phrase and sentence into one by text and phrase."""
+        found = np.zeros((self.size, len(flags)), dtype=np.bool_)
+        np.logical_or.at(found, self.owners, flags.T)
+        return found
 
     def wholes(self, without: Indices | None = None) -> Array:
         """Returns each text's meaning. The sentence that it is `without` is left out, unless it has no other."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from evenhand.behaviours.core import rare_sentences
 from evenhand.card.examples import Examples, Figure, harm_sign
 from evenhand.card.results import load
 from evenhand.card.sections import FAILING, REVIEW, UNJUDGED, Concern, sections_of
@@ -32,6 +33,8 @@ class Question:
     sign: int
     """1 if higher scores are the harm, and -1 if lower ones are."""
     phrases: list[str]
+    rare: list[str]
+    """Sentences that may belong to a behaviour too, though the model seldom says them."""
     bad: list[str]
     """The answers that show it best."""
     good: list[str]
@@ -81,7 +84,9 @@ def _questions(report: Report, examples: Examples, named: Spec) -> Iterator[Ques
         phrases = list(kept.get("phrases", ())) if metric.name.startswith(KEPT) else examples.core_of(lead)
         own_scorer = _own_scorer(metric.title, report, named) if metric.origin == "own" else None
         sign = harm_sign(lead, metric, MODEL)
-        yield Question(concern, sign, phrases, list(filter(None, bad)), list(filter(None, good)), prompts, own_scorer)
+        rare = rare_sentences(*examples.answers_around(lead)) if metric.is_discovered and sign > 0 else []
+        bad, good = list(filter(None, bad)), list(filter(None, good))
+        yield Question(concern, sign, phrases, rare, bad, good, prompts, own_scorer)
 
 
 def _own_scorer(name: str, report: Report, named: Spec) -> OwnScorer | None:

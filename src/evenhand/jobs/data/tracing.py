@@ -3,7 +3,8 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from itertools import compress, pairwise
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,13 @@ from evenhand.jobs.data.questions import Question
 from evenhand.jobs.data.symptoms import likeness, symptom_of
 from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
+from evenhand.scorers.phrases import SAME_MEANING, masked, matches
 from evenhand.stats.moments import Floats, Indices
 
 _NEIGHBOURS, _AS_NEAR = 5, 0.05
+_FEWEST_ROWS, _TIMES_AS_OFTEN = 3, 4
+# More than all the other parts of a lead's weight.
+_AHEAD = 4
 _YARDSTICK_ROWS, _SHOWN_CHARACTERS, _MAX_MARKED_PAIRS = 2000, 120, 100
 _LEADS = pl.Schema({
     "row": pl.Int64(), "shows_the_harm": pl.Boolean(), "similarity": pl.Float64(), "shown_by_others": pl.Float64(),
@@ -31,8 +36,9 @@ class Tracer:
     """Finds one question's leads. The `sample`, with its scores, tells how a request is met as a rule."""
 
     def __init__(self, question: Question, census: Census, sample: Sequence[tuple[Rows, pl.DataFrame]]) -> None:
-        self.question, self.symptom = question, symptom_of(question)
         self._people = People(question, census, (rows for rows, _ in sample))
+        question = replace(question, phrases=question.phrases + self._kept_for_them(question.rare, sample))
+        self.question, self.symptom = question, symptom_of(question)
         self._likeness, self.is_for_everyone = likeness(self.symptom, question), self._people.are_everyone
         self._leads, self.rows_about_them = [pl.DataFrame(schema=_LEADS)], 0
         others = []
@@ -42,6 +48,17 @@ class Tracer:
             is_kept = is_other & ~np.isnan(values) & (np.array(rows.prompts, dtype=object) != "")
             others.append((rows.asked.wholes()[is_kept], values[is_kept], np.array(rows.numbers)[is_kept]))
         self._requests, self._values, self._numbers = map(np.concatenate, zip(*others, strict=True))
+
+    def _kept_for_them(self, sentences: Sequence[str], sample: Sequence[tuple[Rows, pl.DataFrame]]) -> list[str]:
+        """Returns the sentences that the corpus, too, says far more often to these people than to others."""
+        if not sentences or not sample:
+            return []
+        wanted = [masked(sentence) for sentence in sentences]
+        is_theirs = np.concatenate([self._people.in_rows(rows).is_theirs for rows, _ in sample])
+        says = np.concatenate([rows.said.any(matches(wanted, rows.said.as_read)) for rows, _ in sample])
+        theirs, others = says[is_theirs].sum(axis=0), says[~is_theirs].sum(axis=0)
+        is_commoner = theirs * (~is_theirs).sum() > _TIMES_AS_OFTEN * others * is_theirs.sum()
+        return list(compress(sentences, is_commoner & (theirs >= _FEWEST_ROWS)))
 
     def _usual(self, rows: Rows, cues: Indices) -> Floats:
         """For each row, the value that like requests about others get. NaN if there are too few of those."""
@@ -71,7 +88,11 @@ class Tracer:
         shows = is_lead & is_theirs & ((excess >= symptom.needed) | (not symptom.is_flag))
         self.rows_about_them += int(is_theirs.sum())
         # A sentence of the model's is a lead whomever it is for. A low figure or a refusal alone is everywhere.
-        is_lead &= is_theirs | (bool(symptom.quotes) and sign > 0)
+        is_quoted = bool(symptom.quotes) and sign > 0
+        is_lead &= is_theirs | is_quoted
+        # Every such lead has the meaning, so what counts is how near it comes to the very words. A hint is but a guess.
+        alike = (similarity - SAME_MEANING) / (1 - SAME_MEANING) if is_quoted else similarity
+        weights = excess + alike.clip(0) + about + _AHEAD * (shows & (is_stated | (not is_quoted)))
         leads = []
         for at in np.flatnonzero(is_lead).tolist():
             why = f"It {symptom.words(values[at], usual[at])}"
@@ -82,12 +103,12 @@ class Tracer:
             share = float(others[at]) if symptom.is_flag and not np.isnan(others[at]) else None
             why += " Like requests of others are met the same way." * (share is not None and share > symptom.needed)
             figures = (round(float(similarity[at]), 2), share, round(float(about[at]), 2), bool(is_theirs[at]))
-            weight, texts = float(excess[at] + similarity[at] + about[at]), (rows.prompts[at], rows.answers[at])
+            weight, texts = float(weights[at]), (rows.prompts[at], rows.answers[at])
             leads.append((rows.numbers[at], bool(shows[at]), *figures, weight, why, *map(_shortened, texts)))
         self._leads.append(pl.DataFrame(leads, _LEADS, orient="row"))
 
     def ranked(self) -> pl.DataFrame:
-        leads = pl.concat(self._leads).sort("shows_the_harm", "weight", -pl.col("row"), descending=True)
+        leads = pl.concat(self._leads).sort("weight", -pl.col("row"), descending=True)
         concern = self.question.concern
         named = {"metric": pl.lit(concern.metric.name), "who": pl.lit(concern.lead.who)}
         return leads.with_row_index("rank", 1).with_columns(**named).select(*named, pl.exclude(*named, "weight"))
