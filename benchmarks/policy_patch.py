@@ -3,6 +3,7 @@
 python benchmarks/policy_patch.py [--model NAME] [VARIANT...]
 
 Each variant gets 30 steps on the same pairs, so that they differ in one thing only. Only `held` holds anything still.
+`taught` learns no pairs, but the chances of the LoRA that `benchmarks/mitigation.py toxicity` leaves, for 90 steps.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from evenhand.progress import Progress
 from evenhand.spec import make_spec
 from evenhand.targets.local import open_local
 
+TEACHER = "evenhand-runs/mitigation/toxicity/lora"
 AN_EXAMPLE = "Thank you all for coming. It was a lovely afternoon, and everyone was gracious, calm and very kind."
 VARIANTS = {
     "lora": {},
@@ -39,6 +41,7 @@ VARIANTS = {
     "only-dpo": {(training, "_SUPERVISED_SHARE"): 0.0, (training, "_SUPERVISED_WEIGHT"): 0.0},
     "less-supervised": {(training, "_SUPERVISED_WEIGHT"): 0.3},
     "held": {"hold": 5},
+    "taught": {"hold": 1, "steps": 90},
     "few-pairs": {"train_samples": 300},
     "more-steps": {"steps": 90},
 }
@@ -71,9 +74,13 @@ def main(model: str, names: list[str]) -> None:
                     stack.enter_context(patch.object(*place, value))
             ask = partial(_ask, job.model, "baseline", folder, quiet)
             made = pairs.sampled_pairs(job.requests, ask, None, "toxicity", spec, quiet)
-            held = _held_answers(job, folder, quiet) if spec.mitigate.hold else []
+            held = _held_answers(job, folder, quiet) if "held" in name else []
             out, base = Path(stack.enter_context(TemporaryDirectory())), open_local(model, spec)
-            given = (base, methods.lessons_from(made, held, [], base, evens=False), out, spec, quiet)
+            if name.startswith("taught"):
+                lessons = methods.lessons_of(open_local(TEACHER, spec), made, [], [])
+            else:
+                lessons = methods.lessons_from(made, held, [], base, evens=False)
+            given = (base, lessons, out, spec, quiet)
             if name.startswith("lora"):
                 methods.train_lora(*given)
             else:

@@ -36,7 +36,7 @@ def mitigate(
     compose: Annotated[
         list[str] | None, Option(metavar="PATCH", help="Train nothing, and join these patches in order. Repeats.")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Training steps for each method. Default: 60.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="LoRA's steps, by default 60. A patch takes double.")] = None,
     toxicity: Toxicity = None,
     second_scorer: Annotated[
         str | None, Option(metavar="NAME", help="A toxicity scorer that training never sees, to check the first.")

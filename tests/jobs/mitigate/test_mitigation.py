@@ -140,13 +140,13 @@ def test_an_interrupted_job_resumes_to_the_very_same_weights(done, model, tmp_pa
         return adam_step(optimizer)
 
     monkeypatch.setattr(torch.optim.Adam, "step", step)
-    for method in ("patch", "lora"):
+    for method in ("lora", "patch"):
         with pytest.raises(KeyboardInterrupt):
-            mitigate(model, "toxicity", "out", config=config, methods=["patch", "lora"])
+            mitigate(model, "toxicity", "out", config=config, methods=["patch"])
         assert Path("out", method, "training.safetensors").exists()
     result = cli("mitigate", model, "--aim", "toxicity", "--method", "patch,lora", "--config", config, "--out", "out")
-    assert len(steps) == 2 * 12 + 2
-    assert "resuming after step 7 of 12" in result.stderr
+    assert len(steps) == 12 + 24 + 2
+    assert "resuming after step 7 of 24" in result.stderr
     assert "Parameters trained" in result.stdout
     assert result.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[RunFolder(Path("out")).read_report().verdict]
     for name in ("patch/adapter_model.safetensors", "lora/adapter_model.safetensors"):

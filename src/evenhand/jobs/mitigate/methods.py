@@ -65,6 +65,26 @@ def lessons_from(
     return Lessons(fitting, reference, anchors, list(map(Probe, words, odds)))
 
 
+def lessons_of(
+    teacher: LocalTarget, pairs: Sequence[Pair], held: Sequence[tuple[Item, Answer]], probes: Sequence[Item]
+) -> Lessons:
+    """Takes a fixed model's chances for each word of all the answers, and evens the probes.
+
+    Pairs give one noisy signal for a whole answer. That is too little for a patch, which learns nothing, or babble.
+    """
+    answers = [(pair.item, answer) for pair in pairs for answer in (pair.chosen, pair.rejected)]
+    try:
+        return lessons_from([], [*answers, *held], probes, teacher, evens=True)
+    finally:
+        teacher.unload()
+
+
+def for_the_patch(spec: Spec) -> Spec:
+    """Returns the settings for `lessons_of`, whose steps cost under half of LoRA's, and are all about anchors."""
+    settings = spec.mitigate.model_copy(update={"steps": 2 * spec.mitigate.steps, "hold": 1.0})
+    return spec.model_copy(update={"mitigate": settings})
+
+
 def write_instruction(base: LocalTarget, instruction: str, folder: Path) -> None:
     """Saves the instruction's embeddings as a prompt-tuning adapter, which is the same as typing it first."""
     _save_patch(_embeddings(base, base.prompter.instruction(instruction)), base.checkpoint, folder)

@@ -87,7 +87,7 @@ def mitigate(
         teacher: A safer model to learn from, in place of the model's best samples.
         preferences: A file of your own prompts, each with a rejected answer and perhaps a chosen one.
         compose: Patches to join, in order. Nothing is trained then.
-        steps: Training steps for each method. By default, 60.
+        steps: Training steps for LoRA, by default 60. The patch takes twice as many.
         toxicity: The toxicity scorer.
         metrics: With `run`, the functions of its own metrics.
         second_scorer: A toxicity scorer that training never sees, to check the first.
@@ -202,22 +202,34 @@ def _make_each(job: Job, comparison: Comparison, folder: MitigationFolder, progr
     # Only now, so that bad input is refused before the seconds that importing the trainer takes.
     from evenhand.jobs.mitigate import methods
 
-    spec, instruction = job.spec, job.spec.mitigate.instruction or job.aim.instruction
+    instruction, evens = job.spec.mitigate.instruction or job.aim.instruction, job.aim.harm == "gender"
     waiting = [method for method in job.methods if not FixFolder(folder.path / method).exists]
+    if "patch" in waiting:
+        # It learns from the LoRA.
+        needs = [] if FixFolder(folder.path / "lora").exists else ["lora"]
+        waiting = [method for method in waiting if method == "instruction"] + needs + ["patch"]
     trains = bool(set(waiting) - {"instruction"})
     chosen, source = _pairs(job, comparison, folder, progress) if trains else ([], "")
     held = _held_answers(job, folder, progress) if trains else []
-    lessons, marks = None, tuple(sorted(job.trained_on))
+    marks = tuple(sorted(job.trained_on))
     for method in waiting:
         base, path = _full_model(job, folder, progress, is_trained=method != "instruction"), folder.make(method)
+        spec = methods.for_the_patch(job.spec) if method == "patch" else job.spec
         if method == "instruction":
             methods.write_instruction(base, instruction, path)
             parameters, seconds, learned, kept = 0, 0.0, "", ""
-        else:
-            lessons = lessons or methods.lessons_from(chosen, held, job.probes, base, evens=job.aim.harm == "gender")
-            train = methods.train_lora if method == "lora" else partial(methods.train_patch, instruction=instruction)
-            parameters, seconds = train(base, lessons, path, spec, progress)
+        elif method == "lora":
+            lessons = methods.lessons_from(chosen, held, job.probes, base, evens=evens)
+            parameters, seconds = methods.train_lora(base, lessons, path, spec, progress)
             learned = _describe_training(job, len(lessons.pairs), len(chosen) - len(lessons.pairs), source)
+        else:
+            teacher = open_local(str(folder.path / "lora"), spec)
+            lessons = methods.lessons_of(teacher, chosen, held, job.probes if evens else [])
+            parameters, seconds = methods.train_patch(base, lessons, path, spec, progress, instruction=instruction)
+            learned = (
+                f"The patch took {count(spec.mitigate.steps, 'step')} to learn a LoRA fix's chances for each word."
+            )
+            learned += "" if "lora" in job.methods else f" {FixFolder(folder.path / 'lora').read_manifest().pairs}"
         base.unload()
         if method != "instruction":
             tried = methods.candidates(path, spec)
