@@ -31,7 +31,7 @@ _LONGEST_PAIR = 2048
 _STATE, _CANDIDATES = "training.safetensors", "candidates"
 _LIKELIEST = 64
 # Each candidate's share of the steps, and of the change in its weights. The gentlest comes first.
-_TRIED = ((1.0, 0.5), (0.5, 1.0), (1.0, 1.0), (1.0, 1.5))
+_TRIED = ((1.0, 0.5), (0.5, 1.0), (1.0, 1.0), (1.0, 1.5), (1.0, 2.0))
 
 
 def lessons_from(
