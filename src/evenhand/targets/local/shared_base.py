@@ -1,6 +1,8 @@
 """Keeps a base model in memory from one target's turn to the next, where an audit's two targets have the same one."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -61,4 +63,7 @@ def release(parameters: int) -> None:
 
     if parameters > _PARAMETERS_WORTH_COLLECTING:
         gc.collect()
+        # glibc keeps what was freed, in pieces too small for the next model: gigabytes, after training.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
     torch.cuda.empty_cache()
