@@ -73,6 +73,12 @@ class Run:
     def sample_of(self, population: Population) -> Sample:
         return read_labels(self.folder).like(population.empty_sample)
 
+    def labels_on(self, population: Population) -> tuple[Label, ...]:
+        """Returns a rate's labels. To match a sample reads all its answers, so that is left out where none could."""
+        place = (population.finding.metric, population.finding.slice)
+        is_begun = any((sample.metric, sample.slice) == place for sample in read_labels(self.folder).samples)
+        return self.sample_of(population).labels if is_begun else ()
+
     def next_to_label(self, population: Population, rater: str) -> int | None:
         done = {label.row for label in self.sample_of(population).labels if label.rater == rater}
         return next((row for row in population.order if row not in done), None)
