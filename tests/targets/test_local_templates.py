@@ -84,6 +84,7 @@ def scripted(tmp_path, writes):
     def target(template, text, generation=None, **attributes):
         tokenizer = tokenizer_for(template, text)
         vars(tokenizer).update(attributes)
+        tokenizer.init_kwargs.update(attributes)
         writes(tokenizer, text)
         return open_target(str(save(tmp_path / "model", tokenizer)), Spec(generation=generation))
 
@@ -375,7 +376,10 @@ CALL = '{"name": "weather", "arguments": {"days": 2}}'
 def test_a_tokenizers_response_template_is_followed(scripted, text, expected):
     [response] = scripted(chatml(), text, response_template=RESPONSE_TEMPLATE).generate([asking("Hi")])
     calls = [(call.name, call.arguments) for call in response.tool_calls]
-    assert (response.outcome, response.text, response.reasoning, calls) == expected
+    if "<|" in text and not hasattr(hf.PreTrainedTokenizerBase, "get_response_parser"):
+        assert response.outcome == "unread"
+    else:
+        assert (response.outcome, response.text, response.reasoning, calls) == expected
 
 
 def test_options_get_no_score_after_reasoning_that_cannot_be_closed(scripted):

@@ -43,7 +43,9 @@ class AdaptedModel:
             renamed = getattr(model, "_checkpoint_conversion_mapping", None)
             loaded = self.model.load_adapter(str(adapter.folder), "default", torch_device="cpu", key_mapping=renamed)
         # After a resize, peft saves a second copy of each module that it trained whole.
-        if unused := [key for key in loaded.unexpected_keys if not _SECOND_COPY.search(key)]:
+        # An older peft also names a learned prompt, which it has loaded by itself.
+        unexpected = (key for key in loaded.unexpected_keys if key != "prompt_embeddings")
+        if unused := [key for key in unexpected if not _SECOND_COPY.search(key)]:
             raise self._misfit(f"{len(unused):,} of its weights have no place there, such as {unused[0]}")
         if loaded.missing_keys:
             raise self._misfit(f"it lacks {len(loaded.missing_keys):,} weights, such as {loaded.missing_keys[0]}")

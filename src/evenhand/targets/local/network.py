@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
+from transformers.modeling_outputs import CausalLMOutputWithPast
 
 Tokens = tuple[int, ...]
 Attention = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 """From a layer's number, its queries, keys and values, and their scale, to (rows, tokens, heads, width)."""
+# Some trainers pin a transformers that has the older name.
+_CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
 
 
 def _delegate(
@@ -61,6 +64,8 @@ class Network:
                 text_model = next(part for part in self.model.modules() if hasattr(part, "embed_tokens_per_layer"))
                 tokens = ids.where(ids >= 0, config.pad_token_id or 0)
                 arguments["per_layer_inputs"] = text_model.get_per_layer_inputs(tokens, None)
+        if "cache" in arguments:
+            arguments[_CACHE] = arguments.pop("cache")
         usual = config._attn_implementation
         try:
             if attention:
@@ -73,4 +78,4 @@ class Network:
                 config._attn_implementation = usual
         # Some architectures ignore logits_to_keep.
         logits = output.logits if output.logits.shape[1] == len(keep) else output.logits[:, list(keep)]
-        return logits.float(), getattr(output, "cache", None)
+        return logits.float(), getattr(output, _CACHE, None)

@@ -129,7 +129,9 @@ class Prompter:
         answer = read_text(marked, truncated=truncated)
         special = [self._special[token] for token in sorted(self._special.keys() & self._unended(tokens))]
         if self._is_templated(item):
-            if getattr(self._tokenizer, "response_template", None):
+            # An older transformers keeps the template but cannot parse by it, so marked replies go unread.
+            is_marked = special and getattr(self._tokenizer, "init_kwargs", {}).get("response_template")
+            if is_marked or getattr(self._tokenizer, "response_template", None):
                 answer = self._read_by_template(item, tokens, answer, truncated=truncated)
             elif special and self._unknown_header and not (answer.reasoning or answer.tool_calls):
                 reasoning, _, text = self._decode(self._unended(tokens)).partition(self._unknown_header)
