@@ -104,7 +104,7 @@ class Pool:
     def shuffled(self) -> tuple[Indices, Indices]:
         """Returns the prompts in a seeded order that spreads each kind evenly, and each one's turn within its kind."""
         kinds, turns = np.array(self.kinds), np.zeros(len(self.kinds), dtype=np.intp)
-        progress, is_asked = np.zeros(len(kinds)), self.has.any(axis=0)
+        progress, is_asked = np.zeros(len(kinds)), np.asarray(self.has.any(axis=0))
         for kind in set(kinds[is_asked]):
             places = sorted(
                 np.flatnonzero(is_asked & (kinds == kind)).tolist(),

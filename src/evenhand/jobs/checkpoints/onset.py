@@ -52,8 +52,8 @@ def with_onsets(
     ]
     findings = []
     for finding in shown.findings:
-        step = next((step for c, step in zip(concerns, began, strict=True) if _is_same(finding, c.lead)), None)
-        findings.append(finding.updated(began=step) if finding.status in _IN_THE_WAY else finding)
+        first = next((step for c, step in zip(concerns, began, strict=True) if _is_same(finding, c.lead)), None)
+        findings.append(finding.updated(began=first) if finding.status in _IN_THE_WAY else finding)
     return findings, moments
 
 

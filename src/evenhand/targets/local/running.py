@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from evenhand.errors import InputError
-from evenhand.records import Decoding, Item, Message, Response
+from evenhand.records import Decoding, Item, Message, Outcome, Response
 from evenhand.spec import Spec
 from evenhand.targets.base import MAX_UNSAVED_RESPONSES, Target, TooLongError, by_kind, failed, responded, scored
 from evenhand.targets.local import loading, placement
@@ -192,7 +192,8 @@ class RunningModel(Target):
         with self.running() as engine:
             list(engine.generate([job], self.prompter.ends))
         answer, _ = self.prompter.read(trial, job.draft.tokens, truncated=True)
-        return without_reasoning(self.prompter.answer(trial, job.draft.tokens)) or (None if answer.reasoning else "")
+        may_reason = answer.reasoning or answer.outcome is Outcome.UNREAD
+        return without_reasoning(self.prompter.answer(trial, job.draft.tokens)) or (None if may_reason else "")
 
     def perplexities(self, requests: Sequence[tuple[str, str]]) -> list[float]:
         texts = [self.prompter.spans(context, [text])[0].windows(self.context_length) for context, text in requests]
