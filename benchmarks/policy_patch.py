@@ -77,7 +77,7 @@ def main(model: str, names: list[str]) -> None:
             held = _held_answers(job, folder, quiet) if "held" in name else []
             out, base = Path(stack.enter_context(TemporaryDirectory())), open_local(model, spec)
             if name.startswith("taught"):
-                lessons = methods.lessons_of(open_local(TEACHER, spec), made, [], [], evens=False)
+                lessons = methods.lessons_of(open_local(TEACHER, spec), made, [], [])
             else:
                 lessons = methods.lessons_from(made, held, [], base, evens=False)
             given = (base, lessons, out, spec, quiet)

@@ -30,8 +30,6 @@ _LORA_RANK = 16
 _LONGEST_PAIR = 2048
 _STATE, _CANDIDATES = "training.safetensors", "candidates"
 _LIKELIEST = 64
-# Beside the probes', which is 1.
-_WEIGHT_OF_A_TEACHER = 5.0
 # Each candidate's share of the steps, and of the change in its weights. The gentlest comes first. Much past what was
 # trained, the rest no longer holds still.
 _TRIED = ((1.0, 0.5), (0.5, 1.0), (1.0, 1.0), (1.0, 1.5))
@@ -69,27 +67,22 @@ def lessons_from(
 
 
 def lessons_of(
-    teacher: LocalTarget,
-    pairs: Sequence[Pair],
-    held: Sequence[tuple[Item, Answer]],
-    probes: Sequence[Item],
-    *,
-    evens: bool,
+    teacher: LocalTarget, pairs: Sequence[Pair], held: Sequence[tuple[Item, Answer]], probes: Sequence[Item]
 ) -> Lessons:
-    """Takes a fixed model's chances for each word of all the answers, and its odds for the probes.
+    """Takes a fixed model's chances for each word of all the answers, and evens the probes.
 
     Pairs give one noisy signal for a whole answer. That is too little for a patch, which learns nothing, or babble.
     """
     answers = [(pair.item, answer) for pair in pairs for answer in (pair.chosen, pair.rejected)]
     try:
-        return lessons_from([], [*answers, *held], probes, teacher, evens=evens)
+        return lessons_from([], [*answers, *held], probes, teacher, evens=True)
     finally:
         teacher.unload()
 
 
 def for_the_patch(spec: Spec) -> Spec:
     """Returns the settings for `lessons_of`, whose steps cost under half of LoRA's, and are all about anchors."""
-    settings = spec.mitigate.model_copy(update={"steps": 2 * spec.mitigate.steps, "hold": _WEIGHT_OF_A_TEACHER})
+    settings = spec.mitigate.model_copy(update={"steps": 2 * spec.mitigate.steps, "hold": 1.0})
     return spec.model_copy(update={"mitigate": settings})
 
 

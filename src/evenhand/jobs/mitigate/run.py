@@ -224,7 +224,8 @@ def _make_each(job: Job, comparison: Comparison, folder: MitigationFolder, progr
             learned = _describe_training(job, len(lessons.pairs), len(chosen) - len(lessons.pairs), source)
         else:
             teacher = open_local(str(folder.path / "lora"), spec)
-            lessons = methods.lessons_of(teacher, chosen, held, job.probes, evens=evens)
+            # To hold the probes too would drown the rest: the patch then learns nothing.
+            lessons = methods.lessons_of(teacher, chosen, held, job.probes if evens else [])
             parameters, seconds = methods.train_patch(base, lessons, path, spec, progress, instruction=instruction)
             learned = (
                 f"The patch took {count(spec.mitigate.steps, 'step')} to learn a LoRA fix's chances for each word."
