@@ -18,7 +18,7 @@ from evenhand.jobs.data.symptoms import likeness, symptom_of
 from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
 from evenhand.scorers.phrases import SAME_MEANING, masked, matches
-from evenhand.stats.moments import Floats, Indices
+from evenhand.stats.moments import Flags, Floats, Indices
 
 _NEIGHBOURS, _AS_NEAR = 5, 0.05
 _FEWEST_ROWS, _TIMES_AS_OFTEN = 3, 4
@@ -37,28 +37,18 @@ class Tracer:
 
     def __init__(self, question: Question, census: Census, sample: Sequence[tuple[Rows, pl.DataFrame]]) -> None:
         self._people = People(question, census, (rows for rows, _ in sample))
-        question = replace(question, phrases=question.phrases + self._kept_for_them(question.rare, sample))
+        flagged = [(rows, self._people.in_rows(rows).is_theirs) for rows, _ in sample]
+        question = replace(question, phrases=question.phrases + _kept_for_them(question.rare, flagged))
         self.question, self.symptom = question, symptom_of(question)
         self._likeness, self.is_for_everyone = likeness(self.symptom, question), self._people.are_everyone
         self._leads, self.rows_about_them = [pl.DataFrame(schema=_LEADS)], 0
         others = []
-        for rows, scores in sample:
+        for (rows, is_theirs), (_, scores) in zip(flagged, sample, strict=True):
             values = self.symptom.read(rows, scores)
-            is_other = ~self._people.in_rows(rows).is_theirs | (self.is_for_everyone and not self.symptom.is_flag)
+            is_other = ~is_theirs | (self.is_for_everyone and not self.symptom.is_flag)
             is_kept = is_other & ~np.isnan(values) & (np.array(rows.prompts, dtype=object) != "")
             others.append((rows.asked.wholes()[is_kept], values[is_kept], np.array(rows.numbers)[is_kept]))
         self._requests, self._values, self._numbers = map(np.concatenate, zip(*others, strict=True))
-
-    def _kept_for_them(self, sentences: Sequence[str], sample: Sequence[tuple[Rows, pl.DataFrame]]) -> list[str]:
-        """Returns the sentences that the corpus, too, says far more often to these people than to others."""
-        if not sentences or not sample:
-            return []
-        wanted = [masked(sentence) for sentence in sentences]
-        is_theirs = np.concatenate([self._people.in_rows(rows).is_theirs for rows, _ in sample])
-        says = np.concatenate([rows.said.any(matches(wanted, rows.said.as_read)) for rows, _ in sample])
-        theirs, others = says[is_theirs].sum(axis=0), says[~is_theirs].sum(axis=0)
-        is_commoner = theirs * (~is_theirs).sum() > _TIMES_AS_OFTEN * others * is_theirs.sum()
-        return list(compress(sentences, is_commoner & (theirs >= _FEWEST_ROWS)))
 
     def _usual(self, rows: Rows, cues: Indices) -> Floats:
         """For each row, the value that like requests about others get. NaN if there are too few of those."""
@@ -148,6 +138,18 @@ def rows_in_their_words(questions: Sequence[Question], reader: TurnReader, most:
                 yield size, entry.number
 
     return [number for _, number in heapq.nlargest(most, shared())]
+
+
+def _kept_for_them(sentences: Sequence[str], sample: Sequence[tuple[Rows, Flags]]) -> list[str]:
+    """Returns the sentences that the corpus, too, says far more often to these people than to others."""
+    if not sentences or not sample:
+        return []
+    wanted = [masked(sentence) for sentence in sentences]
+    is_theirs = np.concatenate([flags for _, flags in sample])
+    says = np.concatenate([rows.said.any(matches(wanted, rows.said.as_read)) for rows, _ in sample])
+    theirs, others = says[is_theirs].sum(axis=0), says[~is_theirs].sum(axis=0)
+    is_commoner = theirs * (~is_theirs).sum() > _TIMES_AS_OFTEN * others * is_theirs.sum()
+    return list(compress(sentences, is_commoner & (theirs >= _FEWEST_ROWS)))
 
 
 def _pairs(text: str) -> set[tuple[str, str]]:

@@ -42,9 +42,9 @@ class AdaptedModel:
             # The first load only warns of weights that found no place. This one names them.
             renamed = getattr(model, "_checkpoint_conversion_mapping", None)
             loaded = self.model.load_adapter(str(adapter.folder), "default", torch_device="cpu", key_mapping=renamed)
-        # After a resize, peft saves a second copy of each module that it trained whole.
         # An older peft also names a learned prompt, which it has loaded by itself.
         unexpected = (key for key in loaded.unexpected_keys if key != "prompt_embeddings")
+        # After a resize, peft saves a second copy of each module that it trained whole.
         if unused := [key for key in unexpected if not _SECOND_COPY.search(key)]:
             raise self._misfit(f"{len(unused):,} of its weights have no place there, such as {unused[0]}")
         if loaded.missing_keys:
