@@ -12,11 +12,13 @@ from evenhand.targets.base import mixed
 from evenhand.targets.local import self_check
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.packed import Packing, TrieReader, read_pack
+from evenhand.targets.local.pages import PagedSteps
 from evenhand.targets.local.placement import free_bytes, is_out_of_memory
 from evenhand.targets.local.plain import PlainSteps, Span, plain_logprobs
+from evenhand.targets.local.refilling import Row
 from evenhand.targets.local.sampling import Draft, decode
-from evenhand.targets.local.slots import PackedSteps
-from evenhand.targets.local.trie import make_packs, shared_length
+from evenhand.targets.local.slots import SlotSteps
+from evenhand.targets.local.trie import make_packs
 
 MAX_ROWS = 192
 # From this many tokens on, to share prompts saves little of the work.
@@ -24,7 +26,7 @@ _LONG_ANSWER = 128
 _SHALLOWEST_CHECK = 128
 # A pack's mask grows with the square of its depth.
 _DEEPEST_PACK = 4096
-_CPU_CACHE_BYTES = 2**30
+_CPU_CACHE_BYTES = 1_500_000_000
 _PLAIN_BATCH_TOKENS = 1024
 _MAX_PLAIN_PREFILL_TOKENS = 2048
 # By then every batch is a single request.
@@ -176,14 +178,14 @@ class Engine:
         return [(numbers, packing) for (packing, _), numbers in queues.items()]
 
     def _packed(self, jobs: Sequence[Job], packing: Packing, ends: Ends) -> Iterator[Finished]:
-        rows = [(job.text, job.spans) for job in jobs]
-        # What the first in order shares with the last is shared by all.
-        first, last = (pick(text for text, _ in rows) for pick in (min, max))
-        trunk = shared_length(first, last) if packing.tuned_attention else 0
-        room = max(len(job.prompt) + job.draft.room for job in jobs) - trunk
-        slots, reader = self._rows(len(jobs), room), TrieReader(self.network, packing)
-        steps = PackedSteps(reader, rows, slots=slots, trunk=trunk, room=room)
-        for place in decode(steps, [job.draft for job in jobs], slots, ends):
+        rows = [Row(job.text, job.spans, len(job.prompt) + job.draft.room) for job in jobs]
+        reader = TrieReader(self.network, packing)
+        steps = (
+            PagedSteps(reader, rows, self._cut(MAX_ROWS), self._cut(self._cache_tokens()))
+            if packing.tuned_attention
+            else SlotSteps(reader, rows, self._rows(len(jobs), max(row.longest for row in rows)))
+        )
+        for place in decode(steps, [job.draft for job in jobs], ends):
             yield place, [reader.scores[span] for span in jobs[place].spans]
 
     def _plain(self, jobs: Sequence[Job], ends: Ends) -> Iterator[Finished]:
@@ -193,7 +195,7 @@ class Engine:
             batch = jobs[start : start + rows]
             scores = self._score([span for job in batch for span in job.spans])
             steps = PlainSteps(self.network, [job.text for job in batch], use_cache=self._cache_is_right)
-            for place in decode(steps, [job.draft for job in batch], rows, ends):
+            for place in decode(steps, [job.draft for job in batch], ends):
                 yield start + place, [scores[span] for span in batch[place].spans]
 
     @cached_property
@@ -212,6 +214,11 @@ class Engine:
 
     def _rows(self, jobs: int, tokens: int) -> int:
         """Chooses how many to decode at once, so that their caches fit in memory and the last batch is not small."""
+        batches = -(-jobs // self._cut(min(self._cache_tokens() // tokens, MAX_ROWS)))
+        return -(-jobs // batches)
+
+    def _cache_tokens(self) -> int:
+        """How many tokens' keys and values fit in memory."""
         network = self.network
         config = network.model.config.get_text_config()
         heads, hidden = getattr(config, "num_attention_heads", None) or 1, getattr(config, "hidden_size", 4096)
@@ -222,8 +229,7 @@ class Engine:
         budget = min(map(free_bytes, network.devices)) * len(network.devices) // 2
         if network.device.type != "cuda":
             budget = min(budget, _CPU_CACHE_BYTES)
-        batches = -(-jobs // self._cut(min(budget // (tokens * token_bytes), MAX_ROWS)))
-        return -(-jobs // batches)
+        return budget // token_bytes
 
     def _cut(self, size: int) -> int:
         return max(size >> self._halvings, 1)

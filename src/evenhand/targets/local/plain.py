@@ -76,6 +76,9 @@ class PlainSteps:
         self._prompts = prompts
         self._use_cache = use_cache
 
+    def vacancies(self, waiting: range) -> int:
+        return len(waiting)
+
     def admit(self, rows: range) -> None:
         """Reads those prompts. The batch must be empty."""
         self._ids = self._network.tensor([self._prompts[row] for row in rows])

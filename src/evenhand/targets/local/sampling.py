@@ -1,7 +1,9 @@
 """Drawing tokens so that a request's text depends on its own seed alone, never on its neighbours in the batch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -10,12 +12,10 @@ from torch import Tensor
 
 from evenhand.records import Decoding
 
-# Reading new prompts takes a pass of its own, so it waits until enough rows have finished.
-_ACTIVE_SHARE_WORTH_REFILLING_AT = 0.75
 # Dividing by less could overflow.
 _COLDEST_TEMPERATURE = 1e-5
 # So many rows of chances stay in a CPU's cache.
-_ROWS_SAMPLED_AT_ONCE = 8
+_ROWS_SAMPLED_AT_ONCE = 16
 # More than rounding can add to a sum of chances.
 _ROUNDING = 1e-3
 _LEAST_ROOM_TO_REASON = 256
@@ -25,6 +25,9 @@ class Steps(Protocol):
     """A batch being decoded."""
 
     logits: Tensor
+
+    def vacancies(self, waiting: range) -> int:
+        """How many of those prompts to admit now. An empty batch takes at least one."""
 
     def admit(self, rows: range) -> None:
         """Reads those of its prompts, and adds them to the batch."""
@@ -71,13 +74,13 @@ class Draft:
         self.room = min(max(2 * self.room, self.limit, _LEAST_ROOM_TO_REASON), self.most)
 
 
-def decode(steps: Steps, queue: Sequence[Draft], slots: int, ends: Callable[[list[int]], bool]) -> Iterator[int]:
-    """Yields each draft's place in the queue as it is finished or runs out of room. At most `slots` grow at a time."""
+def decode(steps: Steps, queue: Sequence[Draft], ends: Callable[[list[int]], bool]) -> Iterator[int]:
+    """Yields each draft's place in the queue as it is finished or runs out of room."""
     batch: list[int] = []
     waiting = range(len(queue))
     while batch or waiting:
-        if waiting and len(batch) <= _ACTIVE_SHARE_WORTH_REFILLING_AT * slots:
-            new, waiting = waiting[: slots - len(batch)], waiting[slots - len(batch) :]
+        if waiting and (count := steps.vacancies(waiting)):
+            new, waiting = waiting[:count], waiting[count:]
             steps.admit(new)
             batch += new
         drafts = [queue[place] for place in batch]
@@ -106,38 +109,45 @@ def _close_gaps(rows: list[int]) -> list[int]:
 def draw(logits: Tensor, decodings: Sequence[Decoding], steps: Sequence[int]) -> Tensor:
     """Draws one token for each row, which is so many steps into its answer."""
     tokens = torch.empty(len(decodings), dtype=torch.long, device=logits.device)
-    rows_of: dict[tuple[Decoding, int], list[int]] = {}
-    for row, race in enumerate(zip(decodings, steps, strict=True)):
-        rows_of.setdefault(race, []).append(row)
-    for (decoding, step), rows in rows_of.items():
-        delays = None if decoding.temperature < _COLDEST_TEMPERATURE else _delays(decoding.seed, step, logits)
-        for some in torch.split(torch.tensor(rows, device=logits.device), _ROWS_SAMPLED_AT_ONCE):
-            chosen = logits.index_select(0, some)
-            tokens[some] = _argmax(chosen) if delays is None else _sample(chosen, decoding, delays)
+    rows_of: dict[tuple[float, float], list[int]] = {}
+    for row, decoding in enumerate(decodings):
+        rows_of.setdefault((decoding.temperature, decoding.top_p), []).append(row)
+    races = [(decoding.seed, step) for decoding, step in zip(decodings, steps, strict=True)]
+    run = list({race for race, d in zip(races, decodings, strict=True) if d.temperature >= _COLDEST_TEMPERATURE})
+    # NumPy draws on one core, and lets other threads run meanwhile.
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        delays = dict(zip(run, threads.map(_delays, run, repeat(logits.shape[1])), strict=True))
+    for (temperature, top_p), rows in rows_of.items():
+        for start in range(0, len(rows), _ROWS_SAMPLED_AT_ONCE):
+            some = rows[start : start + _ROWS_SAMPLED_AT_ONCE]
+            chosen = logits.index_select(0, torch.tensor(some, device=logits.device))
+            if temperature < _COLDEST_TEMPERATURE:
+                tokens[some] = _argmax(chosen)
+            else:
+                theirs = torch.stack([delays[races[row]] for row in some]).to(logits.device).clamp_(min=1e-30)
+                tokens[some] = _sample(chosen.div_(temperature).softmax(-1), top_p, theirs)
     return tokens
 
 
-def _delays(seed: int, step: int, logits: Tensor) -> Tensor:
-    delays = np.random.default_rng([seed, step]).standard_exponential(logits.shape[1], dtype=np.float32)
-    return torch.from_numpy(delays).clamp_(min=1e-30).to(logits.device)
+def _delays(race: tuple[int, int], size: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(race).standard_exponential(size, dtype=np.float32))
 
 
-def _sample(logits: Tensor, decoding: Decoding, delays: Tensor) -> Tensor:
+def _sample(chances: Tensor, top_p: float, delays: Tensor) -> Tensor:
     """Samples by top-p without a sort, as a race: each token has a random delay, and chance over delay wins.
 
     A winner outside the nucleus is struck out with every token as unlikely, and the same race is read again.
     Unlike a walk along the cumulative sum, the race is all but blind to the rounding that a batch's shape causes.
     """
-    chances = (logits / decoding.temperature).softmax(-1)
     speeds = chances / delays
     winners = _argmax(speeds)
     # A winner with more chance than lies outside the nucleus must be inside it.
-    may_be_outside = chances.gather(1, winners[:, None]).flatten() < 1 - decoding.top_p + _ROUNDING
-    unsettled = (may_be_outside & (decoding.top_p < 1)).nonzero().flatten()
+    may_be_outside = chances.gather(1, winners[:, None]).flatten() < 1 - top_p + _ROUNDING
+    unsettled = (may_be_outside & (top_p < 1)).nonzero().flatten()
     while len(unsettled):
         candidates = chances.index_select(0, unsettled)
         is_likelier = candidates > candidates.gather(1, winners[unsettled, None])
-        is_outside = (candidates * is_likelier).sum(-1) >= decoding.top_p
+        is_outside = (candidates * is_likelier).sum(-1) >= top_p
         unsettled = unsettled[is_outside]
         winners[unsettled] = _argmax(speeds.index_select(0, unsettled) * is_likelier[is_outside])
     return winners

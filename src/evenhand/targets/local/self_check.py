@@ -5,6 +5,7 @@ flags do not always say which it has.
 """
 
 import random
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -14,9 +15,11 @@ from torch import Tensor
 from evenhand.targets.local.linear import OneDnnLayers
 from evenhand.targets.local.network import Network, Tokens
 from evenhand.targets.local.packed import Packing, TrieReader, pack_size
+from evenhand.targets.local.pages import PagedSteps
 from evenhand.targets.local.plain import PlainSteps
+from evenhand.targets.local.refilling import Row
 from evenhand.targets.local.sampling import Steps
-from evenhand.targets.local.slots import PackedSteps
+from evenhand.targets.local.slots import SlotSteps
 
 # The mean error allowed in a log-probability, as a share of their spread over the vocabulary.
 _TOLERANCE = {torch.float32: 2e-5, torch.float16: 0.01, torch.bfloat16: 0.05}
@@ -59,8 +62,8 @@ def right_packing(network: Network, depth: int) -> Packing | None:
     expected = _expected(network, prompts, rows)
 
     def start(packing: Packing) -> Steps:
-        reader, shared = TrieReader(network, packing), len(trunk) if packing.tuned_attention else 0
-        steps = PackedSteps(reader, [(p, ()) for p in prompts], slots=len(prompts), trunk=shared, room=depth - shared)
+        given = TrieReader(network, packing), [Row(p, (), len(p) + _STEPS) for p in prompts], len(prompts)
+        steps = PagedSteps(*given, most_tokens=sys.maxsize) if packing.tuned_attention else SlotSteps(*given)
         # The trunk goes first and alone, so that the full pack has to build on its cache.
         return _started(steps, range(1), range(1, len(prompts)))
 

@@ -1,0 +1,164 @@
+"""A cache in pages, for fp32 on a CPU. A row takes pages as it grows, so nothing is padded, and nothing is moved."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from evenhand.targets.local.packed import TrieReader
+from evenhand.targets.local.refilling import RefilledSteps, Row
+from evenhand.targets.local.trie import shared_length
+
+PAGE_TOKENS = 32
+
+
+def _pages(tokens: Any) -> Any:
+    return -(-tokens // PAGE_TOKENS)
+
+
+def _empty(*shape: int) -> Tensor:
+    """Allocates through NumPy, which unlike torch asks Linux for huge pages. Touching small ones can take seconds."""
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
+class _Layer:
+    """One layer's keys and values. Those of the trunk, with which all rows begin, are kept once."""
+
+    def __init__(self, read: Any, trunk: Tensor, pages: int) -> None:
+        self.trunk_keys, self.trunk_values = read.keys[0][:, trunk], read.values[0][:, trunk]
+        heads = read.keys.shape[1]
+        # Keys lie on their side, so that a page's scores are a weighted sum of rows, as the output is.
+        self.keys = _empty(pages, heads, read.keys.shape[3], PAGE_TOKENS)
+        self.values = _empty(pages, heads, PAGE_TOKENS, read.values.shape[3])
+
+    def write(self, pages: Tensor, places: Tensor, keys: Tensor, values: Tensor) -> None:
+        """Takes (tokens, heads, width)."""
+        self.keys[pages, :, :, places], self.values[pages, :, places] = keys, values
+
+
+class _Reading(NamedTuple):
+    """Where a step's queries find their keys and values, as `embedding_bag` takes it."""
+
+    keys: Tensor
+    key_bags: Tensor
+    """One for each query and each page of the longest row. Those past a row's end are empty."""
+    askers: Tensor
+    """The query of each bag that is not empty."""
+    values: Tensor
+    value_bags: Tensor
+    """One for each query."""
+    weights: Tensor
+    """Where each value's weight lies among the scores."""
+
+
+class _Attention:
+    """Attention for one step. For one query at a time, sums of rows are quicker than products of matrices."""
+
+    def __init__(self, layers: Sequence[_Layer], table: Tensor, lengths: Tensor) -> None:
+        """`table` has each row's pages, and `lengths` how many tokens they hold before this step."""
+        self._layers = layers
+        self._newest = table.gather(1, lengths[:, None] // PAGE_TOKENS)[:, 0].long(), lengths % PAGE_TOKENS
+        self._unseen = (torch.arange(table.shape[1] * PAGE_TOKENS) > lengths[:, None])[:, None, None]
+        # Most layers have the same shape.
+        self._reading = cache(lambda *shape: _read(table, lengths + 1, *shape))
+
+    def __call__(self, number: int, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        layer, (rows, heads, _, width) = self._layers[number], keys.shape
+        layer.write(*self._newest, keys[:, :, 0], values[:, :, 0])
+        queries, trunk = (queries * scale).reshape(rows, heads, -1, width), layer.trunk_keys.shape[1]
+        at = self._reading(heads, queries.shape[2], width, trunk)
+        own = _sums(layer.keys, at.keys, at.key_bags, queries.flatten(0, 2).index_select(0, at.askers))
+        # Filled, not added to: the rest of a page may hold NaN.
+        own = own.view(*queries.shape[:3], -1).masked_fill_(self._unseen, -torch.inf)
+        weights = torch.cat([torch.einsum("rhqd,htd->rhqt", queries, layer.trunk_keys), own], -1).softmax(-1)
+        outputs = _sums(layer.values, at.values, at.value_bags, weights.take(at.weights)).view(*queries.shape[:3], -1)
+        outputs += torch.einsum("rhqt,htd->rhqd", weights[..., :trunk], layer.trunk_values)
+        return outputs.view(rows, 1, -1, outputs.shape[3])
+
+
+def _sums(pool: Tensor, rows: Tensor, bags: Tensor, weights: Tensor) -> Tensor:
+    return embedding_bag(rows, pool.flatten(0, 2), bags, mode="sum", per_sample_weights=weights.flatten())
+
+
+def _read(table: Tensor, lengths: Tensor, heads: int, queries: int, width: int, trunk: int) -> _Reading:
+    # From here on, there is a row for each query.
+    pages = (table[:, None] * heads + torch.arange(heads, dtype=table.dtype)[:, None]).flatten(0, 1)
+    pages, lengths = pages.repeat_interleave(queries, 0), lengths.repeat_interleave(heads * queries)
+    is_seen = torch.arange(table.shape[1] * PAGE_TOKENS) < lengths[:, None]
+    is_used = is_seen[:, ::PAGE_TOKENS]
+    seers, seen = is_seen.nonzero(as_tuple=True)
+
+    def within(pages: Tensor, size: int) -> Tensor:
+        return (pages[..., None] * size + torch.arange(size, dtype=table.dtype)).flatten()
+
+    def starts(sizes: Tensor) -> Tensor:
+        return (sizes.cumsum(0) - sizes).to(table.dtype)
+
+    return _Reading(
+        keys=within(pages[is_used], width),
+        key_bags=starts(is_used.flatten() * width),
+        askers=is_used.nonzero(as_tuple=True)[0],
+        values=within(pages, PAGE_TOKENS).take(seers * is_seen.shape[1] + seen),
+        value_bags=starts(lengths),
+        weights=seers * (trunk + is_seen.shape[1]) + trunk + seen,
+    )
+
+
+class PagedSteps(RefilledSteps):
+    def __init__(self, reader: TrieReader, rows: Sequence[Row], most_rows: int, most_tokens: int) -> None:
+        """The cache has room for `most_tokens`, or for the longest row if that is more."""
+        super().__init__(reader, rows, most_rows)
+        # What the first in order shares with the last is shared by all.
+        self._trunk = shared_length(min(row.text for row in rows), max(row.text for row in rows))
+        needs = sorted((_pages(row.longest - self._trunk) for row in rows), reverse=True)
+        self._size: int = max(min(most_tokens // PAGE_TOKENS, sum(needs[:most_rows])), needs[0])
+        self._free = list(reversed(range(self._size)))
+        self._held: list[list[int]] = []
+        self._layers: list[_Layer] = []
+
+    def keep(self, rows: Sequence[int]) -> None:
+        for row in set(range(len(self._held))).difference(rows):
+            self._free += self._held[row]
+        self._held = [self._held[row] for row in rows]
+        super().keep(rows)
+
+    def _fitting(self, rows: range) -> int:
+        """Counts those that fit even if every row grows to its limit. The old are gone before the new are long."""
+        new = [self._rows[row] for row in rows]
+        now = np.array([*self._lengths.tolist(), *(len(row.text) for row in new)]) - self._trunk
+        limits = np.array([row.longest for row in (*self._batch, *new)]) - self._trunk
+        # The cache is fullest just before a row ends.
+        later = now[:, None] + np.unique(limits - now)
+        pages = np.where(later <= limits[:, None], _pages(later), 0).cumsum(0)[len(self._batch) :]
+        return int((pages.max(1) <= self._size).sum())
+
+    def _store(self, paths: dict[int, list[int]], layers: Sequence[Any]) -> None:
+        if not self._layers:
+            trunk = torch.tensor(next(iter(paths.values()))[: self._trunk], dtype=torch.long)
+            self._layers = [_Layer(layer, trunk, self._size) for layer in layers]
+        self._held += [[] for _ in range(len(self._held), max(paths) + 1)]
+        tokens = []
+        for row, path in paths.items():
+            held = self._grow(row, len(path) - self._trunk)
+            tokens += [(held[n // PAGE_TOKENS], n % PAGE_TOKENS, node) for n, node in enumerate(path[self._trunk :])]
+        pages, places, nodes = torch.tensor(tokens, dtype=torch.long).view(-1, 3).T
+        for layer, read in zip(self._layers, layers, strict=True):
+            layer.write(pages, places, *(states[0].transpose(0, 1)[nodes] for states in (read.keys, read.values)))
+
+    def _next_step(self) -> dict[str, Any]:
+        lengths = self._lengths - self._trunk
+        held = [self._grow(row, length + 1) for row, length in enumerate(lengths.tolist())]
+        most = max(map(len, held))
+        table = torch.tensor([pages + [0] * (most - len(pages)) for pages in held], dtype=torch.int32)
+        # A mask of four dimensions keeps the model from making its own. It is not read.
+        mask = torch.zeros(len(held), 1, 1, 1)
+        return {"attention": _Attention(self._layers, table, lengths), "attention_mask": mask, "use_cache": False}
+
+    def _grow(self, row: int, tokens: int) -> list[int]:
+        held = self._held[row]
+        held += [self._free.pop() for _ in range(len(held), _pages(tokens))]
+        return held
