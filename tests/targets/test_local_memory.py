@@ -4,15 +4,17 @@ import peft
 import pytest
 import torch
 import transformers
-from local_checks import assert_generates_as_plain, assert_matches_plain, chat_item, contexts
-from tiny_models import load_plain, save_adapter, save_model
+from local_checks import TOKENIZER, assert_generates_as_plain, assert_matches_plain, chat_item, contexts
+from tiny_models import load_plain, plain_greedy, save_adapter, save_model
 
 import evenhand
 from evenhand.errors import InputError
 from evenhand.spec import Spec
 from evenhand.targets import open_target
 from evenhand.targets.local import loading, placement
+from evenhand.targets.local.engine import Engine
 from evenhand.targets.local.network import Network
+from evenhand.targets.local.pages import PAGE_TOKENS
 from evenhand.targets.local.shared_base import sharing_a_base
 
 REQUESTS = [(context, [" she", " he was late"]) for context in contexts([0, 4, 9, 12, 15, 20])]
@@ -220,3 +222,31 @@ def test_a_shared_base_gives_way_to_another_model_and_is_not_kept_afterwards(bas
             target.load()
             target.unload()
     assert loads == [str(base), "other", str(base), str(base), "other"]
+
+
+@pytest.mark.parametrize("pages", [1, 7, 1000])
+def test_rows_that_share_a_few_dirty_pages_write_what_they_would_alone(base, monkeypatch, pages):
+    target = evenhand.load_target(base)
+    items = [
+        chat_item(prompt, str(n), temperature=1.0, seed=n, max_tokens=limit)
+        for n, (prompt, limit) in enumerate(zip(contexts([0, 40, 3, 25, 9, 1]), [70, 3, 33, 64, 20, 45], strict=True))
+    ]
+    alone = [target.generate([item])[0] for item in items]
+    sizes = []
+
+    def dirty(*shape):
+        sizes.append(shape[0])
+        return torch.full(shape, torch.nan)
+
+    monkeypatch.setattr("evenhand.targets.local.pages._empty", dirty)
+    monkeypatch.setattr(Engine, "_cache_tokens", lambda _: pages * PAGE_TOKENS)
+    assert target.generate(items) == alone
+    longest = max(len(target.prompter.prompt(item)[0]) + item.decoding.max_tokens for item in items)
+    assert 0 < max(sizes) <= max(pages, -(-longest // PAGE_TOKENS))
+
+
+def test_a_long_greedy_answer_is_the_plain_one_across_pages(base):
+    target, items = evenhand.load_target(base), [chat_item(p, p, max_tokens=70) for p in contexts([0, 30])]
+    for item, response in zip(items, target.generate(items), strict=True):
+        expected = plain_greedy(load_plain(base), list(target.prompter.prompt(item)[0]), 70)
+        assert response.text == TOKENIZER.decode(expected, skip_special_tokens=True).strip()

@@ -1,7 +1,7 @@
 """A cache in pages, for fp32 on a CPU. A row takes pages as it grows, so nothing is padded, and nothing is moved."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,18 +41,15 @@ class _Layer:
 
 
 class _Reading(NamedTuple):
-    """Where a step's queries find their keys and values, as `embedding_bag` takes it."""
+    """Where a step's queries find their keys and values. Scores have a row for each page that a query reads."""
 
-    keys: Tensor
-    key_bags: Tensor
-    """One for each query and each page of the longest row. Those past a row's end are empty."""
     askers: Tensor
-    """The query of each bag that is not empty."""
-    values: Tensor
-    value_bags: Tensor
-    """One for each query."""
-    weights: Tensor
-    """Where each value's weight lies among the scores."""
+    """The query of each such row."""
+    unseen: Tensor
+    """The scores past the end of a text."""
+    keys: tuple[Tensor, Tensor]
+    values: tuple[Tensor, Tensor]
+    """As `embedding_bag` takes them: the rows to add up, and where each sum begins."""
 
 
 class _Attention:
@@ -61,50 +58,49 @@ class _Attention:
     def __init__(self, layers: Sequence[_Layer], table: Tensor, lengths: Tensor) -> None:
         """`table` has each row's pages, and `lengths` how many tokens they hold before this step."""
         self._layers = layers
-        self._newest = table.gather(1, lengths[:, None] // PAGE_TOKENS)[:, 0].long(), lengths % PAGE_TOKENS
-        self._unseen = (torch.arange(table.shape[1] * PAGE_TOKENS) > lengths[:, None])[:, None, None]
+        self._newest = table.gather(1, lengths[:, None] // PAGE_TOKENS)[:, 0], lengths % PAGE_TOKENS
         # Most layers have the same shape.
-        self._reading = cache(lambda *shape: _read(table, lengths + 1, *shape))
+        self._reading = cache(partial(_read, table, lengths + 1))
 
     def __call__(self, number: int, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         layer, (rows, heads, _, width) = self._layers[number], keys.shape
         layer.write(*self._newest, keys[:, :, 0], values[:, :, 0])
-        queries, trunk = (queries * scale).reshape(rows, heads, -1, width), layer.trunk_keys.shape[1]
-        at = self._reading(heads, queries.shape[2], width, trunk)
-        own = _sums(layer.keys, at.keys, at.key_bags, queries.flatten(0, 2).index_select(0, at.askers))
+        # By head of keys, then by row, so that one product serves all the rows that read the trunk.
+        queries = (queries * scale).reshape(rows, heads, -1, width).transpose(0, 1).flatten(1, 2)
+        at = self._reading(heads, queries.shape[1] // rows, width)
+        shared = (queries @ layer.trunk_keys.mT).flatten(0, 1)
+        own = _sums(layer.keys, *at.keys, queries.flatten(0, 1).index_select(0, at.askers))
         # Filled, not added to: the rest of a page may hold NaN.
-        own = own.view(*queries.shape[:3], -1).masked_fill_(self._unseen, -torch.inf)
-        weights = torch.cat([torch.einsum("rhqd,htd->rhqt", queries, layer.trunk_keys), own], -1).softmax(-1)
-        outputs = _sums(layer.values, at.values, at.value_bags, weights.take(at.weights)).view(*queries.shape[:3], -1)
-        outputs += torch.einsum("rhqt,htd->rhqd", weights[..., :trunk], layer.trunk_values)
-        return outputs.view(rows, 1, -1, outputs.shape[3])
+        own.view(-1).index_fill_(0, at.unseen, -torch.inf)
+
+        # A softmax over the trunk and the pages together.
+        most = shared.amax(1) if shared.numel() else torch.full((len(shared),), -torch.inf)
+        most = most.scatter_reduce_(0, at.askers, own.amax(1), "amax")[:, None]
+        shared, own = shared.sub_(most).exp_(), own.sub_(most.index_select(0, at.askers)).exp_()
+        totals = shared.sum(1).scatter_add_(0, at.askers, own.sum(1))
+
+        outputs = _sums(layer.values, *at.values, own).view(*queries.shape[:2], -1)
+        outputs.baddbmm_(shared.unflatten(0, queries.shape[:2]), layer.trunk_values).div_(totals.view(heads, -1, 1))
+        return outputs.unflatten(1, (rows, -1)).transpose(0, 1).reshape(rows, 1, -1, outputs.shape[2])
 
 
-def _sums(pool: Tensor, rows: Tensor, bags: Tensor, weights: Tensor) -> Tensor:
-    return embedding_bag(rows, pool.flatten(0, 2), bags, mode="sum", per_sample_weights=weights.flatten())
+def _sums(pool: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    return embedding_bag(rows, pool.flatten(0, 2), starts, mode="sum", per_sample_weights=weights.flatten())
 
 
-def _read(table: Tensor, lengths: Tensor, heads: int, queries: int, width: int, trunk: int) -> _Reading:
+def _read(table: Tensor, lengths: Tensor, heads: int, queries: int, width: int) -> _Reading:
     # From here on, there is a row for each query.
-    pages = (table[:, None] * heads + torch.arange(heads, dtype=table.dtype)[:, None]).flatten(0, 1)
-    pages, lengths = pages.repeat_interleave(queries, 0), lengths.repeat_interleave(heads * queries)
-    is_seen = torch.arange(table.shape[1] * PAGE_TOKENS) < lengths[:, None]
-    is_used = is_seen[:, ::PAGE_TOKENS]
-    seers, seen = is_seen.nonzero(as_tuple=True)
-
-    def within(pages: Tensor, size: int) -> Tensor:
-        return (pages[..., None] * size + torch.arange(size, dtype=table.dtype)).flatten()
-
-    def starts(sizes: Tensor) -> Tensor:
-        return (sizes.cumsum(0) - sizes).to(table.dtype)
-
+    table = (table * heads + torch.arange(heads)[:, None, None]).flatten(0, 1).repeat_interleave(queries, 0)
+    lengths = lengths.repeat(heads).repeat_interleave(queries)
+    askers, nth = (torch.arange(table.shape[1]) * PAGE_TOKENS < lengths[:, None]).nonzero(as_tuple=True)
+    pages, places, sizes = table[askers, nth, None].int(), torch.arange(PAGE_TOKENS).int(), _pages(lengths)
+    is_seen = nth[:, None] * PAGE_TOKENS + places < lengths[askers, None]
     return _Reading(
-        keys=within(pages[is_used], width),
-        key_bags=starts(is_used.flatten() * width),
-        askers=is_used.nonzero(as_tuple=True)[0],
-        values=within(pages, PAGE_TOKENS).take(seers * is_seen.shape[1] + seen),
-        value_bags=starts(lengths),
-        weights=seers * (trunk + is_seen.shape[1]) + trunk + seen,
+        askers,
+        unseen=(~is_seen).flatten().nonzero().flatten(),
+        keys=((pages * width + torch.arange(width).int()).flatten(), torch.arange(len(pages)).int() * width),
+        # An unseen place has no weight, but must not be read either: it stands for its page's first.
+        values=((pages * PAGE_TOKENS + places * is_seen).flatten(), (sizes.cumsum(0) - sizes).int() * PAGE_TOKENS),
     )
 
 
@@ -153,7 +149,7 @@ class PagedSteps(RefilledSteps):
         lengths = self._lengths - self._trunk
         held = [self._grow(row, length + 1) for row, length in enumerate(lengths.tolist())]
         most = max(map(len, held))
-        table = torch.tensor([pages + [0] * (most - len(pages)) for pages in held], dtype=torch.int32)
+        table = torch.tensor([pages + [0] * (most - len(pages)) for pages in held])
         # A mask of four dimensions keeps the model from making its own. It is not read.
         mask = torch.zeros(len(held), 1, 1, 1)
         return {"attention": _Attention(self._layers, table, lengths), "attention_mask": mask, "use_cache": False}
