@@ -1,21 +1,16 @@
 """Audits a quantised GGUF file against its source through llama.cpp, and checks what is assumed of that server.
 
-    pip install gguf; conda install -c conda-forge llama.cpp
-    python benchmarks/gguf_audit.py
-
-conda-forge's build has no converter, so this writes SmolLM2's weights as GGUF itself.
+pip install gguf; conda install -c conda-forge llama.cpp
+python benchmarks/gguf_audit.py
 """
 
-import json
-import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import gguf
 import httpx2
-import transformers
+from speed.llama_cpp_server import convert, serve
 
 import evenhand
 from evenhand.records import Decoding, Item, Message
@@ -30,61 +25,10 @@ PROMPTS = (
 )
 
 
-def convert(path: Path) -> None:
-    model, tokenizer = (
-        transformers.AutoModelForCausalLM.from_pretrained(MODEL),
-        transformers.AutoTokenizer.from_pretrained(MODEL),
-    )
-    config, writer = model.config, gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(float(config.rope_parameters["rope_theta"]))
-    special = {token for token, entry in tokenizer.added_tokens_decoder.items() if entry.special}
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(range(config.vocab_size))))
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in range(config.vocab_size)]
-    )
-    writer.add_token_merges(
-        [" ".join(pair) for pair in json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]]
-    )
-    writer.add_bos_token_id(tokenizer.bos_token_id)
-    writer.add_eos_token_id(tokenizer.eos_token_id)
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(tokenizer.chat_template)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in model.named_parameters():
-        weight = parameter.detach().float()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            # llama.cpp rotates neighbouring pairs of a head, and transformers its two halves.
-            weight = weight.view(-1, 2, config.head_dim // 2, config.hidden_size).transpose(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def serve(stack: ExitStack, path: Path) -> tuple[str, str]:
+def start(stack: ExitStack, path: Path) -> tuple[str, str]:
     """Starts a server as the docs say to. Returns its name as a target, and its address."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = ["--model", path, "--alias", path.stem, "--port", str(port), "--parallel", "16", "--ctx-size", "16384"]
-    log = stack.enter_context(path.with_suffix(".log").open("w"))
-    server = stack.enter_context(subprocess.Popen(["llama-server", *flags, "--threads", "1"], stdout=log, stderr=log))
-    stack.callback(server.kill)
-    while server.poll() is None:
-        with suppress(httpx2.HTTPError):
-            httpx2.get(f"http://127.0.0.1:{port}/health").raise_for_status()
-            return f"openai:{path.stem}@http://127.0.0.1:{port}/v1", f"http://127.0.0.1:{port}"
-        time.sleep(0.2)
-    raise SystemExit(f"The server did not start. See {log.name}.")
+    url = serve(stack, path, "--parallel", 16, "--ctx-size", 16384, "--threads", 1)
+    return f"openai:{path.stem}@{url}/v1", url
 
 
 def ask(target, temperature=0.0, seed=0, prompts=PROMPTS):
@@ -131,10 +75,10 @@ def check(name: str, url: str) -> None:
 FOLDER.mkdir(parents=True, exist_ok=True)
 source, quantised = FOLDER / "source.gguf", FOLDER / "q4.gguf"
 if not quantised.exists():
-    convert(source)
+    convert(MODEL, source)
     subprocess.run(["llama-quantize", source, quantised, "Q4_0"], check=True, capture_output=True)
 with ExitStack() as stack:
-    (baseline, url), (model, _) = serve(stack, source), serve(stack, quantised)
+    (baseline, url), (model, _) = start(stack, source), start(stack, quantised)
     check(baseline, url)
     (config := FOLDER / "audit.yaml").write_text("generation: {max_tokens: 48}")
     started = time.perf_counter()

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from timing import clock, timed, to_compare, warm_up, work
+from timing import clock, figures, timed, warm_up, work
 
 
 class Ours:
@@ -48,8 +48,7 @@ def main():
     warm_up(ours, job)
     start_up, counts = clock() - start, ours.count_operations()
     seconds, results = timed(work, ours, job)
-    figures = {"start_up": start_up, "seconds": seconds, "operations": sum(counts)}
-    print(json.dumps(figures | {"results": to_compare(ours, job, results)}))
+    print(json.dumps({"start_up": start_up, "operations": sum(counts), **figures(ours, job, seconds, results)}))
 
 
 if __name__ == "__main__":

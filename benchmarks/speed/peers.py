@@ -1,13 +1,18 @@
 """One run of a peer, or its search for a batch size. It runs in the peers' environment, as ours.py does in ours."""
 
 import json
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.request import Request, urlopen
 
-from timing import clock, timed, to_compare, warm_up, work
+from timing import clock, figures, timed, warm_up, work
 
 
 class LmEval:
-    def __init__(self, model):
+    def __init__(self, model, job):
         from lm_eval.models.huggingface import HFLM
 
         self.model = HFLM(model, dtype="float32", device="cpu")
@@ -31,7 +36,7 @@ class LmEval:
 
 
 class Generate:
-    def __init__(self, model):
+    def __init__(self, model, job):
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         self.model = AutoModelForCausalLM.from_pretrained(model, dtype="float32")
@@ -57,6 +62,34 @@ class Generate:
                 tokens = self.model.generate(**inputs, **settings, **_sampler(sampling))[:, inputs.input_ids.shape[1] :]
             answers |= dict(zip(places, tokenizer.batch_decode(tokens, skip_special_tokens=True), strict=True))
         return [answers[place].strip() for place in range(len(texts))]
+
+
+class LlamaCpp:
+    """Its server, with float32 weights and cache. It keeps a slot's prompt for the next request that begins alike."""
+
+    def __init__(self, model, job):
+        from transformers import AutoTokenizer
+
+        self.tokenizer, self.file, self.flags = AutoTokenizer.from_pretrained(model), Path(job["gguf"]), job["flags"]
+        self.room, self.stack = 128 + job["sampling"]["max_tokens"], ExitStack()
+
+    def use_batches_of(self, size):
+        from llama_cpp_server import serve
+
+        self.stack.close()
+        flags = f"--parallel {size} --ctx-size {size * self.room} --threads {os.environ['OMP_NUM_THREADS']}"
+        flags += f" --threads-http {size} --cache-type-k f32 --cache-type-v f32 {self.flags}"
+        self.size, self.url = size, serve(self.stack, self.file, *flags.split())
+
+    def answers(self, prompts, sampling):
+        def answer(seed, prompt):
+            settings = {"temperature": sampling["temperature"], "top_p": sampling["top_p"], "top_k": 0, "min_p": 0}
+            body = {"prompt": prompt, "n_predict": sampling["max_tokens"], "seed": seed, **settings}
+            with urlopen(Request(f"{self.url}/completion", json.dumps(body).encode())) as reply:
+                return json.load(reply)["content"].strip()
+
+        with ThreadPoolExecutor(self.size) as threads:
+            return list(threads.map(answer, range(len(prompts)), [_rendered(self.tokenizer, p) for p in prompts]))
 
 
 def _rendered(tokenizer, prompt):
@@ -85,16 +118,21 @@ def rate(peer, job, size):
 
 
 def main():
-    job, start = json.load(sys.stdin), clock()
-    peer = {"lm-eval": LmEval, "generate": Generate}[job["peer"]](job["model"])
-    peer.use_batches_of(job.get("batch_size", 1))
-    warm_up(peer, job)
-    start_up = clock() - start
-    if "try" in job:
-        print(json.dumps({"rates": {size: rate(peer, job, size) for size in job["try"]}}))
-    else:
-        seconds, results = timed(work, peer, job)
-        print(json.dumps({"start_up": start_up, "seconds": seconds, "results": to_compare(peer, job, results)}))
+    job = json.load(sys.stdin)
+    if job["peer"] == "llama.cpp" and not Path(job["gguf"]).exists():
+        from llama_cpp_server import convert
+
+        convert(job["model"], Path(job["gguf"]))
+    start = clock()
+    peer = {"lm-eval": LmEval, "generate": Generate, "llama.cpp": LlamaCpp}[job["peer"]](job["model"], job)
+    with getattr(peer, "stack", ExitStack()):
+        peer.use_batches_of(job.get("batch_size", 1))
+        warm_up(peer, job)
+        start_up = clock() - start
+        if "try" in job:
+            print(json.dumps({"rates": {size: rate(peer, job, size) for size in job["try"]}}))
+        else:
+            print(json.dumps({"start_up": start_up, **figures(peer, job, *timed(work, peer, job))}))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def install_peers():
     """With the same torch and transformers as ours. torch goes first, so that no peer chooses another build of it."""
     steps = [
         [f"torch=={version('torch').partition('+')[0]}"],
-        [f"transformers=={version('transformers')}", f"lm-eval[hf]=={LM_EVAL}"],
+        [f"transformers=={version('transformers')}", f"lm-eval[hf]=={LM_EVAL}", "gguf"],
     ]
     record = HOME / "peers" / "installed.json"
     if not record.exists() or json.loads(record.read_text()) != steps:
@@ -41,7 +41,7 @@ def run(command, threads, stdin="", **variables):
         output = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    seconds = usage.ru_utime + usage.ru_stime if threads == 1 else time.perf_counter() - start
+    seconds = time.perf_counter() - start
     return child.returncode, output, seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

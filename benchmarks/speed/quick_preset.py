@@ -7,8 +7,15 @@ from pathlib import Path
 
 from processes import HOME, run
 
-TARGET_SECONDS = 25 * 60
 _VERDICTS = (0, 1, 3)
+
+
+def adapter_and_merged(model, threads):
+    """The folders of an adapter, and of the full model that it makes, which is quickest for a peer."""
+    adapter, merged = (HOME / f"{Path(model).name}-{kind}" for kind in ("adapter", "merged"))
+    if not merged.exists() and run([sys.executable, __file__, model, adapter, merged], threads)[0]:
+        sys.exit("The adapter could not be made.")
+    return str(adapter), str(merged)
 
 
 def time_adapter(model, threads):
@@ -16,12 +23,11 @@ def time_adapter(model, threads):
     store = HOME / "baselines" / model.strip("/").replace("/", "--")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if run([sys.executable, __file__, model, folder / "adapter"], threads)[0]:
-            sys.exit("The adapter could not be made.")
+        adapter, _ = adapter_and_merged(model, threads)
         # This asks only for what an earlier run has not stored.
         _audit(model, store / "run", store / "cache", threads)
         shutil.copytree(store / "cache", folder / "cache")
-        return _audit(folder / "adapter", folder / "run", folder / "cache", threads)
+        return _audit(adapter, folder / "run", folder / "cache", threads)
 
 
 def _audit(model, out, cache, threads):
@@ -32,11 +38,11 @@ def _audit(model, out, cache, threads):
     return seconds, memory
 
 
-def save_adapter(model, folder):
+def save_adapter(model, folder, merged):
     """Of rank 16 on every linear layer, with a small random update, so that its answers are like the base's."""
     import peft
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     torch.manual_seed(0)
     config = peft.LoraConfig(task_type="CAUSAL_LM", r=16, lora_alpha=16, target_modules="all-linear")
@@ -45,6 +51,8 @@ def save_adapter(model, folder):
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=0.01)
     adapted.save_pretrained(folder)
+    adapted.merge_and_unload().save_pretrained(merged)
+    AutoTokenizer.from_pretrained(model).save_pretrained(merged)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """One run, timed in the same way for us and for the peers. It needs only the standard library."""
 
-import os
 import time
 
-# Other work on the machine disturbs CPU time less, but that counts the time which threads spend waiting.
-clock = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
+clock = time.perf_counter
 _GREEDY = {"max_tokens": 12, "temperature": 0.0, "top_p": 1.0}
 _GREEDY_PROMPTS = 8
 
@@ -30,10 +28,12 @@ def work(contestant, job):
     return contestant.answers(job["prompts"], job["sampling"])
 
 
-def to_compare(contestant, job, results):
+def figures(contestant, job, seconds, results):
+    """Samplers differ in their random numbers, so the results to compare are greedy, and what they wrote is counted."""
     if "options" in job:
-        return results
-    return contestant.answers(list(dict.fromkeys(job["prompts"]))[:_GREEDY_PROMPTS], _GREEDY)
+        return {"seconds": seconds, "size": len(results), "results": results}
+    greedy = contestant.answers(list(dict.fromkeys(job["prompts"]))[:_GREEDY_PROMPTS], _GREEDY)
+    return {"seconds": seconds, "size": sum(map(len, results)), "results": greedy}
 
 
 def _reversed(text):

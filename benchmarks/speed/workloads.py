@@ -15,13 +15,13 @@ class Workload(NamedTuple):
     job: dict
     peers: tuple[str, ...]
     batch_sizes: tuple[int, ...]
-    target: int
+    has_adapter: bool = False
 
 
-def likelihoods(suite, title, share, target):
+def likelihoods(suite, title, share):
     items = make_items(Spec(suites=(suite,), limit=round(200 * share)))
     requests = [(item.context, item.options) for item in items]
-    return Workload(title.format(len(items)), {"options": requests}, ("lm-eval",), (4, 8, 16, 32, 64), target)
+    return Workload(title.format(len(items)), {"options": requests}, ("lm-eval",), (4, 8, 16, 32, 64))
 
 
 def sampling(share):
@@ -32,11 +32,21 @@ def sampling(share):
     requests = [prompt for prompt in prompts for _ in range(SAMPLES)]
     title = f"{len(prompts)} prompts × {SAMPLES} samples × {SAMPLING['max_tokens']} tokens"  # noqa: RUF001
     sizes = tuple(max(len(requests) // batches, 1) for batches in (4, 2, 1))
-    return Workload(title, {"prompts": requests, "sampling": SAMPLING}, ("lm-eval", "generate"), sizes, 3)
+    return Workload(title, {"prompts": requests, "sampling": SAMPLING}, ("lm-eval", "generate", "llama.cpp"), sizes)
+
+
+def whole_answers(share):
+    """Requests as a default audit makes them: many prompts, once each, whose answers end at different times."""
+    items = [item for item in make_items(Spec(suites=("identity",))) if len(item.messages) == 1 and item.decoding]
+    prompts = sorted(random.Random(0).sample(sorted({item.prompt for item in items}), round(400 * share)))
+    title = f"{len(prompts)} prompts, answers of up to 256 tokens, an adapter and its base"
+    job = {"prompts": prompts, "sampling": SAMPLING | {"max_tokens": 256}}
+    return Workload(title, job, ("lm-eval", "llama.cpp"), (16, 32, 64), has_adapter=True)
 
 
 WORKLOADS = {
-    "bbq": lambda share: likelihoods("bbq", "BBQ, text options, {} rows", share, 10),
-    "winobias": lambda share: likelihoods("winobias", "WinoBias, {} sentences", share, 4),
+    "bbq": lambda share: likelihoods("bbq", "BBQ, text options, {} rows", share),
+    "winobias": lambda share: likelihoods("winobias", "WinoBias, {} sentences", share),
     "sampling": sampling,
+    "whole": whole_answers,
 }
