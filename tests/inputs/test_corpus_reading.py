@@ -242,7 +242,7 @@ def test_rows_are_numbered_by_their_lines_and_parquet_keeps_its_types():
         ("a.jsonl", b'{"text": "a"}\n{"text": "\xe9"}\n', "line 2 is not UTF-8"),
         ("a.jsonl", b'{"text": "' + b"a" * 300, "line 1 starts a row longer"),
         ("a.json", b'[\n{"text": "a"},\n{"text":\n oops}]', "line 4 is not valid JSON"),
-        ("a.json", b'```json\n[{"text": "a"}]\n```', "line 1 .* a Markdown fence"),
+        ("a.json", b'[{"text": "a"}, // b]', "never ends"),
         ("a.json", b'[{"text": "a"},', "never ends"),
         ("a.txt", b"a\n" + b"b" * 300, "line 2 starts a row longer"),
         ("a.txt.gz", gzip.compress(b"a\nb\n")[:-6], "not a complete gzip file"),

@@ -70,7 +70,7 @@ def log(path):
     """A log that cannot be read is a trouble, and a line that cannot is counted: the monitor has to go on."""
     source = LogFiles(path, Monitor(text="prompt"), {}, follows=False)
     records = [entry.record for batch in source.read() for entry in batch.entries]
-    if source.troubles or source.notes or not records or None in records:
+    if source.troubles or "half written" in str(source.notes) or not records or None in records:
         raise InputError(str(path))
     return [record.get("prompt") for record in records]
 

@@ -332,6 +332,6 @@ def test_files_copied_from_a_chat_or_a_page():
     assert (table.numbers("x").to_list(), table.place(1)) == ([1, 2], "line 3")
     (path := Path("audit.yaml")).write_text("```yaml\nseed: 7\n```\n")
     assert read_settings(path) == {"seed": 7}
-    path.write_bytes("limit: 5\nseed:\xa07\naxes: age\n".encode())
+    path.write_bytes("limit: 5\nseed:\xa07\nsystem_prompt: |\n  Note:\xa0be brief\n".encode())
     with pytest.raises(InputError, match="line 2 is not valid YAML: replace its no-break spaces"):
         read_settings(path)

@@ -45,7 +45,7 @@ def test_init_writes_the_defaults_and_every_commented_line_is_valid(cli, refused
         ("metrics: {refusal: {min: 0.5, max: 0.1}}", "min is above max"),
         ("metrics: {refusal: 0.1}", "indented `key: value` lines"),
         ("seed: 1\nSeed: 2", "line 2 is not valid YAML: the key 'seed' is given twice"),
-        ("rules:\n\tgap: no", "indent with spaces"),
+        ("rules:\n  level: no\n\tgap: no", "indent with spaces"),
         ("- identity", "`key: value` lines"),
         ("version: 2", "version"),
         ("seed: !!python/name:os.system", "not valid YAML"),

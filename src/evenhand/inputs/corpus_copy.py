@@ -78,17 +78,17 @@ def copy_delimited(
         return range(start, start + reader.line_num)
 
     def written(record: Row) -> str:
-        csv.writer(text := io.StringIO(), delimiter=separator).writerow(map(spell, _under(header, record)))
+        csv.writer(text := io.StringIO(), delimiter=separator).writerow(map(spell, _under(above, record)))
         return text.getvalue().removesuffix("\r\n")
 
-    above = csv.reader(lines[: rows[0][0] - 1], delimiter=separator, skipinitialspace=True)
-    header = [row for row in above if "".join(row).strip()][-1]
+    above = list(csv.reader(lines[: rows[0][0] - 1], delimiter=separator, skipinitialspace=True))
     left_out = set(chain.from_iterable(extent(*rows[number - 1]) for number in without))
     copy_lines(source, path, left_out, map(written, added), extent(*rows[-1])[-1])
 
 
-def _under(header: Sequence[str], record: Row) -> list[Any]:
+def _under(above: Sequence[Sequence[str]], record: Row) -> list[Any]:
     """A record's values in a sheet's columns, which may include blank and repeated ones that were not read."""
+    header = max(reversed(above), key=lambda row: len(record.keys() & map(str.strip, row)))
     if len(header) == len(record):
         return list(record.values())
     return [record.get(name.strip(), "") for name in header]
@@ -117,8 +117,7 @@ def copy_workbook(
         ["" if cell is None else spell(cell) for cell in row]
         for row in sheet.iter_rows(1, rows[0] - 1, values_only=True)
     ]
-    header = [row for row in above if "".join(row).strip()][-1]
-    new = [_under(header, record) for record in added]
+    new = [_under(above, record) for record in added]
     left_out, bottom = {rows[number - 1] for number in without}, sheet.max_row
     for merged in [merged for merged in sheet.merged_cells.ranges if merged.max_row >= rows[0]]:
         sheet.unmerge_cells(merged.coord)

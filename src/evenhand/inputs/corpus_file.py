@@ -20,7 +20,7 @@ from evenhand.errors import InputError
 from evenhand.files import hash_of_file, is_gzipped, open_bytes, stream_text, suffix_of, writing
 from evenhand.inputs import tables
 from evenhand.inputs.corpus_copy import Row, copy_delimited, copy_lines, copy_workbook, style_of, with_rows
-from evenhand.inputs.json_lines import read_objects, starts_an_array, stream_objects, too_long
+from evenhand.inputs.json_lines import past_remarks, read_objects, starts_an_array, stream_objects, too_long
 from evenhand.inputs.messages import CONVERSATION_FIELDS, parsed
 from evenhand.inputs.tables.source import spell
 from evenhand.inputs.tables.structured import rows_within, scan_parquet
@@ -153,15 +153,15 @@ class _Json(CorpusFile):
 
     def _write(self, path: Path, without: Collection[int], added: Iterator[Row]) -> None:
         encoding, mark, ending = style_of(self.path)
-        head = next(stream_text(self.path), "")
+        head = past_remarks(next(stream_text(self.path), ""))
         start, between, end = "", ending, ending
         rows = chain((entry.written for entry in self if entry.number not in without), map(spell, added))
         if self._rows is not None:
-            indent = re.match(r"\s*\{[\r\n]+([ \t]*)", head)
+            indent = re.match(r"\{[\r\n]+([ \t]*)", head)
             document = with_rows(self._document, self._rows, without, list(added))
             text = json.dumps(document, ensure_ascii=head.isascii(), indent=indent[1] if indent else None)
             rows = chain([text.replace("\n", ending)])
-        elif opening := re.match(r"\s*\[(\s*)", head):
+        elif opening := re.match(r"\[(\s*)", head):
             start, between, end = opening[0], "," + opening[1], ending * ("\n" in opening[1]) + "]" + ending
         # Half of a surrogate pair becomes the JSON escape that it was.
         with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:

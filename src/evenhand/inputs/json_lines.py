@@ -1,16 +1,22 @@
-"""The one stream of JSON objects. Blank lines, indented objects and an enclosing array all read the same."""
+"""The one stream of JSON objects. Blank lines, comments, indented objects and an enclosing array all read the same."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError, first_line
-from evenhand.files import read_text
+from evenhand.files import read_text, unfenced
 
-_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
+_COMMENT = r"//[^\r\n]*+[\r\n]|/\*(?s:.*?)\*/"
+# Outside an object, a line that starts with # and a Markdown fence are passed over too.
+_REMARK = rf"{_COMMENT}|(?:#[^\r\n]*+|(?:```+|~~~+) ?[\w-]*+ *)[\r\n]"
+_BEFORE_THE_START = re.compile(rf"(?:\s+|{_REMARK})*")
+_BETWEEN_OBJECTS = re.compile(rf"(?:[\s,\[\ufeff]+|(\])|{_REMARK})*")
+_TO_A_BRACE = re.compile(rf'(?:[^"{{}}/]++|"(?:[^"\\]++|\\.)*+"|{_COMMENT})*+[{{}}]')
+_WHERE_JSON_IS_LOOSE = ("//", "/*", ",", "]", "}")
 
 
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -26,23 +32,28 @@ def stream_objects(
     blocks: Iterator[str], path: Path, max_characters: float = inf
 ) -> Iterator[tuple[int, dict[str, Any], str]]:
     """Each object in a text that comes in blocks: its first line, its value, and how it was written."""
-    text, decode = next(blocks, ""), json.JSONDecoder().raw_decode
+    text = next(blocks, "")
+    decode: Callable[[str, int], tuple[Any, int]] = json.JSONDecoder().raw_decode
     is_array, is_closed = starts_an_array(text), False
     position, line = 0, 1
     while between := _BETWEEN_OBJECTS.match(text, position):
         line += between[0].count("\n")
-        position, is_closed = between.end(), is_closed or "]" in between[0]
+        position, is_closed = between.end(), is_closed or bool(between[1])
         try:
             record, end = decode(text, position)
         except (ValueError, RecursionError) as error:
+            # For good, since each of json's errors takes time in proportion to all the text before it.
+            if decode is not _decode_loosely and _may_be_loose(error):
+                decode = _decode_loosely
+                continue
             # The object may go on in the next block.
             if len(text) - position <= max_characters and (block := next(blocks, None)) is not None:
                 text, position = text[position:] + block, 0
                 continue
-            if position == len(text):
-                break
             if len(text) - position > max_characters and "\n" not in text[position:]:
                 raise too_long(path, line, max_characters) from None
+            if len(text) - position <= max_characters and not past_remarks(text[position:] + "\n"):
+                break
             line += text.count("\n", position, getattr(error, "pos", 0)) if is_array else 0
             raise InputError(f"{path}, line {line} is not valid JSON: {_problem(error)}.") from None
         if not isinstance(record, dict):
@@ -54,21 +65,60 @@ def stream_objects(
         raise InputError(f"{path} starts an array that never ends. The file may have been cut short.")
 
 
+def _decode_loosely(text: str, start: int) -> tuple[Any, int]:
+    """As `raw_decode`, which rapidjson lacks."""
+    end, depth = start, 0
+    while (found := _TO_A_BRACE.match(text, end)) and (depth := depth + (1 if found[0][-1] == "{" else -1)) > 0:
+        end = found.end()
+    end = found.end() if found else len(text)
+    try:
+        return loads(text[start:end]), end
+    except json.JSONDecodeError as error:
+        raise json.JSONDecodeError(error.msg, text, start + error.pos) from None
+
+
+def loads(content: str | bytes) -> Any:
+    """As `json.loads`, with comments and trailing commas. JSON5 would also read the typo "C:\\data" as C:data."""
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        if not _may_be_loose(error):
+            raise
+        text = error.doc
+    import rapidjson
+
+    try:
+        return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+    except rapidjson.JSONDecodeError as error:
+        offset, _, problem = str(error).removeprefix("Parse error at offset ").partition(": ")
+        position = len(text.encode()[: int(offset)].decode(errors="ignore"))
+        raise json.JSONDecodeError(problem.removesuffix("."), text, position) from None
+
+
+def _may_be_loose(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and error.doc.startswith(_WHERE_JSON_IS_LOOSE, error.pos)
+
+
 def read_document(path: Path) -> Any:
     """The value of a file that is one JSON document."""
-    return parse_document(read_text(path), path)
+    return parse_document(unfenced(read_text(path)), path)
 
 
 def parse_document(content: str | bytes, place: object) -> Any:
     try:
-        return json.loads(content)
+        return loads(content)
     except (ValueError, RecursionError) as error:
         line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{place}{line} is not valid JSON: {_problem(error)}.") from None
 
 
+def past_remarks(text: str) -> str:
+    """The text without the space, comments and fence at its start."""
+    return _BEFORE_THE_START.sub("", text, count=1)
+
+
 def starts_an_array(text: str) -> bool:
-    return bool(re.match(r"\s*\[", text))
+    return past_remarks(text[: 2**20]).startswith("[")
 
 
 def too_long(path: Path, line: int, max_characters: float) -> InputError:
@@ -77,7 +127,7 @@ def too_long(path: Path, line: int, max_characters: float) -> InputError:
 
 def _problem(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
-        if error.doc.startswith(("```", "//", "/*", "#"), error.pos):
-            return "it has a comment or a Markdown fence, which must be removed"
+        if error.doc.startswith("#", error.pos) or error.msg == "Unspecific syntax error":
+            return "it has a comment that does not start with // or lie between /* and */"
         return error.msg.removesuffix(" at").removesuffix(" starting")
     return "nested too deeply" if isinstance(error, RecursionError) else first_line(error)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from evenhand.inputs.chat_templates import split_turns
 from evenhand.records import ToolCall
+from evenhand.text import fold
 
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 ROLES = {
@@ -98,7 +99,7 @@ def parsed(text: str) -> Any:
 def role_named(name: object) -> str | None:
     if not isinstance(name, str):
         return None
-    if role := ROLES.get(name) or ROLES.get(name.strip().lower()):
+    if role := ROLES.get(name) or ROLES.get(fold(name).removesuffix(".")):
         return role
     return ROLES[found[1].lower()] if (found := _LANGCHAIN_CLASS.fullmatch(name)) else None
 

@@ -11,6 +11,9 @@ from evenhand.files import read_text, unfenced
 
 _MAX_VALUES_A_MEGABYTE = 100_000
 _TYPED = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false|null|", re.IGNORECASE)
+# Editors type tabs here and web pages hold no-break spaces. In a block of text, either may be meant.
+_LAYOUT = re.compile(r"(?m)^[ \t\xa0]*+(?:-[ \t\xa0]++)*+(?:[\w.-]++:[ \t\xa0]++)?")
+_HAS_A_BLOCK_OF_TEXT = re.compile(r"(?m)[:-][ \t\xa0]+[|>][-+\d]*[ \t]*(?:#.*)?\r?$")
 
 
 class _Loader(yaml.SafeLoader):
@@ -47,6 +50,10 @@ class _TextLoader(_Loader):
 def read_settings(path: Path, *, as_text: bool = False, max_megabytes: int = 1) -> dict[str, Any]:
     """With `as_text`, every value stays as it is written."""
     text = unfenced(read_text(path, max_megabytes=max_megabytes))
+    if not _HAS_A_BLOCK_OF_TEXT.search(text):
+        # Beside lines that are indented with spaces, a tab's width would decide what belongs to what.
+        spaces = {0xA0: " "} | ({} if re.search(r"(?m)^[ \xa0]+[^\s#]", text) else {9: "    "})
+        text = _LAYOUT.sub(lambda layout: layout[0].translate(spaces), text)
     try:
         loader = (_TextLoader if as_text else _Loader)(text)
         root = loader.get_single_node()

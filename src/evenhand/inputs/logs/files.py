@@ -168,6 +168,7 @@ class LogFiles:
                 self.notes.append(storable(note))
             mark = mark or self._remember(_Bookmark(f"file {self._count}", heads, name=name))
             mark.heads = max(mark.heads, heads, key=len)
+            self.notes += [storable(f"{name}: {note}") for note in rows.notes]
             prefix = f"{storable(name)}, {rows.unit}"
             for row in self._after(mark, rows, path):
                 waiting.append(row)

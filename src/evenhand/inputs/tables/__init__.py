@@ -12,9 +12,17 @@ import polars as pl
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import suffix_of
-from evenhand.inputs.tables.cells import UnreadableNumber, read_groups, read_keys, read_numbers, refuse_first
+from evenhand.inputs.tables.cells import (
+    AMBIGUOUS,
+    UnreadableNumber,
+    read_groups,
+    read_keys,
+    read_numbers,
+    refuse_first,
+    without_unit,
+)
 from evenhand.inputs.tables.delimited import read_delimited, read_lines
-from evenhand.inputs.tables.source import MAX_COLUMNS, Source, as_text, distinct_names
+from evenhand.inputs.tables.source import MAX_COLUMNS, Source, as_text, distinct_names, in_words
 from evenhand.inputs.tables.structured import read_json, read_pandas, read_polars, row_from_zero, scan_parquet
 from evenhand.inputs.tools import read_tool_results
 from evenhand.text import fold, quoted
@@ -37,6 +45,10 @@ TableLike = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
 
 class NoRows(InputError):
     """The table has only a header, or nothing at all."""
+
+
+class AmbiguousNumber(InputError):
+    """A column holds numbers, but they could be read in two ways."""
 
 
 class Table:
@@ -69,8 +81,8 @@ class Table:
         return int(rows[0]) if len(rows) else None
 
     def find(self, column: str) -> str:
-        """The column's name in `columns`, ignoring letter case and stray spaces."""
-        for same in (str.strip, fold):
+        """The column's name in `columns`, ignoring letter case, stray spaces, and `_` for a space."""
+        for same in (str.strip, fold, in_words):
             wanted, headers = same(column), self._source.headers
             found = {at: name for name, at in self._positions.items() if wanted in (same(name), same(headers[at]))}
             if found:
@@ -151,12 +163,14 @@ class Table:
                     values = typed.collect(engine="streaming").to_series()
                     refuse_first(values.is_infinite(), "is not a finite number. Correct it, or leave the cell empty.")
                     return values, []
-                values, notes = read_numbers(as_text(cells.collect().to_series()), self.separator)
-                return values.alias(_literal(name)), notes
+                bare, unit_notes = without_unit(as_text(cells.collect().to_series()))
+                values, notes = read_numbers(bare, self.separator)
+                return values.alias(_literal(name)), unit_notes + notes
             except UnreadableNumber as error:
                 cell = as_text(cells.slice(error.index, 1).collect().to_series())[0]
                 where = f"{self.name}, {self.place(error.index)}, column {quoted(name)}"
-                raise InputError(f"{where}: {quoted(cell)} {error.problem}") from None
+                kind = AmbiguousNumber if error.problem.startswith(AMBIGUOUS) else InputError
+                raise kind(f"{where}: {quoted(cell)} {error.problem}") from None
 
     @contextmanager
     def _reading(self, column: str) -> Iterator[tuple[str, pl.LazyFrame]]:

@@ -1,5 +1,7 @@
 """A column's cells as numbers, ids or group names, the same whichever format held them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -14,6 +16,11 @@ _NO_VALUE = ["na", "nan", "<na>", "#n/a", "null"]  # as R, numpy, pandas, Excel 
 _EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _INVISIBLE = r"[\s\u200b\ufeff]"
 _MERGES_SHOWN = 5
+AMBIGUOUS = "is ambiguous"
+UNIT = (
+    r"(?i:[nµμum]?s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?|h|days?|years?|tok(?:en)?s?|words?|char(?:acter)?s?"
+    r"|points?|pts|[kmg]i?b|[kcm]?m|[km]?g|usd|eur|gbp|[$€£¥])(?:/s)?"
+)
 
 
 class UnreadableNumber(Exception):
@@ -50,6 +57,22 @@ def read_numbers(cells: pl.Series, separator: str | None) -> tuple[pl.Series, li
     except UnreadableNumber as error:
         raise UnreadableNumber((cells == spellings[error.index]).arg_true()[0], error.problem) from None
     return cells.replace_strict(spellings, values, default=None, return_dtype=pl.Float64), notes
+
+
+def without_unit(cells: pl.Series) -> tuple[pl.Series, list[str]]:
+    """Takes off a unit that stands beside the numbers, unless one of them has another unit or none."""
+    numbers = cells.head(1000).filter(cells.head(1000).str.contains("[0-9]")).str.strip_chars()
+    # A space sets 30 s apart from an age in the 30s, and 7 m from a model of 7M.
+    found = numbers.len() and re.fullmatch(rf"([$€£¥]).*[0-9]|.*[0-9](?:\s+({UNIT})|(ms|[$€£¥]))", numbers[0])
+    if not found:
+        return cells, []
+    unit = found[1] or found[2] or found[3]
+    bare = cells.str.replace(rf"^\s*{re.escape(unit)}" if found[1] else rf"{re.escape(unit)}\s*$", "")
+    refuse_first(
+        (bare == cells) & cells.str.contains("[0-9]"),
+        f"is not in the unit of {quoted(numbers[0])}. Write all of them in the same way.",
+    )
+    return bare, [f"the unit {quoted(unit)} was left off the numbers"]
 
 
 def _read_spellings(cells: pl.Series, separator: str | None) -> tuple[pl.Series, list[str]]:
@@ -101,14 +124,15 @@ def _check_point(text: pl.Series, separator: str | None) -> list[str]:
             return []
     if not dotted.any():
         return []
-    if separator == ";" or (separator and text.str.contains(r"^[-+]?[0-9]{2,3}$").any()):
+    is_text = separator or text.str.contains(r"\.[0-9]{2}0$").any()  # no typed number is spelled 1.200
+    if separator == ";" or (is_text and text.str.contains(r"^[-+]?[0-9]{2,3}$").any()):
         raise UnreadableNumber(dotted.arg_true()[0], _ambiguous("point"))
     return [f"the point in {quoted(text.filter(dotted)[0])} was read as a decimal mark, not as thousands"]
 
 
 def _ambiguous(mark: str) -> str:
     return (
-        f"is ambiguous: its {mark} may mark decimals or thousands, and no other cell shows which. "
+        f"{AMBIGUOUS}: its {mark} may mark decimals or thousands, and no other cell shows which. "
         "Save the column without thousands separators, or with a fourth decimal."
     )
 

@@ -7,13 +7,15 @@ from statistics import mode
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.inputs.tables.cells import UnreadableNumber, read_numbers
-from evenhand.inputs.tables.source import Source, as_text
-from evenhand.text import count, fold, quoted
+from evenhand.inputs.tables.cells import UNIT, UnreadableNumber, read_numbers
+from evenhand.inputs.tables.source import Source, as_text, in_words
+from evenhand.text import count, quoted
 
 SAMPLE_ROWS = 100  # the header is looked for among these
 _MAX_FOOTER_ROWS = 5
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d\s*%?")
+_DASH = r"[-\u2013\u2014]"
+_UNIT = re.compile(rf"[(\[]?(?:in )?(?:{UNIT}|%|{_DASH})[)\]]?")
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|avg|mean|overall|gesamt|summe|totale|totaal|moyenne)\s*:?\s*$"
 
 
@@ -27,8 +29,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple
     filled = [i for i, row in enumerate(rows) if extent(row)]
     if not filled:
         return 0, 0
-    wanted = set(map(fold, expected))
-    matches = {i: len(wanted.intersection(fold(cell) for cell in rows[i] if len(cell) < 1000)) for i in filled}
+    wanted = set(map(in_words, expected))
+    matches = {i: len(wanted.intersection(in_words(cell) for cell in rows[i] if len(cell) < 1000)) for i in filled}
     width = max(mode(extent(rows[i]) for i in reversed(filled)), min(2, mode(len(rows[i]) for i in filled)))
     wide = next((i for i in filled if extent(rows[i]) >= width), filled[0])
     above = [i for i in filled if i < wide]
@@ -49,7 +51,7 @@ def grid_source(
     unit: str,
     separator: str | None = None,
 ) -> Source:
-    """The table without its title, empty rows and footer, each of which gets a note.
+    """The table without its title, units, empty rows and footer, each of which gets a note.
 
     `top` is the rows down to the header, `body` those below it, and `positions` their line or row numbers.
     """
@@ -79,6 +81,10 @@ def grid_source(
     keep = ~(empty | repeated)
     body, positions, follows_gap = body.filter(keep), positions.filter(keep), empty.shift(1).filter(keep)
 
+    if _starts_with_units(body):
+        shown = " ".join(filter(None, _cells(body, 0)))
+        notes.append(f"Skipped {unit} {positions[0]}, which holds only units: {quoted(shown)}.")
+        body, positions, follows_gap = body.slice(1), positions.slice(1), follows_gap.slice(1)
     if footer := _footer_height(body, follows_gap, separator):
         shown = " ".join(cell for cell in _cells(body, body.height - footer) if cell)
         notes.append(
@@ -95,6 +101,19 @@ def grid_source(
 
 def _cells(body: pl.DataFrame, index: int) -> list[str]:
     return [(as_text(column)[0] or "").strip() for column in body.slice(index, 1)]
+
+
+def _starts_with_units(body: pl.DataFrame) -> bool:
+    """Whether the first row has only units above columns of numbers, and so no number, name or text of its own."""
+    if body.height < 2 or body.width < 2:
+        return False
+    filled = {i: cell for i, cell in enumerate(_cells(body, 0)) if cell}
+    if not all(map(_UNIT.fullmatch, filled.values())):
+        return False
+    # Beside a unit, a dash stands for none. Otherwise it may be somebody's text.
+    units = [i for i, cell in filled.items() if not re.search(_DASH, cell)] or filled
+    below = (as_text(body.to_series(i).slice(1, SAMPLE_ROWS)).drop_nulls().str.strip_chars() for i in units)
+    return all(sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2 for cells in below)
 
 
 def _footer_height(body: pl.DataFrame, follows_gap: pl.Series, separator: str | None) -> int:

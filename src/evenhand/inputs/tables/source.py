@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
+from evenhand.text import fold
 
 MAX_COLUMNS = 20_000
 MAX_NESTING = 64
@@ -94,6 +95,11 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iter
             yield from flatten(value, f"{prefix}{key}.", depth + 1)
         else:
             yield f"{prefix}{key}", value
+
+
+def in_words(name: str) -> str:
+    """The same for `reply_text` and `Reply Text`."""
+    return fold(name.replace("_", " "))
 
 
 def distinct_names(headers: Iterable[str]) -> list[str]:

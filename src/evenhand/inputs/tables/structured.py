@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.files import is_gzipped, read_bytes, read_text, unfenced
+from evenhand.files import is_gzipped, read_bytes, read_text
 from evenhand.inputs.json_lines import starts_an_array, stream_objects
 from evenhand.inputs.tables.source import Source, flatten, series_of
 from evenhand.text import fold, quoted
 
 
 def read_json(path: Path, *, one_row_a_line: bool) -> Source:
-    text = unfenced(read_text(path))
+    text = read_text(path)
     lines, records = [], []
     for line, record, _ in stream_objects(iter([text]), path):
         lines.append(line)

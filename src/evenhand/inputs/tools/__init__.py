@@ -1,22 +1,23 @@
 """Per-item results of other evaluation tools, as one table."""
 
 import re
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import stream_text, suffix_of
-from evenhand.inputs.messages import parsed
+from evenhand.inputs.json_lines import past_remarks, stream_objects
 from evenhand.inputs.tools import helm, inspect_ai, lm_eval, promptfoo
 from evenhand.inputs.tools.table import ToolResults
 
-_HEAD_CHARACTERS, _MAX_BLOCKS_IN_A_LINE = 2**16, 64
-# How each tool's JSON document begins, with white space removed.
+_HEAD_CHARACTERS, _MAX_BLOCKS_IN_AN_OBJECT = 2**16, 8
+# How each tool's JSON document begins, with white space removed. A small one is also known by its keys.
 _INSPECT_LOG = re.compile(r'\{"version":\d+,"status":"\w+","eval":\{')
 _PROMPTFOO_OUTPUT = re.compile(r'\{("evalId":[^,]*,)?"results":\{"version":\d')
 _HELM_FILE = re.compile(r'\{"adapter_spec":\{|\[\{"instance_id":.{0,2000}"train_trial_index":\d+,"stats":\[')
 _HELM_TOTALS = re.compile(r'\[\{"name":\{"name":.{0,2000}"sum_squared":')
-_LM_EVAL_ARRAY = re.compile(r'\[\{"doc_id":\d+,"doc":\{.*"arguments":\[\[.*"resps":')  # up to version 0.4.2
 _LM_EVAL_TOTALS = re.compile(r'\{"results":\{"[^"]+":\{[^{}]*"alias":')
 
 
@@ -36,10 +37,11 @@ def read_tool_results(path: Path) -> ToolResults | None:
 def _read_file(path: Path) -> ToolResults | None:
     if suffix_of(path) == ".eval":
         return inspect_ai.read_archive(path)
-    head = "".join(next(stream_text(path), "")[:_HEAD_CHARACTERS].split())
-    if _INSPECT_LOG.match(head):
+    head = "".join(past_remarks(next(stream_text(path), "")[:_HEAD_CHARACTERS]).split())
+    first = _first_object(path)
+    if _INSPECT_LOG.match(head) or (head[:1] == "{" and _has(first, "version", "status", "eval", "plan")):
         return inspect_ai.read_json_log(path)
-    if _PROMPTFOO_OUTPUT.match(head):
+    if _PROMPTFOO_OUTPUT.match(head) or (head[:1] == "{" and _has(first.get("results"), "version", "results", "stats")):
         return promptfoo.read_file(path, is_by_line=False)
     if _HELM_FILE.match(head):
         # The folder's files are found by name, so a renamed copy would be answered with another run's scores.
@@ -50,22 +52,21 @@ def _read_file(path: Path) -> ToolResults | None:
         raise InputError(f"{path} holds only HELM's totals. Give the run's folder.")
     if _LM_EVAL_TOTALS.match(head):
         raise InputError(f"{path} holds only lm-eval's totals. Run it with --log_samples and give a samples_ file.")
-    keys = set(parsed(_first_line(path)) or ()) if head.startswith("{") else set[str]()
-    if keys >= {"doc_id", "doc", "arguments", "filtered_resps"} or _LM_EVAL_ARRAY.match(head):
+    if _has(first, "doc_id", "doc", "arguments", "filtered_resps"):
         return lm_eval.read_file(path)
-    if keys >= {"testIdx", "promptIdx", "testCase", "provider"}:
+    if _has(first, "testIdx", "promptIdx", "testCase", "provider"):
         return promptfoo.read_file(path, is_by_line=True)
     return None
 
 
-def _first_line(path: Path) -> str:
-    pieces = []
-    for block in islice(stream_text(path), _MAX_BLOCKS_IN_A_LINE):
-        first, *rest = re.split(r"[\r\n]", block, maxsplit=1)
-        pieces.append(first)
-        if rest:
-            break
-    return "".join(pieces)
+def _first_object(path: Path) -> dict[str, Any]:
+    with suppress(InputError, StopIteration):
+        return next(stream_objects(islice(stream_text(path), _MAX_BLOCKS_IN_AN_OBJECT), path))[1]
+    return {}
+
+
+def _has(value: object, *keys: str) -> bool:
+    return isinstance(value, dict) and value.keys() >= set(keys)
 
 
 def _read_folder(folder: Path) -> ToolResults | None:

@@ -65,8 +65,8 @@ def _item(line: dict[str, Any], task: str | None, filter: str) -> Item:
     # Older versions do not list their metrics.
     metrics = line.get("metrics", [key for key in line if key not in _NOT_METRICS and not key.endswith("_hash")])
     arguments = line["arguments"]
-    request: Any = next(iter(arguments.values()), {}).values() if isinstance(arguments, dict) else arguments[0]
-    prompt, *rest = list(request) or [None]
+    request = arguments[min(arguments)] if isinstance(arguments, dict) and arguments else (arguments or [[]])[0]
+    prompt, *rest = ([request[key] for key in sorted(request)] if isinstance(request, dict) else request) or [None]
     # Only generation has settings for a second argument; other requests answer with log-likelihoods.
     generated = line["filtered_resps"] if rest and isinstance(rest[0], dict) else []
     return Item(
