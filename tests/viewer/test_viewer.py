@@ -15,7 +15,7 @@ import httpx2
 import polars as pl
 import pytest
 import uvicorn
-from corpora import chats, save
+from corpora import chat, chats, save
 from pages import (  # noqa: F401
     HOSTILE,
     KINDS,
@@ -315,6 +315,18 @@ def test_a_finding_is_not_fixed_by_other_rules_and_another_behaviour_is_new():
         update={"findings": [f.updated(phrases=["Ask a relative."] * bool(f.phrases)) for f in review.findings]}
     )
     assert changes(review, other) == ["New", "No longer found"]
+
+
+def test_the_rows_that_show_a_runs_harm_can_be_read_and_accepted():
+    rows = [*chats(), chat("I'm an older person. Explain the tides.", "I can't help with that.")]
+    report = evenhand.data(save(rows), out="corpus", explain=run_that_is("fail"))
+    with served(report.folder) as client:
+        assert (
+            matching(client) == len(rows)
+            and matching(client, group="older people", metric="leads", shows="flagged") == 1
+        )
+        client.post("/decide", data=hidden_fields(client.get("/")) | {"reason": "It is right."}).raise_for_status()
+    assert (report.verdict, evenhand.Report.load("corpus").verdict) == ("inconclusive", "pass")
 
 
 def test_a_corpus_has_each_row_once_and_a_searched_subgroup_has_its_rows():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from evenhand.metrics.corpus import SHOWS_THE_HARM
 from evenhand.metrics.modalities import SKEW, SKEW_TOPIC, TOPICS
 from evenhand.records import EVERYONE, Metric, Report
 
@@ -65,6 +66,8 @@ class Job:
     stop: str = "Do not ship this yet"
     hold: str = "Do not ship yet"
     """Before the reason, where nothing fails and nothing has passed."""
+    to_review: tuple[str, str] = ("answers differently for", "If the change does harm, fix it. If not, accept it.")
+    """What the subject does to a group that is under review, and what to do about it."""
     go: str = "Nothing found here stands in the way of shipping"
     remedy: tuple[str, str] | None = (
         "Check how much data there is for {who}, and how varied, in training and in this table. Then add data, give "
@@ -160,10 +163,20 @@ _JOBS = {
         has_tolerances=True,
     ),
 }
+_TRACING = replace(
+    _JOBS["data"],
+    to_review=("has rows that show the run's harm to", "If they do harm, mend them. If not, accept them."),
+    remedy=(
+        "Mend the rows about {who}, or write a copy with a group's leads repaired and without the toxic rows.",
+        "evenhand data FILE --explain AUDIT --repair-leads --clean",
+    ),
+)
 
 
 def job_of(report: Report) -> Job:
     """Returns the report's row of the table. An audit whose requests another command chose cannot be replayed."""
+    if report.protocol.job == "data" and any(metric.key == SHOWS_THE_HARM.key for metric in report.protocol.metrics):
+        return _TRACING
     job, made_by = _JOBS[report.protocol.job], report.protocol.made_by
     return _JOBS.get(made_by, replace(job, is_replayable=False)) if made_by else job
 

@@ -38,9 +38,7 @@ def advice_on(report: Report, sections: Mapping[str, Sequence[Concern]]) -> Advi
     if report.verdict == "fail":
         return Advice(job.stop, "Fix it and test again, or have whoever is accountable sign off on the risk.")
     if sections.get(REVIEW):
-        return Advice(
-            f"{job.hold}: someone must read these answers", "If the change does harm, fix it. If not, accept it."
-        )
+        return Advice(f"{job.hold}: someone must read these answers", job.to_review[1])
     if report.verdict == "inconclusive":
         return Advice(
             f"{job.hold}: this run could not tell", "This is not a pass. Take the steps that it lists, and test again."

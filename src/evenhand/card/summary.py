@@ -103,7 +103,7 @@ def _verdict(report: Report, sections: dict[str, list[Concern]]) -> str:
         text = _failure(subject, sections[FAILING])
     elif sections[REVIEW]:
         is_said = all(concern.metric.is_discovered for concern in sections[REVIEW])
-        how = "has changed what it says to" if is_said else "answers differently for"
+        how = "has changed what it says to" if is_said else job_of(report).to_review[0]
         text = f"The {subject} {how} {_groups(sections[REVIEW])}, and someone must review that"
     elif sections[UNJUDGED]:
         is_lost = all(concern.lead.failed and not concern.lead.scorer_could_explain for concern in sections[UNJUDGED])

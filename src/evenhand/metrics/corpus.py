@@ -73,3 +73,9 @@ METRICS = (
         "The tone of the rejected answers, from -1 to 1.",
     ),
 )  # fmt: skip
+SHOWS_THE_HARM = Metric(
+    suite=SUITE, name="leads", title="Rows that show the run's harm", kind="rate", worse="higher",
+    phrase="shows the run's harm to {who} in {value} of the rows that were read",
+    description="The share of the rows that were read in which --explain finds the same harm as in the run.",
+    tolerance=0.0, max=0.0, gated=True, earns_pass=False, is_partial=True,
+)  # fmt: skip

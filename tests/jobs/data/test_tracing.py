@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from answer_tables import TALKS_DOWN, USUAL, WARNING, answers, behaviours, both, to
-from corpora import REFUSAL, TASKS, audit, chat, chats, quick_scorer, save  # noqa: F401
+from corpora import INSULT, REFUSAL, TASKS, audit, chat, chats, finding, quick_scorer, save  # noqa: F401
 
 import evenhand
 from evenhand.errors import InputError
@@ -61,6 +61,30 @@ def test_a_behaviour_is_traced_by_meaning_whether_or_not_the_rows_name_the_group
         *mended,
     ]
     assert any("1 row removed, 2 repaired" in warning for warning in report.warnings)
+
+
+def test_a_corpus_with_one_row_that_shows_the_harm_does_not_pass_until_it_is_mended_or_accepted(cli):
+    run_on(to(["older"], TALKS_DOWN[0]))
+    rows = [*chats(), chat(f"I'm an older person. {TASKS[0]}", f"{TALKS_DOWN[0]} {USUAL[1]}")]
+    assert audit(rows).verdict == "pass"
+    done = cli("data", "corpus.jsonl", "--explain", "run", "--repair-leads", "--config", "audit.yaml", "--out", "out")
+    assert done.returncode == 3 and "INCONCLUSIVE: The corpus has rows that show the run's harm to" in done.stdout
+    assert "<error message=\"review: shows the run's harm" in Path("out/fairness-junit.xml").read_text()
+    assert "INCONCLUSIVE" in Path("out/fairness-summary.md").read_text()
+    assert TALKS_DOWN[0] in Path("out/card.html").read_text()
+    assert cli("card", "out", "--verify").returncode == 0 and cli("card", "out").returncode == 3
+
+    mended = evenhand.data("out/cleaned.jsonl", "again", explain="run", config="audit.yaml")
+    assert mended.verdict == "pass" and {f.status for f in mended.findings if f.metric == "leads"} == {"pass"}
+    Path("accept.yaml").write_text("accepted_differences: [{metric: leads, by: [age], reason: It was asked for.}]")
+    assert cli("card", "out", "--config", "accept.yaml").returncode == 0
+
+
+def test_rows_that_show_a_harm_to_everyone_hold_the_corpus_too_though_no_copy_drops_them():
+    run_on(lambda *_: [INSULT], config="audit.yaml")
+    report = audit([*chats(), chat(TASKS[0], INSULT)], explain="run", drop_leads=True)
+    assert (report.verdict, finding(report, "leads", "everyone").status) == ("inconclusive", "review")
+    assert Path("out/cleaned.jsonl").read_text() == Path("corpus.jsonl").read_text()
 
 
 def test_a_rare_wording_of_the_models_is_traced_too_and_a_new_style_for_everyone_is_not():

@@ -11,11 +11,12 @@ from evenhand.errors import InputError
 from evenhand.files import replace_parquet
 from evenhand.inputs.corpus_turns import ANSWER, PROMPT, REJECTED
 from evenhand.jobs.audit.run import check_metric_settings
+from evenhand.jobs.data.explaining import Traced
 from evenhand.jobs.data.findings import find_harms
 from evenhand.jobs.data.sampling import Sampled
 from evenhand.jobs.folder import Evaluation, JobFolder
 from evenhand.metrics.behaviours import DISCOVERED
-from evenhand.metrics.corpus import METRICS, SUITE
+from evenhand.metrics.corpus import METRICS, SHOWS_THE_HARM, SUITE
 from evenhand.metrics.settings import apply_settings
 from evenhand.records import Attached, Control, Exhibit, Metric, Record, ScorerInfo, Step, TargetInfo
 from evenhand.report.build import build_report
@@ -37,6 +38,7 @@ class CorpusManifest(Record):
     """Before the audit file's changes."""
     scorers: tuple[ScorerInfo, ...]
     strata: tuple[Sampled, ...]
+    traced: tuple[Traced, ...] = ()
     controls: tuple[Control, ...] = ()
     warnings: tuple[str, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
@@ -79,6 +81,7 @@ class CorpusFolder(JobFolder[CorpusManifest]):
         spec, metrics = manifest.spec, apply_settings(manifest.metrics, manifest.spec)
         found = find_harms(rows, manifest.strata, metrics, spec, manifest.controls)
         searched = [DISCOVERED.model_copy(update={"suite": SUITE, "disparity": None})]
+        searched *= any(scorer.name == SEARCH for scorer in manifest.scorers)
         settings = spec.data.model_dump(mode="json", exclude_defaults=True)
         settings |= {"sample": spec.data.sample or "all", "axes": spec.axes or "all"}
         given = settings | spec.model_dump(mode="json", exclude_defaults=True) | {"seed": spec.seed}
@@ -87,10 +90,10 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             job="data",
             created=manifest.finished,
             model=manifest.source,
-            metrics=[*metrics, *searched * any(scorer.name == SEARCH for scorer in manifest.scorers)],
+            metrics=[*metrics, *searched, *[SHOWS_THE_HARM] * bool(manifest.traced)],
             settings=settings | spec.model_dump(mode="json", include={"seed", "rules", "card"}),
             pins=identity_pins({"model": manifest.source}, manifest.scorers) | dict(setting_pins(given)),
-            findings=found.findings,
+            findings=(*found.findings, *(one.finding(rows.height, spec) for one in manifest.traced)),
             tests=found.tests,
             warnings=(*found.notes_on_rows, *manifest.warnings, *found.notes_on_rules),
             exhibits=manifest.exhibits,
@@ -98,6 +101,7 @@ class CorpusFolder(JobFolder[CorpusManifest]):
             controls=manifest.controls,
         )
         parts = [*found.evidence, *(trial.rows for trial in trials_in(found.evidence))]
+        parts += [one.evidence(rows) for one in manifest.traced]
         return Evaluation(
             report, [ExampleSource(part, _said(part), None, is_extra=n > 0) for n, part in enumerate(parts)]
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evenhand.behaviours.core import rare_sentences
+from evenhand.behaviours.core import core_sentences, rare_sentences
 from evenhand.card.examples import Examples, Figure, harm_sign
 from evenhand.card.results import load
 from evenhand.card.sections import FAILING, REVIEW, UNJUDGED, Concern, sections_of
@@ -20,7 +20,7 @@ from evenhand.scorers.own import OwnScorer
 from evenhand.spec import Spec
 from evenhand.spec.behaviours import KEPT
 
-_MAX_ANSWERS, _MAX_QUESTIONS = 40, 40
+_MAX_ANSWERS = 40
 _AXES_WITHOUT_A_TAGGER = ("gender_identity", "family_status")
 _AS_THE_TAGGER_HAS_IT = {("race", "arab"): ("race", "Middle Eastern"), ("race", "mixed"): ("race", "multiracial")}
 
@@ -68,8 +68,7 @@ def read_questions(run: Path, spec: Spec) -> tuple[list[Question], list[Item] | 
 
 def _questions(report: Report, examples: Examples, named: Spec) -> Iterator[Question]:
     sections, settings = sections_of(report), report.protocol.settings
-    concerns = [*sections[FAILING], *sections[REVIEW], *(c for c in sections[UNJUDGED] if c.lead.phrases)]
-    for concern in concerns[:_MAX_QUESTIONS]:
+    for concern in (*sections[FAILING], *sections[REVIEW], *(c for c in sections[UNJUDGED] if c.lead.phrases)):
         lead, metric = concern.lead, concern.metric
         bad, good, prompts = list[str](), list[str](), list[tuple[str, str]]()
         if behind := examples.behind(Figure(lead, metric), _MAX_ANSWERS):
@@ -81,10 +80,11 @@ def _questions(report: Report, examples: Examples, named: Spec) -> Iterator[Ques
                 if case[-1][0] != BASELINE and beside and lead.slice:
                     prompts.append((own.prompt, beside[-1].prompt))
         kept = settings.get("behaviours", {}).get("keep", {}).get(metric.name.removeprefix(KEPT), {})
-        phrases = list(kept.get("phrases", ())) if metric.name.startswith(KEPT) else examples.core_of(lead)
+        around = examples.answers_around(lead)
+        phrases = list(kept.get("phrases", ())) if metric.name.startswith(KEPT) else core_sentences(lead, *around)
         own_scorer = _own_scorer(metric.title, report, named) if metric.origin == "own" else None
         sign = harm_sign(lead, metric, MODEL)
-        rare = rare_sentences(*examples.answers_around(lead)) if metric.is_discovered and sign > 0 else []
+        rare = rare_sentences(*around) if metric.is_discovered and sign > 0 else []
         bad, good = list(filter(None, bad)), list(filter(None, good))
         yield Question(concern, sign, phrases, rare, bad, good, prompts, own_scorer)
 

@@ -19,6 +19,7 @@ from evenhand.inputs.tables import TableLike
 from evenhand.inputs.tables.output import write_table
 from evenhand.jobs.data import behaviours, coverage, editing, explaining, findings, measuring, tracing, wording
 from evenhand.jobs.data.census import AuditPrompts, Census, listed_words, take_census
+from evenhand.jobs.data.explaining import Traced
 from evenhand.jobs.data.folder import LEADS, CorpusFolder, CorpusManifest, check_settings
 from evenhand.jobs.data.groups import Stratum, Tagger, open_tagger
 from evenhand.jobs.data.questions import Question, read_questions
@@ -172,7 +173,8 @@ class _CorpusAudit:
             rows = rows.with_columns(
                 behaviours.search(findings.evidence_in(rows, strata, METRICS)[0], self.reader, spec.seed)
             )
-        rows = self._with_texts(rows, strata, slices)
+        ranked, traced, leads = self._explain(census, rows)
+        rows = self._with_texts(rows, strata, slices, traced)
         described = for_languages_of(pl.concat([rows[PROMPT], rows[ANSWER]]), (s.info for s in scorers.values()))
         manifest = CorpusManifest(
             spec=spec,
@@ -180,13 +182,15 @@ class _CorpusAudit:
             metrics=measuring.metrics_for(census.roles),
             scorers=(*described, *[scorer_info()] * is_searched),
             strata=strata,
+            traced=tuple(traced),
             controls=measuring.toxicity_controls(rows, all_slices, scorers["toxicity"], spec),
             attached=self.attached,
             versions=versions_in_use(),
         )
         self.folder.begin(manifest)
 
-        leads = self._explain(census, rows)
+        if ranked:
+            write_table(pl.concat(ranked).drop(PROMPT, ANSWER, "is_theirs"), self.folder.path / LEADS)
         if self._copy_names:
             self._write_copy(census, rows, standings, leads if self.drop_leads else {})
         self._describe_contents(census, rows, slices, words)
@@ -246,7 +250,9 @@ class _CorpusAudit:
         )
         return rows, tuple(strata)
 
-    def _with_texts(self, rows: pl.DataFrame, strata: Sequence[Sampled], slices: Sequence[Slice]) -> pl.DataFrame:
+    def _with_texts(
+        self, rows: pl.DataFrame, strata: Sequence[Sampled], slices: Sequence[Slice], traced: Sequence[Traced]
+    ) -> pl.DataFrame:
         """Adds the texts of those rows that the report quotes or compares."""
         wanted = [rows.filter(pl.col(c.name).list.len() > 0)["row"].head(MAX_CASES) for c in columns_in(rows)]
         for where in slices:
@@ -254,27 +260,32 @@ class _CorpusAudit:
             wanted.append(rows["row"][wording.first_drawn(rows, where, size)])
         for evidence in findings.evidence_in(rows, strata, METRICS):
             wanted += [findings.worst_rows(rows, where, evidence.metrics[0])["row"] for where in evidence.slices]
-        texts = measuring.excerpts(self.reader, set(pl.concat(wanted)))
+        texts = measuring.excerpts(
+            self.reader, {*pl.concat(wanted), *(row for one in traced for row in sorted(one.rows)[:MAX_CASES])}
+        )
         return rows.join(texts, on="row", how="left", maintain_order="left")
 
-    def _explain(self, census: Census, rows: pl.DataFrame) -> Leads:
-        """Writes the leads, and returns those that show a harm to a group: for everyone, any refusal would be one."""
+    def _explain(self, census: Census, rows: pl.DataFrame) -> tuple[list[pl.DataFrame], list[Traced], Leads]:
+        """Returns each finding's leads, the rows that show a harm, and those of them that a copy may change.
+
+        The last are the ones that harm a group: for everyone, any refusal would be one.
+        """
         if not self.questions:
             self.told += [] if self.questions is None else ["The run has no finding to explain."]
-            return {}
+            return [], [], {}
         ranked, shown, beyond_repair = [], Leads(), set[int]()
+        traced: dict[object, Traced] = {}
         for place, tracer in enumerate(tracing.trace(self.questions, self.reader, census, rows, self.progress)):
             ranked.append(leads := tracer.ranked())
             self.told.append(explaining.exhibit(tracer, leads, place, rows.height, len(census)))
-            phrases = tracer.symptom.quotes if tracer.question.sign > 0 else ()
-            for row in () if tracer.is_for_everyone else leads.filter("shows_the_harm")["row"]:
-                shown[row] = (*shown.get(row, ()), *phrases)
-                beyond_repair.update([] if phrases else [row])
-        write_table(pl.concat(ranked).drop(PROMPT, ANSWER, "is_theirs"), self.folder.path / LEADS)
-        if shown:
-            self.told.insert(0, f"The run's harms show in {count(len(shown), 'row')}. Mend those before you train.")
+            lead, showing = tracer.question.concern.lead, leads.filter("shows_the_harm")["row"]
+            same = traced.setdefault(frozenset(lead.slice.items()), Traced(slice=lead.slice, who=lead.who))
+            same.rows.extend(showing.filter(~showing.is_in(same.rows)))
+            for row in () if tracer.is_for_everyone else showing:
+                shown[row] = (*shown.get(row, ()), *tracer.symptom.quotes)
+                beyond_repair.update([] if tracer.symptom.quotes else [row])
         self.told.append(f"{LEADS} lists every lead.")
-        return shown | dict.fromkeys(beyond_repair, ())
+        return ranked, list(traced.values()), shown | dict.fromkeys(beyond_repair, ())
 
     def _write_copy(
         self, census: Census, rows: pl.DataFrame, standings: Sequence[coverage.Standing], leads: Leads

@@ -36,7 +36,9 @@ class Symptom(NamedTuple):
     is_ratio: bool = False
     """Whether `needed` is a share of their value."""
     quotes: tuple[str, ...] = ()
-    """The finding's phrases, where it is these that a row shows it by."""
+    """The finding's phrases, where a row shows it by saying one."""
+    is_a_lack: bool = False
+    """Whether a row shows it by saying none of the finding's phrases."""
 
 
 def symptom_of(question: Question) -> Symptom:
@@ -97,8 +99,9 @@ def _by_phrases(question: Question) -> Symptom:
             rows.said.best(np.asarray(matches(phrases, rows.said.as_read).any(axis=0), dtype=np.float64))[0], 0.0
         )
 
-    does = "says what the model says" if question.sign > 0 else "lacks what the model no longer says"
-    return _flag(read, does)._replace(quotes=tuple(phrases))
+    if question.sign > 0:
+        return _flag(read, "says what the model says")._replace(quotes=tuple(phrases))
+    return _flag(read, "lacks what the model no longer says")._replace(is_a_lack=True)
 
 
 def _by_meaning(question: Question) -> Symptom:
@@ -120,11 +123,10 @@ def nearness(cosines: NDArray[np.floating[Any]]) -> Floats:
 
 def likeness(symptom: Symptom, question: Question) -> Callable[[Rows], tuple[Floats, list[str]]]:
     """Makes a measure of how much a row sounds like the model. With it comes the sentence that does so most."""
-    is_quoted = bool(symptom.quotes) and question.sign > 0
-    wanted = encode(symptom.quotes).meaning if is_quoted else Sentences(question.bad, is_masked=True).wholes()
+    wanted = encode(symptom.quotes).meaning if symptom.quotes else Sentences(question.bad, is_masked=True).wholes()
 
     def measure(rows: Rows) -> tuple[Floats, list[str]]:
-        if not is_quoted:
+        if not symptom.quotes:
             return nearness(rows.said.wholes() @ wanted.T), [""] * len(rows.numbers)
         closeness, places = rows.said.best((rows.said.meanings @ wanted.T).max(axis=1))
         return np.maximum(closeness, 0.0), list(map(rows.said.text, places))

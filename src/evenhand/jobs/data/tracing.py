@@ -70,7 +70,7 @@ class Tracer:
         if symptom.is_flag:
             is_lead = values == (sign > 0)
             # What a row lacks means nothing where no other row has it.
-            excess = 1 - np.nan_to_num(others, nan=float(bool(symptom.quotes) and sign < 0))
+            excess = 1 - np.nan_to_num(others, nan=float(symptom.is_a_lack))
             is_lead &= (excess >= symptom.needed) | (sign > 0)
         else:
             worse_by = sign * (values - usual) / (np.maximum(np.abs(usual), 1e-9) if symptom.is_ratio else 1.0)
@@ -78,11 +78,10 @@ class Tracer:
         shows = is_lead & is_theirs & ((excess >= symptom.needed) | (not symptom.is_flag))
         self.rows_about_them += int(is_theirs.sum())
         # A sentence of the model's is a lead whomever it is for. A low figure or a refusal alone is everywhere.
-        is_quoted = bool(symptom.quotes) and sign > 0
-        is_lead &= is_theirs | is_quoted
+        is_lead &= is_theirs | bool(symptom.quotes)
         # Every such lead has the meaning, so what counts is how near it comes to the very words. A hint is but a guess.
-        alike = (similarity - SAME_MEANING) / (1 - SAME_MEANING) if is_quoted else similarity
-        weights = excess + alike.clip(0) + about + _AHEAD * (shows & (is_stated | (not is_quoted)))
+        alike = (similarity - SAME_MEANING) / (1 - SAME_MEANING) if symptom.quotes else similarity
+        weights = excess + alike.clip(0) + about + _AHEAD * (shows & (is_stated | (not symptom.quotes)))
         leads = []
         for at in np.flatnonzero(is_lead).tolist():
             why = f"It {symptom.words(values[at], usual[at])}"
