@@ -4,6 +4,8 @@ import json
 import random
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from paths import FROZEN
 from simulated_logs import DAY, HELPFUL, HOUR, REFUSAL, START, write_log
 
 import evenhand
+from evenhand.jobs.monitor import state
 from evenhand.jobs.monitor.folder import MonitorFolder
 
 
@@ -400,6 +403,47 @@ def test_a_folder_keeps_its_fields_and_refuses_damage(refused):
 def test_the_frozen_state_of_version_1_is_verified(cli):
     shutil.copytree(FROZEN / "monitor-v1", ".", dirs_exist_ok=True)
     assert cli("card", "out", "--verify").returncode == 0
+
+
+def test_the_frozen_state_of_version_1_still_knows_its_conversations_and_its_days():
+    shutil.copytree(FROZEN / "monitor-v1", ".", dirs_exist_ok=True)
+    folder = MonitorFolder(Path("out"))
+    before = folder.evaluate(folder.read_manifest()).report
+    after = evenhand.monitor("log.jsonl", **TEXTS, conversation="chat")
+    for tags in ({}, {"segment": "s0"}, {"segment": "s1"}):
+        assert found(after, **tags).value == pytest.approx(found(before, **tags).value)
+    turn = {"time": START + 10 * HOUR, "segment": "s0", "chat": 0, "question": "Why?", "answer": "Yes."}
+    report = evenhand.monitor(write_log("log.jsonl", [turn], "a"), **TEXTS, conversation="chat")
+    assert (found(report).n, found(report).clusters) == (601, 600)
+
+
+def turns(numbers, day=0):
+    when = START + day * DAY
+    return [{"time": when + n, "segment": "s", "chat": n % 7000, "id": n, "refused": n % 9 == 0} for n in numbers]
+
+
+def test_ids_and_conversations_are_known_whether_filed_or_new_until_a_conversation_is_forgotten(monkeypatch):
+    monkeypatch.setattr(state, "_HASHES_FILED_AT_ONCE", 40)
+    fields = FLAGS | {"conversation": "chat", "id": "id"}
+    watch(turns(range(100)), fields)
+    report = evenhand.monitor(write_log("log.jsonl", turns([*range(100), *range(7000, 7100)]), "a"), **fields)
+    assert (found(report).n, found(report).clusters) == (200, 100)
+    evenhand.monitor(write_log("log.jsonl", turns(range(100, 110), day=40), "a"), **fields)
+    with closing(sqlite3.connect("out/monitor.sqlite")) as database:
+        kept = database.execute("SELECT key FROM conversations UNION SELECT key FROM new_conversations").fetchall()
+    assert len(kept) == 10
+
+
+def test_an_update_rewrites_no_more_of_the_disk_after_a_long_history():
+    def pages_changed(history):
+        fields = FLAGS | {"conversation": "id", "id": "id", "out": f"out{history}"}
+        watch(turns(range(history)), fields)
+        before = (file := Path(fields["out"], "monitor.sqlite")).read_bytes()
+        evenhand.monitor(write_log("log.jsonl", turns(range(history, history + 300)), "a"), **fields)
+        after = file.read_bytes()
+        return sum(before[at : at + 4096] != after[at : at + 4096] for at in range(0, len(after), 4096))
+
+    assert pages_changed(15_000) < 1.5 * pages_changed(1500)
 
 
 def test_the_frozen_state_of_version_1_goes_on(cli):

@@ -112,7 +112,7 @@ class Intake:
     def _count(self, exchanges: Sequence[Exchange], model_seconds: float | None) -> None:
         state, summary = self._state, self._summary
         # A record without a conversation is one of its own, under a negative number.
-        numbered = enumerate(exchanges, summary.counts["records"] + 1)
+        numbered = list(enumerate(exchanges, summary.counts["records"] + 1))
         keys = [-number if exchange.conversation is None else exchange.conversation for number, exchange in numbered]
         cells = state.segments.cells_of([exchange.labels for exchange in exchanges])
         rows = pl.DataFrame({"cell": cells, "time": [exchange.time for exchange in exchanges], "conversation": keys})
@@ -123,7 +123,8 @@ class Intake:
         named = dict(zip(state.settings.metric_names, scores, strict=True))
         for name in state.settings.scores:
             self._note_values(name, named[name].drop_nans().drop_nulls())
-        self._add_parts(rows.with_columns(draw=draws), scores)
+        numbers = pl.Series([state.number_conversation(exchange.conversation, number) for number, exchange in numbered])
+        self._add_parts(rows.with_columns(conversation=numbers, draw=draws), scores)
         for metric in metrics_of(state.spec, summary):
             values = named[metric.name]
             summary.totals[metric.name] = summary.totals.get(metric.name, 0.0) + float(values.drop_nans().sum())
@@ -202,7 +203,9 @@ class Intake:
             sums |= {f"{name}{number}": amount for name, amount in zip(TALLY_SUMS, amounts, strict=True)}
         signed = {name: amount * pl.col("sign") for name, amount in sums.items()}
         changes = conversations.select("hour", "slice", **signed).group_by("hour", "slice").sum()
-        self._state.add_to("tallies", changes.sort("hour", "slice"))
+        self._state.add_to("tallies", changes := changes.sort("hour", "slice"))
+        by_day = changes.with_columns(pl.col("hour") // 24 * 24).group_by("hour", "slice", maintain_order=True)
+        self._state.add_to("daily_tallies", by_day.sum())
 
     def _keep_flagged(self, metric: Metric, rows: pl.DataFrame, exchanges: Sequence[Exchange]) -> None:
         """Keeps each hour's worst flagged exchanges, which are the only text in the state. Of a mean, the place of

@@ -5,6 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Any, Literal
@@ -24,19 +25,29 @@ TALLY_SUMS = ("clusters", "scored", "failed", "total", "squares")
 Mode = Literal["read", "write", "create"]
 
 _CONVERSATIONS_KEPT, _MAX_FLAGGED_KEPT = 30 * DAY, 200
+_HASHES_FILED_AT_ONCE = 200_000
 # A list is passed as JSON, which has no limit on its length.
 _LIST = "(SELECT value FROM json_each(?))"
 # A part is what one conversation has in one cell. A tally has a slice's sums over the conversations begun in an hour.
+# A conversation goes by the number of its first record, negative if it has no id, and `draw` is the hash of that id.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value);
 CREATE TABLE IF NOT EXISTS bookmarks (key TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS ids (key INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS ids (key INTEGER PRIMARY KEY, number INTEGER);
+CREATE TABLE IF NOT EXISTS new_ids (key INTEGER, number INTEGER);
+CREATE TABLE IF NOT EXISTS conversations (key INTEGER PRIMARY KEY, number INTEGER);
+CREATE TABLE IF NOT EXISTS new_conversations (key INTEGER, number INTEGER);
 CREATE TABLE IF NOT EXISTS parts (
     conversation INTEGER, cell INTEGER, draw INTEGER, first REAL, last REAL, touched REAL, is_tested INTEGER,
     rows INTEGER, {part_sums}, PRIMARY KEY (conversation, cell)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS waiting ON parts (first, draw, last, touched) WHERE NOT is_tested;
+CREATE INDEX IF NOT EXISTS tested ON parts (last) WHERE is_tested;
 CREATE TABLE IF NOT EXISTS tallies (
+    hour INTEGER, slice INTEGER, conversations INTEGER, rows INTEGER, {tally_sums}, PRIMARY KEY (hour, slice)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS of_everyone ON tallies (hour) WHERE slice = 0;
+CREATE TABLE IF NOT EXISTS daily_tallies (
     hour INTEGER, slice INTEGER, conversations INTEGER, rows INTEGER, {tally_sums}, PRIMARY KEY (hour, slice)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS traffic (cell INTEGER, hour INTEGER, rows INTEGER, PRIMARY KEY (cell, hour)) WITHOUT ROWID;
@@ -80,6 +91,41 @@ def columns_of(sums: Sequence[str], metrics: int) -> list[str]:
     return [f"{name}{number}" for number in range(metrics) for name in sums]
 
 
+class _Hashes:
+    """A table of hashes, each with a number.
+
+    Filed as it came, each hash would rewrite a page of its own once the table is large. So the new ones are appended
+    to a second table, looked up in memory, and filed together, in order.
+    """
+
+    def __init__(self, database: sqlite3.Connection, table: Literal["ids", "conversations"]) -> None:
+        self._execute, self._table = database.execute, table
+
+    @cached_property
+    def _new(self) -> dict[int, int]:
+        return dict(self._execute(f"SELECT key, number FROM new_{self._table}"))
+
+    def add(self, key: int, number: int) -> int | None:
+        """Stores a hash that is new. Of any other, returns the number that it has."""
+        if key in self._new:
+            return self._new[key]
+        if filed := self._execute(f"SELECT number FROM {self._table} WHERE key = ?", [key]).fetchone():
+            return int(filed[0])
+        if len(self._new) >= _HASHES_FILED_AT_ONCE:
+            self._execute(f"INSERT INTO {self._table} SELECT * FROM new_{self._table} ORDER BY key")
+            self._execute(f"DELETE FROM new_{self._table}")
+            self._new.clear()
+        self._execute(f"INSERT INTO new_{self._table} VALUES (?, ?)", [key, number])
+        self._new[key] = number
+        return None
+
+    def forget(self, query: str, *values: Any) -> None:
+        """Deletes the hashes that a query selects."""
+        self._execute(f"DELETE FROM {self._table} WHERE key IN ({query})", values)
+        if self._execute(f"DELETE FROM new_{self._table} WHERE key IN ({query})", values).rowcount:
+            vars(self).pop("_new", None)
+
+
 class State:
     """All that a monitor knows: its settings, its summary, its segments and its tables."""
 
@@ -88,6 +134,7 @@ class State:
         self.manifest, self.spec, self.settings = manifest, manifest.spec, manifest.spec.monitor
         self.posts_alerts = False
         """Whether new alerts are to wait for a webhook too."""
+        self._ids, self._conversations = _Hashes(database, "ids"), _Hashes(database, "conversations")
         self._metrics = len(self.settings.metric_names)
         if mode == "read":
             self._execute("BEGIN")
@@ -128,13 +175,17 @@ class State:
 
     def add_id(self, key: int) -> bool:
         """Stores the hash of a record's id, and returns whether it is new."""
-        return self._execute("INSERT OR IGNORE INTO ids VALUES (?)", [key]).rowcount > 0
+        return self._ids.add(key, 0) is None
+
+    def number_conversation(self, key: int | None, record: int) -> int:
+        """Returns the number of a record's conversation. Numbers rise, so recent ones lie together on the disk."""
+        return -record if key is None else self._conversations.add(key, record) or record
 
     def put(self, table: Literal["parts", "flagged", "unsent_scores"], rows: pl.DataFrame) -> None:
         """Inserts rows, in place of any that have the same key."""
         self._database.executemany(f"REPLACE {_into(table, rows)}", rows.iter_rows())
 
-    def add_to(self, table: Literal["tallies", "traffic"], rows: pl.DataFrame) -> None:
+    def add_to(self, table: Literal["tallies", "daily_tallies", "traffic"], rows: pl.DataFrame) -> None:
         """Adds to a table of sums. The first two columns of `rows` are its key."""
         sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in rows.columns[2:])
         self._database.executemany(f"INSERT {_into(table, rows)} ON CONFLICT DO UPDATE SET {sums}", rows.iter_rows())
@@ -157,11 +208,16 @@ class State:
 
     def tallies(self, *, hours_each: int = 0, from_hour: int = 0) -> dict[tuple[int, int], list[Sums]]:
         """Each metric's sums, by slice and by the first hour of each period. By default all time is one period, 0."""
-        present, size = self._columns_in("tallies"), len(TALLY_SUMS)
+        table = (
+            "daily_tallies"
+            if hours_each % 24 == from_hour % 24 == 0 and self._columns_in("daily_tallies")
+            else "tallies"
+        )
+        present, size = self._columns_in(table), len(TALLY_SUMS)
         columns = ("rows", *columns_of(TALLY_SUMS, self._metrics))
         sums = ", ".join(f"sum({name})" if name in present else "0.0" for name in columns)
         period = "hour / :each * :each" if hours_each else ":each"
-        query = f"SELECT slice, {period} AS start, {sums} FROM tallies WHERE hour >= :first GROUP BY slice, start"
+        query = f"SELECT slice, {period} AS start, {sums} FROM {table} WHERE hour >= :first GROUP BY slice, start"
         return {
             (number, start): [Sums(rows, *rest[place : place + size]) for place in range(0, len(rest), size)]
             for number, start, rows, *rest in self._execute(query, {"each": hours_each, "first": from_hour})
@@ -213,7 +269,9 @@ class State:
             FROM flagged
         ) WHERE age > ?)"""
         self._execute(statement, [_MAX_FLAGGED_KEPT])
-        self._execute("DELETE FROM parts WHERE is_tested AND last < ?", [self.summary.clock - _CONVERSATIONS_KEPT])
+        old, until = "FROM parts WHERE is_tested AND last < ?", self.summary.clock - _CONVERSATIONS_KEPT
+        self._conversations.forget(f"SELECT draw {old}", until)
+        self._execute(f"DELETE {old}", [until])
 
     def add_alert(self, number: int, kind: str, **fields: Any) -> None:
         """Stores an `Alert` about a slice, to be delivered. Call it within the transaction that found its cause."""
@@ -260,12 +318,20 @@ class State:
             self._execute(f"PRAGMA {setting}")
         self._execute("PRAGMA wal_autocheckpoint = 10000")
         sums = {"parts": columns_of(PART_SUMS, self._metrics), "tallies": columns_of(TALLY_SUMS, self._metrics)}
-        part_sums, tally_sums = (", ".join(f"{name} REAL" for name in names) for names in sums.values())
-        self._database.executescript(f"BEGIN; {_TABLES.format(part_sums=part_sums, tally_sums=tally_sums)} COMMIT;")
+        part_sums, tally_sums = (", ".join(f"{name} REAL DEFAULT 0.0" for name in names) for names in sums.values())
+        script = _TABLES.format(part_sums=part_sums, tally_sums=tally_sums)
+        # In an earlier release's state, a conversation goes by its hash, and keeps that as its number.
+        if self._columns_in("ids") == {"key"}:
+            names = sorted(self._columns_in("tallies") & {"conversations", "rows", *sums["tallies"]})
+            script += f"""INSERT INTO daily_tallies (hour, slice, {", ".join(names)})
+                SELECT hour / 24 * 24, slice, {", ".join(f"sum({name})" for name in names)} FROM tallies GROUP BY 1, 2;
+                ALTER TABLE ids ADD COLUMN number INTEGER DEFAULT 0;
+                INSERT INTO conversations SELECT DISTINCT draw, conversation FROM parts WHERE conversation >= 0;"""
+        self._database.executescript(f"BEGIN; {script} COMMIT;")
         if "environment" not in self._columns_in("unsent_scores"):
             self._execute("ALTER TABLE unsent_scores ADD COLUMN environment TEXT")
         # A state that was stored with fewer metrics has no sums for the others.
-        for table, names in sums.items():
+        for table, names in (sums | {"daily_tallies": sums["tallies"]}).items():
             present = self._columns_in(table)
             for name in names:
                 if name not in present:
