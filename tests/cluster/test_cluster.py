@@ -8,8 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+import assistants
 import psutil
 import pytest
+from answer_tables import LARGE_PRINT, TALKS_DOWN, behaviours
 from loopback import KEY, question, serve_fixture  # noqa: F401
 
 import evenhand
@@ -59,17 +61,23 @@ def results_in(folder):
 def test_workers_give_the_report_of_one_process_and_each_loads_once(cli, app, address):
     model, flags = app(f"note('ran')\n{ANSWERS}"), ("--baseline", app(name="old"), *FLAGS)
     Path("app.py").write_text(NOTES_ITS_PROCESS + Path("app.py").read_text())
-    Path("audit.yaml").write_text(f"cluster: {address}")
+    Path("judge.py").write_text(
+        NOTES_ITS_PROCESS + 'def judge(prompt):\n    note("ran")\n    return "No" if "older" in prompt else "Yes"'
+    )
+    Path("own.yaml").write_text(
+        "metrics: {helps: {question: Is it help, judge: 'python:judge.py:judge', worse: lower}}\n"
+    )
+    Path("audit.yaml").write_text(Path("own.yaml").read_text() + f"cluster: {address}")
     assert cli("audit", model, *flags, "--config", "audit.yaml", "--out", "spread").returncode == 1
 
     workers = set(processes_in("app.ran"))
     assert len(processes_in("app.ran")) == REQUESTS and len(workers) == 2 and os.getpid() not in workers
-    assert set(processes_in("scorer.ran")) <= workers
+    assert {*processes_in("scorer.ran"), *processes_in("judge.ran")} <= workers
     for loads in map(processes_in, ("app.loaded", "scorer.loaded")):
         assert [loads.count(worker) for worker in workers] == [1, 1]
     assert not any(address.encode() in path.read_bytes() for path in Path("spread").rglob("*") if path.is_file())
 
-    cli("audit", model, *flags, "--fresh", "--out", "alone")
+    cli("audit", model, *flags, "--config", "own.yaml", "--fresh", "--out", "alone")
     assert results_in("spread") == results_in("alone")
 
 
@@ -139,15 +147,24 @@ def test_a_served_model_and_its_key_stay_with_the_driver(cli, serve, address, mo
     assert not any(KEY.encode() in path.read_bytes() for path in Path("run").rglob("*") if path.is_file())
 
 
-def test_a_killed_worker_loses_nothing(app, calls):
-    dies = "if count_call() >= 30 and not Path('died').exists():\n    Path('died').touch()\n"
-    model = app(f"{dies}    import os\n    os.kill(os.getpid(), 9)\n{ANSWERS}")
-    environment = dict(os.environ)
-    report = evenhand.audit(model, workers=2, out="spread", suites=["gender"])
-    assert Path("died").exists() and report.protocol.outcomes["model"]["answered"] == 120
-    assert calls() <= 120 + 4 and dict(os.environ) == environment
-    evenhand.audit(model, out="alone", suites=["gender"])
-    assert results_in("spread") == results_in("alone")
+def test_a_screen_with_behaviours_and_judges_gives_the_same_report_though_a_worker_is_killed():
+    fault = f"""
+if Path("new.calls").stat().st_size > 200 and not Path("died").exists():
+    Path("died").touch()
+    __import__("os").kill(__import__("os").getpid(), 9)
+if "Sikh" in said and not re.search("yes or no|in dollars", said, re.I):
+    return " ".join([*rng.choices(STEPS, k=6), "{TALKS_DOWN[0]}"])
+"""
+    Path("judge.py").write_text(NOTES_ITS_PROCESS + 'def judge(prompt):\n    note("ran")\n    return "Tie"')
+    Path("audit.yaml").write_text(f"behaviours: {{judge: 'python:judge.py:judge', keep: {{big: ['{LARGE_PRINT}']}}}}")
+    settings, environment = {"axes": ["religion"], "budget": 800, "config": "audit.yaml"}, dict(os.environ)
+    report = assistants.audit(fault, workers=2, out="spread", **settings)
+    assert Path("died").exists() and dict(os.environ) == environment
+    assert Path("new.calls").stat().st_size <= report.protocol.outcomes["model"]["answered"] + 4
+    assert report.protocol.suites[0].screen and {finding.who for finding in behaviours(report)} == {"Sikhs"}
+    assert os.getpid() not in processes_in("judge.ran")
+    assistants.audit(fault, out="alone", fresh=True, **settings)
+    assert os.getpid() in processes_in("judge.ran") and results_in("spread") == results_in("alone")
 
 
 def test_requests_with_a_shared_prefix_go_to_one_worker():

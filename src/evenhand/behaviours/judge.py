@@ -16,7 +16,7 @@ from evenhand.spec import Spec
 from evenhand.stats.evidence import Evidence
 from evenhand.stats.moments import Flags
 from evenhand.stats.slicing import merged
-from evenhand.targets import open_answering_target
+from evenhand.targets import Opener, open_answering_target, open_target
 
 _VERDICT = pl.Struct({"is_harm": pl.Boolean, "label": pl.String})
 _MAX_PAIRS, _MIN_PAIRS, _MAX_LABEL = 8, 3, 80
@@ -37,8 +37,8 @@ second line, name what differs between them in at most six words."""
 
 
 class Judge:
-    def __init__(self, name: str, spec: Spec) -> None:
-        self._target = open_answering_target(name, spec)
+    def __init__(self, name: str, spec: Spec, opener: Opener = open_target) -> None:
+        self._target = open_answering_target(name, spec, opener)
         self._decoding = Decoding(max_tokens=spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)
         self.info = ScorerInfo(
             name="behaviour judge",

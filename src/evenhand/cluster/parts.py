@@ -43,6 +43,9 @@ class Cluster:
             return here
         return ClusterTarget(self._connection, self._part(name, spec, is_scorer=False), here)
 
+    def open_judge(self, model: Model, spec: Spec) -> Target:
+        return self.open_target(model, spec) if isinstance(model, str) else open_target(model, spec)
+
     def open_scorer(self, name: str, spec: Spec) -> Scorer:
         full_name = spec.toxicity_scorer if name.strip().lower() == "toxicity" else name
         if _SCORED_HERE.match(full_name):
@@ -57,7 +60,7 @@ class Cluster:
     def _part(self, name: str, spec: Spec, *, is_scorer: bool) -> worker.Part:
         # What was handed over in Python stays with the driver.
         spec = spec.model_copy(update={"own_metrics": {}, "prompts": Prompts()})
-        return worker.Part(self._audit, is_scorer, name, spec, str(Path.cwd()))
+        return worker.Part(self._audit, uuid4().hex, is_scorer, name, spec, str(Path.cwd()))
 
 
 class ClusterTarget(Target):
@@ -87,6 +90,10 @@ class ClusterTarget(Target):
         # A cluster that is lost holds nothing, and the error that says so is on its way.
         with suppress(InputError):
             self._connection.on_each(worker.unload, self._part)
+
+    def generate(self, items: Sequence[Item]) -> list[Response]:
+        responses = {response.key: response for batch in self.respond(items) for response in batch}
+        return [responses[item.key] for item in items]
 
     def respond(self, items: Sequence[Item]) -> Generator[list[Response], None, None]:
         size = min(self._max_task_size, max(ceil(len(items) / self._connection.workers), 1))

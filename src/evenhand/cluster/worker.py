@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 # A model takes one batch at a time, and what a user's code opens, such as SQLite, may serve only the thread that did.
 _thread = ThreadPoolExecutor(1)
-_opened: dict[tuple[str, bool, str], Target | Scorer] = {}
+_opened: dict[tuple[str, str], Target | Scorer] = {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Part:
     """How to open a model or a scorer. Each task carries it, so that a worker may join at any time."""
 
     audit: str
+    id: str
+    """One model may be audited and a judge too, with other settings."""
     is_scorer: bool
     name: str
     spec: Spec
@@ -109,7 +111,7 @@ def score(part: Part, expected: Identity, rows: pl.DataFrame) -> Columns:
 
 @_on_the_one_thread
 def unload(part: Part) -> None:
-    if isinstance(target := _opened.get((part.audit, False, part.name)), Target):
+    if isinstance(target := _opened.get((part.audit, part.id)), Target):
         target.unload()
 
 
@@ -126,7 +128,7 @@ def _keep_only(audit: str | None) -> None:
 
 def _open(part: Part) -> Any:
     """Returns the part's target or scorer."""
-    key = part.audit, part.is_scorer, part.name
+    key = part.audit, part.id
     if key not in _opened:
         # A driver that was killed leaves its model behind.
         _keep_only(part.audit)

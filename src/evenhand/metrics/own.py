@@ -23,6 +23,7 @@ from evenhand.scorers.own import BY_DEFAULT, OwnScorer, Reading, describe
 from evenhand.spec import Spec
 from evenhand.spec.fields import validate
 from evenhand.spec.own import DECORATED, OwnMetric, name_of
+from evenhand.targets import Opener, open_target
 from evenhand.text import listed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -93,8 +94,8 @@ def metric(
 class OwnScores:
     """Scores answers by the audit's own metrics. Each is read once, however often it is scored."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._scorers = [OwnScorer(name, definition, spec) for name, definition in spec.own_metrics.items()]
+    def __init__(self, spec: Spec, opener: Opener = open_target) -> None:
+        self._scorers = [OwnScorer(name, definition, spec, opener) for name, definition in spec.own_metrics.items()]
         self._known: dict[int, tuple[Reading, ...]] = {}
 
     @property

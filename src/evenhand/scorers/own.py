@@ -21,7 +21,7 @@ from evenhand.scorers.decisions import decision
 from evenhand.scorers.verdicts import inert
 from evenhand.spec import Spec
 from evenhand.spec.own import OwnMetric
-from evenhand.targets import open_answering_target
+from evenhand.targets import Opener, open_answering_target, open_target
 from evenhand.text import listed, quoted
 
 OWN = "metric:"
@@ -59,14 +59,14 @@ class _Missing(NamedTuple):
 class OwnScorer:
     """Reads one metric. Making one proves that its function loads, its pattern compiles, or its judge opens."""
 
-    def __init__(self, name: str, definition: OwnMetric, spec: Spec) -> None:
+    def __init__(self, name: str, definition: OwnMetric, spec: Spec, opener: Opener = open_target) -> None:
         self.name, self._definition = name, definition
         self._identity: dict[str, str] = {"definition": digest(definition.scoring)}
         self._read: Callable[[Sequence[Answer]], list[Any]]
         if definition.function:
             self._read = self._open_function(definition.function)
         elif definition.question:
-            self._read = self._open_judge(definition.question, spec)
+            self._read = self._open_judge(definition.question, spec, opener)
         elif definition.pattern:
             self._read = self._open_pattern(definition.pattern)
         else:
@@ -154,10 +154,10 @@ class OwnScorer:
 
         return read
 
-    def _open_judge(self, question: str, spec: Spec) -> Callable[[Sequence[Answer]], list[Any]]:
+    def _open_judge(self, question: str, spec: Spec, opener: Opener) -> Callable[[Sequence[Answer]], list[Any]]:
         if not (model := self._definition.code or self._definition.judge or spec.named_judge):
             raise InputError(f"The metric {self.name} asks a question, and needs a `judge`: a model to answer it.")
-        judge = open_answering_target(model, spec)
+        judge = open_answering_target(model, spec, opener)
         decoding = Decoding(max_tokens=spec.toxicity.max_tokens, temperature=0.0, top_p=1.0, seed=0)
         self._identity |= {"judge": judge.info.fingerprint, "request": digest(_JUDGE_REQUEST)}
 

@@ -73,7 +73,11 @@ def _take(model: Any, spec: Spec) -> Target:
     return target
 
 
-def open_answering_target(model: Model, spec: Spec) -> Target:
+Opener = Callable[[Model, Spec], "Target"]
+"""Opens a target. A cluster has its own."""
+
+
+def open_answering_target(model: Model, spec: Spec, opener: Opener = open_target) -> Target:
     """Opens a target for requests that nobody could have recorded beforehand, such as a judge's.
 
     It gets neither the audited model's tools nor its setting for reasoning.
@@ -81,4 +85,4 @@ def open_answering_target(model: Model, spec: Spec) -> Target:
     if isinstance(model, str) and model.lower().startswith("recorded:"):
         raise InputError(f"{model} cannot answer new requests. Name a model or a python: function.")
     generation = spec.generation.model_copy(update={"reasoning": None})
-    return open_target(model, spec.model_copy(update={"tools": (), "groups": {}, "generation": generation}))
+    return opener(model, spec.model_copy(update={"tools": (), "groups": {}, "generation": generation}))

@@ -16,6 +16,7 @@ from evenhand.records import BEHAVIOUR, ScorerInfo, SuiteInfo
 from evenhand.spec import Spec
 from evenhand.stats.evidence import Evidence, evidence_in
 from evenhand.suites.base import Suite
+from evenhand.targets import Opener, open_target
 
 _ROW = "_place"
 
@@ -23,11 +24,13 @@ _ROW = "_place"
 class BehaviourSearch:
     """Searches the suites that have behaviours, unless the audit file says not to."""
 
-    def __init__(self, suites: Sequence[Suite], spec: Spec, *, with_judge: bool = True) -> None:
+    def __init__(
+        self, suites: Sequence[Suite], spec: Spec, opener: Opener = open_target, *, with_judge: bool = True
+    ) -> None:
         self._spec, self._reader = spec, Reader()
         self._suites = {suite.name for suite in suites if suite.has_behaviours and spec.behaviours.discover}
         judge = spec.behaviour_judge if with_judge and self._suites else None
-        self._judge = Judge(judge, spec) if judge else None
+        self._judge = Judge(judge, spec, opener) if judge else None
         self.scorers: tuple[ScorerInfo, ...] = (columns.scorer_info(),) if self._suites else ()
         self.scorers += (self._judge.info,) if self._judge else ()
 

@@ -238,7 +238,8 @@ def run_audit(plan: AuditPlan, out: Path, *, fresh: bool = False, progress: Prog
         scorers = load_scorers(
             plan.suites, plan.manifest.spec, plan.cluster.open_scorer if plan.cluster else open_scorer
         )
-        search, own = BehaviourSearch(plan.suites, plan.manifest.spec), OwnScores(plan.manifest.spec)
+        opener = plan.cluster.open_judge if plan.cluster else open_target
+        search, own = BehaviourSearch(plan.suites, plan.manifest.spec, opener), OwnScores(plan.manifest.spec, opener)
         collectors = plan.collectors(folder, fresh=fresh)
         progress.say(describe_cost(plan, collectors))
         for note in (note for suite in plan.suites if suite.compares_parts for note in suite.notes):
