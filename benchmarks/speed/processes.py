@@ -32,7 +32,8 @@ def install_peers():
 
 def run(command, threads, stdin="", **variables):
     """Its exit status, its output, its seconds and its peak memory in bytes."""
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads)} | variables
+    # pip compiles the peers' packages as it installs them. Ours are compiled as they are first imported.
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONDONTWRITEBYTECODE": ""} | variables
     start, pipes = time.perf_counter(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     child = subprocess.Popen(command, env=environment, text=True, **pipes)
     with child.stdin, child.stdout:

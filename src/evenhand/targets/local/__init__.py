@@ -1,6 +1,8 @@
 """Transformers models and PEFT adapters, run on this machine."""
 
+import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.errors import InputError
@@ -24,6 +26,9 @@ def open_local(name: str, spec: Spec) -> "LocalTarget":
 
     # A mistyped name is refused before the seconds that importing torch takes.
     checkpoint = find_checkpoint(name)
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        # Each step's logits are new memory, which is slow to touch in small pages. torch reads this once.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from evenhand.targets.local.target import LocalTarget
 
     return LocalTarget(checkpoint, spec)

@@ -80,8 +80,9 @@ class _Attention:
         totals = shared.sum(1).scatter_add_(0, at.askers, own.sum(1))
 
         outputs = _sums(layer.values, *at.values, own).view(*queries.shape[:2], -1)
-        outputs.baddbmm_(shared.unflatten(0, queries.shape[:2]), layer.trunk_values).div_(totals.view(heads, -1, 1))
-        return outputs.unflatten(1, (rows, -1)).transpose(0, 1).reshape(rows, 1, -1, outputs.shape[2])
+        outputs.baddbmm_(shared.view(*queries.shape[:2], shared.shape[1]), layer.trunk_values)
+        outputs.div_(totals.view(heads, -1, 1))
+        return outputs.view(heads, rows, -1).transpose(0, 1).reshape(rows, 1, -1, outputs.shape[2])
 
 
 def _sums(pool: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
