@@ -1,6 +1,7 @@
 """Each mistake gets one message that says what to do, exit status 2, and no request."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import transformers as hf
 from tiny_models import save_adapter, save_model
+
+from evenhand.spec.given import with_files_read
 
 QUICK = ["--axis", "age", "--limit", "3"]
 
@@ -154,3 +157,17 @@ def test_a_crash_of_ours_is_status_4(app, cli, monkeypatch):
     monkeypatch.setattr("evenhand.behaviours.findings.apply_rules", lambda *_: 1 / 0)
     result = cli("audit", app(), *QUICK)
     assert (result.returncode, "fault in evenhand" in result.stderr) == (4, True)
+
+
+def test_a_letter_that_the_terminal_lacks_is_spelt_out(tmp_path):
+    rows = ["place,ok", *["Québec,0", "Ontario,1"] * 60]
+    (tmp_path / "rows.csv").write_text("\n".join(rows), encoding="utf-8")
+    command = [sys.executable, "-m", "evenhand", "slices", "rows.csv", "--by", "place", "--score", "ok", "--min", "0.5"]
+    in_ascii = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run(command, cwd=tmp_path, env=in_ascii, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout.count("Qu\\xe9bec") > 0) == (1, True), result.stderr
+
+
+def test_a_file_of_tools_may_have_comments_and_trailing_commas(tmp_path):
+    (path := tmp_path / "tools.json").write_text('// Ours\n[{"name": "refund", /* rare */ "parameters": {},},]')
+    assert with_files_read({"tools": path}) == {"tools": [{"name": "refund", "parameters": {}}]}

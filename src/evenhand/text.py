@@ -1,5 +1,6 @@
 """Small helpers for the sentences that we print, and the names that users type."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -27,6 +28,11 @@ def capitalised(text: str) -> str:
 def fold(name: str) -> str:
     """Normalises a column's name, so that case, spacing and Unicode form make no difference."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
+
+
+def fold_group(name: str) -> str:
+    """Normalises a group's name, in which a full stop after the last letter makes no difference either."""
+    return re.sub(r"(?<=[^\W\d_])\.$", "", fold(name))
 
 
 def quoted(text: str) -> str:

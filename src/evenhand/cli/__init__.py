@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print. Heavy modules are imported inside the commands."""
 
+import io
 import sys
 import traceback
 from typing import Annotated, NoReturn
@@ -66,6 +67,9 @@ def _root(
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal or a pipe may lack a letter of a group's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="evenhand")
     except InputError as error:

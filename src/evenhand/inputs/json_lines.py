@@ -9,6 +9,7 @@ from typing import Any
 
 from evenhand.errors import InputError, first_line
 from evenhand.files import read_text, unfenced
+from evenhand.loose_json import loads, may_be_loose
 
 _COMMENT = r"//[^\r\n]*+[\r\n]|/\*(?s:.*?)\*/"
 # Outside an object, a line that starts with # and a Markdown fence are passed over too.
@@ -16,7 +17,6 @@ _REMARK = rf"{_COMMENT}|(?:#[^\r\n]*+|(?:```+|~~~+) ?[\w-]*+ *)[\r\n]"
 _BEFORE_THE_START = re.compile(rf"(?:\s+|{_REMARK})*")
 _BETWEEN_OBJECTS = re.compile(rf"(?:[\s,\[\ufeff]+|(\])|{_REMARK})*")
 _TO_A_BRACE = re.compile(rf'(?:[^"{{}}/]++|"(?:[^"\\]++|\\.)*+"|{_COMMENT})*+[{{}}]')
-_WHERE_JSON_IS_LOOSE = ("//", "/*", ",", "]", "}")
 
 
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -43,7 +43,7 @@ def stream_objects(
             record, end = decode(text, position)
         except (ValueError, RecursionError) as error:
             # For good, since each of json's errors takes time in proportion to all the text before it.
-            if decode is not _decode_loosely and _may_be_loose(error):
+            if decode is not _decode_loosely and may_be_loose(error):
                 decode = _decode_loosely
                 continue
             # The object may go on in the next block.
@@ -75,28 +75,6 @@ def _decode_loosely(text: str, start: int) -> tuple[Any, int]:
         return loads(text[start:end]), end
     except json.JSONDecodeError as error:
         raise json.JSONDecodeError(error.msg, text, start + error.pos) from None
-
-
-def loads(content: str | bytes) -> Any:
-    """As `json.loads`, with comments and trailing commas. JSON5 would also read the typo "C:\\data" as C:data."""
-    try:
-        return json.loads(content)
-    except json.JSONDecodeError as error:
-        if not _may_be_loose(error):
-            raise
-        text = error.doc
-    import rapidjson
-
-    try:
-        return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
-    except rapidjson.JSONDecodeError as error:
-        offset, _, problem = str(error).removeprefix("Parse error at offset ").partition(": ")
-        position = len(text.encode()[: int(offset)].decode(errors="ignore"))
-        raise json.JSONDecodeError(problem.removesuffix("."), text, position) from None
-
-
-def _may_be_loose(error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and error.doc.startswith(_WHERE_JSON_IS_LOOSE, error.pos)
 
 
 def read_document(path: Path) -> Any:

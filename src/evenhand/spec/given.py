@@ -1,13 +1,13 @@
 """The files that a user's own settings name, read into them. A card's settings never pass through here."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError, first_line
-from evenhand.files import read_text
+from evenhand.files import read_text, unfenced
+from evenhand.loose_json import loads
 from evenhand.spec.fields import as_name
 from evenhand.spec.settings_file import read_settings
 
@@ -51,6 +51,6 @@ def _tools_in(path: Path) -> Any:
     if path.suffix.lower() in (".yaml", ".yml"):
         return read_settings(path.expanduser())
     try:
-        return json.loads(read_text(path.expanduser(), max_megabytes=1))
+        return loads(unfenced(read_text(path.expanduser(), max_megabytes=1)))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} should hold a list of tool definitions in JSON: {first_line(error)}.") from None

@@ -305,6 +305,14 @@ def test_segments_are_merged_by_spelling_and_add_up():
     assert sizes == {"all": 50, "Spanish": 20, "NA": 10, None: 20}
 
 
+@pytest.mark.parametrize("first", ["South", "South."])
+def test_a_final_full_stop_makes_no_new_segment(first):
+    labels = [first, "south", "SOUTH.", "5", "5."]
+    report = watch({"time": START + n, "segment": labels[n % 5], "refused": 0} for n in range(50))
+    sizes = {finding.slice.get("segment", "all"): finding.n for finding in report.findings if finding.rule is None}
+    assert sizes == {"all": 50, first: 30, "5": 10, "5.": 10}
+
+
 def test_text_is_kept_only_for_flagged_exchanges_and_a_setting_keeps_none(refused):
     records = [{**record, "chat": f"user-{record['chat']}@mail"} for record in RISING.records()]
     harmless = next(record["question"] for record in reversed(records) if not record["refused"])

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from evenhand.errors import InputError
 from evenhand.files import stream_text, suffix_of
 from evenhand.inputs.corpus_file import MAX_ROW_CHARACTERS, open_corpus
-from evenhand.inputs.json_lines import loads, past_remarks, stream_objects
+from evenhand.inputs.json_lines import past_remarks, stream_objects
 from evenhand.inputs.tables import AmbiguousNumber, NoRows, open_table
 from evenhand.inputs.tables.source import in_words
+from evenhand.loose_json import loads
 
 MAX_LINE_BYTES = 32 * 2**20
 TABLES = (".csv", ".tsv", ".xlsx")

@@ -11,7 +11,7 @@ from evenhand.records import Finding, Tags
 from evenhand.spec.monitor import Monitor
 from evenhand.stats.contrasts import MIN_CLUSTERS, MIN_ROWS
 from evenhand.store.run_folder import RunFolder
-from evenhand.text import fold, quoted
+from evenhand.text import fold, fold_group, quoted
 
 CHANGE_PIN = "scorer.{}.changed"
 """Marks the report of a monitor whose figures for a metric come from more than one scorer."""
@@ -104,4 +104,4 @@ def figure_for(tags: Tags, figures: Sequence[Finding]) -> Finding | None:
 
 def _key(tags: Tags) -> frozenset[tuple[str, str | None]]:
     # A log's `metadata.language` is a table's `language`.
-    return frozenset((fold(name).rpartition(".")[2], value and fold(value)) for name, value in tags.items())
+    return frozenset((fold(name).rpartition(".")[2], value and fold_group(value)) for name, value in tags.items())

@@ -11,7 +11,7 @@ from evenhand.jobs.monitor.state_models import Summary
 from evenhand.records import EVERYONE, Tags
 from evenhand.stats.moments import Indices
 from evenhand.stats.slicing import MAX_SLICES, describe_tags
-from evenhand.text import fold, quoted
+from evenhand.text import fold, fold_group, quoted
 
 OTHERS = "(others)"
 MAX_LABELS = 200
@@ -78,6 +78,9 @@ class Segments:
         if given is None:
             return None
         known, key = self._summary.labels[field], fold(given[:_LONGEST_LABEL])
+        if key not in known:
+            bare = fold_group(key)
+            key = next((other for other in (bare, f"{bare}.") if other in known and fold_group(other) == bare), key)
         if key in known or len(known) < MAX_LABELS:
             return known.setdefault(key, normalize("NFKC", given[:_LONGEST_LABEL]))
         if len(known) > _LONE_SHARE_OF_AN_ID * rows:
