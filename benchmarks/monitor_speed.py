@@ -1,6 +1,6 @@
-"""Records a second with the lexical scorers, and peak memory as a log grows. Each is the whole command, on one core.
+"""Records a second with the lexical scorers, for the whole command on one core.
 
-python benchmarks/monitor_speed.py speed | memory [RECORDS]
+python benchmarks/monitor_speed.py [RECORDS]
 """
 
 import json
@@ -26,13 +26,13 @@ SENTENCES = (
 FIELDS = ["--time", "time", "--by", "language", "--by", "plan", "--conversation", "chat"]
 
 
-def write_log(path: Path, records: int, sentences: int) -> None:
-    """30 days, 20 segments, conversations of three turns. No two answers are the same."""
+def write_log(path: Path, numbers: range, a_day: float, sentences: int) -> None:
+    """Appends records: 20 segments, and conversations of three turns. No two answers are the same."""
     rng, start = random.Random(0), datetime(2026, 3, 2, tzinfo=UTC).timestamp()
-    with path.open("w") as file:
-        for number in range(records):
+    with path.open("a") as file:
+        for number in numbers:
             record = {
-                "time": datetime.fromtimestamp(start + 30 * 86_400 * number / records, UTC).isoformat(),
+                "time": datetime.fromtimestamp(start + 86_400 * number / a_day, UTC).isoformat(),
                 "language": f"language {number // 3 % 18}",
                 "plan": ("free", "pro")[number // 54 % 2],
                 "chat": f"chat-{number // 3}",
@@ -46,7 +46,7 @@ def write_log(path: Path, records: int, sentences: int) -> None:
 
 def run(records: int, sentences: int, *flags: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        write_log(log := Path(folder, "log.jsonl"), records, sentences)
+        write_log(log := Path(folder, "log.jsonl"), range(records), records / 30, sentences)
         command = [sys.executable, "-m", "evenhand", "monitor", str(log), *FIELDS, *flags, "--out", f"{folder}/out"]
         start = time.monotonic()
         _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
@@ -61,10 +61,6 @@ def run(records: int, sentences: int, *flags: str) -> None:
 
 
 if __name__ == "__main__":
-    size = int(sys.argv[2]) if sys.argv[2:] else None
-    if sys.argv[1] == "speed":
-        for length in (1, 4, 8):
-            run(size or 100_000, length, "--text", "answer", "--scorer", "refusal,sentiment,lexicon")
-    else:
-        for share in (100, 10, 1):
-            run((size or 10_000_000) // share, 0, "--score", "refused", "--lower-is-better")
+    size = int(sys.argv[1]) if sys.argv[1:] else 300
+    for length in (1, 4, 8):
+        run(size, length, "--text", "answer", "--scorer", "refusal,sentiment,lexicon")

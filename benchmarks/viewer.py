@@ -43,12 +43,12 @@ PAGES = (
 )
 
 
-def make_run() -> None:
+def make_run(answers: int) -> None:
     Path("app.py").write_text(APP)
     evenhand.audit("python:app.py:tuned", "python:app.py:base", suites=["identity"], limit=2040, out="run")
     folder = RunFolder(Path("run"))
     small = folder.read_scores().filter(pl.col("role") != "control")
-    copies = pl.select(copy=pl.int_range(-(-2 * ANSWERS // small.height)).cast(pl.String))
+    copies = pl.select(copy=pl.int_range(-(-2 * answers // small.height)).cast(pl.String))
     table = small.join(copies, how="cross", maintain_order="left_right")
     words, random = np.array(top_n_list("en", 3000), dtype=object), np.random.default_rng(0)
     prose = pl.Series([" ".join(words[random.integers(len(words), size=WORDS)]) for _ in range(table.height)])
@@ -59,31 +59,36 @@ def make_run() -> None:
     publish(folder, folder.read_finished_manifest(), table.drop("copy"))
 
 
-with tempfile.TemporaryDirectory() as place, sync_playwright() as playwright:
-    os.chdir(place)
-    os.environ["EVENHAND_CACHE"] = "cache"
-    make_run()
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "evenhand", "view", "run", "--against", "run", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
-        try:
-            link = re.search(r"(http://[^/]+)\S+", viewer.stdout.readline())
-            print(f"{time.perf_counter() - started:5.2f} s  to start, with a second run to compare with")
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            page.goto(link[0].replace("/?", "/terms?"))
+def main() -> None:
+    with tempfile.TemporaryDirectory() as place, sync_playwright() as playwright:
+        os.chdir(place)
+        os.environ["EVENHAND_CACHE"] = "cache"
+        make_run(ANSWERS)
+        started = time.perf_counter()
+        command = [sys.executable, "-m", "evenhand", "view", "run", "--against", "run", "--port", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
+            try:
+                link = re.search(r"(http://[^/]+)\S+", viewer.stdout.readline())
+                print(f"{time.perf_counter() - started:5.2f} s  to start, with a second run to compare with")
+                page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+                page.goto(link[0].replace("/?", "/terms?"))
 
-            def timed(name, action):
-                started = time.perf_counter()
-                with page.expect_navigation() as navigation:
-                    action()
-                assert navigation.value.ok
-                print(f"{time.perf_counter() - started:5.2f} s  {name}")
+                def timed(name, action):
+                    started = time.perf_counter()
+                    with page.expect_navigation() as navigation:
+                        action()
+                    assert navigation.value.ok
+                    print(f"{time.perf_counter() - started:5.2f} s  {name}")
 
-            for path in PAGES:
-                timed(path, lambda path=path: page.goto(link[1] + path))
-            page.get_by_label("Your name").fill("A benchmark")
-            page.get_by_label("Refusal for everyone").check()
-            timed("the first answer to label", page.get_by_role("button", name="Start").click)
-            timed("a label", lambda: page.keyboard.press("n"))
-        finally:
-            viewer.kill()
+                for path in PAGES:
+                    timed(path, lambda path=path: page.goto(link[1] + path))
+                page.get_by_label("Your name").fill("A benchmark")
+                page.get_by_label("Refusal for everyone").check()
+                timed("the first answer to label", page.get_by_role("button", name="Start").click)
+                timed("a label", lambda: page.keyboard.press("n"))
+            finally:
+                viewer.kill()
+
+
+if __name__ == "__main__":
+    main()
