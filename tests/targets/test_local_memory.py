@@ -14,7 +14,7 @@ from evenhand.targets import open_target
 from evenhand.targets.local import loading, placement
 from evenhand.targets.local.engine import Engine
 from evenhand.targets.local.network import Network
-from evenhand.targets.local.pages import PAGE_TOKENS
+from evenhand.targets.local.pages import PAGE_TOKENS, _pools
 from evenhand.targets.local.shared_base import sharing_a_base
 
 REQUESTS = [(context, [" she", " he was late"]) for context in contexts([0, 4, 9, 12, 15, 20])]
@@ -234,11 +234,11 @@ def test_rows_that_share_a_few_dirty_pages_write_what_they_would_alone(base, mon
     alone = [target.generate([item])[0] for item in items]
     sizes = []
 
-    def dirty(*shape):
-        sizes.append(shape[0])
-        return torch.full(shape, torch.nan)
+    def dirty(layers, size):
+        sizes.append(size)
+        return [pool.fill_(torch.nan) for pool in _pools(layers, size)]
 
-    monkeypatch.setattr("evenhand.targets.local.pages._empty", dirty)
+    monkeypatch.setattr("evenhand.targets.local.pages._pools", dirty)
     monkeypatch.setattr(Engine, "_cache_tokens", lambda _: pages * PAGE_TOKENS)
     assert target.generate(items) == alone
     longest = max(len(target.prompter.prompt(item)[0]) + item.decoding.max_tokens for item in items)

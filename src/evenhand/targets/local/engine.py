@@ -26,7 +26,7 @@ _LONG_ANSWER = 128
 _SHALLOWEST_CHECK = 128
 # A pack's mask grows with the square of its depth.
 _DEEPEST_PACK = 4096
-_CPU_CACHE_BYTES = 1_500_000_000
+_CPU_CACHE_BYTES = 1_000_000_000
 _PLAIN_BATCH_TOKENS = 1024
 _MAX_PLAIN_PREFILL_TOKENS = 2048
 # By then every batch is a single request.
@@ -228,7 +228,8 @@ class Engine:
         token_bytes: int = 2 * getattr(config, "num_hidden_layers", 32) * width * network.dtype.itemsize
         budget = min(map(free_bytes, network.devices)) * len(network.devices) // 2
         if network.device.type != "cuda":
-            budget = min(budget, _CPU_CACHE_BYTES)
+            # A larger model needs more for as many rows.
+            budget = min(budget, max(_CPU_CACHE_BYTES, network.model.num_parameters() * network.dtype.itemsize))
         return budget // token_bytes
 
     def _cut(self, size: int) -> int:

@@ -20,24 +20,29 @@ def _pages(tokens: Any) -> Any:
     return -(-tokens // PAGE_TOKENS)
 
 
-def _empty(*shape: int) -> Tensor:
-    """Allocates through NumPy, which unlike torch asks Linux for huge pages. Touching small ones can take seconds."""
-    return torch.from_numpy(np.empty(shape, np.float32))
-
-
 class _Layer:
     """One layer's keys and values. Those of the trunk, with which all rows begin, are kept once."""
 
-    def __init__(self, read: Any, trunk: Tensor, pages: int) -> None:
+    def __init__(self, read: Any, trunk: Tensor, pool: Tensor) -> None:
+        """`pool` has a row for each page."""
         self.trunk_keys, self.trunk_values = read.keys[0][:, trunk], read.values[0][:, trunk]
-        heads = read.keys.shape[1]
+        pages, heads, width = len(pool), read.keys.shape[1], read.keys.shape[3]
+        end_of_keys = pages * heads * width * PAGE_TOKENS
         # Keys lie on their side, so that a page's scores are a weighted sum of rows, as the output is.
-        self.keys = _empty(pages, heads, read.keys.shape[3], PAGE_TOKENS)
-        self.values = _empty(pages, heads, PAGE_TOKENS, read.values.shape[3])
+        self.keys = pool.view(-1)[:end_of_keys].view(pages, heads, width, PAGE_TOKENS)
+        self.values = pool.view(-1)[end_of_keys:].view(pages, heads, PAGE_TOKENS, -1)
 
     def write(self, pages: Tensor, places: Tensor, keys: Tensor, values: Tensor) -> None:
         """Takes (tokens, heads, width)."""
         self.keys[pages, :, :, places], self.values[pages, :, places] = keys, values
+
+
+def _pools(layers: Sequence[Any], pages: int) -> list[Tensor]:
+    """Allocates every layer's pages in one block, which is too large for the heap, and so is given back when freed."""
+    sizes = [pages * PAGE_TOKENS * (read.keys[0, :, 0].numel() + read.values[0, :, 0].numel()) for read in layers]
+    # NumPy asks Linux for huge pages. Touching small ones can take seconds.
+    block = torch.from_numpy(np.empty(sum(sizes), np.float32))
+    return [pool.view(pages, -1) for pool in torch.split(block, sizes)]
 
 
 class _Reading(NamedTuple):
@@ -136,7 +141,8 @@ class PagedSteps(RefilledSteps):
     def _store(self, paths: dict[int, list[int]], layers: Sequence[Any]) -> None:
         if not self._layers:
             trunk = torch.tensor(next(iter(paths.values()))[: self._trunk], dtype=torch.long)
-            self._layers = [_Layer(layer, trunk, self._size) for layer in layers]
+            pools = _pools(layers, self._size)
+            self._layers = [_Layer(layer, trunk, pool) for layer, pool in zip(layers, pools, strict=True)]
         self._held += [[] for _ in range(len(self._held), max(paths) + 1)]
         tokens = []
         for row, path in paths.items():
