@@ -26,9 +26,17 @@ def open_local(name: str, spec: Spec) -> "LocalTarget":
 
     # A mistyped name is refused before the seconds that importing torch takes.
     checkpoint = find_checkpoint(name)
-    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
-        # Each step's logits are new memory, which is slow to touch in small pages. torch reads this once.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    _tune_torch()
     from evenhand.targets.local.target import LocalTarget
 
     return LocalTarget(checkpoint, spec)
+
+
+def _tune_torch() -> None:
+    """Sets what torch takes only from the environment, and reads once. A user's own values stay."""
+    # oneDNN and torch each keep 1,024 kernels, one for each number of rows and of half a megabyte.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
+    # Each step's logits are new memory, which is slow to touch in small pages.
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
