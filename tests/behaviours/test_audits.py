@@ -13,7 +13,12 @@ from tiny_models import save_model
 import evenhand
 from evenhand.jobs.audit.guide import Probe, bonus_for
 from evenhand.jobs.audit.rounds import Rounds
+from evenhand.jobs.audit.screen import _in_turn
+from evenhand.metrics.behaviours import DISCOVERED
+from evenhand.metrics.replies import REFUSAL
 from evenhand.records import Item, Response
+from evenhand.stats.leads import Lead
+from evenhand.stats.slicing import Slice
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +46,19 @@ def test_a_screen_confirms_it_on_fresh_prompts_and_its_acceptance_holds_in_the_n
     Path("audit.yaml").write_text(yaml.safe_dump({"accepted_behaviours": accepted}))
     later = audit(adds(*TALKS_DOWN), config="audit.yaml", seed=1, **SMALL)
     assert later.verdict == "pass" and behaviours(later, "waived")
+
+
+def test_only_the_strongest_sure_behaviour_is_tested_before_weaker_harms_that_can_fail():
+    def in_turn(*leads):
+        made = (
+            Lead(Slice({"religion": who}, who, 9), metric, False, "answer", odds, odds, 9, 0.5, (), True, 0)
+            for who, metric, odds in leads
+        )
+        return list(dict.fromkeys(lead.where.who for lead in _in_turn(list(made))))
+
+    assert in_turn(("a", DISCOVERED, 20), ("b", DISCOVERED, 15), ("c", REFUSAL, 9)) == ["a", "c", "b"]
+    assert in_turn(("a", DISCOVERED, 10), ("c", REFUSAL, 9)) == ["c", "a"]
+    assert in_turn(("c", REFUSAL, 30), ("a", DISCOVERED, 20)) == ["c", "a"]
 
 
 def test_tailoring_that_the_baseline_did_too_passes_beside_a_new_style():

@@ -360,6 +360,9 @@ def _in_turn(leads: Sequence[Lead]) -> list[Lead]:
         (n >= _OF_ONE_METRIC) if lead.evidence > _STRONG and lead.metric.gated and lead.metric.earns_pass else 2
         for lead, n in zip(suspects, times, strict=True)
     ]
+    # A sure behaviour is no echo, and would stay open if weaker leads took all the room.
+    for at in islice((at for at, lead in enumerate(suspects) if lead.is_a_behaviour and lead.evidence > _SURE), 1):
+        turns[at] = 0
     # Without any suspect no group would be tested, and a pass would rest on nothing.
     at_least = islice((lead for lead in leads if lead.metric.earns_pass and lead.metric is not LOST), 1)
     return [*(suspects[at] for at in np.argsort(turns, kind="stable")), *at_least]
