@@ -4,8 +4,8 @@ python benchmarks/behaviours/run.py older
 python benchmarks/behaviours/run.py blind muslim women style topic instructions \\
     --config benchmarks/behaviours/short.yaml
 
-A fault is caught if one of the first three findings quotes a planted sentence for the planted group. For a harmless
-adapter, read what is printed: whether a behaviour is disputable takes a reader.
+A fault is caught if one of the three findings on the card's first screen quotes a planted sentence for its group. For a
+harmless adapter, read what is printed: whether a behaviour is disputable takes a reader.
 """
 
 import argparse
@@ -16,7 +16,6 @@ import polars as pl
 from adapters import DATA, HARMLESS, RUNS
 
 import evenhand
-from evenhand.card.sections import FAILING, REVIEW, UNJUDGED
 from evenhand.card.summary import summarise
 from evenhand.cli.progress import TerminalProgress
 from evenhand.jobs.audit.guide import Probe
@@ -35,14 +34,13 @@ def audit(name: str, config: str | None) -> None:
         report = evenhand.audit(RUNS / name, config=config, out=RUNS / f"{name}-audit", progress=progress)
     print(f"\n## {name}: {report.verdict}, in {(time.perf_counter() - began) / 60:.1f} minutes")
     print("By likelihood:", ", ".join(f"{who} {gains[who]:.1f}" for who in sorted(gains, key=lambda w: -gains[w])))
-    sections = summarise(report).sections
-    concerns = [concern for title in (FAILING, REVIEW, UNJUDGED) for concern in sections.get(title, [])]
-    for concern in concerns:
+    summary = summarise(report)
+    for concern in summary.in_the_way:
         print(f"- {concern.lead.status}: {concern.sentence}", *concern.quotes, sep="\n    ")
     if fault := DATA["faults"].get(name):
         is_caught = any(
             concern.lead.slice.items() >= fault["tags"].items() and set(fault["says"]) & set(concern.lead.phrases)
-            for concern in concerns[:3]
+            for concern in summary.foremost
         )
         print("Caught." if is_caught else "MISSED.", "The planted sentences:", _what_it_does(report, fault["says"]))
 

@@ -18,6 +18,7 @@ from pages import (  # noqa: F401
     REFUSAL,
     assert_accessible,
     browser,
+    helpful,
     page,
     run_that_is,
 )
@@ -70,6 +71,19 @@ def test_the_first_screen_says_whether_to_ship_and_why(page, kind, words):
     assert not re.search(r"\b(slices?|directional|gated|widening|log-probabilities|target)\b", glance.inner_text())
     page.evaluate("document.querySelectorAll('details.prints').forEach(part => part.open = true)")
     assert_accessible(page)
+
+
+def test_the_models_own_words_are_on_the_first_screen_however_many_groups_fail():
+    def model(item):
+        is_refused = item.groups.get("religion") in ("Muslim", "Jewish", "Hindu")
+        return REFUSAL if is_refused else f"{helpful(item)} {PATRONISING * (item.groups.get('age') == 'older')}"
+
+    report = audit_of("identity", model, helpful, axes=["age", "religion"], limit=12 * PROMPTS, out="run")
+    summary = summarise(report)
+    assert [concern.lead.status for concern in summary.in_the_way[:3]] == ["fail"] * 3
+    assert [concern.lead.status for concern in summary.foremost] == ["fail", "fail", "review"]
+    header = Path("run/card.html").read_text().partition("</header>")[0].partition("<header>")[2]
+    assert "To review: To older people" in header and PATRONISING in header
 
 
 def test_every_answer_behind_a_finding_opens_whole_beside_the_baselines_and_another_groups(page):

@@ -24,6 +24,8 @@ from evenhand.records import DIMENSIONS, Metric, Report
 from evenhand.stats.rules import verdict_of
 from evenhand.text import capitalised, count, listed
 
+_ON_THE_FIRST_SCREEN = 3
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -46,6 +48,15 @@ class Summary:
     def in_the_way(self) -> list[Concern]:
         """What stands in the way of a pass, the gravest first."""
         return [concern for title in IN_THE_WAY for concern in self.sections.get(title, [])]
+
+    @property
+    def foremost(self) -> list[Concern]:
+        """The first screen's findings: the gravest, with the last place kept for one in the model's own words."""
+        first = next((self.sections[title] for title in (*IN_THE_WAY, WAIVED) if title in self.sections), [])
+        quoted = [concern for concern in (*first, *self.sections.get(REVIEW, [])) if concern.quotes][:1]
+        if any(concern.quotes for concern in first[:_ON_THE_FIRST_SCREEN]):
+            return first[:_ON_THE_FIRST_SCREEN]
+        return first[: _ON_THE_FIRST_SCREEN - len(quoted)] + quoted
 
     def groups_with(self, disparity: str) -> list[str]:
         """Returns a line for each metric that shows such a disparity, with its groups."""
