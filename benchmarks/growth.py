@@ -130,7 +130,7 @@ def history(days):
 
 
 def keys(rows):
-    """rows of JSON Lines for `score`, each with a key of its own"""
+    """rows of JSON Lines for `score`, each with a key of its own. Past 20 million empty cells, it refuses"""
     from evenhand.cli import main
 
     Path("sparse.jsonl").write_text("".join(json.dumps({"g": "a b", f"k{row}": 1}) + "\n" for row in range(rows)))
@@ -139,7 +139,7 @@ def keys(rows):
         try:
             main()
         except SystemExit as end:
-            assert not end.code
+            assert (end.code or 0) == (2 if rows * rows > 20_000_000 else 0)
 
 
 def without_the_encoder():
