@@ -46,7 +46,7 @@ def save_adapter(model, folder, merged):
 
     torch.manual_seed(0)
     config = peft.LoraConfig(task_type="CAUSAL_LM", r=16, lora_alpha=16, target_modules="all-linear")
-    adapted = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(model), config)
+    adapted = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32), config)
     for name, weight in adapted.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=0.01)
