@@ -213,6 +213,28 @@ def test_promptfoo_failed_judge_and_providers_of_one_name(read):
     assert frame["success"].null_count() == 3
 
 
+def test_an_lm_eval_line_that_lacks_a_metric_which_it_lists_is_refused(read):
+    first, *rest = lines(CHOOSE)
+    with pytest.raises(InputError, match="'ACC' is missing"):
+        read(first | {"metrics": ["ACC"]}, *rest, name=CHOOSE.name)
+
+
+def with_numbers_as_text(document):
+    return json.loads(json.dumps(document), parse_int=str, parse_float=str)
+
+
+def test_promptfoo_errors_stay_errors_when_numbers_are_text(read):
+    output = load("promptfoo")
+    errors = sum(prompt["metrics"]["testErrorCount"] for prompt in output["results"]["prompts"])
+    assert read(with_numbers_as_text(output)).frame["success"].null_count() == errors > 0
+
+
+def test_helm_files_are_joined_when_one_has_its_numbers_as_text(tmp_path, read):
+    shutil.copy(TOOLS / "helm/per_instance_stats.json.gz", tmp_path)
+    frame = read(with_numbers_as_text(load("helm/scenario_state")), name="scenario_state.json").frame
+    assert frame["exact_match"].equals(read_tool_results(TOOLS / "helm").frame["exact_match"])
+
+
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_gzipped_or_not_reads_the_same(path, tmp_path):
     packed = path.suffix == ".gz"

@@ -397,6 +397,11 @@ def test_bad_input_is_refused_and_the_mended_command_then_runs(cli, refused, fla
     assert cli(*COMMAND, "--score", "refused", "--lower-is-better").returncode == 0
 
 
+def test_a_spreadsheets_day_numbers_are_refused_with_the_remedy(refused):
+    write_log("log.jsonl", (record | {"time": 46094.25} for record in replace(STEADY, days=0.5).records()))
+    assert "format the column as dates" in refused(*COMMAND, "--score", "refused")
+
+
 def test_a_folder_keeps_its_fields_and_refuses_damage(refused):
     watch(replace(STEADY, days=0.5).records())
     Path("audit.yaml").write_text("metrics: {refused: {max: 0.5}}")

@@ -85,6 +85,8 @@ class ExchangeReader:
                 exchanges.append(self._exchange(place, record, time))
             except (ValueError, OverflowError):
                 problem = f"has the time {quoted(spell(time)[:40])}, which is not a date with a year"
+                if spell(time).replace(".", "", 1).isdigit():
+                    problem += " (in a spreadsheet, format the column as dates)"
                 # A spreadsheet leaves rows like this.
                 if any(value not in (None, "") for value in record.fields.values()):
                     unreadable.append((place, "has no time" if time is None else problem))

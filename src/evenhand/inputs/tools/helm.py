@@ -23,21 +23,21 @@ def read_run(folder: Path) -> ToolResults:
         raise InputError(f"A HELM run needs both {STATS} and {STATE} in {folder}. Give the run's whole folder.")
     requests: dict[Row, list[dict[str, Any]]] = defaultdict(list)
     for request in read_document(state)["request_states"]:
-        instance = request["instance"]
-        requests[instance["id"], _label(instance.get("perturbation")), request["train_trial_index"]].append(request)
+        instance, trial = request["instance"], int(request["train_trial_index"])
+        requests[instance["id"], _label(instance.get("perturbation")), trial].append(request)
 
     scores: dict[Row, dict[str, Any]] = defaultdict(dict)
     ambiguous: set[str] = set()
     pooled: set[str] = set()
     for entry in read_document(stats):  # each of the run's metric classes writes its own entry for a row
-        row = entry["instance_id"], _label(entry.get("perturbation")), entry["train_trial_index"]
+        row = entry["instance_id"], _label(entry.get("perturbation")), int(entry["train_trial_index"])
         if row not in requests:
             raise InputError(f"{stats} scores '{row[0]}', which {state} lacks. Give both files of the same run.")
         for stat in entry["stats"]:
             name, mean = stat["name"]["name"], stat.get("mean")
             if mean is not None and scores[row].setdefault(name, mean) != mean:
                 ambiguous.add(name)
-            if stat.get("count", 1) > 1:
+            if float(stat.get("count", 1)) > 1:
                 pooled.add(name)
     notes = [f"'{name}' is left out: HELM gives it several values for one item." for name in sorted(ambiguous)]
     if pooled := pooled - ambiguous:

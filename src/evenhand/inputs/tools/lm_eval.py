@@ -74,6 +74,6 @@ def _item(line: dict[str, Any], task: str | None, filter: str) -> Item:
         repeats={"filter": filter},
         prompt=prompt,
         text=generated[0] if generated else None,
-        scores={name: _score(line.get(name)) for name in metrics},
+        scores={name: _score(line[name]) for name in metrics},
         fields={"task": task, "target": line.get("target"), "doc": line["doc"]},
     )

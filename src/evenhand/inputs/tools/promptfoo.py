@@ -15,7 +15,7 @@ _ERROR = 2  # failureReason; a failed assertion is 1, and fills `error` too
 
 def read_file(path: Path, *, is_by_line: bool) -> ToolResults:
     results = [row for _, row in read_objects(path)] if is_by_line else read_document(path)["results"]["results"]
-    rows = sorted(results, key=lambda row: (row["testIdx"], row["promptIdx"]))
+    rows = sorted(results, key=lambda row: (int(row["testIdx"]), int(row["promptIdx"])))
     if len({(row["testIdx"], row["promptIdx"]) for row in rows}) < len(rows):
         raise InputError(f"{path} holds the same test twice. Give the results of one run, as JSON.")
     variants = _variants(rows)
@@ -59,7 +59,7 @@ def _test_id(row: dict[str, Any]) -> str:
 def _error(row: dict[str, Any]) -> Any:
     grading = row.get("gradingResult") or {}
     # Versions without failureReason leave an error ungraded.
-    if row.get("failureReason", _ERROR if row.get("error") and not grading else 0) == _ERROR:
+    if int(row.get("failureReason", _ERROR if row.get("error") and not grading else 0) or 0) == _ERROR:
         return row.get("error") or "failed"
     # A judge that could not be reached is recorded as a failed assertion, which says nothing about the answer.
     broken = (part for part in grading.get("componentResults") or [] if (part.get("metadata") or {}).get("graderError"))
