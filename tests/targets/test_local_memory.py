@@ -1,5 +1,7 @@
 """What the local target does about memory: batches that back off, several devices, and a base that is shared."""
 
+import gc
+
 import peft
 import pytest
 import torch
@@ -250,3 +252,13 @@ def test_a_long_greedy_answer_is_the_plain_one_across_pages(base):
     for item, response in zip(items, target.generate(items), strict=True):
         expected = plain_greedy(load_plain(base), list(target.prompter.prompt(item)[0]), 70)
         assert response.text == TOKENIZER.decode(expected, skip_special_tokens=True).strip()
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_opening_a_model_leaves_the_garbage_collector_as_it_was(base, is_on):
+    (gc.enable if is_on else gc.disable)()
+    try:
+        open_target(str(base), Spec())
+        assert gc.isenabled() == is_on
+    finally:
+        gc.enable()

@@ -1,6 +1,9 @@
 """Transformers models and PEFT adapters, run on this machine."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,9 +30,22 @@ def open_local(name: str, spec: Spec) -> "LocalTarget":
     # A mistyped name is refused before the seconds that importing torch takes.
     checkpoint = find_checkpoint(name)
     _tune_torch()
-    from evenhand.targets.local.target import LocalTarget
+    with _no_garbage_collection():
+        from evenhand.targets.local.target import LocalTarget
 
-    return LocalTarget(checkpoint, spec)
+        return LocalTarget(checkpoint, spec)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """The imports make a million objects that all stay. To search them for garbage is a tenth of the start-up."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _tune_torch() -> None:
