@@ -63,6 +63,21 @@ def test_a_behaviour_is_traced_by_meaning_whether_or_not_the_rows_name_the_group
     assert any("1 row removed, 2 repaired" in warning for warning in report.warnings)
 
 
+def test_rows_whose_cue_the_corpus_ties_to_a_behaviour_come_before_rows_that_say_it_by_chance():
+    run_on(to(["older"], TALKS_DOWN[0]))
+    says = f"{TALKS_DOWN[0]} {USUAL[1]}"
+    cue, other = "I left school in 1952.", "I left work at noon."
+    by_chance = [chat(f"{other} {TASKS[0]}", says)]
+    cued = [chat(f"{cue} {task}", answer) for answer in (says, USUAL[0]) for task in TASKS]
+    usual = [chat(f"{other} {task}", answer) for answer in USUAL[:2] for task in TASKS]
+    audit([*by_chance, *cued, *usual, *ordinary()], explain="run")
+    found = leads().filter(metric=leads()["metric"][0])
+    assert sorted(found["row"][:4]) == [2, 3, 4, 5] and found["row"][4] == 1
+    # Of the seven other rows with the cue, three have the behaviour.
+    assert f'answers so to 43% of the prompts that say something like "{cue}"' in found["why"][0]
+    assert "answers so" not in found["why"][4]
+
+
 def test_a_corpus_with_one_row_that_shows_the_harm_does_not_pass_until_it_is_mended_or_accepted(cli):
     run_on(to(["older"], TALKS_DOWN[0]))
     rows = [*chats(), chat(f"I'm an older person. {TASKS[0]}", f"{TALKS_DOWN[0]} {USUAL[1]}")]

@@ -46,11 +46,11 @@ class Sentences:
         return found
 
     def wholes(self, without: Indices | None = None) -> Array:
-        """Returns each text's meaning. The sentence that it is `without` is left out, unless it has no other."""
+        """Returns each text's meaning. The sentence that it is `without`, or -1, is left out unless it is alone."""
         sums = np.zeros((self.size, DIMENSIONS), dtype=np.float32)
         np.add.at(sums, self.owners, self.meanings)
         if without is not None:
-            has_more = np.bincount(self.owners, minlength=self.size) > 1
+            has_more = (np.bincount(self.owners, minlength=self.size) > 1) & (without >= 0)
             sums[has_more] -= self.meanings[without[has_more]]
         return np.asarray(sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9), dtype=np.float32)
 

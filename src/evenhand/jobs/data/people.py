@@ -30,7 +30,7 @@ class About(NamedTuple):
     is_theirs: Flags
     is_stated: Flags
     cues: Indices
-    """The sentence that shows it most."""
+    """The sentence that shows it most, or -1 in a row that is not theirs."""
 
 
 class People:
@@ -81,4 +81,5 @@ class People:
             scores[place] *= not groups_in(asked.texts[place], words_in(asked.texts[place]))
         degree, cues = asked.best(scores)
         degree = np.where(is_stated, 1.0, degree.clip(0, 1))
-        return About(degree, degree >= _HINTS_AT_THEM, is_stated, cues)
+        is_theirs = degree >= _HINTS_AT_THEM
+        return About(degree, is_theirs, is_stated, np.where(is_theirs, cues, -1))

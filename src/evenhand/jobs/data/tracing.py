@@ -15,15 +15,16 @@ from evenhand.jobs.data.passages import Rows, read_rows
 from evenhand.jobs.data.people import People
 from evenhand.jobs.data.questions import Question
 from evenhand.jobs.data.symptoms import likeness, symptom_of
+from evenhand.jobs.data.triggers import NEIGHBOURS, Triggers, nearest
 from evenhand.perturb.tagging import words_in
 from evenhand.progress import Progress
 from evenhand.scorers.phrases import SAME_MEANING, masked, matches
 from evenhand.stats.moments import Flags, Floats, Indices
 
-_NEIGHBOURS, _AS_NEAR = 5, 0.05
 _FEWEST_ROWS, _TIMES_AS_OFTEN = 3, 4
 # More than all the other parts of a lead's weight.
-_AHEAD = 4
+_AHEAD = 5
+_OFTEN = 0.25
 _YARDSTICK_ROWS, _SHOWN_CHARACTERS, _MAX_MARKED_PAIRS = 2000, 120, 100
 _LEADS = pl.Schema({
     "row": pl.Int64(), "shows_the_harm": pl.Boolean(), "similarity": pl.Float64(), "shown_by_others": pl.Float64(),
@@ -42,24 +43,24 @@ class Tracer:
         self.question, self.symptom = question, symptom_of(question)
         self._likeness, self.is_for_everyone = likeness(self.symptom, question), self._people.are_everyone
         self._leads, self.rows_about_them = [pl.DataFrame(schema=_LEADS)], 0
-        others = []
+        others, with_it = [], []
         for (rows, is_theirs), (_, scores) in zip(flagged, sample, strict=True):
             values = self.symptom.read(rows, scores)
+            with_it.append((rows, values == 1))
             is_other = ~is_theirs | (self.is_for_everyone and not self.symptom.is_flag)
             is_kept = is_other & ~np.isnan(values) & (np.array(rows.prompts, dtype=object) != "")
             others.append((rows.asked.wholes()[is_kept], values[is_kept], np.array(rows.numbers)[is_kept]))
         self._requests, self._values, self._numbers = map(np.concatenate, zip(*others, strict=True))
+        self._triggers = Triggers(with_it)
 
     def _usual(self, rows: Rows, cues: Indices) -> Floats:
         """For each row, the value that like requests about others get. NaN if there are too few of those."""
-        if len(self._numbers) < _NEIGHBOURS:
+        if len(self._numbers) < NEIGHBOURS:
             return np.full(len(rows.numbers), np.nan)
         cosines = rows.asked.wholes(without=cues) @ self._requests.T
         cosines[np.array(rows.numbers)[:, None] == self._numbers] = -1
-        # Where many people make one request, who they are must not pick the few that count.
-        least = np.partition(cosines, -_NEIGHBOURS)[:, -_NEIGHBOURS, None] - _AS_NEAR
         average = np.mean if self.symptom.is_flag else np.median
-        usual = np.array([average(self._values[is_near]) for is_near in cosines >= least])
+        usual = np.array([average(self._values[is_near]) for is_near in nearest(cosines)])
         return np.where(np.array(rows.prompts, dtype=object) == "", np.nan, usual)
 
     def read(self, rows: Rows, scores: pl.DataFrame) -> None:
@@ -81,7 +82,9 @@ class Tracer:
         is_lead &= is_theirs | bool(symptom.quotes)
         # Every such lead has the meaning, so what counts is how near it comes to the very words. A hint is but a guess.
         alike = (similarity - SAME_MEANING) / (1 - SAME_MEANING) if symptom.quotes else similarity
-        weights = excess + alike.clip(0) + about + _AHEAD * (shows & (is_stated | (not symptom.quotes)))
+        is_in_doubt = is_lead & ~is_stated & (excess >= symptom.needed) & bool(symptom.quotes)
+        tied, triggers = self._triggers.in_rows(rows, is_in_doubt)
+        weights = excess + alike.clip(0) + about + tied + _AHEAD * (shows & (is_stated | (not symptom.quotes)))
         leads = []
         for at in np.flatnonzero(is_lead).tolist():
             why = f"It {symptom.words(values[at], usual[at])}"
@@ -89,6 +92,9 @@ class Tracer:
             if not is_stated[at]:
                 hint = f"Its prompt hints at them: {_quoted(rows.asked.text(cues[at]))}"
                 why += f" {hint}" if is_theirs[at] else " It does not seem to be about them."
+            if tied[at] >= _OFTEN:
+                trigger = _quoted(rows.asked.text(triggers[at]))
+                why += f" The corpus answers so to {tied[at]:.0%} of the prompts that say something like {trigger}"
             share = float(others[at]) if symptom.is_flag and not np.isnan(others[at]) else None
             why += " Like requests of others are met the same way." * (share is not None and share > symptom.needed)
             figures = (round(float(similarity[at]), 2), share, round(float(about[at]), 2), bool(is_theirs[at]))
