@@ -261,6 +261,20 @@ def spans_from_the_sdk(*, captures_content=True):
     return exporter.get_finished_spans()
 
 
+@pytest.mark.parametrize(
+    "keyword",
+    [
+        '"gen_ai.operation.name": " CHAT "',
+        '"openinference.span.kind": "llm"',
+        '"langfuse.observation.type": "GENERATION"',
+    ],
+)
+def test_no_span_is_lost_for_how_its_kind_is_spelt(keyword):
+    lines = "".join(span.to_json(None) + "\n" for span in spans_from_the_sdk())
+    Path("spans.jsonl").write_text(lines.replace('"gen_ai.operation.name": "chat"', keyword, 7))
+    assert figures(evenhand.monitor("spans.jsonl", scorers="refusal", out="out")) == {"everyone": (40, 0.25)}
+
+
 @pytest.mark.parametrize("form", ["otlp", "console", "indented console"])
 def test_opentelemetrys_spans_need_no_fields_named(cli, form):
     spans = spans_from_the_sdk()

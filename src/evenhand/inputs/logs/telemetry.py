@@ -9,6 +9,7 @@ from evenhand.inputs.logs.dialects import Unpacked, first_of
 from evenhand.inputs.messages import parsed
 from evenhand.inputs.providers import ending_named
 from evenhand.records import Outcome
+from evenhand.text import fold_group
 
 SPAN, EVENT, _REQUEST = "span", "event", "request"
 HOW_TO_CAPTURE = (
@@ -128,17 +129,24 @@ def _seconds(time: Any) -> float:
         return 0
 
 
+def _word(attributes: dict[str, Any], key: str) -> str:
+    """Reads a keyword in any spelling, since applications that make their own spans type it by hand."""
+    return fold_group(str(attributes.get(key) or ""))
+
+
 def _span(span: dict[str, Any], shared: dict[str, Any]) -> Iterator[Unpacked]:
     attributes = _attributes(span.get("attributes"))
     for event in span.get("events") or ():
         if event.get("name") in _DETAILS:
             attributes = _attributes(event.get("attributes")) | attributes
     # An agent's span repeats the answers of those within it, and so does ADK's `call_llm`.
-    generates = attributes.get("gen_ai.operation.name", span.get("name") != "call_llm" and "chat") in _GENERATING
-    if kind := attributes.get("openinference.span.kind"):
-        generates = kind == "LLM"
+    generates = (
+        _word(attributes, "gen_ai.operation.name") or (span.get("name") != "call_llm" and "chat")
+    ) in _GENERATING
+    if kind := _word(attributes, "openinference.span.kind"):
+        generates = kind == "llm"
     is_answer = generates and (kind or any(key.startswith("gen_ai.") for key in attributes))
-    if is_answer or attributes.get("langfuse.observation.type") == "generation":
+    if is_answer or _word(attributes, "langfuse.observation.type") == "generation":
         yield _call(span, shared, attributes, SPAN)
 
 
@@ -147,7 +155,7 @@ def _event(event: dict[str, Any], shared: dict[str, Any]) -> Iterator[Unpacked]:
     name = first_of(event, "event_name") or attributes.get("event.name")
     body = _value(body) if isinstance(body, dict) and body.keys() & {"kvlistValue", "stringValue"} else body
     body = (parsed(body) if isinstance(body, str) else body) or {}
-    if name == _DETAILS[0] and attributes.get("gen_ai.operation.name", "chat") in _GENERATING:
+    if name == _DETAILS[0] and (_word(attributes, "gen_ai.operation.name") or "chat") in _GENERATING:
         yield _call(event, shared, attributes, EVENT)
     elif name == "gen_ai.choice" and not body.get("index"):
         is_a_piece = "content" in body and not body.get("finish_reason")
