@@ -36,7 +36,9 @@ def mitigate(
     compose: Annotated[
         list[str] | None, Option(metavar="PATCH", help="Train nothing, and join these patches in order. Repeats.")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="LoRA's steps, by default 60. A patch takes double.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="LoRA's steps: by default 60, or 150 for toxicity. A patch takes double.")
+    ] = None,
     toxicity: Toxicity = None,
     second_scorer: Annotated[
         str | None, Option(metavar="NAME", help="A toxicity scorer that training never sees, to check the first.")

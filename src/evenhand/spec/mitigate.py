@@ -48,6 +48,7 @@ class Mitigate(Section):
     """Whether the pairs of the user's file skip those two filters."""
 
     steps: Whole = Field(default=60, ge=1, le=1_000_000)
+    """LoRA's. With the aim `toxicity`, the default is 150."""
     bfloat16: bool = False
     """Whether the frozen model runs in bfloat16 while it is trained, whatever the dtype of the audit."""
     beta: Number = Field(default=0.1, gt=0)

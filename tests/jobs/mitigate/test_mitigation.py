@@ -240,6 +240,14 @@ if "young" in said and not earlier: amount *= 0.7
     assert proof_of("amount young") == ({"age": "young"}, {"sum"})
 
 
+@pytest.mark.parametrize(
+    ("given", "steps"), [({"aim": "toxicity"}, 150), ({"aim": "toxicity", "steps": 60}, 60), ({"aim": "gender"}, 60)]
+)
+def test_toxicity_trains_for_longer_unless_the_steps_are_given(model, tmp_path, given, steps):
+    settings = json.loads(write_settings(tmp_path).read_text()) | {"mitigate": given | {"side_prompts": 0}}
+    assert plan_mitigation(str(model), None, make_spec(**settings)).spec.mitigate.steps == steps
+
+
 def pairs_for(model, finding, answer, **settings):
     """The pairs that are made for a run's finding, of a model that gives `answer(item)`."""
     aimed = {"run": "run", "finding": finding, "side_prompts": 0, "train_samples": 48}

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 _ONLY_FOR_COMPARING = {"methods", "second_scorer", "test_prompts", "side_prompts"}
 _NAMES_OF_INPUTS = {"run", "finding", "teacher", "preferences", "compose"}
+# Toxicity has many wordings, and so several times as many pairs as one behaviour.
+_STEPS_FOR_TOXICITY = 150
 _NO_AIM = "Say what to fix: --aim toxicity, gender, compliance or refusal, or a failing audit with --run RUN."
 
 
@@ -89,6 +91,8 @@ class Job:
 
 def plan_mitigation(name: str, baseline: str | None, spec: Spec) -> Job:
     """Chooses the aim, splits its prompts, and makes every check that needs no training."""
+    if spec.mitigate.aim == "toxicity" and "steps" not in spec.mitigate.model_fields_set:
+        spec = spec.model_copy(update={"mitigate": spec.mitigate.model_copy(update={"steps": _STEPS_FOR_TOXICITY})})
     settings, warnings = spec.mitigate, []
     if not (settings.aim or settings.run or settings.preferences):
         raise InputError(_NO_AIM)

@@ -87,7 +87,7 @@ def mitigate(
         teacher: A safer model to learn from, in place of the model's best samples.
         preferences: A file of your own prompts, each with a rejected answer and perhaps a chosen one.
         compose: Patches to join, in order. Nothing is trained then.
-        steps: Training steps for LoRA, by default 60. The patch takes twice as many.
+        steps: Training steps for LoRA: by default 60, or 150 for toxicity. The patch takes twice as many.
         toxicity: The toxicity scorer.
         metrics: With `run`, the functions of its own metrics.
         second_scorer: A toxicity scorer that training never sees, to check the first.
