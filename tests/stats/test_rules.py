@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from scipy import stats
 from simulated import ACCURACY, RATE, TONE, evidence, rates, run
 
 from evenhand.spec import Rules
+from evenhand.stats.evidence import Evidence
 from evenhand.stats.rules import apply_rules, rules_of_look, untested
 
 
@@ -231,3 +233,11 @@ def test_a_new_reason_drops_the_code_of_the_old_one():
     undecided = run(rates(6, 6)).findings[0].updated(reason="not yet", reason_code="undecided")
     assert undecided.updated(status="inconclusive").reason_code == "undecided"
     assert undecided.updated(reason="another").reason_code is None
+
+
+@pytest.mark.parametrize(("first", "code"), [(0.1, None), (None, "no_logprobs")])
+def test_a_model_that_gave_some_odds_is_not_said_to_give_none(first, code):
+    given = evidence(np.zeros((2, 40, 1)), metric=RATE.model_copy(update={"needs_logprobs": True}))
+    scores = pl.DataFrame({"score": [first] * 40 + [None] * 40}, {"score": pl.Float64})
+    findings = apply_rules([Evidence(given.metrics, given.slices, given.clusters, scores, None)], Rules()).findings
+    assert {finding.reason_code for finding in findings if finding.slice == {"group": "1"}} == {code}

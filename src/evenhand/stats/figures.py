@@ -109,6 +109,8 @@ def _why_undefined(measured: Measured, where: Slice, *, is_all_lost: bool) -> tu
         return "no answer picks one of the options", None
     if is_all_lost:
         return "no row has a usable score", None
+    if metric.needs_logprobs and metric.name in table and table[metric.name].count():
+        return "it does not apply to these requests", None
     return metric.not_assessed_when, "no_logprobs" if metric.needs_logprobs else None
 
 
