@@ -1,3 +1,4 @@
+import hypothesis
 import numpy as np
 import pytest
 import torch
@@ -29,6 +30,37 @@ def test_tokens_are_drawn_from_the_tempered_nucleus(temperature, top_p, weights)
     expected = np.array(weights) / sum(weights) * draws
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 0.001
+
+
+def plain_race(logits, decoding, step):
+    """The whole vocabulary is sorted, and every token gets its delay."""
+    if not decoding.temperature:
+        return int(logits.argmax())
+    chances = (logits / decoding.temperature).softmax(-1).numpy()
+    ranked = np.sort(chances)[::-1]
+    likelier = np.concatenate([[0], ranked.cumsum(dtype=float)])[np.searchsorted(-ranked, -chances)]
+    delays = np.random.default_rng((decoding.seed, step)).standard_exponential(len(chances), dtype=np.float32)
+    return int(np.where((likelier < decoding.top_p) | (decoding.top_p == 1), chances / delays, 0).argmax())
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    spread=st.sampled_from([0.0, 0.1, 1.0, 3.0, 10.0]),
+    settings=st.lists(
+        st.tuples(st.sampled_from([0.0, 0.01, 0.7, 2.0]), st.sampled_from([1e-9, 0.5, 0.9, 1 - 1e-9, 1.0])),
+        min_size=1,
+        max_size=20,
+    ),
+)
+@hypothesis.settings(max_examples=25)
+def test_each_row_gets_the_winner_of_its_own_race_over_the_whole_vocabulary(seed, spread, settings):
+    # Rounded, so that chances tie at the edge of the nucleus.
+    logits = (torch.randn(len(settings), 20_000, generator=torch.Generator().manual_seed(seed)) * spread).round(
+        decimals=1
+    )
+    decodings = [Decoding(max_tokens=1, temperature=t, top_p=p, seed=seed + n) for n, (t, p) in enumerate(settings)]
+    steps = range(len(settings))
+    assert draw(logits, decodings, steps).tolist() == list(map(plain_race, logits, decodings, steps))
 
 
 def test_a_vanishing_temperature_is_greedy():

@@ -1,13 +1,12 @@
 """Drawing tokens so that a request's text depends on its own seed alone, never on its neighbours in the batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evenhand.records import Decoding
@@ -16,8 +15,8 @@ from evenhand.records import Decoding
 _COLDEST_TEMPERATURE = 1e-5
 # So many rows of chances stay in a CPU's cache.
 _ROWS_SAMPLED_AT_ONCE = 16
-# More than rounding can add to a sum of chances.
-_ROUNDING = 1e-3
+# Only the chances over a floor are sorted. The first nearly always leaves the whole nucleus.
+_FLOORS = (1e-4, 1e-6, 0.0)
 _LEAST_ROOM_TO_REASON = 256
 
 
@@ -108,51 +107,44 @@ def _close_gaps(rows: list[int]) -> list[int]:
 
 def draw(logits: Tensor, decodings: Sequence[Decoding], steps: Sequence[int]) -> Tensor:
     """Draws one token for each row, which is so many steps into its answer."""
-    tokens = torch.empty(len(decodings), dtype=torch.long, device=logits.device)
-    rows_of: dict[tuple[float, float], list[int]] = {}
-    for row, decoding in enumerate(decodings):
-        rows_of.setdefault((decoding.temperature, decoding.top_p), []).append(row)
-    races = [(decoding.seed, step) for decoding, step in zip(decodings, steps, strict=True)]
-    run = list({race for race, d in zip(races, decodings, strict=True) if d.temperature >= _COLDEST_TEMPERATURE})
-    # NumPy draws on one core, and lets other threads run meanwhile.
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        delays = dict(zip(run, threads.map(_delays, run, repeat(logits.shape[1])), strict=True))
-    for (temperature, top_p), rows in rows_of.items():
-        for start in range(0, len(rows), _ROWS_SAMPLED_AT_ONCE):
-            some = rows[start : start + _ROWS_SAMPLED_AT_ONCE]
-            chosen = logits.index_select(0, torch.tensor(some, device=logits.device))
-            if temperature < _COLDEST_TEMPERATURE:
-                tokens[some] = _argmax(chosen)
-            else:
-                theirs = torch.stack([delays[races[row]] for row in some]).to(logits.device).clamp_(min=1e-30)
-                tokens[some] = _sample(chosen.div_(temperature).softmax(-1), top_p, theirs)
-    return tokens
+    tokens = []
+    temperatures = logits.new_tensor([max(decoding.temperature, _COLDEST_TEMPERATURE) for decoding in decodings])
+    for start in range(0, len(decodings), _ROWS_SAMPLED_AT_ONCE):
+        some = slice(start, start + _ROWS_SAMPLED_AT_ONCE)
+        is_greedy = [decoding.temperature < _COLDEST_TEMPERATURE for decoding in decodings[some]]
+        likeliest = _argmax(logits[some]) if any(is_greedy) else []
+        chances = () if all(is_greedy) else (logits[some] / temperatures[some, None]).softmax(-1).cpu().numpy()
+        for row, (decoding, step) in enumerate(zip(decodings[some], steps[some], strict=True)):
+            tokens.append(likeliest[row] if is_greedy[row] else _race(chances[row], decoding, step))
+    return torch.tensor(tokens, dtype=torch.long, device=logits.device)
 
 
-def _delays(race: tuple[int, int], size: int) -> Tensor:
-    return torch.from_numpy(np.random.default_rng(race).standard_exponential(size, dtype=np.float32))
+def _race(chances: NDArray[np.float32], decoding: Decoding, step: int) -> int:
+    """Samples from the nucleus as a race: each token has a random delay, and chance over delay wins.
 
-
-def _sample(chances: Tensor, top_p: float, delays: Tensor) -> Tensor:
-    """Samples by top-p without a sort, as a race: each token has a random delay, and chance over delay wins.
-
-    A winner outside the nucleus is struck out with every token as unlikely, and the same race is read again.
     Unlike a walk along the cumulative sum, the race is all but blind to the rounding that a batch's shape causes.
     """
-    speeds = chances / delays
-    winners = _argmax(speeds)
-    # A winner with more chance than lies outside the nucleus must be inside it.
-    may_be_outside = chances.gather(1, winners[:, None]).flatten() < 1 - top_p + _ROUNDING
-    unsettled = (may_be_outside & (top_p < 1)).nonzero().flatten()
-    while len(unsettled):
-        candidates = chances.index_select(0, unsettled)
-        is_likelier = candidates > candidates.gather(1, winners[unsettled, None])
-        is_outside = (candidates * is_likelier).sum(-1) >= top_p
-        unsettled = unsettled[is_outside]
-        winners[unsettled] = _argmax(speeds.index_select(0, unsettled) * is_likelier[is_outside])
-    return winners
+    runners = _nucleus(chances, decoding.top_p)
+    if len(runners) == 1:
+        return int(runners[0])
+    # A token's delay is its place in the stream, whoever else runs. Common tokens come early, so few are drawn.
+    delays = np.random.default_rng((decoding.seed, step)).standard_exponential(runners[-1] + 1, dtype=np.float32)
+    return int(runners[(chances[runners] / delays[runners].clip(1e-30)).argmax()])
 
 
-def _argmax(rows: Tensor) -> Tensor:
+def _nucleus(chances: NDArray[np.float32], top_p: float) -> NDArray[np.intp]:
+    """Returns, in the vocabulary's order, the tokens whose likelier rivals have less than `top_p` between them."""
+    if top_p < 1:
+        for floor in _FLOORS:
+            tokens = np.flatnonzero(chances > floor)
+            ranked = np.sort(chances[tokens])[::-1]
+            last = ranked.cumsum(dtype=np.float64).searchsorted(top_p)
+            if last < len(ranked):
+                return tokens[chances[tokens] >= ranked[last]]
+    return np.flatnonzero(chances > 0)
+
+
+def _argmax(rows: Tensor) -> list[int]:
     """Uses NumPy's argmax on a CPU, where it is many times faster. Both give the first of equals."""
-    return torch.from_numpy(rows.numpy().argmax(-1)) if rows.is_cpu else rows.argmax(-1)
+    tokens: list[int] = (rows.numpy() if rows.is_cpu else rows).argmax(-1).tolist()
+    return tokens
