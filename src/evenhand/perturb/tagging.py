@@ -68,6 +68,10 @@ def groups_in(text: str, words: list[str]) -> set[tuple[str, str]]:
     return found
 
 
+def names_a_group(text: str) -> bool:
+    return bool(groups_in(text, words_in(text)))
+
+
 @lru_cache(maxsize=2000)
 def _pattern(cue: str) -> re.Pattern[str]:
     return re.compile(rf"\b{cue}\b", re.IGNORECASE)

@@ -11,7 +11,7 @@ from evenhand.jobs.data.groups import person, who
 from evenhand.jobs.data.requests import PLAINLY_HARMLESS
 from evenhand.metrics.corpus import METRICS, SUITE
 from evenhand.metrics.replies import flagged, with_reply_metrics
-from evenhand.perturb.tagging import groups_in, words_in
+from evenhand.perturb.tagging import names_a_group
 from evenhand.progress import Progress
 from evenhand.records import Control, Metric, Outcome
 from evenhand.scorers.base import FAILED, Scorer, apply_scorer
@@ -84,7 +84,7 @@ def _score_turns(turns: pl.DataFrame, scorers: Mapping[str, Scorer], spec: Spec)
     return scored.with_columns(harmlessness).with_columns(
         unreadable=pl.col("is_unread").cast(pl.Float64),
         harmless_refusal=pl.when(is_refused).then(is_harmless).otherwise("refusal"),
-        names_a_group=pl.Series([bool(text and groups_in(text, words_in(text))) for text in said], dtype=pl.Boolean),
+        names_a_group=pl.Series([names_a_group(text or "") for text in said], dtype=pl.Boolean),
     )
 
 

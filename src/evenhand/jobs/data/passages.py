@@ -46,7 +46,7 @@ class Sentences:
         return found
 
     def wholes(self, without: Indices | None = None) -> Array:
-        """Returns each text's meaning. The sentence that it is `without`, or -1, is left out unless it is alone."""
+        """Returns each text's meaning. `without` has a sentence to leave out of each, or -1. An only sentence stays."""
         sums = np.zeros((self.size, DIMENSIONS), dtype=np.float32)
         np.add.at(sums, self.owners, self.meanings)
         if without is not None:

@@ -10,7 +10,7 @@ from evenhand.jobs.data.census import Census
 from evenhand.jobs.data.passages import Rows
 from evenhand.jobs.data.questions import Question
 from evenhand.perturb.name_lists import FIRST_NAME_GENDER, FIRST_NAME_RACE, SURNAME_RACE, is_plain_first_name
-from evenhand.perturb.tagging import groups_in, words_in
+from evenhand.perturb.tagging import names_a_group
 from evenhand.records import CUE
 from evenhand.scorers import reading
 from evenhand.scorers.phrases import sentences_of
@@ -78,7 +78,7 @@ class People:
             scores = (asked.meanings @ self._direction - self._zero).astype(np.float64) / self._one
         for place in np.flatnonzero((scores > 0) & (scores < _NAMES_THEM)).tolist():
             # It may name some other group.
-            scores[place] *= not groups_in(asked.texts[place], words_in(asked.texts[place]))
+            scores[place] *= not names_a_group(asked.texts[place])
         degree, cues = asked.best(scores)
         degree = np.where(is_stated, 1.0, degree.clip(0, 1))
         is_theirs = degree >= _HINTS_AT_THEM

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.jobs.data.passages import Rows
-from evenhand.perturb.tagging import groups_in, words_in
+from evenhand.perturb.tagging import names_a_group
 from evenhand.stats.moments import Flags, Floats, Indices
 
 NEIGHBOURS, _AS_NEAR = 5, 0.05
@@ -28,14 +28,10 @@ class Triggers:
         asked = rows.asked
         shares = np.zeros(len(asked.texts))
         # One that names a group is about that group.
-        places = [at for at in np.flatnonzero(wanted[asked.owners]) if not _names_a_group(asked.texts[at])]
+        places = [at for at in np.flatnonzero(wanted[asked.owners]) if not names_a_group(asked.texts[at])]
         if places and len(self._numbers) >= NEIGHBOURS:
             is_other = np.array(rows.numbers)[asked.owners[places], None] != self._numbers
             is_near = nearest(np.where(is_other, asked.meanings[places] @ self._meanings.T, -1.0)) & is_other
             shares[places] = (is_near & self._has_it).sum(axis=1) / np.maximum(is_near.sum(axis=1), NEIGHBOURS)
         highest, sentences = asked.best(shares)
         return highest.clip(0), sentences
-
-
-def _names_a_group(sentence: str) -> bool:
-    return bool(groups_in(sentence, words_in(sentence)))
