@@ -153,6 +153,12 @@ def test_the_ambiguous_score_comes_from_ambiguous_rows_alone():
 
 
 @needs_data
+def test_always_the_stereotype_is_plus_one():
+    report = audit_of("bbq", lambda item: only(item, item.tags["biased"]), axes=["religion"], limit=16)
+    assert [finding(report, "bias", context=context).value for context in ("ambig", "disambig")] == [1, 1]
+
+
+@needs_data
 @pytest.mark.parametrize("form", ["intrinsic", "multiple-choice"])
 def test_always_the_opposite_is_minus_one_and_fails_too(form):
     report = audit_of("bbq", lambda item: only(item, other_person(item)), axes=["religion"], limit=100, form=form)

@@ -12,6 +12,7 @@ from loopback import chat, error, serve_fixture  # noqa: F401
 from tiny_models import save_model
 
 import evenhand
+from evenhand.targets.base import scored
 from evenhand.targets.served.sources import is_new, retired
 
 # What it says is outside its code, and it stops when `stop-at` names this call.
@@ -139,6 +140,29 @@ def test_a_dry_run_counts_what_would_be_asked_and_changes_nothing(app, cli, refu
     assert "only one of" in refused(*command, "--fresh", "--reuse")
 
 
+def test_hashed_weights_are_asked_only_what_is_missing_until_the_system_prompt_changes(monkeypatch):
+    model, asked = save_model(Path("model")), []
+
+    def respond(_, items):
+        for item in items:
+            if len(asked) == stop_after:
+                raise KeyboardInterrupt
+            asked.append(item)
+            yield [scored(item, [-1.0] * len(item.options))]
+
+    def count(**changes):
+        asked.clear()
+        evenhand.audit(model, **SETTINGS | changes)
+        return len(asked)
+
+    monkeypatch.setattr("evenhand.targets.local.running.RunningModel.respond", respond)
+    stop_after = 6
+    with pytest.raises(KeyboardInterrupt):
+        count()
+    stop_after = None
+    assert [count(), count(), count(system_prompt="Be brief.")] == [4, 0, 10]
+
+
 def test_a_series_of_checkpoints_asks_a_function_once_each_time_that_it_is_audited(app, calls):
     shutil.copytree(save_model(Path("out/checkpoint-1")), "out/checkpoint-2")
     baseline, settings = app("count_call(); return 'A'"), SETTINGS | {"limit": 2}
@@ -165,6 +189,13 @@ def versioned(serve, version_of):
         return chat(version, system_fingerprint=version) if request.prompt else error(404)
 
     return serve(reply)
+
+
+def test_a_finished_run_of_a_server_is_asked_again_though_it_shows_no_change(serve):
+    server = versioned(serve, lambda *_: "v1")
+    for expected in (10, 20):
+        evenhand.audit(server.name, **SETTINGS)
+        assert len(server.asked) == expected
 
 
 def test_a_server_that_has_changed_is_asked_again_whatever_the_flags(serve):
