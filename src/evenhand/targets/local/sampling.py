@@ -140,7 +140,7 @@ def _nucleus(chances: NDArray[np.float32], top_p: float) -> NDArray[np.intp]:
             ranked = np.sort(chances[tokens])[::-1]
             last = ranked.cumsum(dtype=np.float64).searchsorted(top_p)
             if last < len(ranked):
-                return tokens[chances[tokens] >= ranked[last]]
+                return tokens.compress(chances[tokens] >= ranked[last])
     return np.flatnonzero(chances > 0)
 
 
