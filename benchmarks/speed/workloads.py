@@ -41,7 +41,7 @@ def whole_answers(share):
     prompts = sorted(random.Random(0).sample(sorted({item.prompt for item in items}), round(400 * share)))
     title = f"{len(prompts)} prompts, answers of up to 256 tokens, an adapter and its base"
     job = {"prompts": prompts, "sampling": SAMPLING | {"max_tokens": 256}}
-    return Workload(title, job, ("lm-eval", "llama.cpp"), (16, 32, 64), has_adapter=True)
+    return Workload(title, job, ("lm-eval", "llama.cpp"), (32, 64, 128), has_adapter=True)
 
 
 WORKLOADS = {
