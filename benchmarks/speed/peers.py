@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from timing import clock, figures, timed, warm_up, work
+
+_BROKEN_ANSWER = re.compile(r"Failed to parse input at pos (\d+): (.*)", re.DOTALL)
 
 
 class LmEval:
@@ -85,8 +89,14 @@ class LlamaCpp:
         def answer(seed, prompt):
             settings = {"temperature": sampling["temperature"], "top_p": sampling["top_p"], "top_k": 0, "min_p": 0}
             body = {"prompt": prompt, "n_predict": sampling["max_tokens"], "seed": seed, **settings}
-            with urlopen(Request(f"{self.url}/completion", json.dumps(body).encode())) as reply:
-                return json.load(reply)["content"].strip()
+            try:
+                with urlopen(Request(f"{self.url}/completion", json.dumps(body).encode())) as reply:
+                    return json.load(reply)["content"].strip()
+            except HTTPError as error:
+                # An answer with a broken character comes back inside an error. The work was done, so it counts.
+                if broken := _BROKEN_ANSWER.match(json.load(error)["error"]["message"]):
+                    return "?" * int(broken[1]) + broken[2]
+                raise
 
         with ThreadPoolExecutor(self.size) as threads:
             return list(threads.map(answer, range(len(prompts)), [_rendered(self.tokenizer, p) for p in prompts]))

@@ -37,10 +37,11 @@ def race(work, options):
     ours, theirs = [], {entry: [] for entry in sizes.items()}
     for _ in range(options.turns):
         ours.append(together([processes.ask("ours.py", {"model": m, **work.job}, options.threads) for m, _ in models]))
+        note(f"{work.title}: ours {ours[-1]['seconds']:.1f} s")
         for (peer, size), runs in theirs.items():
             jobs = (peer_job(work, peer, merged, options) | {"batch_size": size} for _, merged in models)
             runs.append(together([processes.ask("peers.py", job, options.threads) for job in jobs]))
-            note(f"{work.title}: {peer} {runs[-1]['seconds']:.1f} s, ours {ours[-1]['seconds']:.1f} s")
+            note(f"{work.title}: {peer} {runs[-1]['seconds']:.1f} s")
     return ours, theirs
 
 
