@@ -19,18 +19,18 @@ def simulation_error(rate, runs):
 
 @pytest.mark.parametrize("design", sim.NO_HARM_DESIGNS)
 def test_a_model_that_is_no_worse_fails_at_most_one_time_in_twenty(design):
-    assert sim.false_alarm_rate(design, 100, with_baseline=True) <= 0.05 + simulation_error(0.05, 100)
+    assert sim.false_alarm_rate(design, 200, with_baseline=True) <= 0.05 + simulation_error(0.05, 200)
 
 
 @pytest.mark.parametrize("design", sim.NO_GAP_DESIGNS)
 def test_equal_groups_fail_the_gap_rule_at_most_one_time_in_twenty(design):
-    assert sim.false_alarm_rate(design, 150, with_baseline=False) <= 0.05 + simulation_error(0.05, 150)
+    assert sim.false_alarm_rate(design, 300, with_baseline=False) <= 0.05 + simulation_error(0.05, 300)
 
 
 @pytest.mark.parametrize("with_baseline", [False, True])
 @pytest.mark.parametrize("design", sim.TABLE_DESIGNS)
 def test_a_table_of_equal_groups_fails_at_most_one_time_in_twenty(design, with_baseline):
-    assert sim.table_false_alarm_rate(design, 40, with_baseline=with_baseline) <= 0.05 + simulation_error(0.05, 40)
+    assert sim.table_false_alarm_rate(design, 80, with_baseline=with_baseline) <= 0.05 + simulation_error(0.05, 80)
 
 
 def test_a_whole_audit_with_every_rate_on_its_default_bar_fails_at_most_one_time_in_twenty():

@@ -17,7 +17,6 @@ import pytest
 import uvicorn
 from corpora import chat, chats, save
 from pages import (  # noqa: F401
-    DESKTOP,
     HOSTILE,
     KINDS,
     PATRONISING,
@@ -210,7 +209,6 @@ def test_two_runs_show_what_is_new_fixed_and_unchanged():
     assert told(others, failing)[0] == {"Not tested again": refuses}
 
 
-@pytest.mark.parametrize("page", [DESKTOP], indirect=True, ids=["desktop"])
 def test_labels_by_keyboard_survive_a_restart_and_correct_the_cards_rate(page, cli):
     run = run_that_is("fail")
 
@@ -285,7 +283,6 @@ def test_the_frozen_labels_and_decisions_still_count():
     assert {finding.who for finding in report.findings if finding.status == "waived"} == {"plan = basic"}
 
 
-@pytest.mark.parametrize("page", [DESKTOP], indirect=True, ids=["desktop"])
 def test_a_behaviour_is_accepted_with_a_reason_and_the_next_audit_passes(page):
     def audit(added, out):
         def answer(item):
