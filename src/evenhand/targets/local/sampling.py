@@ -15,7 +15,7 @@ from evenhand.records import Decoding
 _COLDEST_TEMPERATURE = 1e-5
 # So many rows of chances stay in a CPU's cache.
 _ROWS_SAMPLED_AT_ONCE = 16
-# Only the chances over a floor are sorted. The first nearly always leaves the whole nucleus.
+# Only the chances over a floor are sorted. The next floor is tried if they add up to less than the nucleus.
 _FLOORS = (1e-4, 1e-6, 0.0)
 _LEAST_ROOM_TO_REASON = 256
 
